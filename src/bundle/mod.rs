@@ -1,0 +1,169 @@
+//! The bundle format: a folder, or the same as one tar file. `docs/formats.md` describes it.
+
+mod manifest;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::manifest::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink, Manifest};
+pub(crate) use self::write::{Conclusion, Destination};
+use crate::compression::{Capped, Compression};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::{disk, json, limits};
+
+const MANIFEST: &str = "manifest.json";
+const OBSERVATION: &str = "observation.json";
+const VERDICT: &str = "verdict.json";
+const POLICY: &str = "policy.toml";
+pub(crate) const BLOBS: &str = "blobs/sha256";
+/// Ends the name of a blob that is stored compressed.
+pub(crate) const COMPRESSED: &str = ".zst";
+
+/// An observation with the evidence that was retained for it. Opening one checks its form and
+/// believes none of its content.
+#[derive(Debug)]
+pub struct Bundle {
+    pub(crate) manifest: Manifest,
+    manifest_bytes: Vec<u8>,
+    pub(crate) observation_bytes: Vec<u8>,
+    blobs: BTreeMap<Digest, Location>,
+    verdict: Option<Location>,
+}
+
+/// Where the stored bytes of one file are.
+#[derive(Debug, Clone)]
+pub(crate) struct Location {
+    path: PathBuf,
+    /// Set for a member of a tar file.
+    offset: Option<u64>,
+    length: u64,
+    compressed: bool,
+}
+
+impl Bundle {
+    /// Opens a bundle folder or tar file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        read::open(path.as_ref())
+    }
+
+    /// Takes the blobs that the bundle lacks from a store, as a thin bundle needs.
+    pub fn with_store(mut self, store: impl AsRef<Path>) -> Result<Self, Error> {
+        let store = store.as_ref();
+        let folders = [store.join(BLOBS), store.join("store").join(BLOBS)];
+        let Some(folder) = folders.iter().find(|folder| folder.is_dir()) else {
+            return Err(Error::new(
+                format!("{} is not a store: it has no {BLOBS} folder", store.display()),
+                "Name the folder that `distproof retain --thin` printed, or a copy of it.",
+            ));
+        };
+        for digest in self.manifest.named_blobs().into_keys() {
+            if !self.blobs.contains_key(&digest) {
+                self.blobs.extend(Location::in_folder(folder, digest).map(|location| (digest, location)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// The digest of the manifest, which the folder, tar and thin forms share.
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.manifest_bytes)
+    }
+
+    /// A thin bundle in memory.
+    pub(crate) fn assemble(
+        observation_bytes: Vec<u8>,
+        blobs: Vec<Blob>,
+        chains: Vec<Chain>,
+        gaps: Vec<Gap>,
+    ) -> Result<Self> {
+        let manifest_bytes = json::write(&Manifest {
+            format_version: json::FORMAT_VERSION,
+            requires: Vec::new(),
+            observation_sha256: Digest::of(&observation_bytes),
+            blobs,
+            chains,
+            gaps,
+        })?;
+        limits::MANIFEST.check(manifest_bytes.len())?;
+        let manifest = Manifest::from_json(&manifest_bytes)?;
+        Ok(Self { manifest, manifest_bytes, observation_bytes, blobs: BTreeMap::new(), verdict: None })
+    }
+
+    /// Whether a path has the outward form of a bundle.
+    pub(crate) fn is_at(path: &Path) -> bool {
+        read::is_tar(path) || [MANIFEST, OBSERVATION].iter().all(|name| path.join(name).exists())
+    }
+
+    pub(crate) fn blobs(&self) -> &BTreeMap<Digest, Location> {
+        &self.blobs
+    }
+
+    /// What the bundle's author says was concluded.
+    pub(crate) fn stored_verdict(&self) -> Option<io::Result<impl Read>> {
+        self.verdict.as_ref().map(Location::open)
+    }
+}
+
+impl Location {
+    /// Looks for a blob in a folder of blobs.
+    pub(crate) fn in_folder(folder: &Path, digest: Digest) -> Option<Self> {
+        [("", false), (COMPRESSED, true)].into_iter().find_map(|(suffix, compressed)| {
+            let path = folder.join(format!("{digest}{suffix}"));
+            let length = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.len();
+            Some(Self { path, offset: None, length, compressed })
+        })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn stored_length(&self) -> u64 {
+        self.length
+    }
+
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.compressed
+    }
+
+    fn open_stored(&self) -> io::Result<impl Read + use<>> {
+        let Some(offset) = self.offset else {
+            return Ok(disk::open_unlinked(&self.path)?.take(self.length));
+        };
+        let mut file = disk::open_regular(&self.path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file.take(self.length))
+    }
+
+    /// The publisher's bytes, as far as anybody knows: the caller checks them.
+    pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
+        let stored = self.open_stored()?;
+        Ok(if self.compressed {
+            Box::new(Capped::new(Compression::Zstd.decoder(stored)?, limits::INDEX))
+        } else {
+            Box::new(stored)
+        })
+    }
+
+    /// Whether the bytes have the digest.
+    pub(crate) fn holds(&self, digest: Digest) -> bool {
+        self.open().and_then(Digest::of_reader).is_ok_and(|(found, _)| found == digest)
+    }
+}
+
+/// A blob's digest, and whether it is stored compressed.
+pub(crate) fn parse_blob_name(name: &str) -> Option<(Digest, bool)> {
+    let digits = name.strip_suffix(COMPRESSED);
+    Some((Digest::from_name(digits.unwrap_or(name))?, digits.is_some()))
+}
+
+fn damaged(cause: impl Into<String>) -> Error {
+    Error::new(
+        cause,
+        "The bundle is damaged or was not made by distproof; get it again from whoever made it.",
+    )
+}

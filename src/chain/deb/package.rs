@@ -1,0 +1,95 @@
+//! Names, versions and vendors of Debian packages.
+
+use std::cmp::Ordering;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::stanza::Stanza;
+use crate::limits;
+use crate::observation::{Distribution, PackageId};
+
+/// The architecture of a package that runs on any.
+pub(crate) const ANY_ARCHITECTURE: &str = "all";
+
+/// Reads name, version and architecture as dpkg records them.
+pub(crate) fn identity(stanza: Stanza<'_>) -> Option<PackageId> {
+    let field = |name: &str| stanza.text(name).filter(|value| limits::NAME.check(value.len()).is_ok());
+    Some(normalised(field("Package")?, field("Version")?, field("Architecture")?))
+}
+
+/// dpkg lowers the case of a name and drops an epoch of zero.
+pub(crate) fn normalised(name: &str, version: &str, architecture: &str) -> PackageId {
+    PackageId {
+        name: name.to_ascii_lowercase(),
+        version: version.strip_prefix("0:").filter(|rest| !rest.contains(':')).unwrap_or(version).to_owned(),
+        architecture: architecture.to_owned(),
+    }
+}
+
+/// `None` if either is no Debian version.
+pub(crate) fn compare_versions(left: &str, right: &str) -> Option<Ordering> {
+    Some(left.parse::<debversion::Version>().ok()?.cmp(&right.parse().ok()?))
+}
+
+/// The architecture that an index's path names; a flat repository's names none.
+pub(crate) fn index_architecture(index: &str) -> Option<&str> {
+    index.rsplit('/').nth(1)?.strip_prefix("binary-")
+}
+
+/// Whether a repository builds its own binaries of the versions that the subject's distribution
+/// has too. Then its bytes differ with nothing wrong, and it cannot contradict the subject.
+pub(crate) fn is_other_distribution(origin: Option<&str>, subject: Option<&Distribution>) -> bool {
+    let Some((origin, subject)) = origin.zip(subject) else { return false };
+    let is_ubuntu = subject.id == "ubuntu" || subject.like.iter().any(|like| like == "ubuntu");
+    match vendor(origin).as_str() {
+        "debian" => is_ubuntu || subject.id == "raspbian",
+        "ubuntu" => !is_ubuntu,
+        _ => false,
+    }
+}
+
+/// An origin as a package URL's namespace. "Debian Backports" and "UbuntuESM" are their distributions.
+fn vendor(origin: &str) -> String {
+    let origin = origin.to_ascii_lowercase();
+    let words: Vec<&str> = origin
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    ["debian", "ubuntu"]
+        .into_iter()
+        .find(|name| origin.starts_with(name))
+        .map_or_else(|| words.join("-"), str::to_owned)
+}
+
+/// The package URL; `origin` is the repository's, or failing that the distribution's name.
+pub(crate) fn purl(package: &PackageId, origin: Option<&str>) -> String {
+    const KEPT: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
+    let [name, version, architecture] =
+        [&package.name, &package.version, &package.architecture].map(|part| utf8_percent_encode(part, KEPT));
+    let vendor =
+        origin.map(vendor).filter(|vendor| !vendor.is_empty()).unwrap_or_else(|| "debian".to_owned());
+    format!("pkg:deb/{vendor}/{name}@{version}?arch={architecture}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_purl_keeps_the_epoch_and_escapes_the_plus() {
+        let package = normalised("attr", "1:2.4.47-2+b1", "amd64");
+        assert_eq!(
+            purl(&package, Some("Debian Backports")),
+            "pkg:deb/debian/attr@1:2.4.47-2%2Bb1?arch=amd64"
+        );
+    }
+
+    #[test]
+    fn versions_compare_as_in_dpkg() {
+        assert_eq!(compare_versions("1.0~rc1", "1.0"), Some(Ordering::Less));
+        assert_eq!(compare_versions("1:0.1", "9"), Some(Ordering::Greater));
+        assert_eq!(compare_versions("1.99999999999999999999999", "1.9"), Some(Ordering::Greater));
+        assert_eq!(compare_versions("not a version", "1"), None);
+    }
+}

@@ -1,0 +1,85 @@
+//! `distproof check`.
+
+use std::path::PathBuf;
+
+use super::judging::{Judging, Reporting};
+use super::observe::Subject;
+use super::retain::{Sources, Workspace};
+use super::terminal::Terminal;
+use super::{Exit, existing};
+use crate::bundle::{Conclusion, Destination};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::replay::replay_with;
+use crate::{json, text};
+
+/// Observe a subject, retain its evidence and judge it
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  distproof check --pid 1234
+  distproof check --pid 1234 -o run.bundle --policy audit.toml
+  distproof check --root ./image --brief")]
+pub(super) struct Arguments {
+    /// Keep the proof in a bundle: a folder, or one file if the name ends in .tar
+    #[arg(short, long, value_name = "BUNDLE")]
+    output: Option<PathBuf>,
+    /// Replace an existing bundle
+    #[arg(long, requires = "output")]
+    force: bool,
+    #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    sources: Sources,
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
+    let Arguments { judging, reporting, .. } = arguments;
+    let destination = arguments
+        .output
+        .as_ref()
+        .map(|path| Destination::new(path, existing(arguments.force), false))
+        .transpose()?;
+    reporting.check()?;
+    let policy = judging.policy()?;
+
+    let observation = arguments.subject.observe(terminal)?.to_json()?;
+    // This digest never left the process, so it is as separate from the bundle as one can be.
+    let digest = Digest::of(&observation);
+    let workspace = Workspace::open(false, terminal)?;
+    let bundle = workspace.retain(observation, None, &arguments.sources, judging.trust(&policy), terminal)?;
+    terminal.stage("Replaying the chain", 0);
+    let mut options = judging.options(&policy);
+    options.observation_digest = Some(digest);
+    let verdict = replay_with(&bundle, &policy, &options, &workspace.unpacked)?;
+
+    terminal.stage("Writing the bundle", 0);
+    let written = destination.as_ref().map(|destination| {
+        destination
+            .write(&bundle, Some(Conclusion { verdict: &json::write(&verdict)?, policy: &policy.source }))
+    });
+    // The verdict is worth having even if the bundle could not be written.
+    reporting.print(&verdict, None, terminal)?;
+    let outcome = verdict.outcome;
+    if let Err(error) = reporting.write_reports(&[verdict]).and(written.transpose()) {
+        terminal.error(&error);
+        return Ok(Exit::CouldNotRun.min(outcome.into()));
+    }
+    if let Some(destination) = destination {
+        let path = text::shell_word(&destination.path().to_string_lossy());
+        terminal.say("");
+        terminal.say(&format!(
+            "Wrote {path}. Keep the observation's digest apart from it, and replay it anywhere with:"
+        ));
+        terminal.say(&format!(
+            "  distproof replay {path}{} --observation-digest sha256:{digest}",
+            judging.as_flags()
+        ));
+    }
+    Ok(outcome.into())
+}

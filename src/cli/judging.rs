@@ -1,0 +1,130 @@
+//! The arguments that say what is trusted and how a verdict is written.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::terminal::Terminal;
+use crate::disk::{self, Existing};
+use crate::error::{During, Result};
+use crate::replay::Options;
+use crate::report::{Format, Layout};
+use crate::trust::{Policy, Purpose, Trust};
+use crate::verdict::Verdict;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Judging")]
+pub(super) struct Judging {
+    /// The policy [default: the built-in one, which approves Debian's and Ubuntu's archive keys]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// "historical" asks who signed the files; "current" also needs fresh metadata and valid keys
+    #[arg(long, value_name = "PURPOSE")]
+    purpose: Option<Purpose>,
+    /// The time to judge at [default: the observation's end for "historical", now for "current"]
+    #[arg(long, value_name = "RFC3339", value_parser = time)]
+    at: Option<Timestamp>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Reporting {
+    /// The format on standard output: text or json
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    format: Format,
+    /// Also write the verdict to a file, replacing it (repeatable)
+    #[arg(long, value_name = "FORMAT=FILE", value_parser = report)]
+    report: Vec<(Format, PathBuf)>,
+    /// In text, count the files that do not block instead of listing them
+    #[arg(long)]
+    brief: bool,
+}
+
+/// A date alone means its first second in UTC.
+pub(super) fn time(text: &str) -> Result<Timestamp, String> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse())
+        .map_err(|_| "give a time with its zone, such as 2026-01-31T12:00:00Z, or a date".to_owned())
+}
+
+fn report(text: &str) -> Result<(Format, PathBuf), String> {
+    let (format, path) = text
+        .split_once('=')
+        .filter(|(_, path)| !path.is_empty())
+        .ok_or("give a format and a file, such as json=verdict.json")?;
+    Ok((format.parse()?, path.into()))
+}
+
+fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_second(now.as_second()).unwrap_or(now)
+}
+
+impl Judging {
+    pub(super) fn policy(&self) -> Result<Policy> {
+        self.policy.as_ref().map_or_else(Policy::built_in, Policy::load)
+    }
+
+    /// The flags that make another command judge alike, each after a space.
+    pub(super) fn as_flags(&self) -> String {
+        let policy = self
+            .policy
+            .as_ref()
+            .map(|path| format!(" --policy {}", crate::text::shell_word(&path.to_string_lossy())));
+        let flags = [
+            policy,
+            self.purpose.map(|purpose| format!(" --purpose {purpose}")),
+            self.at.map(|at| format!(" --at {at}")),
+        ];
+        flags.into_iter().flatten().collect()
+    }
+
+    /// For choosing among evidence.
+    pub(super) fn trust<'a>(&self, policy: &'a Policy) -> Trust<'a> {
+        Trust::new(policy, self.purpose.unwrap_or(policy.purpose), self.at.unwrap_or_else(now))
+    }
+
+    /// Replay reads no clock, so this is where "now" comes from.
+    pub(super) fn options(&self, policy: &Policy) -> Options {
+        let needs_now = self.purpose.unwrap_or(policy.purpose) == Purpose::Current;
+        Options {
+            purpose: self.purpose,
+            at: self.at.or_else(|| needs_now.then(now)),
+            observation_digest: None,
+        }
+    }
+}
+
+impl Reporting {
+    /// Fails before the work if a report could not be written after it.
+    pub(super) fn check(&self) -> Result<()> {
+        self.report.iter().try_for_each(|(_, path)| Existing::Replace.check(path))
+    }
+
+    pub(super) fn print(&self, verdict: &Verdict, heading: Option<&str>, terminal: &Terminal) -> Result<()> {
+        terminal.output(|out| {
+            if let Some(heading) = heading.filter(|_| self.format == Format::Text) {
+                writeln!(out, "\n== {}", crate::text::printable(heading))?;
+            }
+            self.format.render(verdict, Layout { columns: terminal.columns(), brief: self.brief }, out)
+        })
+    }
+
+    pub(super) fn has_reports(&self) -> bool {
+        !self.report.is_empty()
+    }
+
+    pub(super) fn write_reports(&self, verdicts: &[Verdict]) -> Result<()> {
+        for (format, path) in &self.report {
+            let mut plain = anstream::StripStream::new(Vec::new());
+            let layout = Layout { columns: 110, brief: self.brief };
+            verdicts
+                .iter()
+                .try_for_each(|verdict| format.render(verdict, layout, &mut plain))
+                .during("write", path)?;
+            disk::write(path, &plain.into_inner(), Existing::Replace)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Arguments, progress and exit codes; one file for each command.
+
+mod check;
+mod judging;
+mod observe;
+mod policy_check;
+mod policy_init;
+mod replay;
+mod retain;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::terminal::Terminal;
+use crate::error::Result;
+use crate::verdict::Outcome;
+
+/// More threads gain little, and each can hold a decompressor's memory.
+const MOST_THREADS: usize = 6;
+
+/// Proves that the files a Linux process mapped are the bytes an approved publisher signed.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  distproof check --pid 1234 -o run.bundle
+  distproof replay run.bundle --observation-digest sha256:HEX
+
+Exit status:
+  0  pass         nothing contradicts, and the policy's requirements are met
+  1  fail         evidence contradicts a file, hash, digest or signature
+  2               could not run
+  3  incomplete   nothing contradicts, but something is open"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Arguments),
+    Observe(observe::Arguments),
+    Retain(retain::Arguments),
+    Replay(replay::Arguments),
+    /// Draft a policy, or have one explained
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+}
+
+#[derive(Subcommand)]
+enum PolicyCommand {
+    Init(policy_init::Arguments),
+    Check(policy_check::Arguments),
+}
+
+/// From worst to best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Fail = 1,
+    CouldNotRun = 2,
+    Incomplete = 3,
+    Success = 256,
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Pass => Self::Success,
+            Outcome::Incomplete => Self::Incomplete,
+            Outcome::Fail => Self::Fail,
+        }
+    }
+}
+
+/// Runs the command line. It is public for the binary's sake, and no part of the library's interface.
+pub fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(MOST_THREADS));
+    // This fails only if a pool exists, and then that one serves.
+    let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
+    let terminal = Terminal::new();
+    let exit = run(command, &terminal).unwrap_or_else(|error| {
+        terminal.error(&error);
+        Exit::CouldNotRun
+    });
+    terminal.clear();
+    ExitCode::from(if exit == Exit::Success { 0 } else { exit as u8 })
+}
+
+fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
+    match command {
+        Command::Check(arguments) => check::run(&arguments, terminal),
+        Command::Observe(arguments) => observe::run(&arguments, terminal),
+        Command::Retain(arguments) => retain::run(&arguments, terminal),
+        Command::Replay(arguments) => replay::run(&arguments, terminal),
+        Command::Policy(PolicyCommand::Init(arguments)) => policy_init::run(&arguments, terminal),
+        Command::Policy(PolicyCommand::Check(arguments)) => policy_check::run(&arguments, terminal),
+    }
+}
+
+fn existing(force: bool) -> crate::disk::Existing {
+    if force { crate::disk::Existing::Replace } else { crate::disk::Existing::Keep }
+}

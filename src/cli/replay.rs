@@ -1,0 +1,158 @@
+//! `distproof replay`.
+
+use std::collections::HashSet;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::Exit;
+use super::judging::{Judging, Reporting};
+use super::terminal::Terminal;
+use crate::bundle::Bundle;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::replay::{Options, replay};
+use crate::trust::Policy;
+use crate::verdict::{Outcome, PolicyIdentity, Summary, Verdict};
+use crate::{disk, limits, text};
+
+/// Judge bundles offline: no network, no other program, no file of this machine's package system
+#[derive(clap::Args)]
+#[command(after_help = "\
+The policy and the verdict stored in a bundle are never believed.
+
+Examples:
+  distproof replay run.bundle --observation-digest sha256:HEX
+  distproof replay run.tar --policy audit.toml --format json")]
+pub(super) struct Arguments {
+    /// Bundle folders or tar files; the exit status is the worst of theirs
+    #[arg(value_name = "BUNDLE", required = true)]
+    bundles: Vec<PathBuf>,
+    /// The observation's digest, kept apart from the bundle
+    #[arg(long, value_name = "sha256:HEX", conflicts_with = "observation_digests")]
+    observation_digest: Option<Digest>,
+    /// A file with one digest on each line; every bundle's observation must be among them
+    #[arg(long, value_name = "FILE")]
+    observation_digests: Option<PathBuf>,
+    /// Take the blobs that a thin bundle lacks from this store
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
+    let several = arguments.bundles.len() > 1;
+    if several && arguments.observation_digest.is_some() {
+        return Err(Error::new(
+            "--observation-digest is for one bundle",
+            "List the digests in a file and pass --observation-digests FILE.",
+        ));
+    }
+    arguments.reporting.check()?;
+    let policy = arguments.judging.policy()?;
+    let options =
+        Options { observation_digest: arguments.observation_digest, ..arguments.judging.options(&policy) };
+    let digests = arguments.observation_digests.as_deref().map(read_digests).transpose()?;
+    let (mut worst, mut verdicts) = (Exit::Success, Vec::new());
+    for path in &arguments.bundles {
+        terminal.stage(&format!("Replaying {}", path.display()), 0);
+        match judge(path, arguments.store.as_deref(), &policy, &options, digests.as_ref()) {
+            Ok((verdict, reproduction)) => {
+                arguments.reporting.print(
+                    &verdict,
+                    several.then(|| path.to_string_lossy()).as_deref(),
+                    terminal,
+                )?;
+                reproduction.iter().for_each(|line| terminal.say(line));
+                worst = worst.min(verdict.outcome.into());
+                verdicts.extend(arguments.reporting.has_reports().then_some(verdict));
+            }
+            Err(error) => {
+                terminal.error(&error);
+                worst = worst.min(Exit::CouldNotRun);
+            }
+        }
+    }
+    arguments.reporting.write_reports(&verdicts)?;
+    Ok(worst)
+}
+
+/// Digests that were kept apart: one of them, and all of them.
+type Digests = (Digest, HashSet<Digest>);
+
+/// The first word of each line, so that `sha256sum` output serves.
+fn read_digests(path: &Path) -> Result<Digests> {
+    let list =
+        text::decode(&disk::read(path, limits::MANIFEST)?).map_err(|error| error.about(path.display()))?;
+    let words = list.lines().enumerate().filter_map(|(index, line)| {
+        Some((index + 1, line.split([' ', '\t', ',', ';']).find(|word| !word.is_empty())?))
+    });
+    let parse = |(line, word): (usize, &str)| {
+        word.trim_matches('"')
+            .parse()
+            .map_err(|error: Error| error.about(format_args!("{}: line {line}", path.display())))
+    };
+    let digests: Vec<Digest> =
+        words.filter(|(_, word)| !word.starts_with('#')).map(parse).collect::<Result<_>>()?;
+    let first = digests.first().ok_or_else(|| {
+        Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
+    })?;
+    Ok((*first, digests.iter().copied().collect()))
+}
+
+fn judge(
+    path: &Path,
+    store: Option<&Path>,
+    policy: &Policy,
+    options: &Options,
+    digests: Option<&Digests>,
+) -> Result<(Verdict, Option<String>)> {
+    let bundle = Bundle::open(path)?;
+    let bundle = match store {
+        Some(store) => bundle.with_store(store)?,
+        None => bundle,
+    };
+    let mut options = options.clone();
+    if let Some((any, all)) = digests {
+        options.observation_digest = Some(*all.get(&Digest::of(&bundle.observation_bytes)).unwrap_or(any));
+    }
+    let verdict = replay(&bundle, policy, &options).map_err(|error| error.about(path.display()))?;
+    let reproduction = reproduction(&bundle, &verdict);
+    Ok((verdict, reproduction))
+}
+
+/// Says whether the verdict in the bundle is the one just reached. The bundle's digest does not
+/// cover that file, so this stays out of the verdict.
+fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Stored {
+        outcome: Outcome,
+        summary: Summary,
+        policy: PolicyIdentity,
+    }
+    let stored =
+        bundle.stored_verdict()?.ok().map(|reader| BufReader::new(reader.take(limits::OBSERVATION.most)));
+    let Some(stored) = stored.and_then(|reader| serde_json::from_reader::<_, Stored>(reader).ok()) else {
+        return Some("The verdict stored in the bundle cannot be read.".to_owned());
+    };
+    let policy = if stored.policy.sha256 == verdict.policy.sha256 {
+        ""
+    } else {
+        "; it was reached under another policy"
+    };
+    let reproduces = if (stored.outcome, &stored.summary) == (verdict.outcome, &verdict.summary) {
+        "reproduces"
+    } else {
+        "does NOT reproduce"
+    };
+    Some(format!(
+        "The verdict stored in the bundle ({}, {} verified) {reproduces}{policy}.",
+        stored.outcome.name(),
+        stored.summary.verified
+    ))
+}

@@ -1,0 +1,104 @@
+//! Standard error for progress and messages, standard output for results.
+
+use std::collections::HashSet;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::text::printable;
+
+const WIDEST: usize = 110;
+
+pub(super) struct Terminal {
+    bar: Mutex<Option<ProgressBar>>,
+    noticed: Mutex<HashSet<String>>,
+}
+
+impl Terminal {
+    pub(super) fn new() -> Self {
+        Self { bar: Mutex::default(), noticed: Mutex::default() }
+    }
+
+    fn bar(&self) -> std::sync::MutexGuard<'_, Option<ProgressBar>> {
+        self.bar.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn clear(&self) {
+        if let Some(bar) = self.bar().take() {
+            bar.finish_and_clear();
+        }
+    }
+
+    fn labelled(&self, style: Style, label: &str, message: &str) {
+        // A closed standard error must not change the result.
+        let write = || drop(writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(message)));
+        match &*self.bar() {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    pub(super) fn say(&self, message: &str) {
+        self.labelled(Style::new(), "", message);
+    }
+
+    pub(super) fn error(&self, error: &Error) {
+        self.clear();
+        self.labelled(AnsiColor::Red.on_default().bold(), "error: ", error.cause());
+        self.labelled(Style::new().bold(), " next: ", error.next_step());
+    }
+
+    /// Text that is not for a terminal is laid out alike everywhere.
+    pub(super) fn columns(&self) -> usize {
+        let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+        width.filter(|width| *width > 0).map_or(WIDEST, |width| width.clamp(60, WIDEST))
+    }
+
+    /// Writes a result. Styles reach only a terminal. A reader that has had enough is no error,
+    /// so the exit status still tells the outcome.
+    pub(super) fn output(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.clear();
+        let mut out = BufWriter::with_capacity(64 << 10, anstream::stdout());
+        match write(&mut out).and_then(|()| out.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Error::io("write to", "standard output".as_ref(), &error))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Progress for Terminal {
+    fn stage(&self, name: &str, steps: usize) {
+        self.clear();
+        if !io::stderr().is_terminal() {
+            return;
+        }
+        let template =
+            if steps > 1 { "{spinner} {msg} [{bar:30}] {pos}/{len}" } else { "{spinner} {msg} ({elapsed})" };
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let bar = ProgressBar::new(steps as u64)
+            .with_style(style.progress_chars("=> "))
+            .with_message(printable(name));
+        bar.enable_steady_tick(Duration::from_millis(120));
+        *self.bar() = Some(bar);
+    }
+
+    fn step(&self) {
+        if let Some(bar) = &*self.bar() {
+            bar.inc(1);
+        }
+    }
+
+    fn notice(&self, message: &str) {
+        if self.noticed.lock().unwrap_or_else(PoisonError::into_inner).insert(message.to_owned()) {
+            self.labelled(AnsiColor::Yellow.on_default().bold(), "note: ", message);
+        }
+    }
+}

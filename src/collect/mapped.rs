@@ -1,0 +1,118 @@
+//! From a mapping to the inode behind it. A path alone is never believed: it may lead to a newer file.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+
+use rustix::fs::MemfdFlags;
+
+use super::maps::{self, MappedInode, Region};
+use super::process::Process;
+use super::rootfs::{self, RootFs};
+use crate::observation::{Kind, ReadVia, below};
+
+const DELETED: &[u8] = b" (deleted)";
+
+/// The devices of the kernel's own mounts for shared memory, on which no path can put a file.
+static MEMORY_DEVICES: LazyLock<Vec<[u32; 2]>> = LazyLock::new(|| {
+    let device = |flags: MemfdFlags| {
+        let file = File::from(rustix::fs::memfd_create("distproof", flags | MemfdFlags::CLOEXEC).ok()?);
+        Some(stat_inode(&file)?.0)
+    };
+    [MemfdFlags::empty(), MemfdFlags::HUGETLB].into_iter().filter_map(device).collect()
+});
+
+/// A mapped file, found.
+pub(super) struct Located {
+    /// A position among the roots that were offered.
+    pub(super) root: usize,
+    pub(super) path: Vec<u8>,
+    pub(super) kind: Kind,
+    pub(super) replaced: bool,
+    /// Absent if no way to the inode is open to this user.
+    pub(super) handle: Option<(File, ReadVia)>,
+}
+
+fn stat_inode(file: &File) -> Option<MappedInode> {
+    let metadata = file.metadata().ok()?;
+    Some(([rustix::fs::major(metadata.dev()), rustix::fs::minor(metadata.dev())], metadata.ino()))
+}
+
+fn is_mapped_as(handle: &File, mapped: MappedInode) -> bool {
+    stat_inode(handle) == Some(mapped)
+        || rootfs::reopen(handle).is_ok_and(|file| maps::inode_when_mapped(&file) == Some(mapped))
+}
+
+/// `None` for memory that only looks like a file. `roots` are those that the file may belong to,
+/// the process's own first.
+pub(super) fn locate(process: &Process, region: &Region, roots: &[&RootFs]) -> Option<Located> {
+    // The link has the exact bytes of the name, but is gone if the region was unmapped meanwhile.
+    let name = process.link(&region.link_name()).unwrap_or_else(|_| region.name.clone());
+    let undeleted = name.strip_suffix(DELETED);
+    let in_memory = MEMORY_DEVICES.contains(&region.inode.0);
+    if !name.starts_with(b"/") || (in_memory && !name.starts_with(b"/memfd:")) {
+        return None;
+    }
+    let direct = rootfs::handle(&process.folder, region.link_name())
+        .ok()
+        .filter(|handle| is_mapped_as(handle, region.inode));
+    let direct = direct.map(|handle| (handle, ReadVia::MapFiles));
+
+    // A file can really be called "x (deleted)". It is, if that path leads to the mapped inode.
+    let inside = |root: &RootFs, name: &[u8]| below(name, &root.path.0).map(<[u8]>::to_vec);
+    let at_its_path = roots.iter().enumerate().find_map(|(position, root)| {
+        let path = inside(root, &name)?;
+        let handle = root.find(&path).ok().filter(|handle| is_mapped_as(handle, region.inode))?;
+        Some((position, path, handle))
+    });
+    let (root, path, handle, replaced) = match at_its_path {
+        Some((root, path, handle)) => (root, path, direct.or(Some((handle, ReadVia::Path))), false),
+        None => {
+            let name = undeleted.unwrap_or(&name);
+            let within =
+                roots.iter().enumerate().find_map(|(position, root)| Some((position, inside(root, name)?)));
+            let (root, path) = within.filter(|_| !in_memory).unwrap_or((0, name.to_vec()));
+            // A folder that this user cannot search says nothing about what is in it.
+            let hidden = roots[root]
+                .find(&path)
+                .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
+            (
+                root,
+                path,
+                direct.or_else(|| held_open(process, region.inode)),
+                !in_memory && (undeleted.is_some() || !hidden),
+            )
+        }
+    };
+    let metadata = handle.as_ref().and_then(|(handle, _)| handle.metadata().ok());
+    let kind = match metadata.filter(|metadata| !metadata.is_file()) {
+        // A private mapping of /dev/zero is anonymous memory.
+        Some(device) if device.rdev() == rustix::fs::makedev(1, 5) => return None,
+        Some(_) => Kind::Device,
+        None if in_memory => Kind::MemoryFile,
+        None => Kind::Regular,
+    };
+    Some(Located { root, path, kind, replaced, handle })
+}
+
+/// The ways to a deleted file that need no privilege.
+fn held_open(process: &Process, mapped: MappedInode) -> Option<(File, ReadVia)> {
+    let executable =
+        rootfs::handle(&process.folder, "exe").ok().filter(|handle| is_mapped_as(handle, mapped));
+    executable.map(|handle| (handle, ReadVia::Executable)).or_else(|| {
+        let descriptors = rootfs::handle(&process.folder, "fd").ok()?;
+        let mut handles = rootfs::names_in(&descriptors)
+            .ok()?
+            .into_iter()
+            .filter_map(|name| rootfs::handle(&descriptors, name).ok());
+        handles.find(|handle| stat_inode(handle) == Some(mapped)).map(|handle| (handle, ReadVia::Descriptor))
+    })
+}
+
+/// Whether the path still leads to the mapped inode, as far as this user can tell.
+pub(super) fn is_at(root: &RootFs, path: &[u8], mapped: MappedInode) -> bool {
+    match root.find(path) {
+        Ok(handle) => is_mapped_as(&handle, mapped),
+        Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
+    }
+}

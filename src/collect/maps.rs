@@ -1,0 +1,96 @@
+//! The text of `/proc/PID/maps`.
+
+use std::fs::{self, File};
+
+use rustix::mm::{MapFlags, ProtFlags};
+
+/// Device (major, minor) and inode, as `maps` prints them.
+pub(super) type MappedInode = ([u32; 2], u64);
+
+/// One line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Region {
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) permissions: String,
+    pub(super) offset: u64,
+    pub(super) inode: MappedInode,
+    /// Ambiguous: a newline prints as `\012`, and so does `\012`.
+    pub(super) name: Vec<u8>,
+}
+
+impl Region {
+    pub(super) fn is_executable(&self) -> bool {
+        self.permissions.contains('x')
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        self.permissions.contains('w')
+    }
+
+    pub(super) fn has_file(&self) -> bool {
+        self.inode != ([0, 0], 0)
+    }
+
+    /// `maps` pads addresses with zeros, and `map_files` does not.
+    pub(super) fn link_name(&self) -> String {
+        format!("map_files/{:x}-{:x}", self.start, self.end)
+    }
+}
+
+/// `None` if any line has an unknown form: a line passed over would be a file passed over.
+pub(super) fn parse(maps: &[u8]) -> Option<Vec<Region>> {
+    maps.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).map(parse_line).collect()
+}
+
+fn parse_line(line: &[u8]) -> Option<Region> {
+    let mut fields = line.splitn(6, |byte| *byte == b' ');
+    let mut word = || str::from_utf8(fields.next()?).ok();
+    let (start, end) = word()?.split_once('-')?;
+    let (permissions, offset, (major, minor), inode) = (word()?, word()?, word()?.split_once(':')?, word()?);
+    Some(Region {
+        start: u64::from_str_radix(start, 16).ok()?,
+        end: u64::from_str_radix(end, 16).ok()?,
+        permissions: permissions.to_owned(),
+        offset: u64::from_str_radix(offset, 16).ok()?,
+        inode: (
+            [u32::from_str_radix(major, 16).ok()?, u32::from_str_radix(minor, 16).ok()?],
+            inode.parse().ok()?,
+        ),
+        name: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
+    })
+}
+
+/// What `maps` would print for an open file. On overlayfs and btrfs that is not what `stat` says,
+/// and the only way to learn it is to map the file.
+#[allow(unsafe_code)]
+pub(super) fn inode_when_mapped(file: &File) -> Option<MappedInode> {
+    // SAFETY: the kernel picks a free address, so no existing memory is replaced, and the page
+    // allows no access, so nothing can read it.
+    let page =
+        unsafe { rustix::mm::mmap(std::ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, 0) }
+            .ok()?;
+    let maps = fs::read("/proc/self/maps");
+    // SAFETY: this is the mapping made above, and no reference into it exists.
+    let _ = unsafe { rustix::mm::munmap(page, 1) };
+    let address = page.addr() as u64;
+    parse(&maps.ok()?)?
+        .into_iter()
+        .find(|region| (region.start..region.end).contains(&address))
+        .map(|region| region.inode)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn low_addresses_lose_their_padding_and_names_keep_their_bytes() {
+        let regions = parse(b"00400000-0041f000 r-xp 00001000 fe:1a 42     /a b\x1b\xff (deleted) \n7f00-8f00 rw-p 00000000 00:00 0 \n").unwrap();
+        assert_eq!(regions[0].link_name(), "map_files/400000-41f000");
+        assert_eq!(regions[0].inode, ([0xfe, 0x1a], 42));
+        assert_eq!(regions[0].name, b"/a b\x1b\xff (deleted) ");
+        assert!(!regions[1].has_file());
+        assert_eq!(parse(b"what is this\n"), None);
+    }
+}

@@ -1,0 +1,83 @@
+//! Reading live processes and root file systems. This is the only Linux-only code.
+
+mod database;
+mod hashing;
+mod mapped;
+mod maps;
+mod memory;
+mod process;
+mod rootfs;
+mod snapshot;
+mod walk;
+
+use std::fs;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use self::rootfs::RootFs;
+use self::snapshot::Snapshot;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::observation::{Observation, SubjectKind};
+use crate::progress::Progress;
+
+/// Observes the named processes. Any that cannot be observed is an error.
+pub(crate) fn processes(
+    pids: &[u32],
+    sysroot: Option<&Path>,
+    progress: &dyn Progress,
+) -> Result<Observation> {
+    observing(SubjectKind::Processes, |observation| {
+        let mut snapshot = Snapshot::new(observation, sysroot)?;
+        progress.stage("Reading processes", pids.len());
+        for pid in pids {
+            snapshot.add(*pid).map_err(|absence| absence.error(*pid))?;
+            progress.step();
+        }
+        snapshot.finish();
+        Ok(())
+    })
+}
+
+/// Observes every process. Those that cannot be observed are listed.
+pub(crate) fn host(progress: &dyn Progress) -> Result<Observation> {
+    observing(SubjectKind::Host, |observation| {
+        let pids = process::all_pids()?;
+        observation.losses.extend(process::hidden_processes());
+        let mut snapshot = Snapshot::new(observation, None)?;
+        progress.stage("Reading processes", pids.len());
+        for pid in pids {
+            snapshot.add_or_skip(pid);
+            progress.step();
+        }
+        snapshot.finish();
+        Ok(())
+    })
+}
+
+/// Observes every regular file below a folder.
+pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
+    observing(SubjectKind::Root, |observation| walk::observe(&RootFs::at(folder)?, observation, progress))
+}
+
+/// Runs the parsers of text from `/proc`.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn parse_proc_text(text: &[u8]) {
+    let _ = (maps::parse(text), process::parse_stat(text));
+}
+
+fn observing(
+    subject: SubjectKind,
+    collect: impl FnOnce(&mut Observation) -> Result<()> + Send,
+) -> Result<Observation> {
+    let mut observation = Observation::empty(subject, Timestamp::now());
+    let own_digest =
+        || fs::File::open("/proc/self/exe").and_then(Digest::of_reader).ok().map(|(digest, _)| digest);
+    let (collected, own_digest) = rayon::join(|| collect(&mut observation), own_digest);
+    collected?;
+    observation.collector.sha256 = own_digest;
+    observation.collector.uid = Some(rustix::process::geteuid().as_raw());
+    observation.ended_at = Timestamp::now();
+    Ok(observation)
+}

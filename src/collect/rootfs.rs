@@ -1,0 +1,155 @@
+//! A root file system that may be hostile: no path, link or special file leads out of it.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use crate::error::{During, Result};
+use crate::limits;
+use crate::observation::{Distribution, SubjectPath};
+
+/// Device and inode number.
+pub(super) type Inode = (u64, u64);
+
+pub(super) struct RootFs {
+    folder: File,
+    pub(super) inode: Inode,
+    /// Where the collector found it.
+    pub(super) path: SubjectPath,
+}
+
+pub(super) fn inode(metadata: &Metadata) -> Inode {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Names a file without opening it: opening a device or a FIFO has effects.
+pub(super) fn handle(folder: &File, path: impl rustix::path::Arg) -> io::Result<File> {
+    Ok(rustix::fs::openat(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
+}
+
+/// Opens for reading the very inode that a handle names, if it is a regular file.
+pub(super) fn reopen(handle: &File) -> io::Result<File> {
+    if !handle.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+}
+
+pub(super) fn names_in(folder: &File) -> io::Result<Vec<Vec<u8>>> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let entries = Dir::new(rustix::fs::openat(folder, ".", flags, Mode::empty())?)?;
+    let mut names =
+        entries.map(|entry| Ok(entry?.file_name().to_bytes().to_vec())).collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| name != b"." && name != b"..");
+    names.sort();
+    Ok(names)
+}
+
+impl RootFs {
+    pub(super) fn at(path: &Path) -> Result<Self> {
+        let real = path.canonicalize().during("open the root", path)?;
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(&real, flags, Mode::empty()).during("open the root", path)?;
+        Self::new(folder.into(), SubjectPath(real.into_os_string().into_vec())).during("open the root", path)
+    }
+
+    pub(super) fn new(folder: File, path: SubjectPath) -> io::Result<Self> {
+        Ok(Self { inode: inode(&folder.metadata()?), folder, path })
+    }
+
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { folder: self.folder.try_clone()?, inode: self.inode, path: self.path.clone() })
+    }
+
+    /// The top of the mount namespace that this root lies in; itself, unless it is a chroot.
+    pub(super) fn outermost(&self) -> io::Result<Self> {
+        let mut folder = self.folder.try_clone()?;
+        for _ in self.path.0.split(|byte| *byte == b'/').filter(|part| !part.is_empty()) {
+            folder = handle(&folder, "..")?;
+        }
+        Self::new(folder, SubjectPath(b"/".to_vec()))
+    }
+
+    fn resolve(&self, path: &[u8], flags: OFlags, resolve: ResolveFlags) -> io::Result<File> {
+        let flags = flags | OFlags::PATH | OFlags::CLOEXEC;
+        let resolve = resolve | ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        // The kernel asks for another try when a rename anywhere raced with the look-up.
+        let mut attempts =
+            (0..32).map(|_| rustix::fs::openat2(&self.folder, path, flags, Mode::empty(), resolve));
+        let opened: OwnedFd =
+            match attempts.find(|attempt| !matches!(attempt, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))
+            {
+                // Before Linux 5.6 a look-up cannot be confined, and only the collector's own root needs none.
+                Err(Errno::NOSYS) if Path::new("/").metadata().is_ok_and(|own| inode(&own) == self.inode) => {
+                    rustix::fs::open(path, flags, Mode::empty())?
+                }
+                other => other?,
+            };
+        Ok(opened.into())
+    }
+
+    /// A handle on what an absolute path leads to inside this root.
+    pub(super) fn find(&self, path: &[u8]) -> io::Result<File> {
+        self.resolve(path, OFlags::empty(), ResolveFlags::empty())
+    }
+
+    /// As [`Self::find`], but gives a final symlink itself.
+    pub(super) fn find_link(&self, path: &[u8]) -> io::Result<File> {
+        self.resolve(path, OFlags::NOFOLLOW, ResolveFlags::empty())
+    }
+
+    /// As [`Self::find_link`], and fails if a folder on the way is a symlink.
+    pub(super) fn find_direct(&self, path: &[u8]) -> io::Result<File> {
+        self.resolve(path, OFlags::NOFOLLOW, ResolveFlags::NO_SYMLINKS)
+    }
+
+    pub(super) fn read(&self, path: &[u8]) -> io::Result<(Vec<u8>, Metadata)> {
+        let file = reopen(&self.find(path)?)?;
+        let metadata = file.metadata()?;
+        let limit = limits::DATABASE_FILE;
+        limit.check(metadata.len()).map_err(|_| io::Error::other(limit))?;
+        let mut bytes = Vec::new();
+        file.take(limit.most).read_to_end(&mut bytes)?;
+        Ok((bytes, metadata))
+    }
+
+    fn read_text(&self, path: &str) -> Option<String> {
+        self.read(path.as_bytes()).ok().map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// os-release(5).
+    pub(super) fn distribution(&self) -> Option<Distribution> {
+        let release = self.read_text("/etc/os-release").or_else(|| self.read_text("/usr/lib/os-release"))?;
+        let value = |key: &str| {
+            let value =
+                release.lines().rev().find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='))?;
+            Some(value.trim_matches(['"', '\'']).to_lowercase())
+                .filter(|value| (1..200).contains(&value.len()))
+        };
+        Some(Distribution {
+            id: value("ID")?,
+            like: value("ID_LIKE")
+                .iter()
+                .flat_map(|like| like.split_whitespace())
+                .map(str::to_owned)
+                .collect(),
+            codename: value("UBUNTU_CODENAME").or_else(|| value("VERSION_CODENAME")),
+        })
+    }
+
+    /// From the root's own `/etc/passwd`; no name service is asked.
+    pub(super) fn user_name(&self, uid: u32) -> Option<String> {
+        self.read_text("/etc/passwd")?.lines().find_map(|line| {
+            let mut fields = line.split(':');
+            let name = fields.next()?;
+            (fields.nth(1)?.parse() == Ok(uid)).then(|| crate::text::shortened(name, 64))
+        })
+    }
+}

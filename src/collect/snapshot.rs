@@ -1,0 +1,332 @@
+//! Recording what processes have mapped at one moment.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+
+use super::hashing::{self, Care, Stamp};
+use super::mapped::{self, Located};
+use super::maps::{self, MappedInode, Region};
+use super::process::{self, Absence, Process};
+use super::rootfs::{self, RootFs};
+use super::{database, memory};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::observation::{
+    self, AnonymousMemory, File, Kind, Mapping, Memory, Observation, Problem, Root, RootKind, Skipped,
+    SubjectPath, below,
+};
+
+/// How often a process is read before its changing counts as the answer.
+const ATTEMPTS: usize = 5;
+const OVERLAYFS_MAGIC: u32 = 0x794c_7630;
+/// Code that the kernel supplies.
+const KERNEL_PAGES: [&[u8]; 5] = [b"[vdso]", b"[vsyscall]", b"[sigpage]", b"[vectors]", b"[uprobes]"];
+
+/// What makes two mapped files one entry of the observation.
+type FileKey = (usize, SubjectPath, Option<[u32; 2]>, Option<u64>, Option<Digest>, Option<Memory>);
+
+pub(super) struct Snapshot<'a> {
+    observation: &'a mut Observation,
+    host: RootFs,
+    sysroot: Option<RootFs>,
+    /// Beside `observation.roots`.
+    roots: Vec<RootFs>,
+    files: HashMap<FileKey, usize>,
+    /// So that each inode is hashed once.
+    hashes: Mutex<HashMap<Stamp, Digest>>,
+}
+
+/// The regions of one inode under one name.
+type Group = Vec<Region>;
+
+impl<'a> Snapshot<'a> {
+    pub(super) fn new(observation: &'a mut Observation, sysroot: Option<&Path>) -> Result<Self> {
+        let (host, sysroot) = (RootFs::at(Path::new("/"))?, sysroot.map(RootFs::at).transpose()?);
+        Ok(Self {
+            observation,
+            host,
+            sysroot,
+            roots: Vec::new(),
+            files: HashMap::new(),
+            hashes: Mutex::default(),
+        })
+    }
+
+    pub(super) fn add(&mut self, id: u32) -> Result<(), Absence> {
+        for _ in 0..ATTEMPTS {
+            let process = Process::open(id)?;
+            if self.observation.processes.iter().any(|seen| seen.pid == process.pid) {
+                return Ok(());
+            }
+            match self.read(&process) {
+                // A thread that ends, or an exec, looks like an exit until the process is opened again.
+                Err(Absence::Restless | Absence::Gone) => {
+                    std::thread::sleep(std::time::Duration::from_millis(10))
+                }
+                other => return other,
+            }
+        }
+        Err(Absence::Restless)
+    }
+
+    pub(super) fn add_or_skip(&mut self, pid: u32) {
+        let is_own = fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&pid.to_string()));
+        let reason = match if is_own { None } else { Some(self.add(pid)) } {
+            Some(Ok(())) => return,
+            None => "collector",
+            Some(Err(Absence::Gone)) => "exited",
+            Some(Err(Absence::Zombie)) => "zombie",
+            Some(Err(Absence::KernelThread)) => "kernel-thread",
+            Some(Err(absence)) => {
+                self.observation.losses.push(absence.error(pid).to_string());
+                "unreadable"
+            }
+        };
+        self.observation.skipped.push(Skipped { pid, reason: reason.to_owned() });
+    }
+
+    /// Adds the package hints. They are read last, and a file that an upgrade replaced meanwhile is
+    /// marked, so that no file is held to a version that came after it.
+    pub(super) fn finish(self) {
+        for (id, root) in self.roots.iter().enumerate() {
+            database::annotate(root, id, self.observation, |path, file| {
+                let mapped = file.device.zip(file.inode).filter(|_| file.kind == Kind::Regular);
+                mapped.is_some_and(|mapped| !mapped::is_at(root, path, mapped))
+            });
+        }
+    }
+
+    fn read(&mut self, process: &Process) -> Result<(), Absence> {
+        let (identified, before, arguments) =
+            (Timestamp::now(), process.identity()?, process.arguments_digest()?);
+        let own = process.root()?;
+        // A process keeps the files that it mapped before it changed its root.
+        let outer = own.outermost().or_else(|_| process.root())?;
+        let started_at = process.started_at();
+        let pages = process.open_file("mem").ok();
+
+        let mut found: Vec<(File, Group)> = Vec::new();
+        let mut seen: BTreeSet<(MappedInode, Vec<u8>, bool)> = BTreeSet::new();
+        let mut anonymous = AnonymousMemory::default();
+        // A process that is starting maps more while it is read; the snapshot follows it a little way.
+        for _ in 0..ATTEMPTS {
+            let regions = maps::parse(&process.read("maps")?)
+                .ok_or_else(|| io::Error::other("its maps have an unknown form"))?;
+            let (backed, unbacked): (Vec<Region>, Vec<Region>) =
+                regions.into_iter().partition(Region::has_file);
+            let mut groups = grouped(backed);
+            groups.retain(|group| {
+                seen.insert((group[0].inode, group[0].name.clone(), group.iter().any(Region::is_executable)))
+            });
+            if groups.is_empty() {
+                break;
+            }
+            if found.is_empty() {
+                anonymous.count(unbacked.iter().filter(|region| !KERNEL_PAGES.contains(&&region.name[..])));
+            }
+            let roots = [&own, &outer, &self.host];
+            let read = |group: &Group| {
+                Some(self.read_file(
+                    mapped::locate(process, &group[0], &roots)?,
+                    group,
+                    pages.as_ref(),
+                    started_at,
+                ))
+            };
+            for (file, group) in groups.par_iter().map(read).collect::<Vec<_>>().into_iter().zip(groups) {
+                match file {
+                    Some(file) => found.push((file, group)),
+                    None => anonymous.count(group.iter()),
+                }
+            }
+        }
+        if found.is_empty() || process.identity()? != before {
+            return Err(Absence::Restless);
+        }
+        let arguments_changed = process.arguments_digest()? != arguments;
+
+        let executable = below(&before.executable.0, &own.path.0).unwrap_or(&before.executable.0).into();
+        let root = self.root_id(&own, None)?;
+        let mut mappings: Vec<Mapping> = Vec::new();
+        for (mut file, group) in found {
+            let sysroot = self.sysroot.as_ref().filter(|sysroot| {
+                own.inode == self.host.inode && below(&file.path.0, &sysroot.path.0).is_some()
+            });
+            file.root = match sysroot.map(RootFs::try_clone).transpose()? {
+                Some(sysroot) => self.root_id(&sysroot, Some(RootKind::Sysroot))?,
+                None => self.root_id([&own, &outer, &self.host.try_clone()?][file.root], None)?,
+            };
+            let permissions: BTreeSet<String> = group.into_iter().map(|region| region.permissions).collect();
+            mappings
+                .push(Mapping { file: self.file_id(file), permissions: permissions.into_iter().collect() });
+        }
+        self.observation.processes.push(observation::Process {
+            pid: process.pid,
+            start_time: process.start_time,
+            boot_id: process::boot_id(),
+            started_at,
+            uid: before.uid,
+            effective_uid: before.effective_uid,
+            user: own.user_name(before.uid),
+            executable,
+            arguments_sha256: arguments,
+            arguments_changed,
+            root,
+            identified_at: [identified, Timestamp::now()],
+            mappings,
+            anonymous_executable: anonymous,
+        });
+        Ok(())
+    }
+
+    /// The result's `root` is still [`Located::root`].
+    fn read_file(
+        &self,
+        located: Located,
+        group: &Group,
+        pages: Option<&fs::File>,
+        started_at: Timestamp,
+    ) -> File {
+        let code = group.iter().any(Region::is_executable);
+        let mut file = File {
+            root: located.root,
+            path: SubjectPath(located.path),
+            code: Some(code),
+            device: Some(group[0].inode.0),
+            inode: Some(group[0].inode.1),
+            kind: located.kind,
+            replaced: located.replaced,
+            ..File::default()
+        };
+        match located.handle {
+            _ if located.kind == Kind::Device => {}
+            Some((handle, via)) => {
+                file.read_via = Some(via);
+                file.problem = self.measure(&mut file, &handle, group, pages, started_at).err();
+            }
+            None => {
+                file.problem = Some(Problem::Unreadable(
+                    "no path leads to the mapped file, and only root can read it without one".to_owned(),
+                ))
+            }
+        }
+        file
+    }
+
+    fn measure(
+        &self,
+        file: &mut File,
+        handle: &fs::File,
+        group: &Group,
+        pages: Option<&fs::File>,
+        started_at: Timestamp,
+    ) -> Result<(), Problem> {
+        let opened = rootfs::reopen(handle).map_err(|error| hashing::unreadable(&error))?;
+        let (digest, metadata) = self.hash(&opened)?;
+        file.mode = Some(metadata.mode() & 0o7777);
+        // The start time is known to a clock tick, rounded down.
+        let changed_at =
+            metadata.ctime().saturating_mul(1000).saturating_add(metadata.ctime_nsec() / 1_000_000);
+        file.changed_since_start = changed_at > started_at.as_millisecond() + 20;
+
+        let compare = |wanted: fn(&Region) -> bool| {
+            memory::compare(pages, &opened, metadata.len(), group.iter().filter(|region| wanted(region)))
+        };
+        file.memory = file.is_code().then(|| compare(Region::is_executable));
+        if file.memory > Some(Memory::Equal)
+            && !opened.metadata().is_ok_and(|now| hashing::stamp(&now) == hashing::stamp(&metadata))
+        {
+            file.memory = None;
+            return Err(Problem::ChangedWhileReading);
+        }
+        // A write to a lower layer's file makes a copy, which overlayfs then gives out under the
+        // old inode number while the process keeps the old pages.
+        let on_overlay = rustix::fs::fstatfs(&opened)
+            .is_ok_and(|system| u32::try_from(system.f_type) == Ok(OVERLAYFS_MAGIC));
+        if on_overlay && file.changed_since_start {
+            let shown = file
+                .memory
+                .map_or_else(|| compare(|_| true) == Memory::Equal, |memory| memory != Memory::NotCompared);
+            if !shown {
+                let why = "it was written on an overlay file system after the process started, and its pages could not be shown to be these bytes";
+                return Err(Problem::Unreadable(why.to_owned()));
+            }
+        }
+        (file.sha256, file.size) = (Some(digest), Some(metadata.len()));
+        Ok(())
+    }
+
+    fn hash(&self, file: &fs::File) -> Result<(Digest, Metadata), Problem> {
+        let hashes = || self.hashes.lock().unwrap_or_else(PoisonError::into_inner);
+        let metadata = file.metadata().map_err(|error| hashing::unreadable(&error))?;
+        if let Some(digest) = hashes().get(&hashing::stamp(&metadata)) {
+            return Ok((*digest, metadata));
+        }
+        let (digest, metadata) = hashing::hash(file, Care::ReadAgain)?;
+        hashes().insert(hashing::stamp(&metadata), digest);
+        Ok((digest, metadata))
+    }
+
+    fn root_id(&mut self, root: &RootFs, kind: Option<RootKind>) -> io::Result<usize> {
+        let kind =
+            kind.unwrap_or(if root.inode == self.host.inode { RootKind::Host } else { RootKind::Container });
+        let mut known = self.roots.iter().zip(&self.observation.roots);
+        if let Some(id) =
+            known.position(|(known, recorded)| known.inode == root.inode && recorded.kind == kind)
+        {
+            return Ok(id);
+        }
+        let id = self.roots.len();
+        self.roots.push(root.try_clone()?);
+        self.observation.roots.push(Root {
+            id,
+            kind,
+            path: root.path.clone(),
+            distribution: root.distribution(),
+            ..Root::default()
+        });
+        Ok(id)
+    }
+
+    fn file_id(&mut self, file: File) -> usize {
+        let files = &mut self.observation.files;
+        let key = (file.root, file.path.clone(), file.device, file.inode, file.sha256, file.memory);
+        let id = *self.files.entry(key).or_insert(files.len());
+        match files.get_mut(id) {
+            Some(known) => {
+                known.code = known.code.max(file.code);
+                known.changed_since_start |= file.changed_since_start;
+            }
+            None => files.push(File { id, ..file }),
+        }
+        id
+    }
+}
+
+/// In the order of each file's first region.
+fn grouped(regions: Vec<Region>) -> Vec<Group> {
+    let mut positions = HashMap::new();
+    let mut groups: Vec<Group> = Vec::new();
+    for region in regions {
+        let position = *positions.entry((region.inode, region.name.clone())).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(region);
+    }
+    groups
+}
+
+impl AnonymousMemory {
+    fn count<'a>(&mut self, regions: impl Iterator<Item = &'a Region>) {
+        for region in regions.filter(|region| region.is_executable()) {
+            self.regions += 1;
+            self.bytes += region.end - region.start;
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! SHA-256, the one name under which bytes are known.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use sha2::{Digest as _, Sha256};
+
+use crate::error::Error;
+
+/// The size of reads when bytes are only passed through.
+pub(crate) const CHUNK: usize = 128 << 10;
+
+/// A SHA-256 digest. It prints as lower-case hex, and parses with or without `sha256:`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// Reads to the end; gives the digest and the length.
+    pub(crate) fn of_reader(reader: impl Read) -> io::Result<(Self, u64)> {
+        Self::of_copy(reader, io::sink())
+    }
+
+    /// Copies to the end; gives the digest and the length of exactly what was written.
+    pub(crate) fn of_copy(mut reader: impl Read, mut writer: impl Write) -> io::Result<(Self, u64)> {
+        let (mut hasher, mut size) = (Sha256::new(), 0);
+        let mut buffer = vec![0; 8 << 10];
+        loop {
+            let length = match reader.read(&mut buffer) {
+                Ok(0) => return Ok((Self::finish(hasher), size)),
+                Ok(length) => length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            };
+            hasher.update(&buffer[..length]);
+            writer.write_all(&buffer[..length])?;
+            size += length as u64;
+            // Most files are small, so the large buffer is set up only once it is needed.
+            if length == buffer.len() {
+                buffer.resize(CHUNK, 0);
+            }
+        }
+    }
+
+    pub(crate) fn finish(hasher: Sha256) -> Self {
+        Self(hasher.finalize().into())
+    }
+
+    /// Only the canonical spelling, as a blob's name has it.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        name.parse().ok().filter(|digest: &Self| digest.to_string() == name)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{self}")
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let digits = match text.trim().split_once(':') {
+            Some((algorithm, digits)) if algorithm.trim().eq_ignore_ascii_case("sha256") => digits.trim(),
+            _ => text.trim(),
+        };
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(digits, &mut bytes).map_err(|_| {
+            Error::new(
+                format!("\"{}\" is not a SHA-256 digest", crate::text::shortened(text, 80)),
+                "Give 64 hexadecimal digits, with or without \"sha256:\".",
+            )
+        })?;
+        Ok(Self(bytes))
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(|error: Error| de::Error::custom(format!("{} of 64 hexadecimal digits", error.cause())))
+    }
+}

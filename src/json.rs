@@ -1,0 +1,125 @@
+//! Reading and writing the versioned JSON documents.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::error::{Error, Result};
+use crate::limits::{self, Limit};
+use crate::text;
+
+/// The version of every JSON format that this release writes.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+/// What a reader must check before it believes that it understands a document.
+#[derive(Deserialize)]
+struct Preamble {
+    format_version: u64,
+    #[serde(default, deserialize_with = "list")]
+    requires: Vec<String>,
+}
+
+/// Parses a document, unless it has a version or needs a feature that is not among `features`.
+pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], what: &str, features: &[&str]) -> Result<T> {
+    let bytes = text::without_bom(bytes);
+    let malformed = |error: serde_json::Error| {
+        Error::new(
+            format!("not a valid {what}: {}", text::shortened(&error.to_string(), 300)),
+            "The file is damaged or of another kind; get it again from whoever made it.",
+        )
+    };
+    let too_new = |cause: String| Error::new(cause, "Use a newer release of distproof.");
+    check_shape(bytes)?;
+    let preamble: Preamble = serde_json::from_slice(bytes).map_err(malformed)?;
+    if preamble.format_version != u64::from(FORMAT_VERSION) {
+        return Err(too_new(format!(
+            "the {what} has format version {}, and this release reads version {FORMAT_VERSION}",
+            preamble.format_version
+        )));
+    }
+    if let Some(feature) = preamble.requires.iter().find(|feature| !features.contains(&feature.as_str())) {
+        return Err(too_new(format!(
+            "the {what} requires the feature \"{}\", which this release cannot judge",
+            text::shortened(feature, 80)
+        )));
+    }
+    serde_json::from_slice(bytes).map_err(malformed)
+}
+
+/// Bounds what parsing can allocate, before it starts.
+pub(crate) fn check_shape(bytes: &[u8]) -> Result<()> {
+    let (mut values, mut depth, mut in_string, mut escaped) = (0_u64, 0_u64, false, false);
+    for byte in bytes {
+        match (in_string, byte) {
+            (true, _) if escaped => escaped = false,
+            (true, b'\\') => escaped = true,
+            (_, b'"') => in_string = !in_string,
+            (false, b',') => values += 1,
+            (false, b'[' | b'{') => {
+                values += 1;
+                depth += 1;
+                limits::JSON_DEPTH.check(depth)?;
+            }
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    limits::JSON_VALUES.check(values)
+}
+
+/// Indented while a person might read it, compact beyond that.
+pub(crate) fn write(document: &impl Serialize) -> Result<Vec<u8>> {
+    let failed = |error: serde_json::Error| {
+        Error::new(format!("cannot encode JSON: {error}"), "Report this as a bug.")
+    };
+    let mut bytes = serde_json::to_vec(document).map_err(failed)?;
+    if bytes.len() < 4 << 20 {
+        bytes = serde_json::to_vec_pretty(document).map_err(failed)?;
+    }
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_seq(Bounded(limits::LIST, PhantomData))
+}
+
+pub(crate) fn files<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_seq(Bounded(limits::FILES, PhantomData))
+}
+
+/// A short string. Names are repeated for each file in a verdict, so a long one would multiply.
+pub(crate) fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    limits::NAME.check(name.len()).map_err(|_| de::Error::custom(limits::NAME))?;
+    Ok(name)
+}
+
+pub(crate) fn is_false(value: &bool) -> bool {
+    !value
+}
+
+struct Bounded<T>(Limit, PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Vec<T>, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = sequence.next_element()? {
+            items.push(item);
+            self.0.check(items.len()).map_err(|_| de::Error::custom(self.0))?;
+        }
+        Ok(items)
+    }
+}

@@ -1,0 +1,5 @@
+//! The `distproof` command.
+
+fn main() -> std::process::ExitCode {
+    distproof::command_line()
+}

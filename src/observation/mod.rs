@@ -1,0 +1,336 @@
+//! The record of what was seen. `docs/formats.md` describes its JSON form.
+
+mod path;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::path::{SubjectPath, below};
+use crate::digest::Digest;
+use crate::json::{self, is_false};
+
+/// Roots, packages and files refer to each other by `id`, which is the position in their list.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Observation {
+    pub(crate) format_version: u32,
+    /// Features that a reader must understand.
+    #[serde(default, deserialize_with = "json::list")]
+    pub(crate) requires: Vec<String>,
+    pub(crate) subject: SubjectKind,
+    pub(crate) collector: Collector,
+    pub(crate) started_at: Timestamp,
+    pub(crate) ended_at: Timestamp,
+    /// Supplied by the operator; no observed fact.
+    #[serde(default)]
+    pub(crate) labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) roots: Vec<Root>,
+    #[serde(default, deserialize_with = "json::list")]
+    pub(crate) packages: Vec<Package>,
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) processes: Vec<Process>,
+    #[serde(deserialize_with = "json::files")]
+    pub(crate) files: Vec<File>,
+    #[serde(default, deserialize_with = "json::list")]
+    pub(crate) skipped: Vec<Skipped>,
+    /// What collection should have seen and did not. Any entry keeps the verdict from passing.
+    #[serde(default, deserialize_with = "json::list")]
+    pub(crate) losses: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SubjectKind {
+    /// The processes that were named.
+    Processes,
+    /// Every process that the collector could see.
+    Host,
+    /// A file system at rest.
+    Root,
+    /// Another collector's list.
+    Supplied,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Collector {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    /// Of the collector's own executable.
+    pub(crate) sha256: Option<Digest>,
+    pub(crate) uid: Option<u32>,
+}
+
+/// A file system tree with its own package database.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Root {
+    pub(crate) id: usize,
+    pub(crate) kind: RootKind,
+    /// Where the collector found it.
+    pub(crate) path: SubjectPath,
+    pub(crate) distribution: Option<Distribution>,
+    /// The package family of its database; absent when it has none.
+    pub(crate) family: Option<String>,
+    pub(crate) architecture: Option<String>,
+    /// What a walk at rest met and did not check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unchecked: Option<Unchecked>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RootKind {
+    /// The collector's own root.
+    #[default]
+    Host,
+    /// The root of a chroot or of another mount namespace.
+    Container,
+    /// A folder that the subject used without entering it: its files' paths begin with `path`.
+    Sysroot,
+    /// A folder read at rest.
+    Folder,
+    /// The machine on which a supplied list was made.
+    Unknown,
+}
+
+/// What the root's `os-release` says of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Distribution {
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) id: String,
+    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) like: Vec<String>,
+    pub(crate) codename: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Unchecked {
+    pub(crate) symlinks: u64,
+    /// Devices, FIFOs and sockets.
+    pub(crate) special_files: u64,
+    /// Paths that a package lists and that do not exist.
+    #[serde(deserialize_with = "json::files")]
+    pub(crate) missing: Vec<SubjectPath>,
+    /// Mount points of the kernel's own file systems.
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) mounts: Vec<SubjectPath>,
+}
+
+/// What tells one built package from another.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct PackageId {
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) name: String,
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) version: String,
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) architecture: String,
+}
+
+impl fmt::Display for PackageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} ({})", self.name, self.version, self.architecture)
+    }
+}
+
+/// A package as the root's database describes it: a hint.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Package {
+    pub(crate) id: usize,
+    pub(crate) root: usize,
+    #[serde(flatten)]
+    pub(crate) identity: PackageId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) installed_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Process {
+    pub(crate) pid: u32,
+    /// Clock ticks after boot; with `boot_id` and `pid` it names one process for ever.
+    pub(crate) start_time: u64,
+    pub(crate) boot_id: String,
+    pub(crate) started_at: Timestamp,
+    pub(crate) uid: u32,
+    pub(crate) effective_uid: u32,
+    pub(crate) user: Option<String>,
+    pub(crate) executable: SubjectPath,
+    pub(crate) arguments_sha256: Digest,
+    /// The process rewrote its arguments while it was read.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) arguments_changed: bool,
+    pub(crate) root: usize,
+    /// When the identity was read, before the files and after them.
+    pub(crate) identified_at: [Timestamp; 2],
+    #[serde(deserialize_with = "json::files")]
+    pub(crate) mappings: Vec<Mapping>,
+    pub(crate) anonymous_executable: AnonymousMemory,
+}
+
+/// All that one process maps of one file.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Mapping {
+    pub(crate) file: usize,
+    /// Each distinct set of permissions, as `maps` prints them.
+    pub(crate) permissions: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct AnonymousMemory {
+    pub(crate) regions: u64,
+    pub(crate) bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct File {
+    pub(crate) id: usize,
+    pub(crate) root: usize,
+    pub(crate) path: SubjectPath,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sha256: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) size: Option<u64>,
+    /// Absent where nobody recorded it, which counts as code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) code: Option<bool>,
+    /// Major and minor number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) device: Option<[u32; 2]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) inode: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mode: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) read_via: Option<ReadVia>,
+    #[serde(default, skip_serializing_if = "Kind::is_regular")]
+    pub(crate) kind: Kind,
+    /// The path no longer leads to the file that is mapped.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) replaced: bool,
+    /// The inode's change time is after the start of a process that maps it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) changed_since_start: bool,
+    /// Why there is no hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) problem: Option<Problem>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) memory: Option<Memory>,
+    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) claims: Vec<Claim>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ReadVia {
+    /// The kernel's handle on the mapped inode.
+    MapFiles,
+    /// The kernel's handle on the process's executable.
+    Executable,
+    /// A descriptor that the process holds on the mapped inode.
+    Descriptor,
+    /// The path inside the root; for a mapping, after checking device and inode.
+    Path,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    #[default]
+    Regular,
+    /// A file that lives in memory under a name of the process's choice.
+    MemoryFile,
+    Device,
+}
+
+impl Kind {
+    fn is_regular(&self) -> bool {
+        *self == Self::Regular
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Problem {
+    Unreadable(String),
+    ChangedWhileReading,
+}
+
+/// Executable pages against the hashed file, from best to worst. An offset is the file offset of
+/// the first byte that differs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Memory {
+    Equal,
+    NotCompared,
+    /// Only breakpoint instructions differ.
+    Breakpoint(u64),
+    /// Pages differ that the process has made writable.
+    Rewritten(u64),
+    Differs(u64),
+}
+
+/// The package database's word that a package owns a file.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub(crate) package: usize,
+    /// The path under which the package ships the file, when a diversion moved it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) diverted_from: Option<SubjectPath>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) configuration: bool,
+    /// The file may be from another version of the package, so this one cannot contradict it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) uncertain: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Skipped {
+    pub(crate) pid: u32,
+    pub(crate) reason: String,
+}
+
+impl File {
+    pub(crate) fn is_code(&self) -> bool {
+        self.code.unwrap_or(true)
+    }
+
+    /// Whether the claimed version is the one that these bytes should be from.
+    pub(crate) fn is_held_to(&self, claim: &Claim) -> bool {
+        !claim.uncertain && !self.replaced
+    }
+}
+
+impl Observation {
+    /// An observation of nothing, by this program.
+    pub(crate) fn empty(subject: SubjectKind, now: Timestamp) -> Self {
+        Self {
+            format_version: json::FORMAT_VERSION,
+            requires: Vec::new(),
+            subject,
+            collector: Collector {
+                name: env!("CARGO_PKG_NAME").to_owned(),
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                sha256: None,
+                uid: None,
+            },
+            started_at: now,
+            ended_at: now,
+            labels: BTreeMap::new(),
+            roots: Vec::new(),
+            packages: Vec::new(),
+            processes: Vec::new(),
+            files: Vec::new(),
+            skipped: Vec::new(),
+            losses: Vec::new(),
+        }
+    }
+
+    /// The path at which the file's own root has it.
+    pub(crate) fn path_in_root<'a>(&self, file: &'a File) -> &'a [u8] {
+        let sysroot = self.roots.get(file.root).filter(|root| root.kind == RootKind::Sysroot);
+        sysroot.and_then(|root| below(&file.path.0, &root.path.0)).unwrap_or(&file.path.0)
+    }
+}

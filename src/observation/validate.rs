@@ -1,0 +1,58 @@
+//! The only way from bytes to an observation, and back: every id in the result is in range.
+
+use super::Observation;
+use crate::error::{Error, Result};
+use crate::{json, limits};
+
+/// The features named in `requires` that this release understands.
+const FEATURES: &[&str] = &[];
+
+impl Observation {
+    pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
+        let observation: Self = json::read(bytes, "observation", FEATURES)?;
+        observation.check_ids().map_err(|cause| {
+            Error::new(
+                format!("not a valid observation: {cause}"),
+                "The file is damaged; get it again from whoever made it.",
+            )
+        })?;
+        Ok(observation)
+    }
+
+    /// Refuses to write what no reader would accept.
+    pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
+        limits::FILES.check(self.files.len())?;
+        limits::LIST.check(self.processes.len().max(self.packages.len()).max(self.losses.len()))?;
+        let bytes = json::write(self)?;
+        limits::OBSERVATION.check(bytes.len())?;
+        json::check_shape(&bytes)?;
+        Ok(bytes)
+    }
+
+    fn check_ids(&self) -> Result<(), String> {
+        numbered("root", self.roots.iter().map(|root| root.id))?;
+        numbered("package", self.packages.iter().map(|package| package.id))?;
+        numbered("file", self.files.iter().map(|file| file.id))?;
+        let roots = self.packages.iter().map(|package| package.root);
+        let roots = roots.chain(self.files.iter().map(|file| file.root));
+        known("root", roots.chain(self.processes.iter().map(|process| process.root)), self.roots.len())?;
+        let claims = self.files.iter().flat_map(|file| &file.claims);
+        known("package", claims.map(|claim| claim.package), self.packages.len())?;
+        let mappings = self.processes.iter().flat_map(|process| &process.mappings);
+        known("file", mappings.map(|mapping| mapping.file), self.files.len())
+    }
+}
+
+fn numbered(what: &str, ids: impl Iterator<Item = usize>) -> Result<(), String> {
+    match ids.enumerate().find(|(position, id)| position != id) {
+        Some((position, id)) => Err(format!("the {what} at position {position} has the id {id}")),
+        None => Ok(()),
+    }
+}
+
+fn known(what: &str, mut ids: impl Iterator<Item = usize>, count: usize) -> Result<(), String> {
+    match ids.find(|id| *id >= count) {
+        Some(id) => Err(format!("it refers to {what} {id}, which it does not list")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,120 @@
+//! Why a file is unverified: the vocabulary that policies, bundles and verdicts share.
+
+macro_rules! reasons {
+    ($($variant:ident = $name:literal, $meaning:literal, $next_step:literal;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) enum Reason {
+            $($variant,)*
+        }
+
+        impl Reason {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(crate) fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// What the reason says when nothing more particular is known.
+            pub(crate) fn meaning(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $meaning,)*
+                }
+            }
+
+            pub(crate) fn next_step(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $next_step,)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    ChainBroken = "chain-broken",
+        "a link of the chain does not hold",
+        "Retain the evidence again from an intact copy of the repository.";
+    KeyNotApproved = "key-not-approved",
+        "no approved key vouches for the package",
+        "If you trust the signer for this, say so in a policy; `distproof policy init` drafts one.";
+    EvidenceMissing = "evidence-missing",
+        "the bundle lacks a blob of the chain",
+        "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain BUNDLE -o NEW`.";
+    VersionNotAvailable = "version-not-available",
+        "the bundle holds no signed evidence of this version",
+        "Supply that version with its signed metadata through --from PATH, or upgrade the package and observe again.";
+    OtherDistribution = "other-distribution",
+        "the only evidence is another distribution's build of this version",
+        "Retain evidence from the subject's own distribution with --from PATH.";
+    VersionUnknown = "version-unknown",
+        "the installed version is not known for certain, and none at hand has these bytes",
+        "Finish any interrupted installation and observe again.";
+    ReplacedOnDisk = "replaced-on-disk",
+        "the file was replaced or deleted after it was mapped, and no version at hand has its bytes",
+        "Restart the process, or supply the earlier version with --from PATH.";
+    Relocated = "relocated",
+        "these are signed bytes, but not at the path where their package ships them",
+        "If the copy is intended, pin its hash or excuse its path in the policy.";
+    NotInArchive = "not-in-archive",
+        "the package database claims the path, and the signed archive ships no regular file there",
+        "Find out what put the file there; reinstalling the package restores the shipped state.";
+    Configuration = "configuration",
+        "a configuration file that is not as its package ships it",
+        "Review the edit; then pin its hash, or excuse it with when = [\"configuration\"].";
+    Generated = "generated",
+        "written on the machine from other files",
+        "Pin its hash, or excuse it with when = [\"generated\"].";
+    NotPackaged = "not-packaged",
+        "no package claims the path",
+        "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path to the policy.";
+    MemoryFile = "memory-file",
+        "a file in memory, whose name the process chose",
+        "If the program is known to do this, excuse it with when = [\"memory-file\"].";
+    Device = "device",
+        "a mapped device, which is never opened",
+        "If the program is known to do this, excuse it with when = [\"device\"].";
+    Breakpoint = "breakpoint",
+        "its code in memory holds breakpoints",
+        "Detach the debugger or probe and observe again.";
+    WritableCode = "writable-code",
+        "the process made its code writable and changed it",
+        "If the program is known to patch itself, excuse it with when = [\"writable-code\"].";
+    Unreadable = "unreadable",
+        "the file could not be read",
+        "Observe again as root.";
+    ChangedWhileReading = "changed-while-reading",
+        "the file kept changing while it was read",
+        "Observe again when nothing writes to it.";
+}
+
+/// The next step for a file that is not unverified but contradicted.
+pub(crate) const AFTER_MISMATCH: &str = "Treat it as tampered with until you know what changed it. Keep a copy, then reinstall the package and restart what uses it.";
+
+impl Reason {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|reason| reason.name() == name)
+    }
+
+    /// Whether a bundle's author can bring this reason about by withholding evidence, and so hide a
+    /// mismatch behind it.
+    pub(crate) fn is_lack_of_evidence(self) -> bool {
+        self <= Self::OtherDistribution
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_explains_every_reason() {
+        let page = include_str!("../docs/verdicts.md");
+        for reason in super::Reason::ALL {
+            assert!(
+                page.contains(&format!("| `{}` |", reason.name())),
+                "docs/verdicts.md lacks {}",
+                reason.name()
+            );
+        }
+    }
+}

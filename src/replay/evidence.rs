@@ -1,0 +1,181 @@
+//! Following each chain of the manifest from its signature down to its archives.
+
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+
+use super::blobs::{Blobs, Break, Budget, Step};
+use crate::bundle::{self, ArchiveLink, BlobKind, Bundle, Gap, IndexLink};
+use crate::chain::deb::{Archive, Description, Entry, Metadata, Signed, Unpacked};
+use crate::chain::{Approved, Fault};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::limits;
+use crate::observation::Observation;
+use crate::trust::{Assessment, Keyring, Trust};
+
+/// All that a bundle's blobs turned out to be.
+pub(super) struct Evidence<'a> {
+    pub(super) chains: Vec<Chain<'a>>,
+    pub(super) gaps: &'a [Gap],
+    /// Named by the manifest and not there.
+    pub(super) missing: Vec<(Digest, BlobKind)>,
+    /// Contradicting their names, and on no chain that reached them.
+    pub(super) altered: Vec<(Digest, Option<BlobKind>, String)>,
+}
+
+pub(super) struct Chain<'a> {
+    pub(super) link: &'a bundle::Chain,
+    pub(super) text: Result<SignedText, Break>,
+    pub(super) indexes: Vec<Index<'a>>,
+}
+
+pub(super) struct SignedText {
+    pub(super) description: Description,
+    pub(super) assessment: Assessment,
+}
+
+/// `None` stands for a link below one that does not hold.
+pub(super) struct Index<'a> {
+    pub(super) link: &'a IndexLink,
+    pub(super) entries: Option<Result<Vec<Entry<Approved>>, Break>>,
+    pub(super) archives: Vec<(&'a ArchiveLink, Option<Result<Archive<Approved>, Break>>)>,
+}
+
+struct Walk<'a> {
+    blobs: Blobs<'a>,
+    /// The packages whose index entries matter.
+    names: HashSet<&'a str>,
+    metadata: Budget,
+    entries: Budget,
+    unpacked: &'a Unpacked,
+}
+
+impl<'a> Evidence<'a> {
+    pub(super) fn gather(
+        bundle: &'a Bundle,
+        observation: &Observation,
+        trust: &mut Trust<'_>,
+        unpacked: &Unpacked,
+    ) -> Result<Self> {
+        let manifest = &bundle.manifest;
+        let linked = manifest.chains.iter().flat_map(bundle::Chain::archives).map(|archive| &archive.package);
+        let names = linked.chain(observation.packages.iter().map(|package| &package.identity));
+        let walk = Walk {
+            blobs: Blobs::new(bundle),
+            names: names.map(|package| package.name.as_str()).collect(),
+            metadata: Budget::new(limits::ALL_METADATA),
+            entries: Budget::new(limits::FILES),
+            unpacked,
+        };
+
+        let (mut keys, mut altered, budget) =
+            (Keyring::default(), Vec::new(), Budget::new(limits::BUNDLE_KEYS));
+        for blob in manifest.blobs.iter().filter(|blob| blob.kind == BlobKind::Key) {
+            match walk.blobs.read(blob.sha256, limits::BUNDLE_KEYS, &budget)? {
+                // A blob that is no key supplies none, and a signature that needed it says so.
+                Ok(bytes) => drop(keys.add(&bytes)),
+                Err(Break::Altered(why)) => altered.push((blob.sha256, Some(BlobKind::Key), why)),
+                Err(_) => {}
+            }
+        }
+        trust.supply(&keys);
+
+        let trust = &*trust;
+        let chains = manifest.chains.par_iter().map(|link| walk.chain(link, trust)).collect::<Result<_>>()?;
+        altered.extend(walk.blobs.sweep()?);
+        let missing = manifest
+            .named_blobs()
+            .into_iter()
+            .filter(|(name, _)| !bundle.blobs().contains_key(name))
+            .collect();
+        Ok(Self { chains, gaps: &manifest.gaps, missing, altered })
+    }
+}
+
+impl Chain<'_> {
+    pub(super) fn title(&self) -> String {
+        match &self.text {
+            Ok(text) => text.description.title(),
+            Err(_) => format!("the repository in the blob {:.12}", self.link.metadata.to_string()),
+        }
+    }
+
+    pub(super) fn origin(&self) -> Option<&str> {
+        self.text.as_ref().ok()?.description.origin.as_deref()
+    }
+
+    pub(super) fn assessment(&self) -> Option<&Assessment> {
+        self.text.as_ref().ok().map(|text| &text.assessment)
+    }
+}
+
+impl Walk<'_> {
+    fn chain<'a>(&self, link: &'a bundle::Chain, trust: &Trust<'_>) -> Result<Chain<'a>> {
+        let (text, approved) =
+            match self.signed(link)?.and_then(|signed| usable(Metadata::parse(signed, trust.purpose))) {
+                Ok(metadata) => {
+                    let (assessment, approved) = metadata.approve(trust);
+                    (Ok(SignedText { description: metadata.description().clone(), assessment }), approved)
+                }
+                Err(broken) => (Err(broken), None),
+            };
+        let indexes = link
+            .indexes
+            .par_iter()
+            .map(|index| self.index(index, approved.as_ref()))
+            .collect::<Result<_>>()?;
+        Ok(Chain { link, text, indexes })
+    }
+
+    fn signed(&self, link: &bundle::Chain) -> Step<Signed> {
+        let read = |name: Digest| self.blobs.read(name, limits::METADATA, &self.metadata);
+        Ok(match (read(link.metadata)?, link.signature.map(read).transpose()?.transpose()) {
+            (Ok(document), Ok(signature)) => usable(Signed::new(&document, signature.as_deref())),
+            (Err(altered @ Break::Altered(_)), _) | (_, Err(altered @ Break::Altered(_))) => Err(altered),
+            (Err(broken), _) | (_, Err(broken)) => Err(broken),
+        })
+    }
+
+    fn index<'a>(&self, link: &'a IndexLink, metadata: Option<&Metadata<Approved>>) -> Result<Index<'a>> {
+        let entries = metadata.map(|metadata| self.entries(link, metadata)).transpose()?;
+        let intact = entries.as_ref().and_then(|entries| entries.as_ref().ok());
+        let archive = |link: &'a ArchiveLink| {
+            Ok((link, intact.map(|entries| self.archive(link, entries)).transpose()?))
+        };
+        let archives = link.archives.par_iter().map(archive).collect::<Result<_>>()?;
+        Ok(Index { link, entries, archives })
+    }
+
+    fn entries(&self, link: &IndexLink, metadata: &Metadata<Approved>) -> Step<Vec<Entry<Approved>>> {
+        let listing = metadata.listing(&link.name);
+        self.blobs.decompressed.spend(listing.as_ref().map_or(0, |listing| listing.signed().size))?;
+        let entries = self.blobs.check(link.sha256, |blob| {
+            let index = listing?.read(|| blob.open(), &self.names)?;
+            Ok((index.digest, index.entries))
+        })?;
+        self.entries.spend(entries.as_ref().map_or(0, |entries| entries.len() as u64))?;
+        Ok(entries)
+    }
+
+    fn archive(&self, link: &ArchiveLink, entries: &[Entry<Approved>]) -> Step<Archive<Approved>> {
+        // An index can list one package twice; the entry with the blob's own hash goes first.
+        let mut entries: Vec<_> = entries.iter().filter(|entry| *entry.package() == link.package).collect();
+        entries.sort_by_key(|entry| !entry.signed().is_ok_and(|signed| signed.sha256 == Some(link.sha256)));
+        self.blobs.check(link.sha256, |blob| {
+            let mut first_fault = None;
+            for entry in entries {
+                match entry.open(|| blob.open(), self.unpacked) {
+                    Ok(archive) => return Ok((archive.digest(), archive)),
+                    Err(fault) => drop(first_fault.get_or_insert(fault)),
+                }
+            }
+            Err(first_fault
+                .unwrap_or_else(|| Fault::Unusable("the signed index does not list that package".to_owned())))
+        })
+    }
+}
+
+fn usable<T>(parsed: Result<T, Fault>) -> Result<T, Break> {
+    parsed.map_err(|fault| Break::Unusable(fault.to_string()))
+}

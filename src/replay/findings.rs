@@ -1,0 +1,266 @@
+//! Wording everything that contradicts, stays open or is worth knowing.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::blobs::Break;
+use super::evidence::{Chain, Evidence};
+use crate::bundle::BlobKind;
+use crate::chain::deb::package::{compare_versions, is_other_distribution};
+use crate::digest::Digest;
+use crate::observation::{Observation, SubjectKind};
+use crate::reason::Reason;
+use crate::text::{self, counted};
+use crate::trust::{Check, Policy, Purpose, Trust};
+use crate::verdict::{Effect, File, Finding, Package, Status};
+
+const DISTRUST: &str = "Do not rely on this bundle; get it again from whoever made it.";
+
+pub(super) fn about_digest(
+    found: Digest,
+    in_manifest: Digest,
+    kept_apart: Option<Digest>,
+    policy: &Policy,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(expected) = kept_apart.filter(|expected| *expected != found) {
+        let message = format!(
+            "The observation is not the one that was recorded: the digest given is {expected}, and observation.json gives \
+             {found}. Check that the digest belongs to this bundle; if it does, the bundle was altered."
+        );
+        findings.push(Finding::new(Effect::Fail, "observation-digest-mismatch", message));
+    }
+    if in_manifest != found {
+        let message = format!(
+            "The observation was altered: the manifest names {in_manifest}, and observation.json gives {found}. {DISTRUST}"
+        );
+        findings.push(Finding::new(Effect::Fail, "observation-altered", message));
+    }
+    if kept_apart.is_none() && policy.require.observation_digest {
+        let message = "The policy requires the observation to be held against a digest kept apart from the bundle. Pass --observation-digest.";
+        findings.push(Finding::new(Effect::Incomplete, "observation-digest-required", message));
+    }
+    findings
+}
+
+pub(super) fn about_evidence(evidence: &Evidence<'_>, files: &[File], trust: &Trust<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let relied_on: HashSet<usize> = files
+        .iter()
+        .filter(|file| file.blocking && file.status != Status::Mismatch)
+        .filter_map(|file| file.chain)
+        .collect();
+    for (position, chain) in evidence.chains.iter().enumerate() {
+        about_links(chain, &mut findings);
+        about_signatures(chain, relied_on.contains(&position), trust, &mut findings);
+    }
+    for (name, kind, why) in &evidence.altered {
+        let kind = kind.map_or("blob", BlobKind::name);
+        findings.push(Finding::new(
+            Effect::Fail,
+            &format!("{kind}-altered"),
+            format!("The {kind} {name} was altered: {why}. {DISTRUST}"),
+        ));
+    }
+    // A missing link stops blocking only where the policy excuses what it would have proved.
+    let excused = files
+        .iter()
+        .any(|file| file.excuse.is_some() && file.reason.as_deref() == Some(Reason::EvidenceMissing.name()));
+    if !evidence.missing.is_empty() {
+        let names = text::some_of(
+            evidence.missing.iter().map(|(name, kind)| format!("the {} {name}", kind.name())),
+            3,
+        );
+        let message = format!(
+            "The bundle lacks {}: {names}. {}",
+            counted(evidence.missing.len(), "blob"),
+            Reason::EvidenceMissing.next_step()
+        );
+        findings.push(Finding::new(
+            if excused { Effect::Note } else { Effect::Incomplete },
+            "blob-missing",
+            message,
+        ));
+    }
+    let mut seen = HashSet::new();
+    findings.retain(|finding| seen.insert(finding.message.clone()));
+    findings
+}
+
+/// A link that proves nothing is a note here: the files that needed it are what blocks.
+fn about_links(chain: &Chain<'_>, findings: &mut Vec<Finding>) {
+    let title = chain.title();
+    let mut report = |kind: BlobKind, what: String, broken: Option<&Break>| match broken {
+        Some(Break::Altered(why)) => {
+            findings.push(Finding::new(
+                Effect::Fail,
+                &format!("{}-altered", kind.name()),
+                format!("{what} was altered: {why}. {DISTRUST}"),
+            ));
+        }
+        Some(Break::Unusable(why)) => {
+            let message = format!("{what} proves nothing: {why}. {}", Reason::ChainBroken.next_step());
+            findings.push(Finding::new(Effect::Note, &format!("{}-unusable", kind.name()), message));
+        }
+        Some(Break::Missing) | None => {}
+    };
+    report(
+        BlobKind::Metadata,
+        format!("The signed metadata (InRelease or Release) {}", chain.link.metadata),
+        chain.text.as_ref().err(),
+    );
+    for index in &chain.indexes {
+        report(
+            BlobKind::Index,
+            format!("The index {} of {title}", index.link.name),
+            index.entries.as_ref().and_then(|entries| entries.as_ref().err()),
+        );
+        for (link, archive) in &index.archives {
+            report(
+                BlobKind::Archive,
+                format!("The archive of {}", link.package),
+                archive.as_ref().and_then(|archive| archive.as_ref().err()),
+            );
+        }
+    }
+}
+
+fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, findings: &mut Vec<Finding>) {
+    let Some(assessment) = chain.assessment() else { return };
+    let title = chain.title();
+    if let Some(forgery) = &assessment.forgery {
+        findings.push(Finding::new(
+            Effect::Fail,
+            forgery.code,
+            format!("The signed metadata of {title} was altered: {}. {DISTRUST}", forgery.message),
+        ));
+        return;
+    }
+    for objection in assessment.refusals.iter().chain(&assessment.notes) {
+        findings.push(Finding::new(Effect::Note, objection.code, format!("{title}: {}.", objection.message)));
+    }
+    if assessment.publishers.is_empty() {
+        return;
+    }
+    for signature in
+        assessment.signatures.iter().filter(|signature| matches!(signature.check, Check::UnknownKey))
+    {
+        let message = format!(
+            "{title} is also signed by the unknown key {}, which counts for nothing.",
+            signature.issuer
+        );
+        findings.push(Finding::new(Effect::Note, "unknown-signer", message));
+    }
+    for objection in assessment.not_current.iter().filter(|_| trust.purpose == Purpose::Current) {
+        let message = format!(
+            "The metadata of {title} is not current: {}. Retain fresh metadata, set max_age to suit the publisher, or \
+             use --purpose historical if origin alone matters.",
+            objection.message
+        );
+        findings.push(Finding::new(
+            if blocks_a_file { Effect::Incomplete } else { Effect::Note },
+            objection.code,
+            message,
+        ));
+    }
+}
+
+pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for loss in &observation.losses {
+        findings.push(Finding::new(
+            Effect::Incomplete,
+            "collection-incomplete",
+            format!("The observation is not whole: {loss}"),
+        ));
+    }
+    if !files.iter().any(|file| matches!(file.status, Status::Verified | Status::Pinned)) {
+        let message = if files.is_empty() {
+            "The observation lists no file, so there is nothing to prove. Check that the right subject was observed."
+        } else {
+            "No file is verified or pinned, and a pass needs at least one."
+        };
+        findings.push(Finding::new(Effect::Incomplete, "nothing-verified", message));
+    }
+    if observation.subject == SubjectKind::Supplied && !files.is_empty() {
+        let message = "The paths and hashes were supplied as a list; distproof did not observe them.";
+        findings.push(Finding::new(Effect::Note, "supplied-list", message));
+    }
+    let touched = observation.files.iter().zip(files).filter(|(seen, file)| {
+        seen.changed_since_start && !seen.replaced && file.code && file.status == Status::Verified
+    });
+    let touched = text::some_of(touched.map(|(_, file)| &file.path), 3);
+    if !touched.is_empty() {
+        let message = format!(
+            "The inode of {touched} changed after the process started, so other bytes may have run earlier. Restart the \
+             process to rule that out."
+        );
+        findings.push(Finding::new(Effect::Note, "changed-since-start", message));
+    }
+    findings
+}
+
+/// One finding for the blocking files of each package and cause.
+pub(super) fn about_files(files: &[File]) -> Vec<Finding> {
+    let mut groups: BTreeMap<(&str, Option<&Package>), Vec<&File>> = BTreeMap::new();
+    for file in files.iter().filter(|file| file.blocking) {
+        let code = match file.status {
+            Status::Mismatch if file.memory.as_deref() == Some("differs") => "memory-mismatch",
+            Status::Mismatch => "file-mismatch",
+            _ => file.reason.as_deref().unwrap_or("not-current"),
+        };
+        groups.entry((code, file.package.as_ref())).or_default().push(file);
+    }
+    let finding = |((code, package), files): ((&str, Option<&Package>), Vec<&File>)| {
+        let reason = Reason::named(code);
+        let (effect, state, next_step) = match (reason, code) {
+            (Some(reason), _) => (Effect::Incomplete, "Unverified", reason.next_step()),
+            (_, "not-current") => (Effect::Incomplete, "Not current", "Retain fresh metadata."),
+            _ => (Effect::Fail, "Mismatch", crate::reason::AFTER_MISMATCH),
+        };
+        let cause = files.first().and_then(|file| file.detail.as_deref());
+        let cause =
+            cause.or(reason.map(Reason::meaning)).unwrap_or("signed, but under metadata that is not current");
+        let place = package.map(|package| format!(" in {package}")).unwrap_or_default();
+        let paths = text::some_of(files.iter().map(|file| &file.path), 3);
+        let message = format!("{state}{place}: {paths}: {cause}. {next_step}");
+        Finding { files: files.iter().map(|file| file.id).collect(), ..Finding::new(effect, code, message) }
+    };
+    groups.into_iter().map(finding).collect()
+}
+
+/// Notes each package of which the retained metadata lists a later version.
+pub(super) fn about_versions(
+    observation: &Observation,
+    evidence: &Evidence<'_>,
+    files: &[File],
+) -> Vec<Finding> {
+    let mut listed: HashMap<(&str, &str), Vec<(&str, &Chain<'_>)>> = HashMap::new();
+    for chain in &evidence.chains {
+        for entry in chain.indexes.iter().flat_map(|index| index.entries.iter().flatten().flatten()) {
+            let package = entry.package();
+            listed.entry((&package.name, &package.architecture)).or_default().push((&package.version, chain));
+        }
+    }
+    let used: BTreeSet<(&Package, usize)> =
+        files.iter().filter_map(|file| Some((file.package.as_ref()?, file.root))).collect();
+    let note = |(package, root): (&Package, usize)| {
+        let is_later = |version: &str, than: &str| compare_versions(version, than) == Some(Ordering::Greater);
+        let subject = observation.roots[root].distribution.as_ref();
+        let (version, chain) = listed
+            .get(&(package.name.as_str(), package.architecture.as_str()))?
+            .iter()
+            .filter(|(version, chain)| {
+                is_later(version, &package.version) && !is_other_distribution(chain.origin(), subject)
+            })
+            .reduce(|latest, next| if is_later(next.0, latest.0) { next } else { latest })?;
+        Some(Finding::new(
+            Effect::Note,
+            "newer-version",
+            format!("{package} is superseded: {} lists {version}.", chain.title()),
+        ))
+    };
+    let mut findings: Vec<Finding> = used.into_iter().filter_map(note).collect();
+    findings.dedup();
+    findings
+}

@@ -1,0 +1,155 @@
+//! From a bundle, a policy and a time to a verdict. Nothing here reads a clock, the network or any
+//! file outside the bundle.
+
+mod binding;
+mod blobs;
+mod chains;
+mod coverage;
+mod evidence;
+mod findings;
+mod scope;
+mod standing;
+mod subject;
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+
+use self::binding::Binder;
+use self::evidence::Evidence;
+use crate::bundle::Bundle;
+use crate::chain::deb::Unpacked;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::json;
+use crate::observation::{Observation, SubjectKind};
+use crate::trust::{Policy, Purpose, Trust};
+use crate::verdict::{
+    self, BundleIdentity, Effect, Finding, ObservationIdentity, Outcome, PolicyIdentity, Status, Summary,
+    Verdict,
+};
+
+/// What a replay is asked, beyond the policy.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Overrides the policy's purpose.
+    pub purpose: Option<Purpose>,
+    /// The time to judge at. [`Purpose::Current`] needs it; [`Purpose::Historical`] otherwise takes
+    /// the end of the observation.
+    pub at: Option<Timestamp>,
+    /// The observation's digest, kept apart from the bundle.
+    pub observation_digest: Option<Digest>,
+}
+
+/// Judges a bundle. The same release, bundle, policy and options give the same verdict.
+///
+/// # Errors
+///
+/// If the bundle cannot be read, is of a later format or passes a limit. Evidence that is missing
+/// or false is no error; the verdict reports it.
+pub fn replay(bundle: &Bundle, policy: &Policy, options: &Options) -> Result<Verdict, Error> {
+    replay_with(bundle, policy, options, &Unpacked::default())
+}
+
+/// As [`replay`], without unpacking again what this run has unpacked.
+pub(crate) fn replay_with(
+    bundle: &Bundle,
+    policy: &Policy,
+    options: &Options,
+    unpacked: &Unpacked,
+) -> Result<Verdict> {
+    // 1. The observation is the one that was recorded.
+    let digest = Digest::of(&bundle.observation_bytes);
+    let mut findings = findings::about_digest(
+        digest,
+        bundle.manifest.observation_sha256,
+        options.observation_digest,
+        policy,
+    );
+    let observation = match Observation::from_json(&bundle.observation_bytes) {
+        Ok(observation) => observation,
+        Err(_) if outcome(&findings) == Outcome::Fail => {
+            Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)
+        }
+        Err(error) => return Err(error),
+    };
+
+    // 2. Each chain holds, link by link, from an approved key to an archive.
+    let purpose = options.purpose.unwrap_or(policy.purpose);
+    let at = match (options.at, purpose) {
+        (Some(at), _) => at,
+        (None, Purpose::Historical) => observation.ended_at,
+        (None, Purpose::Current) => {
+            return Err(Error::new("the purpose \"current\" needs a time", "Set `Options::at`."));
+        }
+    };
+    let mut trust = Trust::new(policy, purpose, at);
+    let evidence = Evidence::gather(bundle, &observation, &mut trust, unpacked)?;
+
+    // 3. Each file is held against the members at its path, and then against the policy.
+    let binder = Binder::new(&observation, &evidence, &trust);
+    let files: Vec<verdict::File> = observation
+        .files
+        .par_iter()
+        .map(|file| standing::judge(file, binder.bind(file), &observation, &evidence, &trust))
+        .collect();
+
+    // 4. Whatever contradicts or stays open is a finding, and the findings alone decide.
+    findings.extend(findings::about_evidence(&evidence, &files, &trust));
+    findings.extend(findings::about_collection(&observation, &files));
+    findings.extend(findings::about_files(&files));
+    findings.extend(findings::about_versions(&observation, &evidence, &files));
+    findings.sort_by_key(|finding| finding.effect);
+
+    let mut verdict = Verdict {
+        format_version: json::FORMAT_VERSION,
+        outcome: outcome(&findings),
+        scope: String::new(),
+        verifier: verdict::Tool {
+            name: env!("CARGO_PKG_NAME").to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            sha256: None,
+        },
+        purpose,
+        evaluated_at: at,
+        subject: subject::describe(&observation, &files, &findings),
+        labels: observation.labels.clone(),
+        observation: ObservationIdentity {
+            sha256: digest,
+            held_against_digest: options.observation_digest.is_some(),
+        },
+        bundle: BundleIdentity { sha256: bundle.digest() },
+        policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },
+        summary: summary(&files),
+        chains: evidence.chains.iter().map(|chain| chains::describe(chain, &trust)).collect(),
+        not_covered: coverage::not_covered(&observation),
+        files,
+        findings,
+    };
+    verdict.scope = scope::paragraph(&verdict);
+    Ok(verdict)
+}
+
+fn outcome<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Outcome {
+    match findings.into_iter().map(|finding| finding.effect).min() {
+        Some(Effect::Fail) => Outcome::Fail,
+        Some(Effect::Incomplete) => Outcome::Incomplete,
+        Some(Effect::Note) | None => Outcome::Pass,
+    }
+}
+
+fn summary<'a>(files: impl IntoIterator<Item = &'a verdict::File>) -> Summary {
+    let mut summary = Summary::default();
+    for file in files {
+        summary.files += 1;
+        *match file.status {
+            Status::Verified => &mut summary.verified,
+            Status::Mismatch => &mut summary.mismatch,
+            Status::Pinned => &mut summary.pinned,
+            Status::Unverified => &mut summary.unverified,
+        } += 1;
+        summary.excused += usize::from(file.excuse.is_some());
+        summary.blocking += usize::from(file.blocking);
+    }
+    summary
+}

@@ -1,0 +1,74 @@
+//! The verdict's account of what was observed, with a result for each process.
+
+use crate::observation::{self, Observation, RootKind, SubjectKind};
+use crate::verdict::{File, Finding, Outcome, Process, Root, Skipped, Subject, Tool};
+
+pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Finding]) -> Subject {
+    // Evidence that contradicts itself casts doubt on every process.
+    let all_fail =
+        super::outcome(findings.iter().filter(|finding| finding.files.is_empty())) == Outcome::Fail;
+    let collector = &observation.collector;
+    let kind = match observation.subject {
+        SubjectKind::Processes => "processes",
+        SubjectKind::Host => "host",
+        SubjectKind::Root => "root",
+        SubjectKind::Supplied => "supplied",
+    };
+    Subject {
+        kind: kind.to_owned(),
+        started_at: observation.started_at,
+        ended_at: observation.ended_at,
+        collector: Tool {
+            name: collector.name.clone(),
+            version: collector.version.clone(),
+            sha256: collector.sha256,
+        },
+        roots: observation.roots.iter().map(root).collect(),
+        processes: observation.processes.iter().map(|seen| process(seen, files, all_fail)).collect(),
+        skipped: observation
+            .skipped
+            .iter()
+            .map(|skipped| Skipped { pid: skipped.pid, reason: skipped.reason.clone() })
+            .collect(),
+    }
+}
+
+fn root(root: &observation::Root) -> Root {
+    let kind = match root.kind {
+        RootKind::Host => "host",
+        RootKind::Container => "container",
+        RootKind::Sysroot => "sysroot",
+        RootKind::Folder => "folder",
+        RootKind::Unknown => "unknown",
+    };
+    let distribution = root.distribution.as_ref().map(|distribution| match &distribution.codename {
+        Some(codename) => format!("{} {codename}", distribution.id),
+        None => distribution.id.clone(),
+    });
+    Root { kind: kind.to_owned(), path: root.path.to_string(), distribution }
+}
+
+fn process(process: &observation::Process, files: &[File], all_fail: bool) -> Process {
+    let ids: Vec<usize> = process.mappings.iter().map(|mapping| mapping.file).collect();
+    let summary = super::summary(ids.iter().map(|id| &files[*id]));
+    let outcome = if all_fail || summary.mismatch > 0 {
+        Outcome::Fail
+    } else if summary.blocking > 0 || summary.verified + summary.pinned == 0 {
+        Outcome::Incomplete
+    } else {
+        Outcome::Pass
+    };
+    Process {
+        pid: process.pid,
+        start_time: process.start_time,
+        boot_id: process.boot_id.clone(),
+        uid: process.uid,
+        user: process.user.clone(),
+        executable: process.executable.to_string(),
+        arguments_sha256: process.arguments_sha256,
+        root: process.root,
+        outcome,
+        summary,
+        files: ids,
+    }
+}

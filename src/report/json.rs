@@ -1,0 +1,31 @@
+//! A verdict as one line of JSON.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+
+use crate::text;
+use crate::verdict::Verdict;
+
+pub(super) fn render(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
+    verdict.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
+    writeln!(out)
+}
+
+/// Also escapes the characters that JSON allows raw and a terminal acts on.
+struct Inert;
+
+impl Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        for piece in fragment.split_inclusive(text::is_active) {
+            match piece.char_indices().next_back().filter(|(_, last)| text::is_active(*last)) {
+                Some((position, active)) => {
+                    write!(out, "{}\\u{:04x}", &piece[..position], u32::from(active))?
+                }
+                None => out.write_all(piece.as_bytes())?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,299 @@
+//! Asking one source after another until every package has its chain.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::reading::{Listed, Parsed, Reader, Rejection};
+use super::source::Source;
+use super::want::{Link, Standing, Want};
+use crate::bundle::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink};
+use crate::chain::Unapproved;
+use crate::chain::deb::{self, Entry};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::reason::Reason;
+use crate::trust::Trust;
+
+pub(super) struct Search<'a> {
+    reader: Reader<'a>,
+    trust: Trust<'a>,
+    wants: Vec<Want>,
+    architectures: &'a BTreeSet<String>,
+    /// The sources that cost nothing to ask; any of them may have an index or archive for any other.
+    local: Vec<&'a dyn Source>,
+    /// Each index that has been scanned, with its metadata's digests.
+    scanned: HashSet<((Digest, Option<Digest>), usize)>,
+    /// Entries whose archives have not been found yet.
+    pending: Vec<(Arc<Listed>, usize)>,
+    /// Evidence that was left out before it could be told which packages it covers.
+    rejected: Option<Rejection>,
+}
+
+/// What a bundle's manifest lists.
+pub(super) struct Retained {
+    pub(super) blobs: Vec<Blob>,
+    pub(super) chains: Vec<Chain>,
+    pub(super) gaps: Vec<Gap>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(
+        reader: Reader<'a>,
+        mut trust: Trust<'a>,
+        wants: Vec<Want>,
+        architectures: &'a BTreeSet<String>,
+        local: Vec<&'a dyn Source>,
+    ) -> Self {
+        local.iter().for_each(|source| trust.supply(&source.keys()));
+        Self {
+            reader,
+            trust,
+            wants,
+            architectures,
+            local,
+            scanned: HashSet::new(),
+            pending: Vec::new(),
+            rejected: None,
+        }
+    }
+
+    /// Adds a source that was not worth opening until now.
+    pub(super) fn add_local(&mut self, source: &'a dyn Source) {
+        self.trust.supply(&source.keys());
+        self.local.push(source);
+    }
+
+    pub(super) fn is_settled(&self, least: Standing) -> bool {
+        self.wants.iter().all(|want| want.is_settled(least, &self.trust))
+    }
+
+    pub(super) fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Reads a source's metadata, the most promising first, until all is settled at `least`.
+    pub(super) fn consult(&mut self, source: &dyn Source, least: Standing) -> Result<()> {
+        self.reader.progress.stage(&format!("Searching {}", source.name()), 0);
+        let mut offers = Vec::new();
+        for parsed in source
+            .offers()
+            .into_par_iter()
+            .map(|offer| self.reader.parse(offer, &self.trust))
+            .collect::<Vec<_>>()
+        {
+            match parsed {
+                Ok(parsed) => offers.push(parsed),
+                Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
+            }
+        }
+        let wanted: HashSet<String> = self.wants.iter().map(|want| want.package.to_string()).collect();
+        offers.sort_by_cached_key(|parsed| {
+            Reverse((
+                parsed.offer.leads_to.iter().any(|package| wanted.contains(package)),
+                parsed.metadata.description().dates.issued,
+            ))
+        });
+        self.collect_archives(source, least, false)?;
+        for parsed in offers {
+            if self.is_settled(least) {
+                return Ok(());
+            }
+            self.read_indexes(source, parsed, least);
+            self.collect_archives(source, least, false)?;
+        }
+        self.collect_archives(source, least, true)
+    }
+
+    fn read_indexes(&mut self, source: &dyn Source, parsed: Parsed, least: Standing) {
+        let open: Vec<usize> =
+            (0..self.wants.len()).filter(|want| !self.wants[*want].is_settled(least, &self.trust)).collect();
+        let names: HashSet<&str> = open.iter().map(|want| self.wants[*want].package.name.as_str()).collect();
+        let sources: Vec<&dyn Source> = self.local.iter().copied().chain([source]).collect();
+        let digests = parsed.digests();
+        let listings = Reader::listings(&parsed.metadata, self.architectures).into_par_iter().enumerate();
+        let listings = listings.filter(|(position, _)| !self.scanned.contains(&(digests, *position)));
+        let results: Vec<_> = listings
+            .map(|(position, forms)| (position, self.reader.scan(&sources, &parsed, forms, &names)))
+            .collect();
+
+        let mut indexes = Vec::new();
+        for (position, result) in results {
+            if !matches!(result, Err(None)) {
+                self.scanned.insert((digests, position));
+            }
+            match result {
+                Ok(index) => indexes.push(index),
+                Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
+            }
+        }
+        for index in &mut indexes {
+            index.entries.retain(|entry| open.iter().any(|want| self.wants[*want].admits(entry.package())));
+        }
+        indexes.retain(|index| !index.entries.is_empty());
+        if indexes.is_empty() {
+            return;
+        }
+        match self.reader.verify(parsed, &self.trust).map(Arc::new) {
+            Ok(text) => {
+                for listed in
+                    indexes.into_iter().map(|index| Arc::new(Listed { text: Arc::clone(&text), index }))
+                {
+                    self.pending
+                        .extend((0..listed.index.entries.len()).map(|entry| (Arc::clone(&listed), entry)));
+                }
+            }
+            Err(rejection) => {
+                for entry in indexes.iter().flat_map(|index| &index.entries).filter(|_| rejection.is_some()) {
+                    self.wants
+                        .iter_mut()
+                        .filter(|want| want.package == *entry.package())
+                        .for_each(|want| want.rejected.clone_from(&rejection));
+                }
+            }
+        }
+    }
+
+    /// Looks for the archive of each pending entry: on disk, and with `fetch` by download.
+    fn collect_archives(&mut self, source: &dyn Source, least: Standing, fetch: bool) -> Result<()> {
+        let mut open: HashMap<&str, Vec<&Want>> = HashMap::new();
+        for want in self.wants.iter().filter(|want| !want.is_settled(least, &self.trust)) {
+            open.entry(&want.package.name).or_default().push(want);
+        }
+        let is_needed = |entry: &Entry<Unapproved>| {
+            open.get(entry.package().name.as_str())
+                .into_iter()
+                .flatten()
+                .any(|want| want.admits(entry.package()))
+        };
+        let (needed, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.pending)
+            .into_iter()
+            .partition(|(listed, entry)| is_needed(&listed.index.entries[*entry]));
+        self.pending = rest;
+        let entries: Vec<&Entry<Unapproved>> =
+            needed.iter().map(|(listed, entry)| &listed.index.entries[*entry]).collect();
+        if entries.is_empty() {
+            return Ok(());
+        }
+        if fetch {
+            source.fetch(&entries);
+        }
+        let sources: Vec<&dyn Source> = if fetch { vec![source] } else { self.local.clone() };
+        self.reader.progress.stage("Checking archives", entries.len());
+        let check = |entry: &&Entry<Unapproved>| {
+            self.reader.archive(&sources, entry).inspect(|_| self.reader.progress.step())
+        };
+        let archives: Vec<_> = entries.par_iter().with_max_len(1).map(check).collect::<Result<_>>()?;
+
+        for ((listed, position), archive) in needed.into_iter().zip(archives) {
+            let package = listed.index.entries[position].package();
+            for want in self.wants.iter_mut().filter(|want| want.admits(package)) {
+                let is_installed_version = want.package == *package;
+                want.listed |= is_installed_version;
+                match &archive {
+                    Ok(archive) => {
+                        want.links.push(Link { listed: Arc::clone(&listed), archive: archive.clone() })
+                    }
+                    Err(rejection) if is_installed_version && rejection.is_some() => {
+                        want.rejected.clone_from(rejection)
+                    }
+                    Err(_) => {}
+                }
+            }
+            if archive.is_err() {
+                self.pending.push((listed, position));
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the chosen chains into the store, and lists them. `searched` completes "no signed index in ...".
+    pub(super) fn finish(self, searched: &str) -> Result<Retained> {
+        self.reader.progress.stage("Keeping the evidence", 0);
+        let mut by_index: HashMap<*const Listed, (&Listed, BTreeSet<ArchiveLink>)> = HashMap::new();
+        let (mut blobs, mut gaps) = (BTreeSet::new(), BTreeMap::new());
+        for want in &self.wants {
+            let chosen = want.chosen(&self.trust);
+            for link in &chosen {
+                let archive = ArchiveLink {
+                    package: link.archive.contents().package().clone(),
+                    sha256: link.archive.digest(),
+                };
+                blobs.insert(Blob {
+                    kind: BlobKind::Archive,
+                    sha256: archive.sha256,
+                    size: link.archive.size(),
+                });
+                by_index
+                    .entry(Arc::as_ptr(&link.listed))
+                    .or_insert_with(|| (&link.listed, BTreeSet::new()))
+                    .1
+                    .insert(archive);
+            }
+            if chosen.is_empty() {
+                let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
+                    (Some(rejection), ..) | (None, false, Some(rejection)) => {
+                        (Reason::ChainBroken, rejection.clone())
+                    }
+                    (_, true, _) => (
+                        Reason::VersionNotAvailable,
+                        format!("a signed index listed this version, but its archive was not in {searched}"),
+                    ),
+                    _ => (
+                        Reason::VersionNotAvailable,
+                        format!("no signed index in {searched} listed this version"),
+                    ),
+                };
+                gaps.insert(
+                    &want.package,
+                    Gap { package: want.package.clone(), reason: reason.name().to_owned(), detail },
+                );
+            }
+        }
+
+        let indexes: Vec<_> = by_index.into_values().collect();
+        let kept = indexes
+            .par_iter()
+            .map(|(listed, _)| self.reader.keep_listed(listed))
+            .collect::<Result<Vec<_>>>()?;
+        let mut chains: BTreeMap<(Digest, Option<Digest>), BTreeMap<&str, IndexLink>> = BTreeMap::new();
+        let mut signers = BTreeSet::new();
+        for ((listed, archives), (name, index, metadata, signature)) in indexes.into_iter().zip(kept) {
+            blobs.extend([index, metadata].into_iter().chain(signature));
+            signers.extend(
+                listed
+                    .text
+                    .assessment
+                    .signatures
+                    .iter()
+                    .filter_map(|signature| Some(&signature.key()?.primary)),
+            );
+            let link = IndexLink {
+                name: name.to_owned(),
+                sha256: index.sha256,
+                archives: archives.into_iter().collect(),
+            };
+            chains
+                .entry((metadata.sha256, signature.map(|blob| blob.sha256)))
+                .or_default()
+                .insert(name, link);
+        }
+        for key in signers.into_iter().filter_map(|signer| self.trust.keys().export(signer)) {
+            blobs.insert(self.reader.store.put_bytes(BlobKind::Key, &key)?);
+        }
+        let chain =
+            |((metadata, signature), indexes): ((Digest, Option<Digest>), BTreeMap<&str, IndexLink>)| Chain {
+                family: deb::FAMILY.to_owned(),
+                metadata,
+                signature,
+                indexes: indexes.into_values().collect(),
+            };
+        Ok(Retained {
+            blobs: blobs.into_iter().collect(),
+            chains: chains.into_iter().map(chain).collect(),
+            gaps: gaps.into_values().collect(),
+        })
+    }
+}

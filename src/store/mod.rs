@@ -1,0 +1,92 @@
+//! Evidence on disk, by content, shared by all runs.
+//!
+//! Nothing here is believed: whoever reads a blob holds it against a hash. Every file is written
+//! under a temporary name and renamed, so that a crash or a full disk leaves no half of one.
+
+mod record;
+
+use std::env;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::record::Record;
+use crate::bundle::{BLOBS, Blob, BlobKind, COMPRESSED, Location};
+use crate::digest::Digest;
+use crate::disk::{self, Existing};
+use crate::error::{During, Error, Result};
+
+const RECORDS: &str = "records";
+const TEMPORARY: &str = "tmp";
+/// Fast enough not to be noticed, and a fifth of the size.
+const ZSTD_LEVEL: i32 = 3;
+
+pub(crate) struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    /// `DISTPROOF_HOME/store`, or `distproof/store` in the XDG data folder.
+    pub(crate) fn default_folder() -> Result<PathBuf> {
+        let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let data = || {
+            variable("XDG_DATA_HOME")
+                .filter(|path| path.is_absolute())
+                .or_else(|| Some(env::home_dir()?.join(".local/share")))
+        };
+        let home = variable("DISTPROOF_HOME").or_else(|| Some(data()?.join("distproof")));
+        home.map(|home| home.join("store"))
+            .ok_or_else(|| Error::new("there is no home folder for the store", "Set DISTPROOF_HOME."))
+    }
+
+    /// Opens a store for writing, and makes it if need be.
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        for part in [BLOBS, RECORDS, TEMPORARY] {
+            fs::create_dir_all(folder.join(part)).during("make the store", folder)?;
+        }
+        disk::temporary_file(&folder.join(TEMPORARY))?;
+        Ok(Self { folder: folder.to_owned() })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(crate) fn locate(&self, digest: Digest) -> Option<Location> {
+        Location::in_folder(&self.folder.join(BLOBS), digest)
+    }
+
+    /// Drops a blob if its bytes no longer have its digest; says whether it did.
+    pub(crate) fn drop_if_damaged(&self, digest: Digest) -> bool {
+        self.locate(digest).is_some_and(|blob| !blob.holds(digest) && fs::remove_file(blob.path()).is_ok())
+    }
+
+    /// Stores bytes under their digest, an index compressed. An entry of that name is replaced,
+    /// which mends a damaged one.
+    pub(crate) fn put(&self, kind: BlobKind, reader: impl Read) -> Result<Blob> {
+        let mut file = disk::temporary_file(&self.folder.join(TEMPORARY))?;
+        let compressed = kind == BlobKind::Index;
+        let copy = |out: &mut fs::File| -> io::Result<(Digest, u64)> {
+            if !compressed {
+                return Digest::of_copy(reader, out);
+            }
+            let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
+            encoder.include_checksum(true)?;
+            let copied = Digest::of_copy(reader, &mut encoder)?;
+            encoder.finish()?.flush()?;
+            Ok(copied)
+        };
+        let (sha256, size) = copy(file.as_file_mut()).during("copy evidence into", &self.folder)?;
+        let name = format!("{sha256}{}", if compressed { COMPRESSED } else { "" });
+        disk::publish(file, &self.folder.join(BLOBS).join(name), Existing::Replace)?;
+        Ok(Blob { kind, sha256, size })
+    }
+
+    pub(crate) fn put_bytes(&self, kind: BlobKind, bytes: &[u8]) -> Result<Blob> {
+        let sha256 = Digest::of(bytes);
+        if self.locate(sha256).is_some_and(|blob| blob.holds(sha256)) {
+            return Ok(Blob { kind, sha256, size: bytes.len() as u64 });
+        }
+        self.put(kind, bytes)
+    }
+}

@@ -1,0 +1,125 @@
+//! Text at the edges: decoding what people save, and keeping foreign text harmless.
+
+use std::fmt::Write as _;
+
+use crate::error::{Error, Result};
+
+/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, with any
+/// line ends. The result has LF line ends.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "it holds broken UTF-16".to_owned())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => str::from_utf8(without_bom(bytes)).map(str::to_owned).map_err(|error| {
+            let line = 1 + memchr::memchr_iter(b'\n', &without_bom(bytes)[..error.valid_up_to()]).count();
+            format!("line {line} is not UTF-8")
+        }),
+    };
+    let text = text.map_err(|cause| Error::new(cause, "Save the file as UTF-8."))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
+}
+
+/// The bytes as a string, with `\xNN` for each byte that is not UTF-8.
+pub(crate) fn lossless(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// Whether a terminal would act on the character, or show the text around it in another order.
+pub(crate) fn is_active(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// One line that a terminal only displays.
+pub(crate) fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_active(character) {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+pub(crate) fn shortened(text: &str, most_characters: usize) -> String {
+    match text.char_indices().nth(most_characters) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// One shell word, for commands that the reader is invited to paste.
+pub(crate) fn shell_word(text: &str) -> String {
+    if !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-+:=@".contains(&byte))
+    {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// "1 file", "2 files".
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count if noun.ends_with(['s', 'x']) => format!("{count} {noun}es"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+/// "a, b, c and 4 more".
+pub(crate) fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.as_ref().to_owned()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A length of time in its largest whole unit.
+pub(crate) fn span(seconds: i64) -> String {
+    let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
+    let seconds = seconds.unsigned_abs();
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, "second"));
+    counted(seconds / size, unit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saved_text_decodes_alike() {
+        for bytes in
+            [&b"a\nb"[..], b"\xef\xbb\xbfa\r\nb", b"a\rb", b"\xff\xfea\0\r\0\n\0b\0", b"\xfe\xff\0a\0\n\0b"]
+        {
+            assert_eq!(decode(bytes).unwrap(), "a\nb");
+        }
+        assert_eq!(decode(b"a\n\xe9").unwrap_err().cause(), "line 2 is not UTF-8");
+    }
+
+    #[test]
+    fn foreign_text_is_inert() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}\u{9b}é"), "a\\u{1b}[2J\\n\\u{202e}\\u{9b}é");
+        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
+        assert_eq!(lossless(b"a\xffb"), "a\\xffb");
+    }
+}

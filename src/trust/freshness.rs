@@ -1,0 +1,53 @@
+//! The third decision: is the metadata fresh enough to speak for the present?
+
+use jiff::Timestamp;
+
+use super::Objection;
+use crate::text;
+
+/// How far a publisher's clock may run ahead; apt allows the same.
+const CLOCK_SKEW_SECONDS: i64 = 10;
+
+/// The dates inside the signed text.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Dates {
+    pub(crate) issued: Option<Timestamp>,
+    pub(crate) valid_until: Option<Timestamp>,
+    /// The text sets an end to its validity that could not be read.
+    pub(crate) unreadable_end: bool,
+}
+
+impl Dates {
+    pub(crate) fn age_seconds(&self, at: Timestamp) -> Option<i64> {
+        self.issued.map(|issued| at.as_second() - issued.as_second())
+    }
+
+    /// Everything that makes the metadata not fresh at `at`.
+    pub(super) fn objections(&self, max_age_seconds: Option<i64>, at: Timestamp) -> Vec<Objection> {
+        let mut objections = Vec::new();
+        let mut object = |code, message: String| objections.push(Objection::new(code, message));
+        match (self.issued.zip(self.age_seconds(at)), max_age_seconds) {
+            (None, _) => object("metadata-undated", "it has no readable date".to_owned()),
+            (Some((issued, age)), _) if age < -CLOCK_SKEW_SECONDS => {
+                object("metadata-from-future", format!("it is dated {issued}, which is after {at}"));
+            }
+            (Some((_, age)), Some(most)) if age > most => object(
+                "metadata-too-old",
+                format!("it is {} old, and max_age is {}", text::span(age), text::span(most)),
+            ),
+            _ => {}
+        }
+        match self.valid_until {
+            Some(end) if end < at => object("metadata-expired", format!("its Valid-Until passed on {end}")),
+            None if self.unreadable_end => {
+                object("metadata-undated", "its Valid-Until cannot be read".to_owned())
+            }
+            None if max_age_seconds.is_none() => object(
+                "metadata-unbounded",
+                "it has no Valid-Until, and the policy sets no max_age".to_owned(),
+            ),
+            _ => {}
+        }
+        objections
+    }
+}

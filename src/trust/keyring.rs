@@ -1,0 +1,262 @@
+//! Public key material, and what each key says of itself. Holding a key approves nothing.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use jiff::Timestamp;
+use sequoia_openpgp::cert::prelude::*;
+use sequoia_openpgp::packet::key::{PublicParts, UnspecifiedRole};
+use sequoia_openpgp::packet::{Key, Signature};
+use sequoia_openpgp::parse::Parse;
+use sequoia_openpgp::policy::HashAlgoSecurity;
+use sequoia_openpgp::serialize::SerializeInto;
+use sequoia_openpgp::types::{HashAlgorithm, RevocationType, SignatureType};
+use sequoia_openpgp::{KeyHandle, Packet, PacketPile};
+
+use super::Fingerprint;
+use crate::text;
+
+pub(super) type PublicKey = Key<PublicParts, UnspecifiedRole>;
+
+const BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
+const END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
+
+/// Certificates by primary fingerprint. Copies of one certificate are merged, so that a revocation
+/// or an extension counts whichever copy carried it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Keyring {
+    certificates: BTreeMap<Fingerprint, Cert>,
+}
+
+/// One signing key, by its newest self-signatures.
+#[derive(Debug, Clone)]
+pub(crate) struct KeyState {
+    pub(crate) primary: Fingerprint,
+    pub(crate) subkey: Option<Fingerprint>,
+    /// The key's own claim about its owner.
+    pub(crate) user_id: Option<String>,
+    pub(crate) can_sign: bool,
+    pub(crate) expires: Option<Timestamp>,
+    /// Revoked as superseded or no longer used.
+    pub(crate) retired: Option<Timestamp>,
+    /// Revoked as compromised, or without a reason.
+    pub(crate) compromised: bool,
+    pub(crate) sha1_self_signature: bool,
+    pub(super) key: PublicKey,
+}
+
+/// Accepts any self-signature but an MD5 one. The key is approved by its fingerprint, so an old
+/// self-signature weakens little, and widely used keys have only SHA-1 ones.
+#[derive(Debug)]
+struct SelfSignatures;
+
+impl sequoia_openpgp::policy::Policy for SelfSignatures {
+    fn signature(&self, signature: &Signature, _: HashAlgoSecurity) -> sequoia_openpgp::Result<()> {
+        match signature.hash_algo() {
+            HashAlgorithm::MD5 => {
+                Err(sequoia_openpgp::Error::UnsupportedHashAlgorithm(HashAlgorithm::MD5).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn key(&self, _: &ValidErasedKeyAmalgamation<'_, PublicParts>) -> sequoia_openpgp::Result<()> {
+        Ok(())
+    }
+}
+
+impl Keyring {
+    /// Whether a file that begins so could be a keyring.
+    pub(crate) fn recognises(head: &[u8]) -> bool {
+        // The packet tag "public key" in the old and the new packet format.
+        matches!(head.first(), Some(0x98..=0x9a | 0xc6))
+            || memchr::memmem::find(head, BEGIN.as_bytes()).is_some()
+    }
+
+    /// Adds a binary keyring, or every armored block of a text; gives the number of keys in it.
+    pub(crate) fn add(&mut self, bytes: &[u8]) -> Result<usize, String> {
+        if bytes.get(8..12) == Some(b"KBXf") {
+            return Err("it is a GnuPG keybox; export the keys with `gpg --export --armor`".to_owned());
+        }
+        let mut packets = Vec::new();
+        let mut parse = |bytes: &[u8]| match PacketPile::from_bytes(bytes) {
+            Ok(pile) => {
+                packets.extend(pile.into_children());
+                Ok(())
+            }
+            Err(error) => Err(format!("it is not OpenPGP key material ({error})")),
+        };
+        if matches!(bytes.first(), Some(0x80..=0xcf)) {
+            parse(bytes)?;
+        } else {
+            let text = text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
+            armored_blocks(&text).iter().try_for_each(|block| parse(block.as_bytes()))?;
+        }
+        if packets.iter().any(|packet| matches!(packet, Packet::SecretKey(_) | Packet::SecretSubkey(_))) {
+            return Err("it holds a secret key; export the public one with `gpg --export --armor`".to_owned());
+        }
+        match self.add_packets(packets) {
+            0 => Err("it holds no OpenPGP public key".to_owned()),
+            count => Ok(count),
+        }
+    }
+
+    fn add_packets(&mut self, mut packets: Vec<Packet>) -> usize {
+        packets.retain(|packet| !matches!(packet, Packet::Trust(_) | Packet::Marker(_)));
+        let mut count = 0;
+        let begins_key = |packet: &Packet| packet.tag() == sequoia_openpgp::packet::Tag::PublicKey;
+        for certificate in packets.chunk_by(|_, next| !begins_key(next)) {
+            // A key of a version that is not supported must not hide the others.
+            if let Ok(certificate) = Cert::from_packets(certificate.iter().cloned()) {
+                self.insert(certificate);
+                count += 1;
+            }
+        }
+        // A revocation certificate is a lone signature, and may stand anywhere in the file.
+        for packet in &packets {
+            let Packet::Signature(signature) = packet else { continue };
+            if signature.typ() != SignatureType::KeyRevocation {
+                continue;
+            }
+            let issuers = signature.get_issuers();
+            let revoked = self.certificates.values_mut();
+            for certificate in
+                revoked.filter(|held| issuers.iter().any(|issuer| issuer.aliases(held.key_handle())))
+            {
+                if let Ok((with_revocation, _)) = certificate.clone().insert_packets([packet.clone()]) {
+                    *certificate = with_revocation;
+                }
+            }
+        }
+        count
+    }
+
+    fn insert(&mut self, certificate: Cert) {
+        let primary = Fingerprint::from(certificate.fingerprint());
+        let merged = match self.certificates.get(&primary) {
+            Some(held) => held.clone().merge_public(certificate).unwrap_or_else(|_| held.clone()),
+            None => certificate,
+        };
+        self.certificates.insert(primary, merged);
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        other.certificates.values().cloned().for_each(|certificate| self.insert(certificate));
+    }
+
+    pub(crate) fn primaries(&self) -> impl Iterator<Item = &Fingerprint> {
+        self.certificates.keys()
+    }
+
+    /// The certificate in binary form.
+    pub(crate) fn export(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
+        self.certificates.get(primary)?.to_vec().ok()
+    }
+
+    pub(crate) fn export_armored(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
+        self.certificates.get(primary)?.armored().to_vec().ok()
+    }
+
+    /// The primary key, if `fingerprint` is one of its subkeys and no primary itself.
+    pub(crate) fn primary_of_subkey(&self, fingerprint: &Fingerprint) -> Option<&Fingerprint> {
+        let has_it = |certificate: &Cert| {
+            certificate
+                .keys()
+                .subkeys()
+                .any(|subkey| Fingerprint::from(subkey.key().fingerprint()) == *fingerprint)
+        };
+        let (primary, _) = self.certificates.iter().find(|(_, certificate)| has_it(certificate))?;
+        (!self.certificates.contains_key(fingerprint)).then_some(primary)
+    }
+
+    /// The primary key and then its subkeys; empty if the keyring lacks it.
+    pub(crate) fn states(&self, primary: &Fingerprint) -> Vec<KeyState> {
+        self.certificates.get(primary).map(|certificate| states(certificate, |_| true)).unwrap_or_default()
+    }
+
+    /// The keys that a signature names.
+    pub(super) fn named(&self, issuers: &[KeyHandle]) -> Vec<KeyState> {
+        let is_named = |key: &PublicKey| issuers.iter().any(|issuer| issuer.aliases(key.key_handle()));
+        let holders = self
+            .certificates
+            .values()
+            .filter(|certificate| certificate.keys().any(|key| is_named(key.key())));
+        holders.flat_map(|certificate| states(certificate, is_named)).collect()
+    }
+}
+
+/// Each armored block without its indentation, which a key gets when it is pasted or stands in an
+/// apt source file. There a lone "." is an empty line.
+fn armored_blocks(text: &str) -> Vec<String> {
+    let mut blocks = Vec::new();
+    let mut open: Option<String> = None;
+    for line in text.lines().map(str::trim) {
+        if line == BEGIN
+            || line
+                .strip_suffix(BEGIN)
+                .is_some_and(|field| field.trim_end().eq_ignore_ascii_case("signed-by:"))
+        {
+            open = Some(format!("{BEGIN}\n"));
+        } else if let Some(block) = &mut open {
+            block.push_str(if line == "." { "" } else { line });
+            block.push('\n');
+            if line == END {
+                blocks.extend(open.take());
+            }
+        }
+    }
+    // An unfinished block goes to the parser too, which says what is wrong with it.
+    blocks.extend(open);
+    blocks
+}
+
+pub(super) fn timestamp(time: SystemTime) -> Option<Timestamp> {
+    Timestamp::try_from(time).ok()
+}
+
+fn states(certificate: &Cert, wanted: impl Fn(&PublicKey) -> bool) -> Vec<KeyState> {
+    // The certificate is read as of its newest self-signature. That needs no clock, and a key whose
+    // only self-signature extends its expiry still stands for what it signed before.
+    let self_signatures = certificate.keys().flat_map(|key| key.self_signatures().collect::<Vec<_>>());
+    let user_signatures = certificate.userids().flat_map(|user| user.self_signatures().collect::<Vec<_>>());
+    let newest = self_signatures
+        .chain(user_signatures)
+        .filter_map(|signature| signature.signature_creation_time())
+        .max();
+    let Ok(valid) = certificate.with_policy(&SelfSignatures, newest.unwrap_or(UNIX_EPOCH)) else {
+        return Vec::new();
+    };
+    let primary = valid.primary_key();
+    let user_id =
+        valid.primary_userid().ok().map(|user| text::shortened(&text::lossless(user.userid().value()), 200));
+    let state = |key: ValidErasedKeyAmalgamation<'_, PublicParts>| {
+        let revocations: Vec<&Signature> = primary.self_revocations().chain(key.self_revocations()).collect();
+        let is_soft = |revocation: &Signature| {
+            revocation
+                .reason_for_revocation()
+                .is_some_and(|(reason, _)| reason.revocation_type() == RevocationType::Soft)
+        };
+        let bindings = [primary.binding_signature(), key.binding_signature()];
+        KeyState {
+            primary: certificate.fingerprint().into(),
+            subkey: (!key.primary()).then(|| key.key().fingerprint().into()),
+            user_id: user_id.clone(),
+            // Old primary keys carry no flags and may do anything.
+            can_sign: key.key_flags().map_or(key.primary(), |flags| flags.for_signing()),
+            expires: [primary.key_expiration_time(), key.key_expiration_time()]
+                .into_iter()
+                .flatten()
+                .min()
+                .and_then(timestamp),
+            retired: revocations
+                .iter()
+                .filter_map(|revocation| revocation.signature_creation_time())
+                .min()
+                .and_then(timestamp),
+            compromised: !revocations.iter().all(|revocation| is_soft(revocation)),
+            sha1_self_signature: bindings.iter().any(|binding| binding.hash_algo() == HashAlgorithm::SHA1),
+            key: key.key().clone(),
+        }
+    };
+    valid.keys().filter(|key| wanted(key.key())).map(state).collect()
+}

@@ -1,0 +1,33 @@
+//! Whom to believe. Three decisions are made here, each in its own file:
+//! the signature is good ([`signature`]), the key is approved ([`approval`]), and the metadata is
+//! fresh enough ([`freshness`]).
+
+mod approval;
+mod document;
+mod fingerprint;
+mod freshness;
+mod keyring;
+mod pattern;
+mod policy;
+mod signature;
+
+pub(crate) use self::approval::{Assessment, Claims, Trust};
+pub(crate) use self::fingerprint::Fingerprint;
+pub(crate) use self::freshness::Dates;
+pub(crate) use self::keyring::{KeyState, Keyring};
+pub(crate) use self::policy::Publisher;
+pub use self::policy::{Policy, Purpose};
+pub(crate) use self::signature::{Check, Packets, Signature};
+
+/// Why something that might have counted does not: a finding's code and its message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Objection {
+    pub(crate) code: &'static str,
+    pub(crate) message: String,
+}
+
+impl Objection {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}

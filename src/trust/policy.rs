@@ -1,0 +1,242 @@
+//! A reviewer's policy, loaded with its keyrings.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Write as _};
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::document::{Document, Excuse, Pin, PublisherTable, Require, mistake};
+use super::pattern::{NamePattern, PathPattern};
+use super::{Fingerprint, Keyring};
+use crate::digest::Digest;
+use crate::error::{During, Error, Result};
+use crate::{disk, limits, text};
+
+const BUILT_IN: &str = include_str!("../../policy/built-in.toml");
+const BUILT_IN_KEYRINGS: [(&str, &[u8]); 2] = [
+    ("../keyrings/debian.asc", include_bytes!("../../keyrings/debian.asc")),
+    ("../keyrings/ubuntu.asc", include_bytes!("../../keyrings/ubuntu.asc")),
+];
+
+/// The question that a verdict answers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// Did the publisher sign these bytes? Old metadata and keys that have since expired still prove it.
+    #[default]
+    Historical,
+    /// Does the publisher stand by them now? Metadata must be fresh and keys valid.
+    Current,
+}
+
+/// Which publishers are approved, for what, and what a pass requires.
+#[derive(Debug, Clone)]
+pub struct Policy {
+    /// The file's text, with LF line ends.
+    pub(crate) source: String,
+    pub(crate) digest: Digest,
+    pub(crate) built_in: bool,
+    pub(crate) purpose: Purpose,
+    pub(crate) max_age_seconds: Option<i64>,
+    pub(crate) revoked: Vec<Fingerprint>,
+    pub(crate) publishers: Vec<Publisher>,
+    /// Every publisher's keyring, merged.
+    pub(crate) keys: Keyring,
+    pub(crate) require: Require,
+    pub(crate) pins: Vec<Pin>,
+    pub(crate) excuses: Vec<Excuse>,
+}
+
+/// Keys, and what they may vouch for. An empty scope does not restrict.
+#[derive(Debug, Clone)]
+pub(crate) struct Publisher {
+    pub(crate) name: String,
+    pub(crate) fingerprints: BTreeSet<Fingerprint>,
+    pub(crate) origins: Vec<NamePattern>,
+    pub(crate) suites: Vec<NamePattern>,
+    pub(crate) packages: Vec<NamePattern>,
+    pub(crate) paths: Vec<PathPattern>,
+    pub(crate) min_signatures: usize,
+    pub(crate) allow_weak: bool,
+    pub(crate) approved_by: Option<String>,
+    pub(crate) reason: Option<String>,
+    /// Its keys came with this program.
+    pub(crate) built_in: bool,
+}
+
+/// Reads the keyring of a given name.
+type Keyrings<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
+
+impl Policy {
+    /// The policy that approves the Debian and Ubuntu archive keys shipped with this program.
+    pub fn built_in() -> Result<Self, Error> {
+        let mut policy = Self::parse(BUILT_IN.replace("\r\n", "\n"), &built_in_keyring)?;
+        policy.built_in = true;
+        policy.publishers.iter_mut().for_each(|publisher| publisher.built_in = true);
+        Ok(policy)
+    }
+
+    /// Reads a policy file and the keyrings that it names.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let bytes = disk::read(path, limits::POLICY)?;
+        let keyring = |name: &str| {
+            let path = disk::folder_of(path).join(name);
+            disk::read_open(disk::open_regular(&path).during("read", &path)?, &path, limits::KEYRING)
+        };
+        text::decode(&bytes)
+            .and_then(|source| Self::parse(source, &keyring))
+            .map_err(|error| error.about(path.display()))
+    }
+
+    pub(crate) fn parse(source: String, keyrings: Keyrings<'_>) -> Result<Self> {
+        let document = Document::parse(&source)?;
+        let mut loader = Loader { source: &source, keys: Keyring::default(), inputs: String::new() };
+        loader.record("policy", source.as_bytes());
+        let mut publishers = Vec::new();
+        for name in &document.include {
+            let mut tables = Document::parse(BUILT_IN)?.publisher.into_iter();
+            let Some(table) = tables.find(|table| table.name.eq_ignore_ascii_case(name.get_ref().trim()))
+            else {
+                let message = format!(
+                    "\"{}\" is not a built-in publisher; they are \"debian\" and \"ubuntu\"",
+                    name.get_ref()
+                );
+                return Err(mistake(&source, name.span(), message));
+            };
+            loader.record("include", BUILT_IN.as_bytes());
+            loader.read_keyring(&table, &built_in_keyring)?;
+            publishers.push(Publisher { built_in: true, ..loader.publisher(table)? });
+        }
+        for table in &document.publisher {
+            loader.read_keyring(table, keyrings)?;
+        }
+        for table in document.publisher {
+            publishers.push(loader.publisher(table)?);
+        }
+        Ok(Self {
+            digest: Digest::of(loader.inputs.as_bytes()),
+            keys: loader.keys,
+            source,
+            built_in: false,
+            purpose: document.purpose.map(|purpose| purpose.0).unwrap_or_default(),
+            max_age_seconds: document.max_age.map(|age| age.0.0),
+            revoked: document.revoked.into_iter().map(|fingerprint| fingerprint.0).collect(),
+            publishers,
+            require: document.require,
+            pins: document.pin,
+            excuses: document.excuse,
+        })
+    }
+}
+
+fn built_in_keyring(name: &str) -> Result<Vec<u8>> {
+    let found = BUILT_IN_KEYRINGS.iter().find(|(known, _)| *known == name);
+    found
+        .map(|(_, bytes)| bytes.to_vec())
+        .ok_or_else(|| Error::new(format!("no built-in keyring {name}"), "Report this as a bug."))
+}
+
+struct Loader<'a> {
+    source: &'a str,
+    keys: Keyring,
+    /// One line for each input; the policy's digest is that of this text.
+    inputs: String,
+}
+
+impl Loader<'_> {
+    fn record(&mut self, role: &str, bytes: &[u8]) {
+        let _ = writeln!(self.inputs, "{}  {role}", Digest::of(bytes));
+    }
+
+    fn read_keyring(&mut self, table: &PublisherTable, keyrings: Keyrings<'_>) -> Result<()> {
+        let Some(name) = &table.keyring else { return Ok(()) };
+        let unusable = |cause: &str| {
+            let cause = mistake(self.source, name.span(), cause).cause().to_owned();
+            Error::new(
+                cause,
+                "Name a file of OpenPGP public keys, binary or armored, relative to the policy.",
+            )
+        };
+        let bytes = keyrings(name.get_ref().trim()).map_err(|error| unusable(error.cause()))?;
+        self.keys
+            .add(&bytes)
+            .map_err(|why| unusable(&format!("cannot use the keyring {}: {why}", name.get_ref())))?;
+        self.record("keyring", &bytes);
+        Ok(())
+    }
+
+    fn publisher(&self, table: PublisherTable) -> Result<Publisher> {
+        let mut fingerprints = BTreeSet::new();
+        for fingerprint in table.fingerprints {
+            let (span, fingerprint) = (fingerprint.span(), fingerprint.into_inner().0);
+            if let Some(primary) = self.keys.primary_of_subkey(&fingerprint) {
+                let message = format!("{fingerprint} is a subkey; name its primary key {primary}");
+                return Err(mistake(self.source, span, message));
+            }
+            fingerprints.insert(fingerprint);
+        }
+        if let Some(least) = &table.min_signatures
+            && !(1..=fingerprints.len()).contains(least.get_ref())
+        {
+            let message = format!(
+                "min_signatures must be from 1 to the number of distinct fingerprints, which is {}",
+                fingerprints.len()
+            );
+            return Err(mistake(self.source, least.span(), message));
+        }
+        Ok(Publisher {
+            name: table.name,
+            fingerprints,
+            origins: table.origins,
+            suites: table.suites,
+            packages: table.packages,
+            paths: table.paths,
+            min_signatures: table.min_signatures.map_or(1, toml::Spanned::into_inner),
+            allow_weak: table.allow_weak,
+            approved_by: table.approved_by,
+            reason: table.reason,
+            built_in: false,
+        })
+    }
+}
+
+impl Publisher {
+    pub(super) fn covers_repository(&self, origin: Option<&str>, suites: &[&str]) -> bool {
+        in_scope(&self.origins, |pattern| origin.is_some_and(|origin| pattern.matches(origin)))
+            && in_scope(&self.suites, |pattern| suites.iter().any(|suite| pattern.matches(suite)))
+    }
+
+    pub(super) fn covers_member(&self, package: &str, path: impl Fn() -> Vec<Vec<u8>>) -> bool {
+        in_scope(&self.packages, |pattern| pattern.matches(package))
+            && in_scope(&self.paths, |pattern| pattern.matches(&path()))
+    }
+}
+
+fn in_scope<P>(scope: &[P], matches: impl FnMut(&P) -> bool) -> bool {
+    scope.is_empty() || scope.iter().any(matches)
+}
+
+impl FromStr for Purpose {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name.trim().to_lowercase().as_str() {
+            "historical" => Ok(Self::Historical),
+            "current" => Ok(Self::Current),
+            _ => Err(format!("the purpose is \"historical\" or \"current\", not \"{name}\"")),
+        }
+    }
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Historical => "historical",
+            Self::Current => "current",
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! A verdict's account of each chain, with the decisions about it kept apart.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Package;
+use crate::digest::Digest;
+
+/// One signed text, and the indexes and archives that hang from it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Chain {
+    /// The package family, such as `deb`.
+    pub family: String,
+    /// For people: the origin and the suite.
+    pub title: String,
+    /// Of the signed metadata file.
+    pub sha256: Digest,
+    /// `approved`, `not-approved`, `bad-signature`, `unusable`, `altered` or `missing`. Unless it
+    /// is `approved`, the fields that quote the text are its own claims.
+    pub state: String,
+    /// The publisher that the text names.
+    pub origin: Option<String>,
+    /// The suite that the text names.
+    pub suite: Option<String>,
+    /// The release that the text names.
+    pub codename: Option<String>,
+    /// The date in the text.
+    pub date: Option<Timestamp>,
+    /// The end of validity in the text.
+    pub valid_until: Option<Timestamp>,
+    /// From `date` to the time of evaluation.
+    pub age_seconds: Option<i64>,
+    /// Every signature on the text.
+    pub signers: Vec<Signer>,
+    /// The publishers of the policy that vouch for the text.
+    pub publishers: Vec<Publisher>,
+    /// Whether the purpose `current` accepts it, or would.
+    pub current: bool,
+    /// Why not.
+    pub not_current: Vec<String>,
+    /// The retained indexes.
+    pub indexes: Vec<Index>,
+}
+
+/// One signature.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Signer {
+    /// The key that the signature names: a fingerprint or a key id.
+    pub issuer: String,
+    /// `good`, `bad`, `unusable` or `unknown-key`.
+    pub signature: String,
+    /// The fingerprint of the primary key.
+    pub primary: Option<String>,
+    /// The fingerprint of the subkey, if one signed.
+    pub subkey: Option<String>,
+    /// The key's own claim about its owner.
+    pub user_id: Option<String>,
+    /// Key and hash algorithm.
+    pub algorithm: String,
+    /// The date that the signer gave the signature.
+    pub created: Option<Timestamp>,
+    /// When the key expires.
+    pub key_expires: Option<Timestamp>,
+    /// Where the key material came from: `policy` or `bundle`.
+    pub key_source: Option<String>,
+    /// Whether the policy names the primary key.
+    pub approved: bool,
+    /// Whether the signature counts towards a publisher that vouches.
+    pub counted: bool,
+}
+
+/// A publisher of the policy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Publisher {
+    /// As the policy calls it.
+    pub name: String,
+    /// Whether its keys came with distproof.
+    pub built_in: bool,
+    /// Who approved it, by the policy's account.
+    pub approved_by: Option<String>,
+    /// Why.
+    pub reason: Option<String>,
+}
+
+/// A package index.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Index {
+    /// Its path in the signed text.
+    pub name: String,
+    /// Its blob.
+    pub sha256: Digest,
+    /// `intact`, `unusable`, `altered`, `missing`, or `not-reached` below a link that does not hold.
+    pub state: String,
+    /// The retained archives.
+    pub archives: Vec<Archive>,
+}
+
+/// A package archive.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Archive {
+    /// What it was retained as.
+    pub package: Package,
+    /// Its blob.
+    pub sha256: Digest,
+    /// As for [`Index::state`].
+    pub state: String,
+}

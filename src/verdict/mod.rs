@@ -1,0 +1,249 @@
+//! The result of a replay. Its JSON form is this module's types, field for field.
+//!
+//! Reasons, finding codes and the other strings that name a state are open sets: a later release
+//! may add to them.
+
+mod chain;
+mod subject;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::chain::{Archive, Chain, Index, Publisher, Signer};
+pub use self::subject::{Process, Root, Skipped, Subject, Tool};
+use crate::digest::Digest;
+use crate::trust::Purpose;
+
+/// What the evidence in a bundle proves under a policy, and what it leaves open.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The version of this format.
+    pub format_version: u32,
+    /// The conclusion.
+    pub outcome: Outcome,
+    /// One paragraph: which subject, what matched, under which trust, and what is open.
+    pub scope: String,
+    /// The program that reached the verdict.
+    pub verifier: Tool,
+    /// The question that was asked.
+    pub purpose: Purpose,
+    /// The time at which ages and key validity were judged.
+    pub evaluated_at: Timestamp,
+    /// What was observed, and by what.
+    pub subject: Subject,
+    /// What the operator said of the subject; no observed fact.
+    pub labels: BTreeMap<String, String>,
+    /// The observation that was judged.
+    pub observation: ObservationIdentity,
+    /// The bundle that was replayed.
+    pub bundle: BundleIdentity,
+    /// The policy that was applied.
+    pub policy: PolicyIdentity,
+    /// The number of files in each status.
+    pub summary: Summary,
+    /// Every observed file, in the order of the observation.
+    pub files: Vec<File>,
+    /// Every signed text in the bundle.
+    pub chains: Vec<Chain>,
+    /// What is wrong, open or worth knowing, worst first.
+    pub findings: Vec<Finding>,
+    /// What the method cannot see.
+    pub not_covered: Vec<String>,
+}
+
+/// The conclusion of a verdict.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Nothing contradicts, and every requirement of the policy is met.
+    Pass,
+    /// Nothing contradicts, but something is open.
+    Incomplete,
+    /// Evidence contradicts a file, a hash, a digest or an approved key's signature.
+    Fail,
+}
+
+/// Names an observation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ObservationIdentity {
+    /// Of `observation.json`.
+    pub sha256: Digest,
+    /// Whether it was held against a digest kept apart from the bundle. A difference is a finding.
+    pub held_against_digest: bool,
+}
+
+/// Names a bundle.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BundleIdentity {
+    /// Of `manifest.json`.
+    pub sha256: Digest,
+}
+
+/// Names a policy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PolicyIdentity {
+    /// Of the policy and its keyrings.
+    pub sha256: Digest,
+    /// Whether it is the built-in one, which no reviewer of the user's approved.
+    pub built_in: bool,
+}
+
+/// Counts of files.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// All of them.
+    pub files: usize,
+    /// With [`Status::Verified`].
+    pub verified: usize,
+    /// With [`Status::Mismatch`].
+    pub mismatch: usize,
+    /// With [`Status::Pinned`].
+    pub pinned: usize,
+    /// With [`Status::Unverified`].
+    pub unverified: usize,
+    /// That an excuse of the policy covers.
+    pub excused: usize,
+    /// That stand in the way of a pass.
+    pub blocking: usize,
+}
+
+/// One observed file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct File {
+    /// Its position in [`Verdict::files`]; paths can repeat.
+    pub id: usize,
+    /// A position in [`Subject::roots`].
+    pub root: usize,
+    /// As the subject saw it, with `\xNN` for a byte that is not UTF-8.
+    pub path: String,
+    /// The exact bytes of a path that is not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path_hex: Option<String>,
+    /// Of the observed bytes; absent when they could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Digest>,
+    /// In bytes; absent when nobody recorded it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    /// Mapped executable, executable at rest, or of unknown kind.
+    pub code: bool,
+    /// What the evidence says of it.
+    pub status: Status,
+    /// Why it is unverified.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The particulars of a mismatch or a reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The archive member that it was compared with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+    /// The package of that member or, without one, the package that claims the path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<Package>,
+    /// The position in [`Verdict::chains`] of the chain that leads to the member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<usize>,
+    /// Executable pages against the file: `equal`, `differs` or `not-compared`. Absent for a file
+    /// that no observed process executes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
+    /// Whether the policy needs it verified, pinned or excused.
+    pub required: bool,
+    /// Whether it stands in the way of a pass.
+    pub blocking: bool,
+    /// The policy's reason for pinning it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<String>,
+    /// The policy's reason for excusing it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excuse: Option<String>,
+}
+
+/// What the evidence says of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It equals the member at its path in an archive whose chain holds under an approved key.
+    Verified,
+    /// Signed bytes contradict it, or its executable pages differ in memory.
+    Mismatch,
+    /// The policy names its hash.
+    Pinned,
+    /// Anything else; [`File::reason`] says what.
+    Unverified,
+}
+
+/// One build of a package.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Package {
+    /// As its package manager knows it.
+    pub name: String,
+    /// With its epoch, if it has one.
+    pub version: String,
+    /// In the words of its package family.
+    pub architecture: String,
+    /// Its package URL.
+    pub purl: String,
+}
+
+/// Something that is wrong, open or worth knowing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Stable, in kebab case.
+    pub code: String,
+    /// What it does to the outcome.
+    pub effect: Effect,
+    /// What, where, and the next step.
+    pub message: String,
+    /// Positions in [`Verdict::files`], when the finding sums up the status of files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<usize>,
+}
+
+/// What a finding does to the outcome.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// The outcome is [`Outcome::Fail`].
+    Fail,
+    /// The outcome is at best [`Outcome::Incomplete`].
+    Incomplete,
+    /// Nothing.
+    Note,
+}
+
+impl Finding {
+    pub(crate) fn new(effect: Effect, code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), effect, message: message.into(), files: Vec::new() }
+    }
+}
+
+impl Outcome {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Incomplete => "incomplete",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+impl std::fmt::Display for Package {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {} ({})", self.name, self.version, self.architecture)
+    }
+}

@@ -1,0 +1,90 @@
+//! What a verdict is about.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Summary};
+use crate::digest::Digest;
+
+/// What was observed, and by what.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Subject {
+    /// `processes`, `host`, `root`, or `supplied` for a list that distproof did not observe.
+    pub kind: String,
+    /// When collection began.
+    pub started_at: Timestamp,
+    /// When collection ended.
+    pub ended_at: Timestamp,
+    /// The program that made the observation, by its own account.
+    pub collector: Tool,
+    /// The file system trees that the files belong to.
+    pub roots: Vec<Root>,
+    /// Each observed process, with its own result.
+    pub processes: Vec<Process>,
+    /// The processes that were passed over.
+    pub skipped: Vec<Skipped>,
+}
+
+/// A program.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tool {
+    /// Its name.
+    pub name: String,
+    /// Its release.
+    pub version: String,
+    /// Of its executable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Digest>,
+}
+
+/// A file system tree.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Root {
+    /// `host`, `container`, `sysroot`, `folder` or `unknown`.
+    pub kind: String,
+    /// Where the collector found it.
+    pub path: String,
+    /// The distribution and release that it says it is.
+    pub distribution: Option<String>,
+}
+
+/// One process.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Process {
+    /// As the collector saw it.
+    pub pid: u32,
+    /// In clock ticks after boot.
+    pub start_time: u64,
+    /// The boot in which it ran.
+    pub boot_id: String,
+    /// Its real user id.
+    pub uid: u32,
+    /// That user's name in the process's own root.
+    pub user: Option<String>,
+    /// The path of its executable.
+    pub executable: String,
+    /// Of its argument bytes, each ended by a zero byte.
+    pub arguments_sha256: Digest,
+    /// A position in [`Subject::roots`].
+    pub root: usize,
+    /// The outcome for this process's files alone.
+    pub outcome: Outcome,
+    /// The counts of its files.
+    pub summary: Summary,
+    /// Positions in [`Verdict::files`](super::Verdict::files).
+    pub files: Vec<usize>,
+}
+
+/// A process that was passed over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// As the collector saw it.
+    pub pid: u32,
+    /// `kernel-thread`, `zombie`, `exited`, `collector`, or `unreadable`, which is also a finding.
+    pub reason: String,
+}
