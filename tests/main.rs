@@ -1,1 +1,19 @@
-//! x
+//! Black-box tests of the `distproof` command, in one binary.
+//!
+//! The tests under `system` need root, Debian's tools and mirrors, or the public corpus. They are
+//! ignored unless asked for, and `.ci/run` asks.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod bad_input;
+mod binding;
+mod boundaries;
+mod command;
+mod keys;
+mod policy;
+mod processes;
+mod repositories;
+mod soundness;
+mod support;
+mod system;

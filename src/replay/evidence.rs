@@ -36,10 +36,12 @@ pub(super) struct SignedText {
 }
 
 /// `None` stands for a link below one that does not hold.
+type Reached<T> = Option<Result<T, Break>>;
+
 pub(super) struct Index<'a> {
     pub(super) link: &'a IndexLink,
-    pub(super) entries: Option<Result<Vec<Entry<Approved>>, Break>>,
-    pub(super) archives: Vec<(&'a ArchiveLink, Option<Result<Archive<Approved>, Break>>)>,
+    pub(super) entries: Reached<Vec<Entry<Approved>>>,
+    pub(super) archives: Vec<(&'a ArchiveLink, Reached<Archive<Approved>>)>,
 }
 
 struct Walk<'a> {

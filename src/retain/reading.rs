@@ -161,7 +161,7 @@ impl Reader<'_> {
             .map(|fault| format!("an index of {title} proves nothing: {fault}"));
         for listing in forms.iter().flatten().filter(|listing| listing.signed().size > 0) {
             for found in sources.iter().flat_map(|source| source.indexes(&parsed.offer, listing)) {
-                match listing.read(|| found.open(), names) {
+                match check_served_form(&found, &forms).and_then(|()| listing.read(|| found.open(), names)) {
                     Ok(index) => {
                         let (name, size) = (listing.name().to_owned(), listing.signed().size);
                         return Ok(Scanned {
@@ -247,5 +247,17 @@ impl Reader<'_> {
         let blob =
             self.keep(&index.found, Blob { kind: BlobKind::Index, sha256: index.digest, size: index.size })?;
         Ok((&index.name, blob, metadata, signature))
+    }
+}
+
+/// In a repository's tree, a compressed index has a signed hash of its own. The chain needs only
+/// that of the decoded bytes, but apt refuses a repository in which either is wrong.
+fn check_served_form(found: &Found, forms: &[Result<Listing<Unapproved>, Fault>]) -> Result<(), Fault> {
+    let Found::File { path, compression, .. } = found else { return Ok(()) };
+    match forms.iter().flatten().find(|form| form.needs_every_hash() && path.ends_with(form.name())) {
+        Some(form) if *compression != Compression::None => {
+            form.check(Found::plain(path, true).open()?).map(drop)
+        }
+        _ => Ok(()),
     }
 }

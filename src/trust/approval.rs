@@ -211,7 +211,10 @@ impl<'a> Trust<'a> {
         match &signature.check {
             Check::Good(_) => {}
             Check::Unusable(_, why) => {
-                return refuse("signature-unusable", format!("the signature by {name} cannot be used: {why}"));
+                return refuse(
+                    "signature-unusable",
+                    format!("the signature by {name} cannot be used: {why}"),
+                );
             }
             Check::Bad(_) | Check::UnknownKey => {
                 return refuse("bad-signature", format!("the signature by {name} is bad"));

@@ -1,6 +1,7 @@
 //! The policy file's syntax. Every mistake in it is reported with its line and column.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::str::FromStr;
 
@@ -134,7 +135,22 @@ pub(super) fn mistake(source: &str, span: Range<usize>, message: impl Display) -
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.trim().parse().map(Self).map_err(de::Error::custom)
+        deserializer.deserialize_str(Parsing(PhantomData))
+    }
+}
+
+/// Parses while the string is visited, so that an error gets the string's place and not its list's.
+struct Parsing<T>(PhantomData<T>);
+
+impl<T: FromStr<Err: Display>> de::Visitor<'_> for Parsing<T> {
+    type Value = Parsed<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text in quotation marks")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Parsed<T>, E> {
+        text.trim().parse().map(Parsed).map_err(E::custom)
     }
 }
 

@@ -1,9 +1,15 @@
 //! The glob patterns of a policy.
 
 use std::fmt;
+use std::str::FromStr;
 
 use globset::{Candidate, GlobBuilder, GlobMatcher};
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer};
+
+use super::document::Parsed;
+
+/// No real pattern comes near this, and compiling grows faster than the text.
+const LONGEST: usize = 4096;
 
 #[derive(Debug, Clone)]
 struct Glob {
@@ -20,12 +26,15 @@ pub(crate) struct NamePattern(Glob);
 pub(crate) struct PathPattern(Glob);
 
 impl Glob {
-    fn new<E: de::Error>(text: &str, is_path: bool) -> Result<Self, E> {
+    fn new(text: &str, is_path: bool) -> Result<Self, String> {
+        if text.is_empty() || text.len() > LONGEST {
+            return Err(format!("a pattern has from 1 to {LONGEST} bytes"));
+        }
         let mut builder = GlobBuilder::new(text);
         builder.literal_separator(is_path).case_insensitive(!is_path).backslash_escape(true);
-        let glob = builder.build().map_err(E::custom)?;
+        let glob = builder.build().map_err(|error| error.to_string())?;
         // Compiling a single glob panics on one that is too large; compiling a set reports it.
-        globset::GlobSetBuilder::new().add(glob.clone()).build().map_err(E::custom)?;
+        globset::GlobSetBuilder::new().add(glob.clone()).build().map_err(|error| error.to_string())?;
         Ok(Self { text: text.to_owned(), matcher: glob.compile_matcher() })
     }
 
@@ -48,35 +57,37 @@ impl PathPattern {
     }
 }
 
-/// No real pattern comes near this, and compiling grows faster than the text.
-const LONGEST: usize = 4096;
+impl FromStr for NamePattern {
+    type Err = String;
 
-fn pattern_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let text = String::deserialize(deserializer)?.trim().to_owned();
-    if text.is_empty() || text.len() > LONGEST {
-        return Err(de::Error::custom(format!("a pattern has from 1 to {LONGEST} bytes")));
+    fn from_str(text: &str) -> Result<Self, String> {
+        Glob::new(text, false).map(Self)
     }
-    Ok(text)
+}
+
+impl FromStr for PathPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.starts_with('/') && !text.starts_with("**") {
+            return Err(format!("\"{text}\" can match no file: begin it with / or **/"));
+        }
+        if text.ends_with('/') {
+            return Err(format!("\"{text}\" can match no file: write \"{text}**\" for all below it"));
+        }
+        Glob::new(text, true).map(Self)
+    }
 }
 
 impl<'de> Deserialize<'de> for NamePattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Glob::new(&pattern_text(deserializer)?, false).map(Self)
+        Parsed::deserialize(deserializer).map(|parsed| parsed.0)
     }
 }
 
 impl<'de> Deserialize<'de> for PathPattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = pattern_text(deserializer)?;
-        if !text.starts_with('/') && !text.starts_with("**") {
-            return Err(de::Error::custom(format!("\"{text}\" can match no file: begin it with / or **/")));
-        }
-        if text.ends_with('/') {
-            return Err(de::Error::custom(format!(
-                "\"{text}\" can match no file: write \"{text}**\" for all below it"
-            )));
-        }
-        Glob::new(&text, true).map(Self)
+        Parsed::deserialize(deserializer).map(|parsed| parsed.0)
     }
 }
 

@@ -55,6 +55,11 @@ impl<Mark> Listing<Mark> {
         &self.signed
     }
 
+    /// Whether every hash that apt would check must hold, even one that the chain does not need.
+    pub(crate) fn needs_every_hash(&self) -> bool {
+        self.every_hash
+    }
+
     /// Whether these are the signed bytes, without looking into them.
     pub(crate) fn check(&self, reader: impl Read) -> Result<Digest, Fault> {
         self.signed.check(reader)

@@ -169,7 +169,9 @@ impl<R: Read> Ar<R> {
                 }
                 _ if name.starts_with('_') => {}
                 _ => {
-                    return Err(Fault::unusable(format!("it has the member \"{name}\" where {stem} belongs")));
+                    return Err(Fault::unusable(format!(
+                        "it has the member \"{name}\" where {stem} belongs"
+                    )));
                 }
             }
         }

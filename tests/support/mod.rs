@@ -1,0 +1,44 @@
+//! One builder of signed repositories, installed roots and processes, for all tests.
+
+mod bundle;
+mod deb;
+mod key;
+mod repository;
+mod run;
+mod world;
+
+use std::fs;
+use std::path::Path;
+
+use sha2::Digest;
+
+pub(crate) use self::bundle::BundleFolder;
+pub(crate) use self::deb::{Deb, compress};
+pub(crate) use self::key::{Key, armor, clearsign};
+pub(crate) use self::repository::Repository;
+pub(crate) use self::run::{Run, Subject, shell};
+pub(crate) use self::world::{LIBRARY, World, demo};
+
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(sha2::Sha256::digest(bytes))
+}
+
+/// Writes a new inode, with any folders that it needs.
+pub(crate) fn write(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    let _ = fs::remove_file(&path);
+    fs::write(path, bytes).unwrap();
+}
+
+pub(crate) fn edit(path: impl AsRef<Path>, change: impl FnOnce(String) -> String) {
+    let before = fs::read_to_string(&path).unwrap();
+    let after = change(before.clone());
+    assert_ne!(before, after, "the edit of {} changed nothing", path.as_ref().display());
+    write(path, after);
+}
+
+pub(crate) fn flipped(mut bytes: Vec<u8>) -> Vec<u8> {
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    bytes
+}

@@ -1,0 +1,57 @@
+//! The main job, on Debian's own packages and signatures, fetched through this machine's apt.
+
+use std::process::Command;
+
+use crate::support::{Run, Subject, World, shell, write};
+
+#[test]
+#[ignore = "needs root and Debian's mirror"]
+fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
+    let world = World::with(&[]);
+    // The machine's own packages may be superseded, so the process runs on fresh ones. apt gets
+    // only the sources that Debian's keyring signs, and no lists.
+    let script = r#"
+        mkdir -p parts lists/partial empty/partial debs; chmod -R a+rX .
+        cp $(grep -ls debian-archive-keyring /etc/apt/sources.list /etc/apt/sources.list.d/*) parts
+        printf 'Dir::Etc::sourcelist "/dev/null"; Dir::Etc::sourceparts "%s/parts"; Dir::State::lists "%s/empty"; Dir::Cache "%s/debs";\n' "$PWD" "$PWD" "$PWD" >apt.conf
+        printf '#clear APT::Update;\nDir::State::lists "%s/lists"; Dir::State::status "/dev/null";\n' "$PWD" >fetch.conf
+        export APT_CONFIG=$PWD/apt.conf; apt-get -qq -c fetch.conf update; (cd debs; apt-get -qq -c ../fetch.conf download libc6 dash)
+        mkdir -p root/var/lib/dpkg/info root/usr/lib64; ln -s usr/lib64 root/lib64
+        for deb in debs/*.deb; do
+            dpkg-deb --fsys-tarfile "$deb" | tar -xv --keep-directory-symlink -C root | sed 's/^\.//' >"root/var/lib/dpkg/info/$(dpkg-deb -f "$deb" Package).list"
+            { dpkg-deb -f "$deb"; echo; } >>root/var/lib/dpkg/status
+        done; rm debs/*.deb"#;
+    shell(&world.path(""), script);
+    let subject = Subject::start(Command::new("chroot").arg(world.path("root")).args([
+        "/bin/dash",
+        "-c",
+        "echo ready; read line",
+    ]));
+    let check = |more: &str| {
+        let mut command = world.command(&format!("check --pid {} --format json {more}", subject.pid()));
+        Run::of(command.env("PATH", "/usr/bin:/bin").env("APT_CONFIG", world.path("apt.conf")))
+    };
+    let checked = check("-o run.tar");
+    checked.exits(0).has("/usr/bin/dash", "verified").has("/libc.so.6", "verified");
+    assert_eq!((checked.files().len(), &checked.json["chains"][0]["origin"]), (3, &"Debian".into()));
+
+    let digest = checked.json["observation"]["sha256"].as_str().unwrap();
+    let script = format!(
+        "for folder in /etc/apt /var/lib/apt /var/lib/dpkg /var/cache/apt /usr/share/keyrings; do mount -t tmpfs none $folder; done
+         exec env -i PATH= '{}' replay run.tar --format json --observation-digest sha256:{digest}",
+        env!("CARGO_BIN_EXE_distproof")
+    );
+    let replayed = Run::of(
+        Command::new("unshare").args(["--net", "--mount", "sh", "-ec", &script]).current_dir(world.path("")),
+    );
+    assert_eq!(replayed.exits(0).stdout, checked.stdout);
+
+    let dash = world.in_root("/usr/bin/dash");
+    write(&dash, crate::support::flipped(std::fs::read(&dash).unwrap()));
+    check("--offline").exits(0);
+    world
+        .run("check --root root --offline --format json")
+        .exits(1)
+        .has("/usr/bin/dash", "mismatch")
+        .has("/libc.so.6", "verified");
+}

@@ -1,0 +1,72 @@
+//! Makes the example bundle: two tiny programs in a root of their own, under a new key.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Deb, Subject, World, shell, write};
+
+/// The loader is the only code that runs: it maps the library, says "ready" and waits.
+const LOADER: &str = r#"
+static long call(long number, long a, long b, long c, long d, long e) {
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    return number;
+}
+void _start(void) {
+    char byte;
+    call(9, 0, 4096, 5, 2, call(2, (long)"/usr/lib/libgreeting.so.1", 0, 0, 0, 0));
+    call(1, 1, (long)"ready\n", 6, 0, 0);
+    call(0, 0, (long)&byte, 1, 0, 0);
+    call(60, 0, 0, 0, 0, 0);
+}"#;
+
+#[test]
+#[ignore = "needs root"]
+#[cfg(target_arch = "x86_64")]
+fn the_example_can_be_made() {
+    let build = tempfile::tempdir().unwrap();
+    write(build.path().join("loader.c"), LOADER);
+    write(build.path().join("greeting.c"), "const char *greeting(void) { return \"hello\"; }");
+    write(build.path().join("server.c"), "void _start(void) {}");
+    let script = "c='cc -Os -s -nostdlib -fPIC -fno-stack-protector -Wl,-z,noseparate-code'
+        $c -shared -e _start -o loader loader.c; $c -shared -o greeting greeting.c; $c -pie -Wl,-I/lib/ld-example.so -o server server.c";
+    shell(build.path(), script);
+    let built = |name: &str| fs::read(build.path().join(name)).unwrap();
+    let world = World::with(&[
+        Deb::new("example-loader", "1.0-1").file("/lib/ld-example.so", built("loader")),
+        Deb::new("libgreeting1", "2.1-1").file("/usr/lib/libgreeting.so.1", built("greeting")),
+    ]);
+    write(world.in_root("/opt/app/server"), built("server"));
+    let script = "chmod +x root/lib/ld-example.so root/opt/app/server; mount --bind root root; cd root; mkdir old; pivot_root . old; exec /opt/app/server";
+    let subject = Subject::start(
+        Command::new("unshare").args(["--mount", "sh", "-ec", script]).current_dir(world.path("")),
+    );
+    world.policy(
+        "purpose = \"historical\"\n",
+        "origins = [\"Example\"]\nreason = \"the key was made for this example\"\n\n[[excuse]]\npath = \"/opt/app/**\"\nreason = \"our own build\"",
+    );
+    let run = world.run(&format!(
+        "check --pid {} --from repo --offline --policy policy.toml --format json -o run.bundle",
+        subject.pid()
+    ));
+    run.exits(0)
+        .has("/usr/lib/ld-example.so", "verified")
+        .has("/usr/lib/libgreeting.so.1", "verified")
+        .has("/opt/app/server", "not-packaged");
+    assert!(
+        !fs::read_to_string(world.path("run.bundle/observation.json"))
+            .unwrap()
+            .contains(world.path("").to_str().unwrap().trim_end_matches('/'))
+    );
+
+    if let Ok(folder) = std::env::var("DISTPROOF_EXAMPLE") {
+        let folder = std::path::absolute(folder).unwrap();
+        shell(
+            &world.path(""),
+            &format!(
+                "mkdir -p '{0}'; rm -rf '{0}/run.bundle'; cp -R run.bundle policy.toml key.asc '{0}'",
+                folder.display()
+            ),
+        );
+    }
+}

@@ -1,0 +1,7 @@
+//! Tests against the outside: the kernel as root, Debian's own tools and data, and the public corpus.
+
+mod apt;
+mod corpus;
+mod debian;
+mod example;
+mod root;
