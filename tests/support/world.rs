@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -160,7 +161,7 @@ impl World {
             &format!("cp '{}' distproof; chmod 777 .", env!("CARGO_BIN_EXE_distproof")),
         );
         let mut command = self.command_of(self.path("distproof"), arguments);
-        std::os::unix::process::CommandExt::uid(&mut command, 65534);
+        command.uid(65534).gid(65534);
         command
     }
 
