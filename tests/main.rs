@@ -15,5 +15,6 @@ mod policy;
 mod processes;
 mod repositories;
 mod soundness;
+mod store;
 mod support;
 mod system;

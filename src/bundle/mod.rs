@@ -57,7 +57,7 @@ impl Bundle {
         let Some(folder) = folders.iter().find(|folder| folder.is_dir()) else {
             return Err(Error::new(
                 format!("{} is not a store: it has no {BLOBS} folder", store.display()),
-                "Name the folder that `distproof retain --thin` printed, or a copy of it.",
+                "`distproof store list` prints where the store is.",
             ));
         };
         for digest in self.manifest.named_blobs().into_keys() {

@@ -12,6 +12,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::progress::Progress;
 use crate::replay::replay_with;
+use crate::retain::retain;
 use crate::{json, text};
 
 /// Observe a subject, retain its evidence and judge it
@@ -52,7 +53,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     // This digest never left the process, so it is as separate from the bundle as one can be.
     let digest = Digest::of(&observation);
     let workspace = Workspace::open(false, terminal)?;
-    let bundle = workspace.retain(observation, None, &arguments.sources, judging.trust(&policy), terminal)?;
+    let bundle =
+        retain(observation, judging.trust(&policy), false, &workspace.request(&arguments.sources, terminal))?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
     options.observation_digest = Some(digest);

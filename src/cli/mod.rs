@@ -1,12 +1,14 @@
 //! Arguments, progress and exit codes; one file for each command.
 
 mod check;
+mod hook;
 mod judging;
 mod observe;
 mod policy_check;
 mod policy_init;
 mod replay;
 mod retain;
+mod store;
 mod terminal;
 
 use std::process::ExitCode;
@@ -50,6 +52,10 @@ enum Command {
     /// Draft a policy, or have one explained
     #[command(subcommand)]
     Policy(PolicyCommand),
+    #[command(subcommand)]
+    Store(store::Command),
+    #[command(subcommand)]
+    Hook(hook::Command),
 }
 
 #[derive(Subcommand)]
@@ -97,6 +103,8 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
         Command::Check(arguments) => check::run(&arguments, terminal),
         Command::Observe(arguments) => observe::run(&arguments, terminal),
         Command::Retain(arguments) => retain::run(&arguments, terminal),
+        Command::Store(command) => store::run(&command, terminal),
+        Command::Hook(command) => hook::run(&command, terminal),
         Command::Replay(arguments) => replay::run(&arguments, terminal),
         Command::Policy(PolicyCommand::Init(arguments)) => policy_init::run(&arguments, terminal),
         Command::Policy(PolicyCommand::Check(arguments)) => policy_check::run(&arguments, terminal),

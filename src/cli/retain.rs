@@ -12,9 +12,9 @@ use crate::error::{During, Error, Result};
 use crate::observation::Observation;
 use crate::progress::Progress;
 use crate::retain::{Request, retain};
-use crate::store::Store;
+use crate::store::{Access, Store};
 use crate::text::counted;
-use crate::trust::Trust;
+
 use crate::{disk, limits};
 
 /// Keep the signed evidence for an observation in a bundle
@@ -60,47 +60,30 @@ pub(super) struct Sources {
 pub(super) struct Workspace {
     store: Store,
     pub(super) unpacked: Unpacked,
-    thin: bool,
     /// Holds the store when the usual one cannot be written.
     _temporary: Option<tempfile::TempDir>,
 }
 
 impl Workspace {
-    pub(super) fn open(thin: bool, terminal: &Terminal) -> Result<Self> {
-        let (store, temporary) = match Store::default_folder().and_then(|folder| Store::open(&folder)) {
+    /// Unless the evidence must be `lasting`, a temporary store will do.
+    pub(super) fn open(lasting: bool, terminal: &Terminal) -> Result<Self> {
+        let (store, temporary) = match Store::default_folder()
+            .and_then(|folder| Store::open(&folder, Access::Shared, terminal))
+        {
             Ok(store) => (store, None),
-            Err(error) if thin => return Err(error),
+            Err(error) if lasting => return Err(error),
             Err(error) => {
                 terminal.notice(&format!("{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that can be written.", error.cause()));
                 let temporary = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
-                (Store::open(temporary.path())?, Some(temporary))
+                (Store::open(temporary.path(), Access::Shared, terminal)?, Some(temporary))
             }
         };
-        Ok(Self { store, unpacked: Unpacked::default(), thin, _temporary: temporary })
+        Ok(Self { store, unpacked: Unpacked::default(), _temporary: temporary })
     }
 
-    pub(super) fn retain(
-        &self,
-        observation: Vec<u8>,
-        earlier: Option<&Bundle>,
-        sources: &Sources,
-        trust: Trust<'_>,
-        terminal: &Terminal,
-    ) -> Result<Bundle> {
-        let Self { store, unpacked, thin, .. } = self;
-        retain(
-            observation,
-            trust,
-            &Request {
-                from: &sources.from,
-                offline: sources.offline,
-                earlier,
-                thin: *thin,
-                store,
-                unpacked,
-                progress: terminal,
-            },
-        )
+    pub(super) fn request<'a>(&'a self, sources: &'a Sources, progress: &'a Terminal) -> Request<'a> {
+        let Self { store, unpacked, .. } = self;
+        Request { from: &sources.from, offline: sources.offline, apt: None, store, unpacked, progress }
     }
 }
 
@@ -123,13 +106,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     Observation::from_json(&observation).map_err(|error| error.about(input.display()))?;
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
-    let bundle = workspace.retain(
-        observation,
-        earlier.as_ref(),
-        &arguments.sources,
-        arguments.judging.trust(&policy),
-        terminal,
-    )?;
+    let from: Vec<PathBuf> =
+        earlier.map(|_| input).into_iter().chain(&arguments.sources.from).cloned().collect();
+    let request = Request { from: &from, ..workspace.request(&arguments.sources, terminal) };
+    let bundle = retain(observation, arguments.judging.trust(&policy), arguments.thin, &request)?;
     terminal.stage("Writing the bundle", 0);
     destination.write(&bundle, None)?;
     terminal.clear();

@@ -136,6 +136,20 @@ pub(super) fn annotate(
     }
 }
 
+/// Adds every installed package to an observation of one root.
+pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io::Result<()> {
+    let Some(database) = Database::read(root)? else { return Ok(()) };
+    observation.roots[0].architecture = database.architecture();
+    let installed = database.packages.into_iter().filter(|package| package.whole).enumerate();
+    observation.packages.extend(installed.map(|(id, package)| Package {
+        id,
+        root: 0,
+        identity: package.identity,
+        installed_at: None,
+    }));
+    Ok(())
+}
+
 /// The path up to where its last component begins to name a version or a type.
 fn library_stem(path: &[u8]) -> &[u8] {
     let name = memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1);

@@ -18,8 +18,8 @@ use jiff::Timestamp;
 use self::rootfs::RootFs;
 use self::snapshot::Snapshot;
 use crate::digest::Digest;
-use crate::error::Result;
-use crate::observation::{Observation, SubjectKind};
+use crate::error::{During, Result};
+use crate::observation::{Observation, RootKind, SubjectKind};
 use crate::progress::Progress;
 
 /// Observes the named processes. Any that cannot be observed is an error.
@@ -59,6 +59,16 @@ pub(crate) fn host(progress: &dyn Progress) -> Result<Observation> {
 /// Observes every regular file below a folder.
 pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
     observing(SubjectKind::Root, |observation| walk::observe(&RootFs::at(folder)?, observation, progress))
+}
+
+/// Lists the packages that are installed in a root, and no files.
+pub(crate) fn installed(folder: &Path) -> Result<Observation> {
+    let (root, mut observation) =
+        (RootFs::at(folder)?, Observation::empty(SubjectKind::Root, Timestamp::now()));
+    let kind = if root.path.0 == b"/" { RootKind::Host } else { RootKind::Folder };
+    observation.roots.push(root.describe(0, kind));
+    database::list_packages(&root, &mut observation).during("read the package database in", folder)?;
+    Ok(observation)
 }
 
 /// Runs the parsers of text from `/proc`.

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use crate::error::{During, Result};
 use crate::limits;
-use crate::observation::{Distribution, SubjectPath};
+use crate::observation::{Distribution, Root, RootKind, SubjectPath};
 
 /// Device and inode number.
 pub(super) type Inode = (u64, u64);
@@ -124,8 +124,12 @@ impl RootFs {
         self.read(path.as_bytes()).ok().map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    pub(super) fn describe(&self, id: usize, kind: RootKind) -> Root {
+        Root { id, kind, path: self.path.clone(), distribution: self.distribution(), ..Root::default() }
+    }
+
     /// os-release(5).
-    pub(super) fn distribution(&self) -> Option<Distribution> {
+    fn distribution(&self) -> Option<Distribution> {
         let release = self.read_text("/etc/os-release").or_else(|| self.read_text("/usr/lib/os-release"))?;
         let value = |key: &str| {
             let value =

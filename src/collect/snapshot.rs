@@ -19,8 +19,8 @@ use super::{database, memory};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::observation::{
-    self, AnonymousMemory, File, Kind, Mapping, Memory, Observation, Problem, Root, RootKind, Skipped,
-    SubjectPath, below,
+    self, AnonymousMemory, File, Kind, Mapping, Memory, Observation, Problem, RootKind, Skipped, SubjectPath,
+    below,
 };
 
 /// How often a process is read before its changing counts as the answer.
@@ -285,13 +285,7 @@ impl<'a> Snapshot<'a> {
         }
         let id = self.roots.len();
         self.roots.push(root.try_clone()?);
-        self.observation.roots.push(Root {
-            id,
-            kind,
-            path: root.path.clone(),
-            distribution: root.distribution(),
-            ..Root::default()
-        });
+        self.observation.roots.push(root.describe(id, kind));
         Ok(id)
     }
 

@@ -47,13 +47,7 @@ pub(super) fn observe(root: &RootFs, observation: &mut Observation, progress: &d
         file
     };
     observation.files = paths.into_par_iter().enumerate().map(read).collect();
-    observation.roots.push(Root {
-        kind: RootKind::Folder,
-        path: root.path.clone(),
-        distribution: root.distribution(),
-        unchecked: Some(unchecked),
-        ..Root::default()
-    });
+    observation.roots.push(Root { unchecked: Some(unchecked), ..root.describe(0, RootKind::Folder) });
     database::annotate(root, 0, observation, |_, _| false);
     Ok(())
 }

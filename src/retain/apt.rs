@@ -5,14 +5,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use tempfile::TempDir;
 
 use super::folder::Folder;
+use super::places::{Places, files_in, lists_in};
 use super::source::{Found, Offer, Source};
 use crate::chain::deb::stanza::stanzas;
 use crate::chain::deb::{Entry, Listing, package};
@@ -22,16 +23,6 @@ use crate::progress::Progress;
 use crate::trust::Keyring;
 use crate::{disk, text};
 
-/// Where the machine's apt keeps things.
-pub(super) struct Places {
-    lists: PathBuf,
-    archives: PathBuf,
-    trusted: PathBuf,
-    trusted_parts: PathBuf,
-    sources: PathBuf,
-    source_parts: PathBuf,
-}
-
 /// apt's lists, with a way to download what they name.
 pub(super) struct Apt<'a> {
     lists: Folder,
@@ -40,71 +31,6 @@ pub(super) struct Apt<'a> {
     architectures: &'a BTreeSet<String>,
     downloaded: Mutex<Folder>,
     progress: &'a dyn Progress,
-}
-
-impl Places {
-    /// `None` on a machine without apt.
-    pub(super) fn find() -> Option<Self> {
-        let items = [
-            "Dir::State::lists/d",
-            "Dir::Cache::archives/d",
-            "Dir::Etc::trusted/f",
-            "Dir::Etc::trustedparts/d",
-            "Dir::Etc::sourcelist/f",
-            "Dir::Etc::sourceparts/d",
-        ];
-        let arguments = items
-            .iter()
-            .enumerate()
-            .flat_map(|(position, item)| [format!("P{position}"), (*item).to_owned()]);
-        let output =
-            Command::new("apt-config").arg("shell").args(arguments).stdin(Stdio::null()).output().ok()?;
-        let output = String::from_utf8(output.stdout).ok()?;
-        let [lists, archives, trusted, trusted_parts, sources, source_parts] =
-            std::array::from_fn(|position| {
-                let quoted = output
-                    .lines()
-                    .find_map(|line| line.strip_prefix(&format!("P{position}='"))?.strip_suffix('\''));
-                PathBuf::from(quoted.unwrap_or_default().replace(r"'\''", "'"))
-            });
-        Some(Self { lists, archives, trusted, trusted_parts, sources, source_parts })
-    }
-
-    /// The lists, the cached archives and the keys that the sources name.
-    pub(super) fn on_disk(&self) -> Folder {
-        let mut files = self.key_files();
-        files.extend(files_in(&self.lists).filter(|path| is_wanted_list(path)));
-        files.extend(files_in(&self.archives));
-        Folder::of_files("apt's files on disk", files)
-    }
-
-    /// apt tells nobody a source's Signed-By, so the source files are read for it. They are among
-    /// the results themselves, since they can hold a key inline.
-    pub(super) fn key_files(&self) -> Vec<PathBuf> {
-        let sources: Vec<PathBuf> = files_in(&self.source_parts).chain([self.sources.clone()]).collect();
-        let mut files: BTreeSet<PathBuf> =
-            files_in(&self.trusted_parts).chain([self.trusted.clone()]).collect();
-        for source in sources.iter().filter_map(|path| fs::read_to_string(path).ok()) {
-            let lines = source
-                .lines()
-                .filter(|line| line.to_lowercase().contains("signed-by") || line.starts_with([' ', '\t']));
-            let words = lines.flat_map(|line| line.split([' ', '\t', ',', '=', '[', ']']));
-            files.extend(words.filter(|word| word.starts_with('/')).map(PathBuf::from));
-        }
-        files.into_iter().chain(sources).collect()
-    }
-}
-
-fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let paths: BTreeSet<PathBuf> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.into_iter()
-}
-
-fn is_wanted_list(path: &Path) -> bool {
-    path.file_name()
-        .map(|name| name.to_string_lossy())
-        .is_some_and(|name| name.contains("Release") || name.contains("_Packages"))
 }
 
 impl<'a> Apt<'a> {
@@ -124,11 +50,46 @@ impl<'a> Apt<'a> {
         architectures: &'a BTreeSet<String>,
         progress: &'a dyn Progress,
     ) -> io::Result<Self> {
-        let mut apt = Self::new(architectures, progress)?;
-        progress.stage("Fetching repository metadata through apt", 0);
-        apt.report(&apt.command("apt-get").arg("update").output()?);
-        apt.lists = Folder::shallow("", std::slice::from_ref(&apt.lists_path), is_wanted_list);
-        Ok(apt)
+        Self::new(architectures, progress)?.update()
+    }
+
+    /// Fetches the lists of other releases from the mirrors that the machine uses for its own.
+    /// `None` if its sources already name them all.
+    pub(super) fn for_releases(
+        releases: &BTreeSet<&str>,
+        architectures: &'a BTreeSet<String>,
+        progress: &'a dyn Progress,
+    ) -> io::Result<Option<Self>> {
+        let apt = Self::new(architectures, progress)?;
+        let format = "$(REPO_URI) $(RELEASE) $(COMPONENT)";
+        let targets = apt
+            .command("apt-get")
+            .args(["indextargets", "--no-release-info", "--format", format])
+            .output()?;
+        let sources = sources_for(releases, &String::from_utf8_lossy(&targets.stdout));
+        if sources.is_empty() {
+            return Ok(None);
+        }
+        // A mirror's address can hold a password.
+        let (mut list, path) =
+            disk::temporary(0o600).suffix(".list").tempfile_in(apt.state.path())?.keep()?;
+        list.write_all(sources.as_bytes())?;
+        let settings =
+            format!("Dir::Etc::sourcelist \"{}\";\nDir::Etc::sourceparts \"/dev/null\";\n", path.display());
+        fs::write(apt.state.path().join("apt.conf"), [CONFIGURATION, &settings].concat())?;
+        apt.update().map(Some)
+    }
+
+    fn update(mut self) -> io::Result<Self> {
+        self.progress.stage("Fetching repository metadata through apt", 0);
+        self.report(&self.command("apt-get").arg("update").output()?);
+        self.lists = Folder::of_files("", lists_in(&self.lists_path).collect());
+        Ok(self)
+    }
+
+    /// The folder that holds what was fetched.
+    pub(super) fn into_state(self) -> TempDir {
+        self.state
     }
 
     fn new(architectures: &'a BTreeSet<String>, progress: &'a dyn Progress) -> io::Result<Self> {
@@ -182,9 +143,7 @@ impl<'a> Apt<'a> {
 
     fn report(&self, output: &Output) {
         let errors = String::from_utf8_lossy(&output.stderr);
-        let is_news = |line: &&str| {
-            line.starts_with("E: ") || line.starts_with("W: Failed") || line.starts_with("W: GPG")
-        };
+        let is_news = |line: &&str| line.starts_with("E: ") || line.starts_with("W: Failed");
         for line in errors.lines().filter(is_news).filter(|line| !line.starts_with("E: Some ")).take(10) {
             self.progress.notice(&format!("apt: {}", text::shortened(&without_credentials(&line[3..]), 400)));
         }
@@ -219,7 +178,7 @@ impl<'a> Apt<'a> {
             );
         }
         *self.downloaded.lock().unwrap_or_else(PoisonError::into_inner) =
-            Folder::shallow("", &[self.state.path().join("downloads")], |_| true);
+            Folder::of_files("", files_in(&self.state.path().join("downloads")).collect());
         Ok(())
     }
 }
@@ -244,6 +203,32 @@ Dir::Cache::srcpkgcache "";
 APT::Color "false";
 quiet "1";
 "#;
+
+/// Source lines for the releases that `targets` (address, suite and component on each line) lack:
+/// each suite keeps its suffix, as in `-security`, under the other name. apt need not check them,
+/// since every link is checked here.
+fn sources_for(releases: &BTreeSet<&str>, targets: &str) -> String {
+    let targets: Vec<(&str, &str, &str, &str)> = targets
+        .lines()
+        .filter_map(|line| {
+            let [address, suite, component] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let (release, suffix) = suite.split_at(suite.find('-').unwrap_or(suite.len()));
+            let is_of_a_release = ["", "-updates", "-security", "-backports"].contains(&suffix)
+                && is_plain(release)
+                && !component.starts_with('$');
+            is_of_a_release.then_some((address, release, suffix, component))
+        })
+        .collect();
+    let lacking = releases
+        .iter()
+        .filter(|release| is_plain(release) && !targets.iter().any(|target| target.1 == **release));
+    let lines = lacking.flat_map(|release| {
+        targets.iter().map(move |(address, _, suffix, component)| {
+            format!("deb [trusted=yes] {address} {release}{suffix} {component}\n")
+        })
+    });
+    lines.collect::<BTreeSet<_>>().into_iter().collect()
+}
 
 /// Whether apt will take the word as a name or version, and never as an option or a pattern.
 fn is_plain(word: &str) -> bool {

@@ -56,14 +56,6 @@ impl Folder {
         Ok(Self::of_files("--from", files))
     }
 
-    /// The files directly in some folders, as far as they can be read.
-    pub(super) fn shallow(name: &str, folders: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Self {
-        let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten());
-        let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| wanted(path)).collect();
-        files.sort();
-        Self::of_files(name, files)
-    }
-
     pub(super) fn of_files(name: &str, paths: Vec<PathBuf>) -> Self {
         let files: Vec<Piece> = paths.into_par_iter().filter_map(Piece::recognise).collect();
         let mut archives: HashMap<u64, Vec<usize>> = HashMap::new();
@@ -77,6 +69,11 @@ impl Folder {
 
     pub(super) fn is_empty(&self) -> bool {
         self.files.is_empty()
+    }
+
+    /// Every file of one form, decoded.
+    pub(super) fn all(&self, form: Form) -> impl Iterator<Item = Found> {
+        self.of_form(form).map(|piece| piece.decoded(true))
     }
 
     fn of_form(&self, form: Form) -> impl Iterator<Item = &Piece> {

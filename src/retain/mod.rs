@@ -3,6 +3,8 @@
 
 mod apt;
 mod folder;
+mod import;
+mod places;
 mod reading;
 mod search;
 mod source;
@@ -10,49 +12,79 @@ mod stored;
 mod want;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use self::apt::{Apt, Places};
+use jiff::Timestamp;
+
+use self::apt::Apt;
 use self::folder::Folder;
+pub(crate) use self::places::Places;
 use self::reading::Reader;
 use self::search::{Retained, Search};
 use self::source::Source;
 use self::stored::Stored;
-use self::want::Standing;
-use crate::bundle::Bundle;
+use self::want::{Standing, Want};
+use crate::bundle::{Bundle, Gap};
 use crate::chain::deb::{Unpacked, package};
 use crate::error::Result;
-use crate::observation::Observation;
+use crate::observation::{Observation, RootKind};
 use crate::progress::Progress;
 use crate::store::{Record, Store};
-use crate::trust::{Keyring, Purpose, Trust};
+use crate::trust::{Keyring, Policy, Purpose, Trust};
 
-/// Where to look, and for what.
+/// Where to look.
 pub(crate) struct Request<'a> {
     pub(crate) from: &'a [PathBuf],
     pub(crate) offline: bool,
-    /// A bundle of the same observation, whose evidence is taken over.
-    pub(crate) earlier: Option<&'a Bundle>,
-    /// Whether the bundle will depend on the store.
-    pub(crate) thin: bool,
+    /// apt's places, if they are not the ones that it would name when asked.
+    pub(crate) apt: Option<&'a Places>,
     pub(crate) store: &'a Store,
     pub(crate) unpacked: &'a Unpacked,
     pub(crate) progress: &'a dyn Progress,
 }
 
 /// Gathers evidence into the store, and gives a bundle that reads it from there. `trust` only
-/// decides which chain is preferred and when the search may stop.
-pub(crate) fn retain(observation_bytes: Vec<u8>, trust: Trust<'_>, request: &Request<'_>) -> Result<Bundle> {
-    let Request { store, progress, .. } = *request;
+/// decides which chain is preferred and when the search may stop. With `thin`, the store holds on
+/// to the evidence.
+pub(crate) fn retain(
+    observation_bytes: Vec<u8>,
+    trust: Trust<'_>,
+    thin: bool,
+    request: &Request<'_>,
+) -> Result<Bundle> {
     let observation = Observation::from_json(&observation_bytes)?;
-    let architectures = architectures(&observation);
+    let Retained { blobs, chains, gaps } =
+        gather(&observation, want::for_files(&observation), trust, request)?;
+    request.store.record(&Record::new(blobs.clone(), chains.clone(), thin))?;
+    Bundle::assemble(observation_bytes, blobs, chains, gaps)?.with_store(request.store.folder())
+}
 
-    let mut bundles = Vec::new();
-    let (bundle_paths, paths): (Vec<PathBuf>, Vec<PathBuf>) =
+/// Gathers evidence for each package of an observation of one root, and says which have none.
+pub(crate) fn sync(installed: &Observation, trust: Trust<'_>, request: &Request<'_>) -> Result<Vec<Gap>> {
+    let Retained { blobs, chains, gaps } = gather(installed, want::for_packages(installed), trust, request)?;
+    let mut record = Record::new(blobs, chains, false);
+    record.root = installed.roots.first().map(|root| root.path.to_string());
+    request.store.record(&record).map(|()| gaps)
+}
+
+/// Imports the evidence at a path, and holds on to it.
+pub(crate) fn add(path: &Path, store: &Store, policy: &Policy, progress: &dyn Progress) -> Result<Record> {
+    let reader = Reader { store, unpacked: &Unpacked::default(), progress };
+    import::import(path, &reader, Trust::new(policy, Purpose::Historical, Timestamp::now()))
+}
+
+fn gather(
+    observation: &Observation,
+    wants: Vec<Want>,
+    trust: Trust<'_>,
+    request: &Request<'_>,
+) -> Result<Retained> {
+    let Request { store, progress, .. } = *request;
+    let architectures = architectures(observation);
+    let (bundles, paths): (Vec<PathBuf>, Vec<PathBuf>) =
         request.from.iter().cloned().partition(|path| Bundle::is_at(path));
-    bundle_paths.iter().try_for_each(|path| Bundle::open(path).map(|bundle| bundles.push(bundle)))?;
-    let bundles: Vec<Stored<'_>> =
-        request.earlier.into_iter().chain(&bundles).map(|bundle| Stored::in_bundle(bundle, store)).collect();
+    let bundles: Vec<Bundle> = bundles.iter().map(Bundle::open).collect::<Result<_>>()?;
+    let bundles: Vec<Stored<'_>> = bundles.iter().map(|bundle| Stored::in_bundle(bundle, store)).collect();
     let folder = Folder::walk(&paths)?;
     if folder.is_empty() && !paths.is_empty() {
         progress.notice("--from names no signed metadata, index, archive or key");
@@ -63,45 +95,49 @@ pub(crate) fn retain(observation_bytes: Vec<u8>, trust: Trust<'_>, request: &Req
 
     // The built-in policy may not be the reviewer's. Under it, a chain by another signer is no
     // reason to use the network.
-    let worth_a_download = if trust.policy.built_in && trust.purpose == Purpose::Historical {
-        Standing::Unapproved
-    } else {
-        Standing::Accepted
-    };
-    let (on_disk, own_lists, updated);
+    let is_indifferent = trust.policy.built_in && trust.purpose == Purpose::Historical;
+    let enough = if is_indifferent { Standing::Unapproved } else { Standing::Accepted };
+    let on_disk;
     let reader = Reader { store, unpacked: request.unpacked, progress };
-    let mut search = Search::new(reader, trust, want::wants(&observation), &architectures, given.clone());
-    for source in given {
-        search.consult(source, Standing::Accepted)?;
+    let mut search = Search::new(reader, trust, wants, &architectures, given.clone());
+    given.into_iter().try_for_each(|source| search.consult(source, Standing::Accepted))?;
+    let found = (request.apt.is_none() && !search.is_settled(Standing::Accepted))
+        .then(|| Places::find(&[]))
+        .flatten();
+    let Some(places) = request.apt.or(found.as_ref()) else {
+        return search.finish("the evidence at hand");
+    };
+    on_disk = places.on_disk();
+    search.add_local(&on_disk);
+    search.consult(&on_disk, Standing::Accepted)?;
+    if request.offline {
+        return search.finish("the evidence at hand (offline)");
     }
-    let mut searched = "the evidence at hand";
-    if let Some(places) = (!search.is_settled(Standing::Accepted)).then(Places::find).flatten() {
-        on_disk = places.on_disk();
-        search.add_local(&on_disk);
-        search.consult(&on_disk, Standing::Accepted)?;
-        let failed = |error: &std::io::Error| progress.notice(&format!("cannot run apt: {error}"));
-        if !request.offline && !search.is_settled(worth_a_download) && search.has_pending() {
-            own_lists = Apt::by_own_lists(&places, &architectures, progress).inspect_err(failed);
-            own_lists.iter().try_for_each(|apt| search.consult(apt, worth_a_download))?;
-        }
-        if !request.offline && !search.is_settled(worth_a_download) {
-            searched = "the evidence at hand or apt's repositories";
-            updated = Apt::updated(&architectures, progress).inspect_err(failed);
-            updated.iter().try_for_each(|apt| search.consult(apt, worth_a_download))?;
-            return assemble(observation_bytes, search.finish(searched)?, request);
-        }
-    }
-    assemble(
-        observation_bytes,
-        search.finish(if request.offline { "the evidence at hand (offline)" } else { searched })?,
-        request,
-    )
-}
 
-fn assemble(observation_bytes: Vec<u8>, retained: Retained, request: &Request<'_>) -> Result<Bundle> {
-    let Retained { blobs, chains, gaps } = retained;
-    request.store.record(&Record::new(blobs.clone(), chains.clone(), request.thin))?;
-    Bundle::assemble(observation_bytes, blobs, chains, gaps)?.with_store(request.store.folder())
+    // An index may be read from a source's private folder as late as the end, so each lives on.
+    let mut opened = Vec::new();
+    let mut ask = |search: &mut Search<'_>, apt: std::io::Result<Option<_>>| match apt {
+        Ok(apt) => apt.into_iter().try_for_each(|apt: Apt<'_>| {
+            search.consult(&apt, enough).map(|()| opened.push(apt.into_state()))
+        }),
+        Err(error) => {
+            progress.notice(&format!("cannot run apt: {error}"));
+            Ok(())
+        }
+    };
+    if !search.is_settled(enough) && search.has_pending() {
+        ask(&mut search, Apt::by_own_lists(places, &architectures, progress).map(Some))?;
+    }
+    let guests = observation.roots.iter().filter(|root| root.kind != RootKind::Host);
+    let releases: BTreeSet<&str> =
+        guests.filter_map(|root| root.distribution.as_ref()?.codename.as_deref()).collect();
+    if !search.is_settled(enough) && !releases.is_empty() {
+        ask(&mut search, Apt::for_releases(&releases, &architectures, progress))?;
+    }
+    if !search.is_settled(enough) {
+        ask(&mut search, Apt::updated(&architectures, progress).map(Some))?;
+    }
+    search.finish("the evidence at hand or apt's repositories")
 }
 
 /// Those whose indexes can list the observed packages; empty when any can.
@@ -113,5 +149,5 @@ fn architectures(observation: &Observation) -> BTreeSet<String> {
 
 /// The keys that the machine's apt trusts.
 pub(crate) fn machine_keys() -> Keyring {
-    Places::find().map(|places| Folder::of_files("", places.key_files()).keys()).unwrap_or_default()
+    Places::find(&[]).map(|places| Folder::of_files("", places.key_files()).keys()).unwrap_or_default()
 }

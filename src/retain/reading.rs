@@ -32,10 +32,10 @@ pub(super) struct Text {
 
 /// An index that holds, where a source has it.
 pub(super) struct Scanned {
-    name: String,
+    pub(super) name: String,
     digest: Digest,
     size: u64,
-    found: Found,
+    pub(super) found: Found,
     pub(super) entries: Vec<Entry<Unapproved>>,
 }
 
@@ -234,19 +234,14 @@ impl Reader<'_> {
         Ok(blob)
     }
 
-    /// Copies an index and its metadata into the store; gives the index's name, and the blobs of
-    /// index, metadata and signature.
-    pub(super) fn keep_listed<'l>(&self, listed: &'l Listed) -> Result<(&'l str, Blob, Blob, Option<Blob>)> {
-        let Listed { text, index } = listed;
-        let signature = text
-            .signature
-            .as_ref()
-            .map(|bytes| self.store.put_bytes(BlobKind::Signature, bytes))
-            .transpose()?;
-        let metadata = self.store.put_bytes(BlobKind::Metadata, &text.document)?;
-        let blob =
-            self.keep(&index.found, Blob { kind: BlobKind::Index, sha256: index.digest, size: index.size })?;
-        Ok((&index.name, blob, metadata, signature))
+    /// Copies a text into the store; gives the blobs of the metadata and of a detached signature.
+    pub(super) fn keep_text(&self, text: &Text) -> Result<(Blob, Option<Blob>)> {
+        let signature = text.signature.as_ref().map(|bytes| self.store.put_bytes(BlobKind::Signature, bytes));
+        Ok((self.store.put_bytes(BlobKind::Metadata, &text.document)?, signature.transpose()?))
+    }
+
+    pub(super) fn keep_index(&self, index: &Scanned) -> Result<Blob> {
+        self.keep(&index.found, Blob { kind: BlobKind::Index, sha256: index.digest, size: index.size })
     }
 }
 

@@ -256,11 +256,14 @@ impl<'a> Search<'a> {
         let indexes: Vec<_> = by_index.into_values().collect();
         let kept = indexes
             .par_iter()
-            .map(|(listed, _)| self.reader.keep_listed(listed))
+            .map(|(listed, _)| {
+                Ok((self.reader.keep_index(&listed.index)?, self.reader.keep_text(&listed.text)?))
+            })
             .collect::<Result<Vec<_>>>()?;
         let mut chains: BTreeMap<(Digest, Option<Digest>), BTreeMap<&str, IndexLink>> = BTreeMap::new();
         let mut signers = BTreeSet::new();
-        for ((listed, archives), (name, index, metadata, signature)) in indexes.into_iter().zip(kept) {
+        for ((listed, archives), (index, (metadata, signature))) in indexes.into_iter().zip(kept) {
+            let name = listed.index.name.as_str();
             blobs.extend([index, metadata].into_iter().chain(signature));
             signers.extend(
                 listed

@@ -46,8 +46,9 @@ pub(super) enum Standing {
     Accepted,
 }
 
-pub(super) fn wants(observation: &Observation) -> Vec<Want> {
-    let mut wants: Vec<Want> = (observation.packages.iter())
+/// Each package in its installed version, whatever its files are.
+pub(super) fn for_packages(observation: &Observation) -> Vec<Want> {
+    (observation.packages.iter())
         .map(|package| Want {
             package: package.identity.clone(),
             distribution: observation.roots[package.root].distribution.clone(),
@@ -56,7 +57,12 @@ pub(super) fn wants(observation: &Observation) -> Vec<Want> {
             rejected: None,
             listed: false,
         })
-        .collect();
+        .collect()
+}
+
+/// The packages that claim a hashed file.
+pub(super) fn for_files(observation: &Observation) -> Vec<Want> {
+    let mut wants = for_packages(observation);
     for (file, sha256) in observation.files.iter().filter_map(|file| Some((file, file.sha256?))) {
         for claim in &file.claims {
             let path = layout::canonical(
@@ -96,15 +102,19 @@ impl Want {
                 && any_version())
     }
 
+    fn needs_installed_version(&self) -> bool {
+        self.files.is_empty() || self.files.iter().any(|file| file.held)
+    }
+
     fn loose(&self) -> impl Iterator<Item = &WantedFile> {
         self.files.iter().filter(|file| !file.held && !file.configuration)
     }
 
     fn standing(&self, text: &Text, trust: &Trust<'_>) -> Standing {
-        let covered = self
-            .files
-            .iter()
-            .any(|file| trust.covers(&text.assessment, &self.package.name, || layout::spellings(&file.path)));
+        let covers =
+            |path: &[u8]| trust.covers(&text.assessment, &self.package.name, || layout::spellings(path));
+        let covered =
+            self.files.iter().any(|file| covers(&file.path)) || (self.files.is_empty() && covers(b""));
         let stale = trust.purpose == Purpose::Current && !text.assessment.not_current.is_empty();
         match (covered, stale) {
             (true, false) => Standing::Accepted,
@@ -133,7 +143,7 @@ impl Want {
     /// Whether every file has evidence of at least this standing.
     pub(super) fn is_settled(&self, least: Standing, trust: &Trust<'_>) -> bool {
         let good = || self.links.iter().filter(|link| self.standing(&link.listed.text, trust) >= least);
-        (!self.files.iter().any(|file| file.held) || good().any(|link| self.explains(link)))
+        (!self.needs_installed_version() || good().any(|link| self.explains(link)))
             && self.loose().all(|file| good().any(|link| file.is_in(&link.archive)))
     }
 
@@ -163,7 +173,7 @@ impl Want {
                 chosen.entry((link.archive.digest(), signers.collect())).or_insert(link);
             }
         };
-        if self.files.iter().any(|file| file.held) {
+        if self.needs_installed_version() {
             keep(
                 &|link| {
                     *link.archive.contents().package() == self.package

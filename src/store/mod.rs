@@ -4,6 +4,7 @@
 //! under a temporary name and renamed, so that a crash or a full disk leaves no half of one.
 
 mod record;
+mod upkeep;
 
 use std::env;
 use std::fs;
@@ -15,6 +16,7 @@ use crate::bundle::{BLOBS, Blob, BlobKind, COMPRESSED, Location};
 use crate::digest::Digest;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
+use crate::progress::Progress;
 
 const RECORDS: &str = "records";
 const TEMPORARY: &str = "tmp";
@@ -23,6 +25,16 @@ const ZSTD_LEVEL: i32 = 3;
 
 pub(crate) struct Store {
     folder: PathBuf,
+    /// Held for as long as the store is open. The kernel lets go of it if the process dies.
+    _lock: fs::File,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Any number of processes may read and add at once.
+    Shared,
+    /// For deleting, which must not meet a run that has added a blob and not yet recorded it.
+    Exclusive,
 }
 
 impl Store {
@@ -40,12 +52,24 @@ impl Store {
     }
 
     /// Opens a store for writing, and makes it if need be.
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
+    pub(crate) fn open(folder: &Path, access: Access, progress: &dyn Progress) -> Result<Self> {
         for part in [BLOBS, RECORDS, TEMPORARY] {
             fs::create_dir_all(folder.join(part)).during("make the store", folder)?;
         }
-        disk::temporary_file(&folder.join(TEMPORARY))?;
-        Ok(Self { folder: folder.to_owned() })
+        let path = folder.join("lock");
+        let lock =
+            fs::File::options().create(true).append(true).read(true).open(&path).during("open", &path)?;
+        let shared = access == Access::Shared;
+        // A file system without locks is no reason to refuse a run that only adds.
+        match if shared { lock.try_lock_shared() } else { lock.try_lock() } {
+            Err(fs::TryLockError::WouldBlock) => {
+                progress.notice("waiting for another distproof that is using the store");
+                if shared { lock.lock_shared() } else { lock.lock() }.during("lock", &path)?;
+            }
+            Err(fs::TryLockError::Error(error)) if !shared => return Err(Error::io("lock", &path, &error)),
+            _ => {}
+        }
+        Ok(Self { folder: folder.to_owned(), _lock: lock })
     }
 
     pub(crate) fn folder(&self) -> &Path {

@@ -1,6 +1,8 @@
 //! The store's notes on which blobs belong together. Like a manifest, a record only says where to look.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,9 +16,12 @@ use crate::{json, limits};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
     format_version: u32,
-    /// A bundle without blobs of its own depends on these.
+    /// Added by hand, or needed by a thin bundle: never collected as garbage.
     #[serde(default)]
     pub(crate) held: bool,
+    /// The root in which these packages were installed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) root: Option<String>,
     #[serde(deserialize_with = "json::list")]
     pub(crate) blobs: Vec<Blob>,
     #[serde(deserialize_with = "json::list")]
@@ -25,7 +30,7 @@ pub(crate) struct Record {
 
 impl Record {
     pub(crate) fn new(blobs: Vec<Blob>, chains: Vec<Chain>, held: bool) -> Self {
-        Self { format_version: json::FORMAT_VERSION, held, blobs, chains }
+        Self { format_version: json::FORMAT_VERSION, held, root: None, blobs, chains }
     }
 }
 
@@ -44,13 +49,23 @@ impl Store {
 
     /// Every record that can be read. One that cannot costs a download, and no more.
     pub(crate) fn records(&self) -> Vec<Record> {
+        self.record_files().filter_map(|(_, record)| record).collect()
+    }
+
+    /// Each record's file, with its content unless that is damaged or of a later format.
+    pub(super) fn record_files(&self) -> impl Iterator<Item = (PathBuf, Option<Record>)> + use<> {
         let entries = fs::read_dir(self.folder.join(RECORDS)).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-        paths.sort();
-        let read = |path: &std::path::PathBuf| {
+        let paths: BTreeSet<PathBuf> = entries.map(|entry| entry.path()).collect();
+        let read = |path: &Path| {
             let bytes = disk::read_open(disk::open_regular(path).ok()?, path, limits::MANIFEST).ok()?;
-            json::read(&bytes, "store record", &[]).ok()
+            let is_whole = path.file_stem()? == Digest::of(&bytes).to_string().as_str();
+            json::read(&bytes, "store record", &[]).ok().filter(|_| is_whole)
         };
-        paths.iter().filter_map(read).collect()
+        paths.into_iter().filter(|path| path.extension().is_some_and(|extension| extension == "json")).map(
+            move |path| {
+                let record = read(&path);
+                (path, record)
+            },
+        )
     }
 }

@@ -260,3 +260,81 @@ fn repositories_and_roots_made_by_debians_tools_verify() {
             .has("/etc/demo", "configuration");
     }
 }
+
+#[test]
+#[ignore = "needs root, apt and dpkg"]
+fn the_hook_keeps_a_version_that_the_repository_drops() {
+    let world = World::runnable(&[]);
+    let top = world.path("apt");
+    Repository::new(&world.key, &[demo("1.0")]).publish(&world.path("repo"));
+    configure_apt(&world);
+    let root = world.path("root").display().to_string();
+    let dpkg = format!(
+        "\nDir::State::status \"{root}/var/lib/dpkg/status\";\nDPkg::Options {{ \"--root={root}\"; \"--log=/dev/null\"; }};\nDPkg::Path \"/usr/sbin:/usr/bin:/sbin:/bin\";"
+    );
+    edit(top.join("apt.conf"), |settings| settings + &dpkg);
+    shell(
+        &world.path(""),
+        "mkdir -p root/var/lib/dpkg/updates apt/var/log/apt; echo 1 >root/var/lib/dpkg/info/format",
+    );
+    edit(world.in_root("/var/lib/dpkg/status"), |status| {
+        status.replace("Conffiles:\n", "Multi-Arch: same\n")
+    });
+    with_apt(&world, world.command("store sync --root root --offline"));
+    with_apt(&world, world.command("hook install")).exits(0);
+    let install = || {
+        assert!(apt_get(&world, "update"));
+        let run = with_apt(&world, world.command_of("/usr/bin/apt-get", "install --yes libdemo"));
+        run.exits(0);
+        // As an image's clean-up does.
+        shell(
+            &top,
+            "rm -f var/lib/apt/lists/*Release var/lib/apt/lists/*Packages* var/cache/apt/archives/*.deb",
+        );
+        run
+    };
+    install();
+    let subject = world.start("code usr/lib/libdemo.so.1");
+    let proved_version = || {
+        let run = world.run(&format!(
+            "check --pid {} --sysroot root --offline --policy policy.toml --format json",
+            subject.pid()
+        ));
+        run.has(LIBRARY, "verified").file(LIBRARY)["package"]["version"].clone()
+    };
+    Repository::new(&world.key, &[demo("2.0")]).publish(&world.path("repo"));
+    assert_eq!(proved_version(), "1.0");
+    install();
+    assert_eq!(fs::read(world.in_root(LIBRARY)).unwrap(), b"\x7fELF demo 2.0");
+    assert_eq!(proved_version(), "1.0");
+
+    // A hook that fails breaks no installation.
+    fs::remove_dir_all(world.path("home")).unwrap();
+    write(world.path("home"), "a file");
+    Repository::new(&world.key, &[demo("3.0")]).publish(&world.path("repo"));
+    install().says("distproof kept no evidence");
+    assert_eq!(fs::read(world.in_root(LIBRARY)).unwrap(), b"\x7fELF demo 3.0");
+    with_apt(&world, world.command("hook remove")).exits(0);
+    assert_eq!(fs::read_dir(top.join("etc/apt/apt.conf.d")).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs apt"]
+fn a_roots_own_release_and_architecture_are_found_on_the_hosts_mirror() {
+    let foreign = Deb { architecture: "arm64".into(), ..demo("1.0") };
+    let world = World::with(std::slice::from_ref(&foreign));
+    write(world.in_root("/etc/os-release"), "ID=example\nVERSION_CODENAME=two\n");
+    // Nothing in the root is apt's business.
+    write(
+        world.in_root("/etc/apt/sources.list"),
+        format!("deb copy:{} two main\n", world.path("elsewhere").display()),
+    );
+    let repository = Repository {
+        folder: "dists/two",
+        index: "main/binary-arm64/Packages",
+        ..Repository::new(&world.key, &[foreign])
+    };
+    world.publish(&repository.field("Codename", "two").field("Architectures", "arm64"));
+    configure_apt(&world);
+    assert_eq!(check(&world, "").exits(0).stderr, "");
+}

@@ -1,0 +1,215 @@
+//! `distproof store`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::Exit;
+use super::judging::Judging;
+use super::retain::{Sources, Workspace};
+use super::terminal::Terminal;
+use crate::bundle::{BlobKind, Chain};
+use crate::error::{Error, Result};
+use crate::observation::Observation;
+use crate::progress::Progress;
+use crate::retain;
+use crate::store::{Access, Store};
+use crate::text::{counted, printable};
+use crate::trust::Policy;
+
+/// Look after the evidence that is kept for later runs
+#[derive(clap::Subcommand)]
+#[command(after_help = "\
+The store is $DISTPROOF_HOME/store, or else distproof/store in $XDG_DATA_HOME (~/.local/share).
+
+Examples:
+  distproof store sync
+  distproof store add /srv/mirror old.bundle
+  distproof store gc --apply")]
+pub(super) enum Command {
+    /// Import repositories, loose files and bundles; `gc` never deletes them
+    Add {
+        /// Files or folders
+        #[arg(value_name = "PATH", required = true)]
+        paths: Vec<PathBuf>,
+    },
+    /// Retain evidence for every package that is installed now, and list what could not be had
+    Sync {
+        /// The root whose packages are meant
+        #[arg(long, value_name = "DIR", default_value = "/")]
+        root: PathBuf,
+        /// Exit 3 if any package is left without evidence
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        sources: Sources,
+        #[command(flatten)]
+        judging: Judging,
+    },
+    /// List the packages whose chains are in the store
+    List,
+    /// Read every blob, and drop the damaged ones; exits 1 if anything is wrong
+    Verify,
+    /// Find what no installed package, `store add` or thin bundle needs
+    Gc {
+        /// Delete it; without this nothing changes
+        #[arg(long)]
+        apply: bool,
+        /// Also keep what is installed in this root (repeatable) [always kept: /, and roots that were synced]
+        #[arg(long, value_name = "DIR")]
+        root: Vec<PathBuf>,
+    },
+}
+
+pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
+    let open = |access: Access| Store::open(&Store::default_folder()?, access, terminal);
+    let print = |lines: &[String]| {
+        terminal.output(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
+    };
+    match command {
+        Command::Add { paths } => {
+            print(&add(paths, &open(Access::Shared)?, terminal)?).map(|()| Exit::Success)
+        }
+        Command::List => print(&list(&open(Access::Shared)?)?).map(|()| Exit::Success),
+        Command::Gc { apply, root } => {
+            print(&gc(&open(Access::Exclusive)?, root, *apply)?).map(|()| Exit::Success)
+        }
+        Command::Verify => {
+            let store = open(Access::Shared)?;
+            let faults = store.verify(terminal)?;
+            print(&faults)?;
+            let next_step = if faults.is_empty() {
+                ""
+            } else {
+                " Restore lost evidence with `distproof store add` or `store sync`."
+            };
+            print(&[format!(
+                "{} intact, {}.{next_step}",
+                counted(store.blobs()?.len(), "blob"),
+                counted(faults.len(), "fault")
+            )])?;
+            Ok(if faults.is_empty() { Exit::Success } else { Exit::Fail })
+        }
+        Command::Sync { root, strict, sources, judging } => {
+            let (policy, installed) = (judging.policy()?, installed(root)?);
+            if installed.packages.is_empty() {
+                return Err(Error::new(
+                    format!("{} has no installed packages", root.display()),
+                    "Name the top of a root file system with --root.",
+                ));
+            }
+            let workspace = Workspace::open(true, terminal)?;
+            let gaps =
+                retain::sync(&installed, judging.trust(&policy), &workspace.request(sources, terminal))?;
+            let mut lines: Vec<String> =
+                gaps.iter().map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail)).collect();
+            let all = installed.packages.len();
+            lines.push(format!(
+                "The store has evidence for {} of {}.",
+                all - gaps.len(),
+                counted(all, "installed package")
+            ));
+            print(&lines).map(|()| if *strict && !gaps.is_empty() { Exit::Incomplete } else { Exit::Success })
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+use crate::collect::installed;
+
+#[cfg(not(target_os = "linux"))]
+fn installed(_: &Path) -> Result<Observation> {
+    Err(Error::new(
+        "installed packages can be read only on Linux",
+        "Run this command on the machine that has them.",
+    ))
+}
+
+fn add(paths: &[PathBuf], store: &Store, terminal: &Terminal) -> Result<Vec<String>> {
+    let policy = Policy::built_in()?;
+    let add = |path: &PathBuf| {
+        terminal.stage(&format!("Reading {}", path.display()), 0);
+        let record = retain::add(path, store, &policy, terminal)?;
+        let mut kinds: BTreeMap<BlobKind, usize> = BTreeMap::new();
+        record.blobs.iter().for_each(|blob| *kinds.entry(blob.kind).or_default() += 1);
+        if kinds.is_empty() {
+            let cause = format!("{} holds no usable signed metadata, index, archive or key", path.display());
+            return Err(Error::new(
+                cause,
+                "Name a repository tree, a bundle, or files from one; a Release needs its Release.gpg.",
+            ));
+        }
+        let kinds: Vec<String> =
+            kinds.iter().map(|(kind, count)| counted(*count, &format!("{} file", kind.name()))).collect();
+        Ok(format!("Added {}: {}.", path.display(), kinds.join(", ")))
+    };
+    paths.iter().map(add).collect()
+}
+
+fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+fn list(store: &Store) -> Result<Vec<String>> {
+    let (blobs, records) = (store.blobs()?, store.records());
+    let mut linked = BTreeSet::new();
+    for chain in records.iter().flat_map(|record| &record.chains) {
+        let has = |digest| blobs.contains_key(&digest);
+        let indexes = chain
+            .indexes
+            .iter()
+            .filter(|index| has(index.sha256) && has(chain.metadata) && chain.signature.is_none_or(has));
+        linked.extend(indexes.flat_map(|index| &index.archives).filter(|archive| has(archive.sha256)));
+    }
+    let mut lines: Vec<String> =
+        linked.iter().map(|archive| format!("{}  sha256:{}", archive.package, archive.sha256)).collect();
+    let on_a_chain: BTreeSet<_> = records
+        .iter()
+        .flat_map(|record| &record.chains)
+        .flat_map(Chain::archives)
+        .map(|archive| archive.sha256)
+        .collect();
+    let archives = records
+        .iter()
+        .flat_map(|record| &record.blobs)
+        .filter(|blob| blob.kind == BlobKind::Archive && blobs.contains_key(&blob.sha256));
+    let unused: BTreeSet<_> =
+        archives.map(|blob| blob.sha256).filter(|digest| !on_a_chain.contains(digest)).collect();
+    lines.extend(
+        unused.iter().map(|digest| format!("an added archive that no run has used  sha256:{digest}")),
+    );
+    let bytes = blobs.values().map(crate::bundle::Location::stored_length).sum();
+    lines.push(format!(
+        "{} holds {} ({}).",
+        store.folder().display(),
+        counted(blobs.len(), "blob"),
+        size(bytes)
+    ));
+    Ok(lines)
+}
+
+fn gc(store: &Store, named: &[PathBuf], apply: bool) -> Result<Vec<String>> {
+    let synced = store
+        .records()
+        .into_iter()
+        .filter_map(|record| record.root.map(PathBuf::from))
+        .filter(|root| root.exists());
+    let roots: BTreeSet<PathBuf> =
+        synced.chain(named.iter().cloned()).chain([Path::new("/").to_owned()]).collect();
+    let observations: Vec<Observation> = roots.iter().map(|root| installed(root)).collect::<Result<_>>()?;
+    let packages =
+        observations.into_iter().flat_map(|observation| observation.packages).map(|package| package.identity);
+    let sweep = store.plan_sweep(&packages.collect())?;
+    if apply {
+        store.sweep(&sweep)?;
+    }
+    let (verb, next_step) = if apply { ("Deleted", "") } else { ("Would delete", " Pass --apply to do so.") };
+    let total = format!(
+        "{} ({})",
+        counted(sweep.files.len(), "file"),
+        size(sweep.files.iter().map(|(_, bytes)| bytes).sum())
+    );
+    let packages = sweep.packages.iter().map(|package| format!("not needed: {package}"));
+    Ok(packages
+        .chain([format!("{verb} {total}.{}", if sweep.files.is_empty() { "" } else { next_step })])
+        .collect())
+}
