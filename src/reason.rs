@@ -38,13 +38,13 @@ reasons! {
         "Retain the evidence again from an intact copy of the repository.";
     KeyNotApproved = "key-not-approved",
         "no approved key vouches for the package",
-        "If you trust the signer for this, say so in a policy; `distproof policy init` drafts one.";
+        "Get evidence that an approved key signed, or review the signer and amend the policy; `distproof policy init` drafts one.";
     EvidenceMissing = "evidence-missing",
         "the bundle lacks a blob of the chain",
         "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain BUNDLE -o NEW`.";
     VersionNotAvailable = "version-not-available",
         "the bundle holds no signed evidence of this version",
-        "Supply that version with its signed metadata through --from PATH, or upgrade the package and observe again.";
+        "Retain without --offline, supply that version with its signed metadata through --from PATH, or upgrade. `distproof hook install` keeps the evidence for later installations.";
     OtherDistribution = "other-distribution",
         "the only evidence is another distribution's build of this version",
         "Retain evidence from the subject's own distribution with --from PATH.";
@@ -53,7 +53,7 @@ reasons! {
         "Finish any interrupted installation and observe again.";
     ReplacedOnDisk = "replaced-on-disk",
         "the file was replaced or deleted after it was mapped, and no version at hand has its bytes",
-        "Restart the process, or supply the earlier version with --from PATH.";
+        "Restart the process; or, if an earlier version of a package had the file, supply that with --from PATH.";
     Relocated = "relocated",
         "these are signed bytes, but not at the path where their package ships them",
         "If the copy is intended, pin its hash or excuse its path in the policy.";
@@ -90,7 +90,13 @@ reasons! {
 }
 
 /// The next step for a file that is not unverified but contradicted.
-pub(crate) const AFTER_MISMATCH: &str = "Treat it as tampered with until you know what changed it. Keep a copy, then reinstall the package and restart what uses it.";
+pub(crate) fn after_mismatch(in_memory: bool) -> &'static str {
+    if in_memory {
+        "Treat the process as tampered with. Take a core dump before you restart it, since that destroys the evidence."
+    } else {
+        "Treat it as tampered with until you know what changed it. Keep a copy, then reinstall the package and restart what uses it."
+    }
+}
 
 impl Reason {
     pub(crate) fn named(name: &str) -> Option<Self> {

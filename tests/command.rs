@@ -67,6 +67,8 @@ fn nothing_is_overwritten_unasked() {
     let digest = world.bundle().observation_digest();
     world.check("-o run.bundle").exits(2).says("--force");
     assert_eq!(world.replay("").json["observation"]["sha256"], digest);
+    world.check("--report json=policy.toml").exits(2).says("would replace the policy");
+    world.check("-o run.tar.gz").exits(2).says("End the name in .tar");
     world.check("-o repo --force").exits(2).says("not a bundle");
     world.check("-o nowhere/run.bundle").exits(2).says("nowhere");
     world.run("observe --root root -o policy.toml").exits(2).says("already exists");

@@ -223,3 +223,15 @@ fn detached_signatures_are_read_in_every_form() {
         world.check(CURRENT).exits(current);
     }
 }
+
+#[test]
+fn a_key_that_has_since_expired_still_contradicts_a_changed_file() {
+    let key = Key::new().with_subkey().expiring("2020-01-01", AFTER);
+    let world = signed_by(&key, &key);
+    world.policy("max_age = \"1000d\"", "[[excuse]]\npath = \"/**\"\nwhen = [\"*\"]\nreason = \"any\"");
+    let run = world.check(CURRENT);
+    run.exits(3).has(LIBRARY, "verified").says(&format!("{} (a subkey of", key.subkey_fingerprint()));
+    assert_eq!(run.json["chains"][0]["signers"][0]["counted"], false);
+    write(world.in_root(LIBRARY), "changed");
+    world.check(CURRENT).exits(1).has(LIBRARY, "mismatch");
+}

@@ -64,7 +64,11 @@ fn the_policys_digest_covers_its_keyrings() {
     let read = |name: &str| sha256(fs::read(world.path(name)).unwrap());
     let expected = sha256(format!("{}  policy\n{}  keyring\n", read("policy.toml"), read("key.asc")));
     assert_eq!(world.check("").json["policy"], serde_json::json!({ "sha256": expected, "built_in": false }));
-    world.run("check --root root --offline").says("no reviewer of yours");
+    world.run("check --root root --offline -o run.bundle").says("no reviewer of yours");
+    world
+        .run("replay run.bundle --policy run.bundle/policy.toml")
+        .says("no reviewer of yours")
+        .says(") reproduces.");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::{BLOBS, Bundle, COMPRESSED, MANIFEST, OBSERVATION, POLICY, VERDICT};
+use crate::compression::Compression;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
 
@@ -28,6 +29,16 @@ impl Destination {
     pub(crate) fn new(path: &Path, existing: Existing, thin: bool) -> Result<Self> {
         let path: PathBuf = path.components().collect();
         existing.check(&path)?;
+        let name = path.to_string_lossy().to_lowercase();
+        if Compression::split(&name).1 != Compression::None
+            || name.ends_with(".tgz")
+            || name.ends_with(".zip")
+        {
+            return Err(Error::new(
+                format!("{} would not be compressed", path.display()),
+                "End the name in .tar for one file; what it holds is compressed already.",
+            ));
+        }
         let is_empty_folder = fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
         let replaceable = match path.symlink_metadata() {
             Ok(metadata) if metadata.is_dir() => is_empty_folder || Bundle::is_at(&path),

@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         .as_ref()
         .map(|path| Destination::new(path, existing(arguments.force), false))
         .transpose()?;
-    reporting.check()?;
+    reporting.check(&arguments.judging)?;
     let policy = judging.policy()?;
 
     let observation = arguments.subject.observe(terminal)?.to_json()?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::terminal::Terminal;
 use crate::disk::{self, Existing};
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::replay::Options;
 use crate::report::{Format, Layout};
 use crate::trust::{Policy, Purpose, Trust};
@@ -98,7 +98,16 @@ impl Judging {
 
 impl Reporting {
     /// Fails before the work if a report could not be written after it.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(super) fn check(&self, judging: &Judging) -> Result<()> {
+        let policy = judging.policy.as_ref().and_then(|path| path.canonicalize().ok());
+        if let Some((_, path)) =
+            self.report.iter().find(|(_, path)| policy.is_some() && path.canonicalize().ok() == policy)
+        {
+            return Err(Error::new(
+                format!("the report would replace the policy {}", path.display()),
+                "Choose another name.",
+            ));
+        }
         self.report.iter().try_for_each(|(_, path)| Existing::Replace.check(path))
     }
 

@@ -14,8 +14,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::replay::{Options, replay};
-use crate::trust::Policy;
-use crate::verdict::{Outcome, PolicyIdentity, Summary, Verdict};
+use crate::trust::{Policy, Purpose};
+use crate::verdict::{ObservationIdentity, Outcome, PolicyIdentity, Summary, Verdict};
 use crate::{disk, limits, text};
 
 /// Judge bundles offline: no network, no other program, no file of this machine's package system
@@ -53,7 +53,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             "List the digests in a file and pass --observation-digests FILE.",
         ));
     }
-    arguments.reporting.check()?;
+    arguments.reporting.check(&arguments.judging)?;
     let policy = arguments.judging.policy()?;
     let options =
         Options { observation_digest: arguments.observation_digest, ..arguments.judging.options(&policy) };
@@ -134,24 +134,28 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
         outcome: Outcome,
         summary: Summary,
         policy: PolicyIdentity,
+        observation: ObservationIdentity,
+        purpose: Purpose,
     }
     let stored =
         bundle.stored_verdict()?.ok().map(|reader| BufReader::new(reader.take(limits::OBSERVATION.most)));
     let Some(stored) = stored.and_then(|reader| serde_json::from_reader::<_, Stored>(reader).ok()) else {
         return Some("The verdict stored in the bundle cannot be read.".to_owned());
     };
-    let policy = if stored.policy.sha256 == verdict.policy.sha256 {
-        ""
-    } else {
-        "; it was reached under another policy"
-    };
-    let reproduces = if (stored.outcome, &stored.summary) == (verdict.outcome, &verdict.summary) {
-        "reproduces"
-    } else {
-        "does NOT reproduce"
+    let same = (stored.outcome, &stored.summary) == (verdict.outcome, &verdict.summary);
+    let relation = match (
+        stored.observation.sha256 == verdict.observation.sha256,
+        stored.policy.sha256 == verdict.policy.sha256,
+        same,
+    ) {
+        (false, ..) => "does NOT reproduce: it is about another observation",
+        (_, true, true) => "reproduces",
+        (_, true, false) if stored.purpose == verdict.purpose => "does NOT reproduce",
+        (_, false, true) => "reproduces, though it was reached under another policy",
+        _ => "differs, as it may: it was reached under another policy or purpose",
     };
     Some(format!(
-        "The verdict stored in the bundle ({}, {} verified) {reproduces}{policy}.",
+        "The verdict stored in the bundle ({}, {} verified) {relation}.",
         stored.outcome.name(),
         stored.summary.verified
     ))

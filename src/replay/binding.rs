@@ -247,7 +247,8 @@ impl<'a> Binder<'a> {
                 Binding::Open(
                     Reason::KeyNotApproved,
                     Some(format!(
-                        "{title}: the policy does not approve its publisher for this package or path"
+                        "{title}: {} is outside the `packages` or the `paths` that the policy allows its publisher",
+                        claimed.name
                     )),
                 )
             }

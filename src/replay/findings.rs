@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::blobs::Break;
 use super::evidence::{Chain, Evidence};
-use crate::bundle::BlobKind;
+use crate::bundle::{BlobKind, Bundle};
 use crate::chain::deb::package::{compare_versions, is_other_distribution};
 use crate::digest::Digest;
 use crate::observation::{Observation, SubjectKind};
@@ -18,15 +18,21 @@ const DISTRUST: &str = "Do not rely on this bundle; get it again from whoever ma
 
 pub(super) fn about_digest(
     found: Digest,
-    in_manifest: Digest,
+    bundle: &Bundle,
     kept_apart: Option<Digest>,
     policy: &Policy,
 ) -> Vec<Finding> {
+    let in_manifest = bundle.manifest.observation_sha256;
     let mut findings = Vec::new();
     if let Some(expected) = kept_apart.filter(|expected| *expected != found) {
+        let next_step = if expected == bundle.digest() {
+            "That is the bundle's digest; give the observation's."
+        } else {
+            "Check that the digest belongs to this bundle; if it does, the bundle was altered."
+        };
         let message = format!(
             "The observation is not the one that was recorded: the digest given is {expected}, and observation.json gives \
-             {found}. Check that the digest belongs to this bundle; if it does, the bundle was altered."
+             {found}. {next_step}"
         );
         findings.push(Finding::new(Effect::Fail, "observation-digest-mismatch", message));
     }
@@ -136,7 +142,10 @@ fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, f
         ));
         return;
     }
-    for objection in assessment.refusals.iter().chain(&assessment.notes) {
+    let not_current = if trust.purpose == Purpose::Current { &assessment.not_current[..] } else { &[] };
+    for objection in
+        assessment.refusals.iter().chain(assessment.notes.iter().filter(|note| !not_current.contains(note)))
+    {
         findings.push(Finding::new(Effect::Note, objection.code, format!("{title}: {}.", objection.message)));
     }
     if assessment.publishers.is_empty() {
@@ -151,10 +160,14 @@ fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, f
         );
         findings.push(Finding::new(Effect::Note, "unknown-signer", message));
     }
-    for objection in assessment.not_current.iter().filter(|_| trust.purpose == Purpose::Current) {
+    for objection in not_current {
+        let remedy = if objection.code.starts_with("metadata-") {
+            "Retain fresh metadata, set max_age to suit the publisher"
+        } else {
+            "Put the publisher's present key into the policy's keyring and retain fresh metadata"
+        };
         let message = format!(
-            "The metadata of {title} is not current: {}. Retain fresh metadata, set max_age to suit the publisher, or \
-             use --purpose historical if origin alone matters.",
+            "{title} is not current: {}. {remedy}, or use --purpose historical if origin alone matters.",
             objection.message
         );
         findings.push(Finding::new(
@@ -216,7 +229,7 @@ pub(super) fn about_files(files: &[File]) -> Vec<Finding> {
         let (effect, state, next_step) = match (reason, code) {
             (Some(reason), _) => (Effect::Incomplete, "Unverified", reason.next_step()),
             (_, "not-current") => (Effect::Incomplete, "Not current", "Retain fresh metadata."),
-            _ => (Effect::Fail, "Mismatch", crate::reason::AFTER_MISMATCH),
+            _ => (Effect::Fail, "Mismatch", crate::reason::after_mismatch(code == "memory-mismatch")),
         };
         let cause = files.first().and_then(|file| file.detail.as_deref());
         let cause =

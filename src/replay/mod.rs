@@ -60,12 +60,7 @@ pub(crate) fn replay_with(
 ) -> Result<Verdict> {
     // 1. The observation is the one that was recorded.
     let digest = Digest::of(&bundle.observation_bytes);
-    let mut findings = findings::about_digest(
-        digest,
-        bundle.manifest.observation_sha256,
-        options.observation_digest,
-        policy,
-    );
+    let mut findings = findings::about_digest(digest, bundle, options.observation_digest, policy);
     let observation = match Observation::from_json(&bundle.observation_bytes) {
         Ok(observation) => observation,
         Err(_) if outcome(&findings) == Outcome::Fail => {

@@ -71,7 +71,7 @@ fn open(verdict: &Verdict) -> Option<String> {
         })
     };
     let parts = [
-        (summary.mismatch, "not as signed or not as on disk"),
+        (summary.mismatch, "contradicted by the evidence"),
         (required, "unverified and required"),
         (stale, "signed under metadata that is not current"),
         (summary.pinned, "pinned by the policy"),

@@ -30,11 +30,11 @@ pub(super) fn judge(
     let mut open: Vec<(Reason, Option<String>)> = Vec::new();
     let mut stale = false;
     match binding {
-        Binding::Equal(proof, _) => {
+        Binding::Equal(proof, member) => {
             file.status = Status::Verified;
-            stale = !evidence.chains[proof.chain]
-                .assessment()
-                .is_some_and(|assessment| trust.accepts(assessment));
+            stale = !evidence.chains[proof.chain].assessment().is_some_and(|assessment| {
+                trust.accepts_member(assessment, &proof.package().name, || layout::spellings(&member.path))
+            });
         }
         Binding::Contradicted(_, member) => {
             file.status = Status::Mismatch;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::Layout;
-use crate::reason::{AFTER_MISMATCH, Reason};
+use crate::reason::{Reason, after_mismatch};
 use crate::text::{self, counted, printable};
 use crate::verdict::{Chain, Effect, File, Finding, Outcome, Package, Status, Verdict};
 
@@ -148,6 +148,7 @@ impl<'a> Page<'a> {
                 (style, &title),
                 (PLAIN, &format!(" ({})", counted(files.len(), "file"))),
             ])?;
+            let in_memory = files.iter().any(|file| file.memory.as_deref() == Some("differs"));
             let mut by_cause: BTreeMap<&str, Vec<&File>> = BTreeMap::new();
             for file in files {
                 by_cause
@@ -163,7 +164,7 @@ impl<'a> Page<'a> {
                 "    next: ",
                 "          ",
                 PLAIN,
-                reason.map_or(AFTER_MISMATCH, Reason::next_step),
+                reason.map_or(after_mismatch(in_memory), Reason::next_step),
             )?;
         }
         Ok(())
@@ -288,13 +289,14 @@ impl<'a> Page<'a> {
         let state = match (chain.state.as_str(), chain.not_current.first()) {
             ("approved", None) => "approved, and would pass as current".to_owned(),
             ("approved", Some(why)) => format!("approved, but not current ({why})"),
+            ("not-approved", _) => "no publisher of the policy vouches for it".to_owned(),
             (state, _) => state.replace('-', " "),
         };
         self.paragraph("  ", "      ", PLAIN, &format!("{}{date}: {state}", chain.title))?;
         for signer in &chain.signers {
             let approval = match (signer.counted, signer.approved) {
                 (true, _) => "approved key",
-                (_, true) => "approved key, not counted",
+                (_, true) => "key named in the policy, not counted",
                 _ => "key not approved",
             };
             let check = if signer.signature == "unknown-key" { "unchecked" } else { &signer.signature };

@@ -32,15 +32,18 @@ pub(crate) struct Assessment {
     pub(crate) signatures: Vec<Signature>,
     /// For each signature, whether it counts for a publisher.
     pub(crate) counted: Vec<bool>,
-    /// Positions in the policy of the publishers that vouch for the text.
+    /// Positions in the policy of the publishers that vouch for the text's origin. That is so under
+    /// either purpose: a key that has since expired still contradicts a changed file.
     pub(crate) publishers: Vec<usize>,
+    /// Those among them whose signatures also count today.
+    current: Vec<usize>,
     /// Set when an approved key's signature is bad. Then nobody vouches.
     pub(crate) forgery: Option<Objection>,
     /// Why nobody vouches.
     pub(crate) refusals: Vec<Objection>,
     /// Why the purpose `current` does not, or would not, accept the text.
     pub(crate) not_current: Vec<Objection>,
-    /// What an auditor should know of the signatures that count.
+    /// What an auditor should know of the signatures by approved keys.
     pub(crate) notes: Vec<Objection>,
 }
 
@@ -83,26 +86,48 @@ impl<'a> Trust<'a> {
             .any(|position| self.policy.publishers[*position].covers_member(package, &path))
     }
 
+    /// As [`Self::covers`], and the text and that publisher's signatures meet the purpose.
+    pub(crate) fn accepts_member(
+        &self,
+        assessment: &Assessment,
+        package: &str,
+        path: impl Fn() -> Vec<Vec<u8>>,
+    ) -> bool {
+        let publishers =
+            if self.purpose == Purpose::Current { &assessment.current } else { &assessment.publishers };
+        self.accepts(assessment)
+            && publishers
+                .iter()
+                .any(|position| self.policy.publishers[*position].covers_member(package, &path))
+    }
+
     pub(crate) fn assess(&self, document: &[u8], packets: &Packets, claims: &Claims<'_>) -> Assessment {
         let signatures = packets.check(document, &self.keys);
         let forgery = signatures.iter().find_map(|signature| self.forgery(signature));
-        let (mut publishers, refusals) = self.vouching(&signatures, claims, self.purpose);
+        let (mut publishers, refusals) = self.vouching(&signatures, claims, Purpose::Historical);
         if forgery.is_some() {
             publishers.clear();
         }
-        let counts = |signature: &Signature| {
-            publishers.iter().any(|position| {
-                matches!(self.count(signature, &self.policy.publishers[*position], self.purpose), Some(Ok(_)))
-            })
-        };
-        let counted: Vec<bool> = signatures.iter().map(counts).collect();
         let (current, current_refusals) = self.vouching(&signatures, claims, Purpose::Current);
         let mut not_current = if current.is_empty() { current_refusals } else { Vec::new() };
         not_current.extend(claims.dates.objections(self.policy.max_age_seconds, self.at));
         not_current.extend(claims.outdated_form.map(|form| Objection::new("signature-form-outdated", form)));
-        let counting = signatures.iter().zip(&counted).filter(|(_, counted)| **counted);
-        let notes = counting.flat_map(|(signature, _)| self.notes(signature)).collect();
-        Assessment { signatures, counted, publishers, forgery, refusals, not_current, notes }
+
+        let (mut counted, mut notes) = (Vec::new(), Vec::new());
+        for signature in &signatures {
+            let counts = |purpose: Purpose| {
+                publishers.iter().filter_map(move |position| {
+                    self.count(signature, &self.policy.publishers[*position], purpose)
+                })
+            };
+            counted.push(counts(self.purpose).any(|count| count.is_ok()));
+            match counts(Purpose::Historical).min_by_key(Result::is_err) {
+                Some(Ok(_)) => notes.extend(self.notes(signature)),
+                Some(Err(objection)) => notes.push(objection),
+                None => {}
+            }
+        }
+        Assessment { signatures, counted, publishers, current, forgery, refusals, not_current, notes }
     }
 
     fn forgery(&self, signature: &Signature) -> Option<Objection> {
@@ -224,7 +249,7 @@ impl<'a> Trust<'a> {
             return refuse("key-revoked", format!("the policy lists the key {revoked} as revoked"));
         }
         if key.compromised {
-            return refuse("key-revoked", format!("the key {name} is revoked as compromised"));
+            return refuse("key-revoked", format!("the key {} is revoked as compromised", key.name()));
         }
         if let Some(lapse) = lapse(key, signature.created.unwrap_or(Timestamp::MAX)) {
             return refuse(lapse.code, format!("{}, before it signed", lapse.message));
@@ -254,7 +279,7 @@ impl<'a> Trust<'a> {
             let message = format!(
                 "the key {} comes from the bundle, whose author could have stripped a revocation; a keyring in \
                  the policy closes that gap",
-                key.subkey.as_ref().unwrap_or(&key.primary)
+                key.name()
             );
             Objection::new("key-from-bundle", message)
         });
@@ -291,7 +316,7 @@ impl<'a> Trust<'a> {
 fn lapse(key: &KeyState, at: Timestamp) -> Option<Objection> {
     let ended = |end: Option<Timestamp>, code, verb| {
         end.filter(|end| *end <= at)
-            .map(|end| Objection::new(code, format!("the key {} {verb} on {end}", key.primary)))
+            .map(|end| Objection::new(code, format!("the key {} {verb} on {end}", key.name())))
     };
     ended(key.retired, "key-retired", "was retired").or_else(|| ended(key.expires, "key-expired", "expired"))
 }

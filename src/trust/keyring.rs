@@ -45,6 +45,16 @@ pub(crate) struct KeyState {
     pub(super) key: PublicKey,
 }
 
+impl KeyState {
+    /// For messages.
+    pub(super) fn name(&self) -> String {
+        self.subkey.as_ref().map_or_else(
+            || self.primary.to_string(),
+            |subkey| format!("{subkey} (a subkey of {})", self.primary),
+        )
+    }
+}
+
 /// Accepts any self-signature but an MD5 one. The key is approved by its fingerprint, so an old
 /// self-signature weakens little, and widely used keys have only SHA-1 ones.
 #[derive(Debug)]

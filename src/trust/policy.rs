@@ -16,8 +16,8 @@ use crate::{disk, limits, text};
 
 const BUILT_IN: &str = include_str!("../../policy/built-in.toml");
 const BUILT_IN_KEYRINGS: [(&str, &[u8]); 2] = [
-    ("../keyrings/debian.asc", include_bytes!("../../keyrings/debian.asc")),
-    ("../keyrings/ubuntu.asc", include_bytes!("../../keyrings/ubuntu.asc")),
+    ("built-in:debian", include_bytes!("../../keyrings/debian.asc")),
+    ("built-in:ubuntu", include_bytes!("../../keyrings/ubuntu.asc")),
 ];
 
 /// The question that a verdict answers.
@@ -73,10 +73,7 @@ type Keyrings<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 impl Policy {
     /// The policy that approves the Debian and Ubuntu archive keys shipped with this program.
     pub fn built_in() -> Result<Self, Error> {
-        let mut policy = Self::parse(BUILT_IN.replace("\r\n", "\n"), &built_in_keyring)?;
-        policy.built_in = true;
-        policy.publishers.iter_mut().for_each(|publisher| publisher.built_in = true);
-        Ok(policy)
+        Self::parse(BUILT_IN.to_owned(), &built_in_keyring)
     }
 
     /// Reads a policy file and the keyrings that it names.
@@ -84,6 +81,9 @@ impl Policy {
         let path = path.as_ref();
         let bytes = disk::read(path, limits::POLICY)?;
         let keyring = |name: &str| {
+            if name.starts_with("built-in:") {
+                return built_in_keyring(name);
+            }
             let path = disk::folder_of(path).join(name);
             disk::read_open(disk::open_regular(&path).during("read", &path)?, &path, limits::KEYRING)
         };
@@ -109,7 +109,7 @@ impl Policy {
             };
             loader.record("include", BUILT_IN.as_bytes());
             loader.read_keyring(&table, &built_in_keyring)?;
-            publishers.push(Publisher { built_in: true, ..loader.publisher(table)? });
+            publishers.push(loader.publisher(table)?);
         }
         for table in &document.publisher {
             loader.read_keyring(table, keyrings)?;
@@ -120,8 +120,8 @@ impl Policy {
         Ok(Self {
             digest: Digest::of(loader.inputs.as_bytes()),
             keys: loader.keys,
+            built_in: source == BUILT_IN,
             source,
-            built_in: false,
             purpose: document.purpose.map(|purpose| purpose.0).unwrap_or_default(),
             max_age_seconds: document.max_age.map(|age| age.0.0),
             revoked: document.revoked.into_iter().map(|fingerprint| fingerprint.0).collect(),
@@ -135,9 +135,9 @@ impl Policy {
 
 fn built_in_keyring(name: &str) -> Result<Vec<u8>> {
     let found = BUILT_IN_KEYRINGS.iter().find(|(known, _)| *known == name);
-    found
-        .map(|(_, bytes)| bytes.to_vec())
-        .ok_or_else(|| Error::new(format!("no built-in keyring {name}"), "Report this as a bug."))
+    found.map(|(_, bytes)| bytes.to_vec()).ok_or_else(|| {
+        Error::new(format!("there is no keyring {name}"), "Name built-in:debian or built-in:ubuntu.")
+    })
 }
 
 struct Loader<'a> {
@@ -158,7 +158,8 @@ impl Loader<'_> {
             let cause = mistake(self.source, name.span(), cause).cause().to_owned();
             Error::new(
                 cause,
-                "Name a file of OpenPGP public keys, binary or armored, relative to the policy.",
+                "Name a file of OpenPGP public keys relative to the policy, or built-in:debian or built-in:ubuntu. A \
+                 bundle's policy.toml is only a record, and comes without its keyrings.",
             )
         };
         let bytes = keyrings(name.get_ref().trim()).map_err(|error| unusable(error.cause()))?;
@@ -199,7 +200,7 @@ impl Loader<'_> {
             allow_weak: table.allow_weak,
             approved_by: table.approved_by,
             reason: table.reason,
-            built_in: false,
+            built_in: table.keyring.is_some_and(|name| name.get_ref().trim().starts_with("built-in:")),
         })
     }
 }
