@@ -1,6 +1,8 @@
 //! Every bound on input. `docs/limits.md` has the same table, and a test holds the two together.
 
 use std::fmt;
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::{Error, Result};
 
@@ -27,24 +29,27 @@ macro_rules! limits {
 limits! {
     POLICY: bytes(4 * MIB), "size of a policy";
     KEYRING: bytes(16 * MIB), "size of a keyring";
-    OBSERVATION: bytes(256 * MIB), "size of an observation or a supplied list";
+    KEY_PACKETS: count(20_000), "packets in a keyring";
+    OBSERVATION: bytes(256 * MIB), "size of an observation";
     MANIFEST: bytes(32 * MIB), "size of a manifest";
-    JSON_VALUES: count(16_000_000), "values in one JSON document";
+    JSON_VALUES: count(8_000_000), "values in one JSON document";
     JSON_DEPTH: count(32), "nesting depth of a JSON document";
-    FILES: count(1_000_000), "files in an observation";
-    LIST: count(100_000), "blobs, packages, processes or roots in one document";
+    FILES: count(500_000), "files in an observation";
+    LIST: count(100_000), "entries in any other list of a document";
     PATH: bytes(64 * KIB), "length of a path";
     NAME: bytes(512), "length of a name, version or architecture";
     OBSERVED_FILE: bytes(64 * GIB), "size of a file that is hashed";
     BUNDLE_KEYS: bytes(4 * MIB), "size of all keys in a bundle";
+    BUNDLE_KEY_PACKETS: count(1_000), "packets in all keys of a bundle";
     METADATA: bytes(16 * MIB), "size of one signed metadata file";
     ALL_METADATA: bytes(256 * MIB), "size of all signed metadata in a bundle";
     CHAINS: count(2_000), "signed metadata files in a bundle";
     SIGNATURES: count(32), "signatures on one metadata file";
     INDEX: bytes(GIB), "decompressed size of an index";
-    ALL_INDEXES: bytes(32 * GIB), "decompressed size of all indexes in a bundle";
+    ALL_INDEXES: bytes(16 * GIB), "decompressed size of all indexes in a bundle";
     STANZA: bytes(16 * MIB), "size of one index entry or control file";
     ARCHIVE: bytes(32 * GIB), "size of an archive";
+    ARCHIVE_LINKS: count(32), "links to one archive in a manifest";
     UNPACKED: bytes(128 * GIB), "decompressed size of an archive";
     MEMBERS: count(1_000_000), "members in one archive";
     MEMBER_NAMES: bytes(128 * MIB), "size of all member names in one archive";
@@ -94,6 +99,34 @@ impl fmt::Display for Limit {
 
 /// Lets a reader report a limit through `io::Error`.
 impl std::error::Error for Limit {}
+
+/// One limit, drawn on by many steps and threads.
+pub(crate) struct Budget(Limit, AtomicU64);
+
+impl Budget {
+    pub(crate) fn new(limit: Limit) -> Self {
+        Self(limit, AtomicU64::new(0))
+    }
+
+    /// Fails once more than the limit has been spent, and ever after.
+    pub(crate) fn spend(&self, amount: u64) -> Result<()> {
+        self.0.check(self.1.fetch_add(amount, Ordering::Relaxed).saturating_add(amount))
+    }
+
+    /// A reader that spends each byte that it gives.
+    pub(crate) fn charging<R: Read>(&self, reader: R) -> impl Read {
+        Charging(reader, self)
+    }
+}
+
+struct Charging<'a, R>(R, &'a Budget);
+
+impl<R: Read> Read for Charging<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.spend(length as u64).map(|()| length).map_err(|_| io::Error::other(self.1.0))
+    }
+}
 
 #[cfg(test)]
 mod tests {

@@ -178,3 +178,26 @@ fn a_member_of_two_gibibytes_verifies_in_200_mebibytes() {
         .exits(0);
     capped(&world, "-d 204800", "replay large.bundle").exits(0).has(LIBRARY, "verified");
 }
+
+#[test]
+fn small_input_cannot_ask_for_unbounded_work() {
+    let world = World::new();
+    let revocation = world.key.revoked("2025-01-01", None).revocation_certificate();
+    world.bundle().replace("key", [world.key.armored(), revocation.repeat(2000)].concat());
+    replay(&world, "run.bundle").exits(2).says("packets in all keys");
+
+    world.bundle().edit_json("manifest.json", |manifest| {
+        let archives = &mut manifest["chains"][0]["indexes"][0]["archives"];
+        *archives = vec![archives[0].clone(); 33].into();
+    });
+    replay(&world, "run.bundle").exits(2).says("links to one archive");
+
+    let bundle = world.bundle();
+    bundle.edit_observation(|observation| observation["packages"][0]["unknown"] = json!("HERE"));
+    let observation = fs::read_to_string(bundle.0.join("observation.json")).unwrap();
+    write(
+        bundle.0.join("observation.json"),
+        observation.replace("\"HERE\"", &format!("[{}0]", "[0],".repeat(3_900_000))),
+    );
+    capped(&world, "-d 204800", "replay run.bundle").exits(1).has(LIBRARY, "verified");
+}

@@ -192,3 +192,13 @@ fn no_link_leads_out_of_a_root_and_a_lost_list_blocks() {
     std::os::unix::fs::symlink(world.path("outside"), list).unwrap();
     world.check("").exits(3).finds("collection-incomplete").has("/usr/share/other", "not-packaged");
 }
+
+#[test]
+fn a_file_behind_a_moved_folder_keeps_its_claim() {
+    let world = World::with(&[demo("1.0").file("/opt/demo/table", "table")]);
+    fs::rename(world.in_root("/opt"), world.in_root("/data")).unwrap();
+    std::os::unix::fs::symlink("/data", world.in_root("/opt")).unwrap();
+    world.check("").exits(3).has("/data/demo/table", "relocated");
+    write(world.in_root("/data/demo/table"), "other");
+    world.check("").exits(1).has("/data/demo/table", "mismatch");
+}

@@ -89,7 +89,7 @@ fn loose_files_are_recognised_under_any_names() {
             .filter(|entry| entry.file_type().is_file())
             .collect();
         files.iter().enumerate().for_each(|(number, file)| {
-            fs::rename(file.path(), world.path(&format!("repo/{number}"))).unwrap()
+            fs::rename(file.path(), world.path(&format!("repo/{number}_binary-amd64_Packages"))).unwrap()
         });
         write(world.path("repo/unrelated"), "SHA256: nothing");
         assert_eq!(world.check("").exits(0).stderr, "");

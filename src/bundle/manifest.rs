@@ -134,6 +134,14 @@ impl Manifest {
             );
             return Err(Error::new(cause, "Use a newer release of distproof."));
         }
+        let mut links: BTreeMap<Digest, u64> = BTreeMap::new();
+        self.chains
+            .iter()
+            .flat_map(Chain::archives)
+            .for_each(|archive| *links.entry(archive.sha256).or_default() += 1);
+        limits::ARCHIVE_LINKS.check(links.into_values().max().unwrap_or(0))?;
+        let indexes = self.blobs.iter().filter(|blob| blob.kind == BlobKind::Index);
+        limits::ALL_INDEXES.check(indexes.fold(0_u64, |sum, blob| sum.saturating_add(blob.size)))?;
         let mut seen = HashSet::new();
         for blob in &self.blobs {
             match blob.kind {

@@ -94,6 +94,37 @@ pub(super) fn annotate(
             }
         }
     }
+    // A folder that the administrator moved behind a symlink gives its files another path. They
+    // keep their claims, as if diverted.
+    let claimed: HashSet<usize> = claims.iter().map(|(file, ..)| *file).collect();
+    let mut strays: HashMap<&[u8], Vec<(&[u8], usize)>> = HashMap::new();
+    for (path, file) in by_path
+        .iter()
+        .flat_map(|(path, files)| files.iter().map(move |file| (path, *file)))
+        .filter(|(_, file)| !claimed.contains(file))
+    {
+        strays.entry(split(path).1).or_default().push((split(path).0, file));
+    }
+    for (position, owned) in lists.iter().enumerate().flat_map(|(position, list)| {
+        list.iter().flat_map(|(files, _)| files).map(move |owned| (position, owned))
+    }) {
+        let (folder, name) = split(&owned.path);
+        let Some(strays) = strays.get(name).filter(|_| root.find_direct(folder).is_err()) else { continue };
+        for (_, file) in strays.iter().filter(|(real, _)| root.is_same(real, folder)) {
+            let shipped = owned.diverted_from.as_ref().unwrap_or(&owned.path).as_slice();
+            let uncertain = !database.packages[position].whole;
+            claims.push((
+                *file,
+                position,
+                Claim {
+                    package: 0,
+                    diverted_from: Some(shipped.into()),
+                    configuration: owned.configuration,
+                    uncertain,
+                },
+            ));
+        }
+    }
     // An upgrade often renames a library, and then nothing claims the old name. Its successor's
     // package is the place to look.
     for (file, path) in &replaced {
@@ -150,9 +181,14 @@ pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io:
     Ok(())
 }
 
+/// The folder, with its final slash, and the name in it.
+fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1))
+}
+
 /// The path up to where its last component begins to name a version or a type.
 fn library_stem(path: &[u8]) -> &[u8] {
-    let name = memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1);
+    let name = split(path).0.len();
     let end = path[name..]
         .windows(2)
         .position(|pair| pair[0] == b'.' || (pair[0] == b'-' && pair[1].is_ascii_digit()));
@@ -238,15 +274,8 @@ impl<'a> Database<'a> {
             .iter()
             .map(|[from, to, by]| (from.to_vec(), (to.to_vec(), by.to_vec())))
             .collect();
-        let folder = |path: String| {
-            root.find(path.as_bytes())
-                .and_then(|folder| folder.metadata())
-                .ok()
-                .map(|metadata| rootfs::inode(&metadata))
-        };
-        let is_merged = |name: &&str| {
-            folder(format!("/{name}")).is_some_and(|top| Some(top) == folder(format!("/usr/{name}")))
-        };
+        let is_merged =
+            |name: &&str| root.is_same(format!("/{name}").as_bytes(), format!("/usr/{name}").as_bytes());
         let mut info: HashMap<Vec<u8>, Vec<Vec<u8>>> = HashMap::new();
         for name in list(b"info")? {
             info.entry(name[..memchr::memrchr(b'.', &name).unwrap_or(0)].to_vec()).or_default().push(name);

@@ -11,6 +11,7 @@ use elf::abi::{DF_TEXTREL, DT_FLAGS, DT_TEXTREL, PF_W, PF_X, PT_LOAD};
 use elf::endian::AnyEndian;
 
 use super::maps::Region;
+use super::process::Process;
 use crate::digest::CHUNK;
 use crate::observation::Memory;
 
@@ -21,14 +22,67 @@ const BREAKPOINTS: &[&[u8]] = if cfg!(target_arch = "aarch64") {
     &[&[0xcc]]
 };
 
-/// `memory` is the process's `mem`; `size` is the size that was hashed.
+/// A process's memory.
+pub(super) struct Pages {
+    bytes: File,
+    table: Option<File>,
+}
+
+impl Pages {
+    /// `None` where ptrace rules forbid it.
+    pub(super) fn open(process: &Process) -> Option<Self> {
+        Some(Self { bytes: process.open_file("mem").ok()?, table: process.open_file("pagemap").ok() })
+    }
+
+    /// The parts of a region of which the process has no copy of its own.
+    pub(super) fn unwritten(&self, region: &Region) -> Vec<Region> {
+        // The bits of an entry of `pagemap`: present or swapped, and belonging to a file.
+        const IN_USE: u64 = 3 << 62;
+        const OF_FILE: u64 = 1 << 61;
+        const MOST_PAGES: u64 = 1 << 20;
+        let page = rustix::param::page_size() as u64;
+        let mut table =
+            vec![0; usize::try_from(((region.end - region.start) / page).min(MOST_PAGES) * 8).unwrap_or(0)];
+        if self
+            .table
+            .as_ref()
+            .is_none_or(|file| file.read_exact_at(&mut table, region.start / page * 8).is_err())
+        {
+            return Vec::new();
+        }
+        let unwritten: Vec<bool> = table
+            .as_chunks()
+            .0
+            .iter()
+            .map(|entry| u64::from_ne_bytes(*entry))
+            .map(|entry| entry & IN_USE == 0 || entry & OF_FILE != 0)
+            .collect();
+        let (mut parts, mut start) = (Vec::new(), region.start);
+        for run in unwritten.chunk_by(|left, right| left == right) {
+            let end = start + run.len() as u64 * page;
+            // A writable page that is untouched now may be written before it is compared.
+            if run[0] && !region.is_writable() {
+                parts.push(Region {
+                    start,
+                    end,
+                    offset: region.offset + (start - region.start),
+                    ..region.clone()
+                });
+            }
+            start = end;
+        }
+        parts
+    }
+}
+
+/// `size` is the size that was hashed.
 pub(super) fn compare<'a>(
-    memory: Option<&File>,
+    pages: Option<&Pages>,
     file: &File,
     size: u64,
     regions: impl Iterator<Item = &'a Region>,
 ) -> Memory {
-    let Some(memory) = memory else { return Memory::NotCompared };
+    let Some(Pages { bytes: memory, .. }) = pages else { return Memory::NotCompared };
     let worst =
         regions.map(|region| compare_region(memory, file, size, region)).max().unwrap_or(Memory::NotCompared);
     if worst > Memory::NotCompared && rewrites_its_code(file) { Memory::NotCompared } else { worst }

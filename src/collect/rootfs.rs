@@ -110,6 +110,14 @@ impl RootFs {
         self.resolve(path, OFlags::NOFOLLOW, ResolveFlags::NO_SYMLINKS)
     }
 
+    /// Whether two paths lead to one inode.
+    pub(super) fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
+        let inode_at = |path: &[u8]| {
+            self.find(path).and_then(|file| file.metadata()).ok().map(|metadata| inode(&metadata))
+        };
+        inode_at(left).is_some_and(|left| Some(left) == inode_at(right))
+    }
+
     pub(super) fn read(&self, path: &[u8]) -> io::Result<(Vec<u8>, Metadata)> {
         let file = reopen(&self.find(path)?)?;
         let metadata = file.metadata()?;

@@ -10,12 +10,13 @@ use std::sync::{Mutex, PoisonError};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
+use super::database;
 use super::hashing::{self, Care, Stamp};
 use super::mapped::{self, Located};
 use super::maps::{self, MappedInode, Region};
+use super::memory::{self, Pages};
 use super::process::{self, Absence, Process};
 use super::rootfs::{self, RootFs};
-use super::{database, memory};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::observation::{
@@ -110,7 +111,7 @@ impl<'a> Snapshot<'a> {
         // A process keeps the files that it mapped before it changed its root.
         let outer = own.outermost().or_else(|_| process.root())?;
         let started_at = process.started_at();
-        let pages = process.open_file("mem").ok();
+        let pages = Pages::open(process);
 
         let mut found: Vec<(File, Group)> = Vec::new();
         let mut seen: BTreeSet<(MappedInode, Vec<u8>, bool)> = BTreeSet::new();
@@ -191,7 +192,7 @@ impl<'a> Snapshot<'a> {
         &self,
         located: Located,
         group: &Group,
-        pages: Option<&fs::File>,
+        pages: Option<&Pages>,
         started_at: Timestamp,
     ) -> File {
         let code = group.iter().any(Region::is_executable);
@@ -225,7 +226,7 @@ impl<'a> Snapshot<'a> {
         file: &mut File,
         handle: &fs::File,
         group: &Group,
-        pages: Option<&fs::File>,
+        pages: Option<&Pages>,
         started_at: Timestamp,
     ) -> Result<(), Problem> {
         let opened = rootfs::reopen(handle).map_err(|error| hashing::unreadable(&error))?;
@@ -247,15 +248,24 @@ impl<'a> Snapshot<'a> {
             return Err(Problem::ChangedWhileReading);
         }
         // A write to a lower layer's file makes a copy, which overlayfs then gives out under the
-        // old inode number while the process keeps the old pages.
+        // old inode number while the process keeps the old pages. Pages that the process has
+        // written to cannot show which file they came from, so after a write only a mapping that
+        // has none, and is equal throughout, stands.
         let on_overlay = rustix::fs::fstatfs(&opened)
             .is_ok_and(|system| u32::try_from(system.f_type) == Ok(OVERLAYFS_MAGIC));
-        if on_overlay && file.changed_since_start {
-            let shown = file
-                .memory
-                .map_or_else(|| compare(|_| true) == Memory::Equal, |memory| memory != Memory::NotCompared);
-            if !shown {
-                let why = "it was written on an overlay file system after the process started, and its pages could not be shown to be these bytes";
+        if on_overlay && !matches!(file.memory, Some(Memory::Differs(_))) {
+            let doubtful = if file.changed_since_start {
+                file.is_code() || compare(|_| true) != Memory::Equal
+            } else {
+                // A child that was forked after the write looks younger than it.
+                let clean = pages
+                    .iter()
+                    .flat_map(|pages| group.iter().flat_map(|region| pages.unwritten(region)))
+                    .collect::<Vec<_>>();
+                memory::compare(pages, &opened, metadata.len(), clean.iter()) > Memory::NotCompared
+            };
+            if doubtful {
+                let why = "it was written on an overlay file system, perhaps after it was mapped, so its bytes may not be the mapped ones; restart the process";
                 return Err(Problem::Unreadable(why.to_owned()));
             }
         }

@@ -25,7 +25,7 @@ pub(crate) struct Observation {
     pub(crate) started_at: Timestamp,
     pub(crate) ended_at: Timestamp,
     /// Supplied by the operator; no observed fact.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "json::map")]
     pub(crate) labels: BTreeMap<String, String>,
     #[serde(deserialize_with = "json::list")]
     pub(crate) roots: Vec<Root>,
@@ -138,6 +138,7 @@ impl fmt::Display for PackageId {
 
 /// A package as the root's database describes it: a hint.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "StoredPackage")]
 pub(crate) struct Package {
     pub(crate) id: usize,
     pub(crate) root: usize,
@@ -145,6 +146,27 @@ pub(crate) struct Package {
     pub(crate) identity: PackageId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) installed_at: Option<Timestamp>,
+}
+
+/// Reading a flattened field would hold every unknown one in memory.
+#[derive(Deserialize)]
+struct StoredPackage {
+    id: usize,
+    root: usize,
+    #[serde(deserialize_with = "json::name")]
+    name: String,
+    #[serde(deserialize_with = "json::name")]
+    version: String,
+    #[serde(deserialize_with = "json::name")]
+    architecture: String,
+    installed_at: Option<Timestamp>,
+}
+
+impl From<StoredPackage> for Package {
+    fn from(stored: StoredPackage) -> Self {
+        let StoredPackage { id, root, name, version, architecture, installed_at } = stored;
+        Self { id, root, identity: PackageId { name, version, architecture }, installed_at }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -175,6 +197,7 @@ pub(crate) struct Process {
 pub(crate) struct Mapping {
     pub(crate) file: usize,
     /// Each distinct set of permissions, as `maps` prints them.
+    #[serde(deserialize_with = "json::list")]
     pub(crate) permissions: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! Reading a bundle's blobs: each is held against its name, whether it is used or not.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering};
+
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use crate::bundle::{BlobKind, Bundle, Location};
 use crate::chain::Fault;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::limits::{self, Limit};
+use crate::limits::{self, Budget, Limit};
 
 /// How a link gives way.
 #[derive(Debug, Clone)]
@@ -24,24 +24,11 @@ pub(super) enum Break {
 /// The result of one step of the chain. The outer error stops the replay; the inner one is a finding.
 pub(super) type Step<T> = Result<Result<T, Break>>;
 
-/// A share of one limit, drawn on from several threads.
-pub(super) struct Budget(Limit, AtomicU64);
-
 pub(super) struct Blobs<'a> {
     bundle: &'a Bundle,
     /// The blobs that a step has already judged.
     judged: Mutex<HashSet<Digest>>,
     pub(super) decompressed: Budget,
-}
-
-impl Budget {
-    pub(super) fn new(limit: Limit) -> Self {
-        Self(limit, AtomicU64::new(0))
-    }
-
-    pub(super) fn spend(&self, amount: u64) -> Result<()> {
-        self.0.check(self.1.fetch_add(amount, Ordering::Relaxed).saturating_add(amount))
-    }
 }
 
 impl<'a> Blobs<'a> {
@@ -78,15 +65,13 @@ impl<'a> Blobs<'a> {
 
     /// Reads a small blob whole.
     pub(super) fn read(&self, name: Digest, limit: Limit, budget: &Budget) -> Step<Vec<u8>> {
-        let step = self.check(name, |location| {
+        self.check(name, |location| {
             limit.check(location.stored_length()).map_err(|_| Fault::Limit(limit))?;
             let mut bytes = Vec::new();
-            let reader = crate::compression::Capped::new(location.open()?, limit);
+            let reader = crate::compression::Capped::new(budget.charging(location.open()?), limit);
             let (digest, _) = Digest::of_copy(reader, &mut bytes).map_err(Fault::before_hash)?;
             Ok((digest, bytes))
-        })?;
-        budget.spend(step.as_ref().map_or(0, |bytes| bytes.len() as u64))?;
-        Ok(step)
+        })
     }
 
     /// Holds each blob that no step has judged against its name, and gives those that contradict it.
@@ -97,15 +82,19 @@ impl<'a> Blobs<'a> {
             self.bundle.blobs().keys().filter(|name| !judged.contains(name)).copied().collect();
         let check = |name: &Digest| {
             let step = self.check(*name, |location| {
-                let (digest, size) = Digest::of_reader(location.open()?).map_err(Fault::before_hash)?;
-                Ok((digest, if location.is_compressed() { size } else { 0 }))
+                let bytes = location.open()?;
+                let read = if location.is_compressed() {
+                    Digest::of_reader(self.decompressed.charging(bytes))
+                } else {
+                    Digest::of_reader(bytes)
+                };
+                Ok((read.map_err(Fault::before_hash)?.0, ()))
             })?;
             match step {
-                Ok(decompressed) => self.decompressed.spend(decompressed).map(|()| None),
                 Err(Break::Altered(why) | Break::Unusable(why)) => {
                     Ok(Some((*name, kinds.get(name).copied(), why)))
                 }
-                Err(Break::Missing) => Ok(None),
+                Ok(()) | Err(Break::Missing) => Ok(None),
             }
         };
         rest.par_iter().map(check).filter_map(Result::transpose).collect()

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::blobs::{Blobs, Break, Budget, Step};
+use super::blobs::{Blobs, Break, Step};
 use crate::bundle::{self, ArchiveLink, BlobKind, Bundle, Gap, IndexLink};
 use crate::chain::deb::{Archive, Description, Entry, Metadata, Signed, Unpacked};
 use crate::chain::{Approved, Fault};
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::limits;
+use crate::limits::{self, Budget};
 use crate::observation::Observation;
 use crate::trust::{Assessment, Keyring, Trust};
 
@@ -73,14 +73,16 @@ impl<'a> Evidence<'a> {
 
         let (mut keys, mut altered, budget) =
             (Keyring::default(), Vec::new(), Budget::new(limits::BUNDLE_KEYS));
+        let packets = Budget::new(limits::BUNDLE_KEY_PACKETS);
         for blob in manifest.blobs.iter().filter(|blob| blob.kind == BlobKind::Key) {
             match walk.blobs.read(blob.sha256, limits::BUNDLE_KEYS, &budget)? {
                 // A blob that is no key supplies none, and a signature that needed it says so.
-                Ok(bytes) => drop(keys.add(&bytes)),
+                Ok(bytes) => drop(keys.add_within(&bytes, &packets)),
                 Err(Break::Altered(why)) => altered.push((blob.sha256, Some(BlobKind::Key), why)),
                 Err(_) => {}
             }
         }
+        packets.spend(0)?;
         trust.supply(&keys);
 
         let trust = &*trust;

@@ -178,15 +178,15 @@ impl Source for Folder {
         }
         let mut found: Vec<Found> =
             self.of_form(Form::Index).filter(is_named).map(|piece| piece.decoded(true)).collect();
-        // Finding an index under any name means decoding them all. Where the metadata has indexes
-        // beside it under their proper names, one that is not there is taken to be absent.
-        let [folder, prefix] =
-            beside(offer.document.path(), "").map(|path| path.to_string_lossy().into_owned());
+        // Finding an index under any name means decoding them all. One that lies where a repository
+        // tree or apt's lists would have another index is taken to be that one.
+        let in_lists = offer.document.path().to_string_lossy().contains("_dists_");
         let is_laid_out = |piece: &Piece| {
-            let path = piece.path.to_string_lossy();
-            (path.starts_with(&prefix) || path.starts_with(&folder))
-                && path.contains("binary-")
-                && path.contains("Packages")
+            let Ok(rest) = piece.path.strip_prefix(disk::folder_of(offer.document.path())) else {
+                return false;
+            };
+            let rest = rest.to_string_lossy().replace('\\', "/");
+            deb::package::index_architecture(&rest).is_some() || (in_lists && rest.contains("_dists_"))
         };
         if found.is_empty() {
             let loose = self

@@ -76,7 +76,7 @@ pub(crate) fn add(path: &Path, store: &Store, policy: &Policy, progress: &dyn Pr
 fn gather(
     observation: &Observation,
     wants: Vec<Want>,
-    trust: Trust<'_>,
+    mut trust: Trust<'_>,
     request: &Request<'_>,
 ) -> Result<Retained> {
     let Request { store, progress, .. } = *request;
@@ -97,6 +97,10 @@ fn gather(
     // reason to use the network.
     let is_indifferent = trust.policy.built_in && trust.purpose == Purpose::Historical;
     let enough = if is_indifferent { Standing::Unapproved } else { Standing::Accepted };
+    if !request.from.is_empty() {
+        // Signatures are checked once, so the keys for a repository that apt also knows come first.
+        trust.supply(&request.apt.map_or_else(machine_keys, Places::keys));
+    }
     let on_disk;
     let reader = Reader { store, unpacked: request.unpacked, progress };
     let mut search = Search::new(reader, trust, wants, &architectures, given.clone());
@@ -149,5 +153,5 @@ fn architectures(observation: &Observation) -> BTreeSet<String> {
 
 /// The keys that the machine's apt trusts.
 pub(crate) fn machine_keys() -> Keyring {
-    Places::find(&[]).map(|places| Folder::of_files("", places.key_files()).keys()).unwrap_or_default()
+    Places::find(&[]).as_ref().map(Places::keys).unwrap_or_default()
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::folder::Folder;
+use super::source::Source;
+use crate::trust::Keyring;
 
 pub(crate) struct Places {
     /// The root that apt installs into.
@@ -62,9 +64,13 @@ impl Places {
         Folder::of_files("apt's files on disk", files)
     }
 
+    pub(super) fn keys(&self) -> Keyring {
+        Folder::of_files("", self.key_files()).keys()
+    }
+
     /// apt tells nobody a source's Signed-By, so the source files are read for it. They are among
     /// the results themselves, since they can hold a key inline.
-    pub(super) fn key_files(&self) -> Vec<PathBuf> {
+    fn key_files(&self) -> Vec<PathBuf> {
         let sources: Vec<PathBuf> = files_in(&self.source_parts).chain([self.sources.clone()]).collect();
         let mut files: BTreeSet<PathBuf> =
             files_in(&self.trusted_parts).chain([self.trusted.clone()]).collect();

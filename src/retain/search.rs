@@ -121,7 +121,7 @@ impl<'a> Search<'a> {
 
         let mut indexes = Vec::new();
         for (position, result) in results {
-            if !matches!(result, Err(None)) {
+            if result.is_ok() {
                 self.scanned.insert((digests, position));
             }
             match result {
@@ -214,6 +214,7 @@ impl<'a> Search<'a> {
         self.reader.progress.stage("Keeping the evidence", 0);
         let mut by_index: HashMap<*const Listed, (&Listed, BTreeSet<ArchiveLink>)> = HashMap::new();
         let (mut blobs, mut gaps) = (BTreeSet::new(), BTreeMap::new());
+        let nothing_found = self.wants.iter().all(|want| want.links.is_empty());
         for want in &self.wants {
             let chosen = want.chosen(&self.trust);
             for link in &chosen {
@@ -234,17 +235,23 @@ impl<'a> Search<'a> {
             }
             if chosen.is_empty() {
                 let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
-                    (Some(rejection), ..) | (None, false, Some(rejection)) => {
+                    (Some(rejection), ..) => (Reason::ChainBroken, rejection.clone()),
+                    // Where other packages were found, what was left out is likely of another repository.
+                    (None, false, Some(rejection)) if nothing_found => {
                         (Reason::ChainBroken, rejection.clone())
                     }
                     (_, true, _) => (
                         Reason::VersionNotAvailable,
                         format!("a signed index listed this version, but its archive was not in {searched}"),
                     ),
-                    _ => (
-                        Reason::VersionNotAvailable,
-                        format!("no signed index in {searched} listed this version"),
-                    ),
+                    (.., rejection) => {
+                        let aside =
+                            rejection.as_ref().map(|rejection| format!(" ({rejection})")).unwrap_or_default();
+                        (
+                            Reason::VersionNotAvailable,
+                            format!("no signed index in {searched} listed this version{aside}"),
+                        )
+                    }
                 };
                 gaps.insert(
                     &want.package,

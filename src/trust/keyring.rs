@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use sequoia_openpgp::cert::prelude::*;
 use sequoia_openpgp::packet::key::{PublicParts, UnspecifiedRole};
 use sequoia_openpgp::packet::{Key, Signature};
-use sequoia_openpgp::parse::Parse;
+use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
 use sequoia_openpgp::policy::HashAlgoSecurity;
 use sequoia_openpgp::serialize::SerializeInto;
 use sequoia_openpgp::types::{HashAlgorithm, RevocationType, SignatureType};
-use sequoia_openpgp::{KeyHandle, Packet, PacketPile};
+use sequoia_openpgp::{KeyHandle, Packet};
 
 use super::Fingerprint;
+use crate::limits::{self, Budget};
 use crate::text;
 
 pub(super) type PublicKey = Key<PublicParts, UnspecifiedRole>;
@@ -85,16 +86,25 @@ impl Keyring {
 
     /// Adds a binary keyring, or every armored block of a text; gives the number of keys in it.
     pub(crate) fn add(&mut self, bytes: &[u8]) -> Result<usize, String> {
+        self.add_within(bytes, &Budget::new(limits::KEY_PACKETS))
+    }
+
+    /// As [`Self::add`]. Sorting out a certificate takes more than linear time, so packets are budgeted.
+    pub(crate) fn add_within(&mut self, bytes: &[u8], budget: &Budget) -> Result<usize, String> {
         if bytes.get(8..12) == Some(b"KBXf") {
             return Err("it is a GnuPG keybox; export the keys with `gpg --export --armor`".to_owned());
         }
         let mut packets = Vec::new();
-        let mut parse = |bytes: &[u8]| match PacketPile::from_bytes(bytes) {
-            Ok(pile) => {
-                packets.extend(pile.into_children());
-                Ok(())
+        let mut parse = |bytes: &[u8]| {
+            let damaged = |error| format!("it is not OpenPGP key material ({error})");
+            let mut next = PacketParser::from_bytes(bytes).map_err(damaged)?;
+            while let PacketParserResult::Some(parser) = next {
+                budget.spend(1).map_err(|error| format!("it is {}", error.cause()))?;
+                let (packet, rest) = parser.next().map_err(damaged)?;
+                packets.push(packet);
+                next = rest;
             }
-            Err(error) => Err(format!("it is not OpenPGP key material ({error})")),
+            Ok::<(), String>(())
         };
         if matches!(bytes.first(), Some(0x80..=0xcf)) {
             parse(bytes)?;
@@ -123,19 +133,24 @@ impl Keyring {
             }
         }
         // A revocation certificate is a lone signature, and may stand anywhere in the file.
-        for packet in &packets {
-            let Packet::Signature(signature) = packet else { continue };
-            if signature.typ() != SignatureType::KeyRevocation {
-                continue;
-            }
-            let issuers = signature.get_issuers();
-            let revoked = self.certificates.values_mut();
-            for certificate in
-                revoked.filter(|held| issuers.iter().any(|issuer| issuer.aliases(held.key_handle())))
-            {
-                if let Ok((with_revocation, _)) = certificate.clone().insert_packets([packet.clone()]) {
-                    *certificate = with_revocation;
+        let revocations: Vec<&Signature> = (packets.iter())
+            .filter_map(|packet| match packet {
+                Packet::Signature(signature) if signature.typ() == SignatureType::KeyRevocation => {
+                    Some(signature)
                 }
+                _ => None,
+            })
+            .collect();
+        for certificate in self.certificates.values_mut() {
+            let own: Vec<Signature> = revocations
+                .iter()
+                .filter(|revocation| is_by(revocation, certificate))
+                .map(|own| (*own).clone())
+                .collect();
+            if !own.is_empty()
+                && let Ok((revoked, _)) = certificate.clone().insert_packets(own)
+            {
+                *certificate = revoked;
             }
         }
         count
@@ -158,9 +173,12 @@ impl Keyring {
         self.certificates.keys()
     }
 
-    /// The certificate in binary form.
+    /// The certificate in binary form, without other keys' certifications of it, which nothing reads.
     pub(crate) fn export(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
-        self.certificates.get(primary)?.to_vec().ok()
+        let certificate = self.certificates.get(primary)?;
+        let is_foreign = |packet: &Packet| matches!(packet, Packet::Signature(signature) if !signature.get_issuers().is_empty() && !is_by(signature, certificate));
+        let own = certificate.clone().into_packets().filter(|packet| !is_foreign(packet));
+        Some(own.map(|packet| packet.to_vec().ok()).collect::<Option<Vec<_>>>()?.concat())
     }
 
     pub(crate) fn export_armored(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
@@ -193,6 +211,10 @@ impl Keyring {
             .filter(|certificate| certificate.keys().any(|key| is_named(key.key())));
         holders.flat_map(|certificate| states(certificate, is_named)).collect()
     }
+}
+
+fn is_by(signature: &Signature, certificate: &Cert) -> bool {
+    signature.get_issuers().iter().any(|issuer| issuer.aliases(certificate.key_handle()))
 }
 
 /// Each armored block without its indentation, which a key gets when it is pasted or stands in an

@@ -96,6 +96,16 @@ fn apts_lists_and_cache_serve_offline_and_stale_ones_are_refreshed() {
     // The key is found through the source's Signed-By.
     edit(world.path("policy.toml"), |policy| policy.replace("keyring", "#"));
     fs::remove_dir_all(world.path("repo")).unwrap();
+    // A damaged copy of the index does not hide apt's, and apt's key serves for --from too.
+    world.repository.publish(&world.path("copy"));
+    fs::remove_file(world.path("copy/keys.gpg")).unwrap();
+    check(&world, "--offline --from copy").exits(0);
+    shell(
+        &world.path(""),
+        "rm -r home; cd copy/dists/stable/main/binary-amd64; rm Packages.gz; truncate -s -9 Packages",
+    );
+    check(&world, "--offline --from copy").exits(0).says("left out");
+    fs::remove_dir_all(world.path("home")).unwrap();
     check(&world, "--offline").exits(0);
     with_apt(&world, world.command("policy init"))
         .exits(0)

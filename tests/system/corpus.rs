@@ -95,8 +95,11 @@ fn replay(
         .into_iter()
         .flatten()
         .for_each(|bytes| write(bundle.0.join("blobs/sha256").join(sha256(bytes)), bytes));
-    let archives: Vec<Value> =
-        packages.iter().map(|package| json!({ "package": package, "sha256": sha256("absent") })).collect();
+    let archives: Vec<Value> = packages
+        .iter()
+        .enumerate()
+        .map(|(number, package)| json!({ "package": package, "sha256": sha256(number.to_string()) }))
+        .collect();
     let indexes = Vec::from_iter(
         index.map(|(name, bytes)| json!({ "name": name, "sha256": sha256(bytes), "archives": archives })),
     );
@@ -226,7 +229,9 @@ fn indexes_hold_and_every_stanza_is_found() {
             replay_resigned(&world, &release, Some((name, signed)), &packages)
         };
         assert_eq!(run.json["chains"][0]["indexes"][0]["state"], "intact", "{:.3000}", run.stdout);
-        write(world.path("run.bundle/blobs/sha256").join(sha256("absent")), "absent");
+        for number in (0..packages.len()).map(|number| number.to_string()) {
+            write(world.path("run.bundle/blobs/sha256").join(sha256(&number)), number);
+        }
         let run = world.replay("");
         let archives = run.json["chains"][0]["indexes"][0]["archives"].as_array().unwrap();
         assert_eq!(archives.iter().filter(|archive| archive["state"] == "altered").count(), packages.len());

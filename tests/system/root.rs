@@ -92,6 +92,13 @@ fn a_write_over_a_lower_layer_gives_no_false_pass() {
     fs::write(format!("/proc/{}/root/usr/share/table", subject.pid()), "table").unwrap();
     let run = check();
     run.exits(1).has(LIBRARY, "mismatch");
+    fs::write(
+        format!("/proc/{}/root/usr/lib/libc.so.6", subject.pid()),
+        fs::read(world.in_root("/usr/lib/libc.so.6")).unwrap(),
+    )
+    .unwrap();
+    // Its code is equal, but its data may have come from other bytes.
+    check().has("libc.so.6", "unreadable");
     assert_ne!(run.file("/table")["status"], "verified");
 }
 
