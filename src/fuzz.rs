@@ -60,8 +60,9 @@ pub fn archive(input: &[u8]) {
     }
 }
 
-/// A policy, and a keyring.
+/// What users type: a policy, a keyring, and a supplied list.
 pub fn policy(input: &[u8]) {
+    let _ = crate::retain::read_list(input);
     let _ = crate::text::decode(input).and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
     let mut keys = Keyring::default();
     let _ = keys.add(input);

@@ -44,13 +44,13 @@ reasons! {
         "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain BUNDLE -o NEW`.";
     VersionNotAvailable = "version-not-available",
         "the bundle holds no signed evidence of this version",
-        "Retain without --offline, supply that version with its signed metadata through --from PATH, or upgrade. `distproof hook install` keeps the evidence for later installations.";
+        "Without --offline, --archive debian (or ubuntu) finds a version that its mirror has dropped; --from and --mirror supply one. Or upgrade the package.";
     OtherDistribution = "other-distribution",
         "the only evidence is another distribution's build of this version",
-        "Retain evidence from the subject's own distribution with --from PATH.";
+        "Retain evidence from the subject's own distribution with --mirror SOURCE or --from PATH.";
     VersionUnknown = "version-unknown",
         "the installed version is not known for certain, and none at hand has these bytes",
-        "Finish any interrupted installation and observe again.";
+        "Finish any interrupted installation and observe again; in a supplied list, add package, version and architecture.";
     ReplacedOnDisk = "replaced-on-disk",
         "the file was replaced or deleted after it was mapped, and no version at hand has its bytes",
         "Restart the process; or, if an earlier version of a package had the file, supply that with --from PATH.";

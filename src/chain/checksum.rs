@@ -36,6 +36,12 @@ impl Checksums {
         Self { size, sha256: Some(digest), ..Self::default() }
     }
 
+    /// The algorithm's folder and the file's name below a mirror's `by-hash`.
+    pub(crate) fn by_hash(&self) -> Option<String> {
+        let sha512 = || self.sha512.as_ref().map(|hash| format!("SHA512/{}", hex::encode(hash)));
+        self.sha256.map(|hash| format!("SHA256/{hash}")).or_else(sha512)
+    }
+
     /// MD5 and SHA-1 never link a chain.
     pub(super) fn require_strong(&self) -> Result<(), Fault> {
         if self.sha256.is_none() && self.sha512.is_none() {

@@ -145,7 +145,7 @@ fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
     let (store, policy) = (Store::open(store, Access::Shared, terminal)?, Policy::built_in()?);
     let request = Request {
         from: &archives,
-        offline: true,
+        network: None,
         apt: Some(&places),
         store: &store,
         unpacked: &Unpacked::default(),

@@ -86,7 +86,10 @@ impl From<Outcome> for Exit {
 /// Runs the command line. It is public for the binary's sake, and no part of the library's interface.
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command;
-    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(MOST_THREADS));
+    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+    let threads = asked
+        .or(std::thread::available_parallelism().ok())
+        .map_or(1, |count: std::num::NonZeroUsize| count.get().min(MOST_THREADS));
     // This fails only if a pool exists, and then that one serves.
     let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
     let terminal = Terminal::new();

@@ -1,6 +1,7 @@
 //! `distproof retain`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::judging::Judging;
 use super::terminal::Terminal;
@@ -11,7 +12,7 @@ use crate::digest::Digest;
 use crate::error::{During, Error, Result};
 use crate::observation::Observation;
 use crate::progress::Progress;
-use crate::retain::{Request, retain};
+use crate::retain::{Network, Request, guess_packages, is_observation, read_list, retain};
 use crate::store::{Access, Store};
 use crate::text::counted;
 
@@ -27,7 +28,7 @@ Examples:
   distproof retain observation.json -o run.bundle
   distproof retain observation.json -o run.tar --from /srv/mirror --offline")]
 pub(super) struct Arguments {
-    /// An observation, or a thin or incomplete bundle to make whole
+    /// An observation; a thin or incomplete bundle to make whole; or a list of paths and hashes (sha256sum, CSV, JSON)
     #[arg(value_name = "OBSERVATION")]
     input: PathBuf,
     /// Where to write the bundle: a folder, or one file if the name ends in .tar
@@ -51,6 +52,15 @@ pub(super) struct Sources {
     /// A file or folder of evidence: a repository tree, a bundle, or loose files under any names (repeatable)
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
+    /// A repository to fetch from without apt, as an apt source line: "deb URL SUITE COMPONENT..." (repeatable)
+    #[arg(long, value_name = "SOURCE")]
+    mirror: Vec<String>,
+    /// Look for dropped versions in a snapshot archive, which learns what is installed
+    #[arg(long, value_name = "debian|ubuntu|URL")]
+    archive: Option<String>,
+    /// How long a mirror or snapshot archive may stay silent
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    timeout: u64,
     /// Use only --from, the store and what apt already has on disk
     #[arg(long)]
     offline: bool,
@@ -83,7 +93,22 @@ impl Workspace {
 
     pub(super) fn request<'a>(&'a self, sources: &'a Sources, progress: &'a Terminal) -> Request<'a> {
         let Self { store, unpacked, .. } = self;
-        Request { from: &sources.from, offline: sources.offline, apt: None, store, unpacked, progress }
+        if sources.offline && (!sources.mirror.is_empty() || sources.archive.is_some()) {
+            progress.notice("--mirror and --archive are not used with --offline");
+        }
+        let network = Network {
+            mirrors: &sources.mirror,
+            archive: sources.archive.as_deref(),
+            timeout: Duration::from_secs(sources.timeout),
+        };
+        Request {
+            from: &sources.from,
+            network: (!sources.offline).then_some(network),
+            apt: None,
+            store,
+            unpacked,
+            progress,
+        }
     }
 }
 
@@ -103,12 +128,26 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         Some(bundle) => bundle.observation_bytes.clone(),
         None => disk::read(input, limits::OBSERVATION)?,
     };
-    Observation::from_json(&observation).map_err(|error| error.about(input.display()))?;
+    let list = if is_observation(&observation) {
+        Observation::from_json(&observation).map(|_| None)
+    } else {
+        read_list(&observation).map(Some)
+    };
+    let list = list.map_err(|error| error.about(input.display()))?;
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
     let from: Vec<PathBuf> =
         earlier.map(|_| input).into_iter().chain(&arguments.sources.from).cloned().collect();
     let request = Request { from: &from, ..workspace.request(&arguments.sources, terminal) };
+    let is_supplied = list.is_some();
+    let observation = match list {
+        Some(mut list) => {
+            #[cfg(target_os = "linux")]
+            crate::collect::guess_packages(&mut list)?;
+            guess_packages(&mut list, &request).and_then(|()| list.to_json())?
+        }
+        None => observation,
+    };
     let bundle = retain(observation, arguments.judging.trust(&policy), arguments.thin, &request)?;
     terminal.stage("Writing the bundle", 0);
     destination.write(&bundle, None)?;
@@ -127,5 +166,9 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         destination.path().display(),
         counted(archives, "package")
     ));
+    if is_supplied {
+        terminal.say("The list is now an observation that is marked as supplied. Keep its digest apart from the bundle:");
+        terminal.output(|out| writeln!(out, "sha256:{}", bundle.manifest.observation_sha256))?;
+    }
     Ok(Exit::Success)
 }

@@ -12,6 +12,7 @@ mod walk;
 
 use std::fs;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
@@ -19,7 +20,7 @@ use self::rootfs::RootFs;
 use self::snapshot::Snapshot;
 use crate::digest::Digest;
 use crate::error::{During, Result};
-use crate::observation::{Observation, RootKind, SubjectKind};
+use crate::observation::{Claim, Observation, Package, RootKind, SubjectKind};
 use crate::progress::Progress;
 
 /// Observes the named processes. Any that cannot be observed is an error.
@@ -71,6 +72,30 @@ pub(crate) fn installed(folder: &Path) -> Result<Observation> {
     Ok(observation)
 }
 
+/// Adds this machine's package claims to the unclaimed files of a supplied list. The list may be
+/// from another machine, so they only say where to look.
+pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
+    let mut local = Observation { packages: Vec::new(), ..list.clone() };
+    for file in &mut local.files {
+        (file.path.0, file.claims) = (crate::chain::deb::layout::canonical(&file.path.0), Vec::new());
+    }
+    database::annotate(&RootFs::at(Path::new("/"))?, 0, &mut local, |_, _| false);
+    let offset = list.packages.len();
+    for (file, local) in list.files.iter_mut().zip(local.files).filter(|(file, _)| file.claims.is_empty()) {
+        let guess = |claim: Claim| Claim {
+            package: offset + claim.package,
+            uncertain: true,
+            configuration: false,
+            ..claim
+        };
+        file.claims.extend(local.claims.into_iter().map(guess));
+    }
+    list.packages
+        .extend(local.packages.into_iter().map(|package| Package { id: offset + package.id, ..package }));
+    list.roots[0].architecture = local.roots[0].architecture.take();
+    Ok(())
+}
+
 /// Runs the parsers of text from `/proc`.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_proc_text(text: &[u8]) {
@@ -81,10 +106,12 @@ fn observing(
     subject: SubjectKind,
     collect: impl FnOnce(&mut Observation) -> Result<()> + Send,
 ) -> Result<Observation> {
+    static OWN_DIGEST: OnceLock<Option<Digest>> = OnceLock::new();
     let mut observation = Observation::empty(subject, Timestamp::now());
     let own_digest =
         || fs::File::open("/proc/self/exe").and_then(Digest::of_reader).ok().map(|(digest, _)| digest);
-    let (collected, own_digest) = rayon::join(|| collect(&mut observation), own_digest);
+    let (collected, own_digest) =
+        rayon::join(|| collect(&mut observation), || *OWN_DIGEST.get_or_init(own_digest));
     collected?;
     observation.collector.sha256 = own_digest;
     observation.collector.uid = Some(rustix::process::geteuid().as_raw());

@@ -315,6 +315,12 @@ pub(crate) struct Skipped {
     pub(crate) reason: String,
 }
 
+impl Distribution {
+    pub(crate) fn is_like(&self, id: &str) -> bool {
+        self.id == id || self.like.iter().any(|like| like == id)
+    }
+}
+
 impl File {
     pub(crate) fn is_code(&self) -> bool {
         self.code.unwrap_or(true)

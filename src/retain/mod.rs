@@ -3,26 +3,35 @@
 
 mod apt;
 mod folder;
+mod http;
 mod import;
+mod mirror;
 mod places;
 mod reading;
 mod search;
+mod snapshots;
 mod source;
 mod stored;
+mod supplied;
 mod want;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use self::apt::Apt;
 use self::folder::Folder;
+use self::http::Http;
+use self::mirror::{Address, Mirror};
 pub(crate) use self::places::Places;
 use self::reading::Reader;
 use self::search::{Retained, Search};
+use self::snapshots::Snapshots;
 use self::source::Source;
 use self::stored::Stored;
+pub(crate) use self::supplied::{guess_packages, is_observation, read_list};
 use self::want::{Standing, Want};
 use crate::bundle::{Bundle, Gap};
 use crate::chain::deb::{Unpacked, package};
@@ -35,13 +44,27 @@ use crate::trust::{Keyring, Policy, Purpose, Trust};
 /// Where to look.
 pub(crate) struct Request<'a> {
     pub(crate) from: &'a [PathBuf],
-    pub(crate) offline: bool,
+    /// `None` uses only what is on disk.
+    pub(crate) network: Option<Network<'a>>,
     /// apt's places, if they are not the ones that it would name when asked.
     pub(crate) apt: Option<&'a Places>,
     pub(crate) store: &'a Store,
     pub(crate) unpacked: &'a Unpacked,
     pub(crate) progress: &'a dyn Progress,
 }
+
+/// What may be asked beside apt's repositories.
+#[derive(Clone, Copy)]
+pub(crate) struct Network<'a> {
+    /// Lines of sources.list(5).
+    pub(crate) mirrors: &'a [String],
+    /// A snapshot service.
+    pub(crate) archive: Option<&'a str>,
+    pub(crate) timeout: Duration,
+}
+
+/// How often a mirror's metadata is fetched again when it has changed under the search.
+const MIRROR_ROUNDS: usize = 3;
 
 /// Gathers evidence into the store, and gives a bundle that reads it from there. `trust` only
 /// decides which chain is preferred and when the search may stop. With `thin`, the store holds on
@@ -81,6 +104,16 @@ fn gather(
 ) -> Result<Retained> {
     let Request { store, progress, .. } = *request;
     let architectures = architectures(observation);
+    // A mistake in these is reported even if they turn out not to be needed.
+    let network = request.network.filter(|network| !network.mirrors.is_empty() || network.archive.is_some());
+    let mirrors: Vec<Address> = network
+        .iter()
+        .flat_map(|network| network.mirrors)
+        .map(|line| Address::parse(line))
+        .collect::<Result<_>>()?;
+    let http = network.map(|network| Http::new(network.timeout)).transpose()?;
+    let archive = network.and_then(|network| network.archive).zip(http.as_ref());
+    let snapshots = archive.map(|(service, http)| Snapshots::new(service, http, progress)).transpose()?;
     let (bundles, paths): (Vec<PathBuf>, Vec<PathBuf>) =
         request.from.iter().cloned().partition(|path| Bundle::is_at(path));
     let bundles: Vec<Bundle> = bundles.iter().map(Bundle::open).collect::<Result<_>>()?;
@@ -108,40 +141,78 @@ fn gather(
     let found = (request.apt.is_none() && !search.is_settled(Standing::Accepted))
         .then(|| Places::find(&[]))
         .flatten();
-    let Some(places) = request.apt.or(found.as_ref()) else {
-        return search.finish("the evidence at hand");
-    };
-    on_disk = places.on_disk();
-    search.add_local(&on_disk);
-    search.consult(&on_disk, Standing::Accepted)?;
-    if request.offline {
+    let places = request.apt.or(found.as_ref());
+    if let Some(places) = places {
+        on_disk = places.on_disk();
+        search.add_local(&on_disk);
+        search.consult(&on_disk, Standing::Accepted)?;
+    }
+    if request.network.is_none() {
         return search.finish("the evidence at hand (offline)");
     }
 
-    // An index may be read from a source's private folder as late as the end, so each lives on.
-    let mut opened = Vec::new();
-    let mut ask = |search: &mut Search<'_>, apt: std::io::Result<Option<_>>| match apt {
-        Ok(apt) => apt.into_iter().try_for_each(|apt: Apt<'_>| {
-            search.consult(&apt, enough).map(|()| opened.push(apt.into_state()))
-        }),
-        Err(error) => {
-            progress.notice(&format!("cannot run apt: {error}"));
-            Ok(())
+    for mirror in http
+        .iter()
+        .flat_map(|http| mirrors.iter().map(|address| Mirror::new(address.clone(), None, http, progress)))
+    {
+        for _ in 0..MIRROR_ROUNDS {
+            if search.is_settled(Standing::Accepted) || !mirror.refresh() {
+                break;
+            }
+            search.consult(&mirror, Standing::Accepted)?;
         }
-    };
-    if !search.is_settled(enough) && search.has_pending() {
-        ask(&mut search, Apt::by_own_lists(places, &architectures, progress).map(Some))?;
     }
+    // An index may be read from apt's private folders as late as the end.
+    let _folders =
+        places.map(|places| ask_apt(&mut search, places, observation, enough, progress)).transpose()?;
+    for (snapshots, http) in snapshots.iter().zip(&http) {
+        for package in &observation.packages {
+            let mut addresses = None;
+            // The service is asked nothing about a package that needs nothing.
+            while search.lacks(&package.identity) {
+                let distribution = observation.roots[package.root].distribution.as_ref();
+                let Some(address) =
+                    addresses.get_or_insert_with(|| snapshots.places(package, distribution)).next()
+                else {
+                    break;
+                };
+                let mirror = Mirror::new(address, Some(&package.identity), http, progress);
+                if mirror.refresh() {
+                    search.consult(&mirror, Standing::Unapproved)?;
+                }
+            }
+        }
+    }
+    search.finish("the evidence at hand or the repositories that were asked")
+}
+
+/// Asks by the lists that apt has, by those of a guest's release, and by fresh ones.
+fn ask_apt(
+    search: &mut Search<'_>,
+    places: &Places,
+    observation: &Observation,
+    enough: Standing,
+    progress: &dyn Progress,
+) -> Result<Vec<tempfile::TempDir>> {
+    let architectures = &architectures(observation);
     let guests = observation.roots.iter().filter(|root| root.kind != RootKind::Host);
     let releases: BTreeSet<&str> =
         guests.filter_map(|root| root.distribution.as_ref()?.codename.as_deref()).collect();
-    if !search.is_settled(enough) && !releases.is_empty() {
-        ask(&mut search, Apt::for_releases(&releases, &architectures, progress))?;
+    let mut folders = Vec::new();
+    for round in 0..3 {
+        let apt = match round {
+            _ if search.is_settled(enough) => break,
+            0 if search.has_pending() => Apt::by_own_lists(places, architectures, progress).map(Some),
+            1 if !releases.is_empty() => Apt::for_releases(&releases, architectures, progress),
+            2 => Apt::updated(architectures, progress).map(Some),
+            _ => continue,
+        };
+        if let Ok(Some(apt)) = apt.inspect_err(|error| progress.notice(&format!("cannot run apt: {error}"))) {
+            search.consult(&apt, enough)?;
+            folders.push(apt.into_state());
+        }
     }
-    if !search.is_settled(enough) {
-        ask(&mut search, Apt::updated(&architectures, progress).map(Some))?;
-    }
-    search.finish("the evidence at hand or apt's repositories")
+    Ok(folders)
 }
 
 /// Those whose indexes can list the observed packages; empty when any can.

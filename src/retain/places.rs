@@ -64,6 +64,29 @@ impl Places {
         Folder::of_files("apt's files on disk", files)
     }
 
+    /// The address of a distribution's snapshot service: from apt's configuration, which has it
+    /// since apt 2.7, or from the comments in the source files of Debian's container images.
+    pub(super) fn snapshot_service(&self, distribution: &str) -> Option<String> {
+        let settings = Command::new("apt-config")
+            .args(["dump", "Acquire::Snapshots"])
+            .stdin(Stdio::null())
+            .output()
+            .ok()?;
+        let sources = files_in(&self.source_parts)
+            .chain([self.sources.clone()])
+            .filter_map(|path| fs::read_to_string(path).ok());
+        let folder = if distribution == "ubuntu" { "/ubuntu/" } else { "/archive/debian/" };
+        let is_time = |rest: &str| {
+            rest.starts_with("@SNAPSHOTID@") || (rest.get(8..9) == Some("T") && rest.get(15..16) == Some("Z"))
+        };
+        [String::from_utf8_lossy(&settings.stdout).into_owned()].into_iter().chain(sources).find_map(|text| {
+            let mut words = text.split([' ', '\n', '"']).filter_map(|word| word.split_once(folder));
+            words
+                .find(|(base, rest)| base.starts_with("http") && !base.contains('@') && is_time(rest))
+                .map(|(base, _)| base.to_owned())
+        })
+    }
+
     pub(super) fn keys(&self) -> Keyring {
         Folder::of_files("", self.key_files()).keys()
     }

@@ -14,6 +14,7 @@ use crate::chain::Unapproved;
 use crate::chain::deb::{self, Entry};
 use crate::digest::Digest;
 use crate::error::Result;
+use crate::observation::PackageId;
 use crate::reason::Reason;
 use crate::trust::Trust;
 
@@ -68,6 +69,11 @@ impl<'a> Search<'a> {
 
     pub(super) fn is_settled(&self, least: Standing) -> bool {
         self.wants.iter().all(|want| want.is_settled(least, &self.trust))
+    }
+
+    /// Whether the package is wanted in this version and has no archive of it at all.
+    pub(super) fn lacks(&self, package: &PackageId) -> bool {
+        self.wants.iter().any(|want| want.package == *package && want.lacks_installed_version())
     }
 
     pub(super) fn has_pending(&self) -> bool {

@@ -106,6 +106,11 @@ impl Want {
         self.files.is_empty() || self.files.iter().any(|file| file.held)
     }
 
+    pub(super) fn lacks_installed_version(&self) -> bool {
+        self.needs_installed_version()
+            && !self.links.iter().any(|link| *link.archive.contents().package() == self.package)
+    }
+
     fn loose(&self) -> impl Iterator<Item = &WantedFile> {
         self.files.iter().filter(|file| !file.held && !file.configuration)
     }

@@ -5,6 +5,7 @@ mod deb;
 mod key;
 mod repository;
 mod run;
+mod server;
 mod world;
 
 use std::fs;
@@ -17,6 +18,7 @@ pub(crate) use self::deb::{Deb, compress};
 pub(crate) use self::key::{Key, armor, clearsign};
 pub(crate) use self::repository::Repository;
 pub(crate) use self::run::{Run, Subject, shell};
+pub(crate) use self::server::{Exchange, Server};
 pub(crate) use self::world::{LIBRARY, World, demo};
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {

@@ -348,3 +348,20 @@ fn a_roots_own_release_and_architecture_are_found_on_the_hosts_mirror() {
     configure_apt(&world);
     assert_eq!(check(&world, "").exits(0).stderr, "");
 }
+
+#[test]
+#[ignore = "needs apt"]
+fn a_snapshot_service_is_found_by_its_distributions_name() {
+    let world = World::new();
+    write(world.in_root("/etc/os-release"), "ID=debian\nVERSION_CODENAME=one\n");
+    world.publish(&Repository::new(&world.key, &[]));
+    let server = crate::support::Server::start(|exchange| exchange.reply("404 Not Found", b""));
+    configure_apt(&world);
+    let setting = format!(
+        "#clear Acquire::Snapshots;\nAcquire::Snapshots::URI::Origin::Debian \"http://{}/archive/debian/@SNAPSHOTID@/\";",
+        server.host
+    );
+    write(world.path("apt/etc/apt/apt.conf.d/snapshots"), setting);
+    check(&world, "--archive debian").exits(3);
+    assert_eq!(server.requests(), ["/mr/binary/libdemo/1.0/binfiles?fileinfo=1"]);
+}

@@ -36,7 +36,7 @@ const ZONES: [(&str, i32); 12] = [
 ];
 
 /// A date without a zone is in UTC. A word that fits nowhere makes the date unreadable.
-pub(super) fn parse(text: &str) -> Option<Timestamp> {
+pub(crate) fn parse(text: &str) -> Option<Timestamp> {
     if let Ok(timestamp) = text.parse() {
         return Some(timestamp);
     }

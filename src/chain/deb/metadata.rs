@@ -30,6 +30,8 @@ pub(crate) struct Description {
     pub(crate) suite: Option<String>,
     pub(crate) codename: Option<String>,
     pub(crate) dates: Dates,
+    /// Whether a mirror also serves each index under its hash.
+    pub(crate) by_hash: bool,
 }
 
 #[derive(Debug)]
@@ -50,6 +52,7 @@ impl Metadata<Unapproved> {
             label: short("Label"),
             suite: short("Suite").or_else(|| short("Archive")),
             codename: short("Codename"),
+            by_hash: stanza.text("Acquire-By-Hash").is_some_and(|value| value.eq_ignore_ascii_case("yes")),
             dates: Dates {
                 issued: stanza.text("Date").and_then(date::parse),
                 valid_until,

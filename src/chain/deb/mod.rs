@@ -6,7 +6,7 @@
 //! ```
 
 mod archive;
-mod date;
+pub(crate) mod date;
 mod index;
 pub(crate) mod layout;
 mod metadata;
@@ -19,7 +19,6 @@ pub(crate) use self::archive::{Archive, Unpacked};
 pub(crate) use self::index::{Entry, Listing};
 pub(crate) use self::metadata::{Description, Metadata};
 pub(crate) use self::signed::Signed;
-#[cfg(any(test, fuzzing))]
 pub(crate) use self::unpack::Contents;
 pub(crate) use self::unpack::Member;
 

@@ -40,7 +40,7 @@ pub(crate) fn index_architecture(index: &str) -> Option<&str> {
 /// has too. Then its bytes differ with nothing wrong, and it cannot contradict the subject.
 pub(crate) fn is_other_distribution(origin: Option<&str>, subject: Option<&Distribution>) -> bool {
     let Some((origin, subject)) = origin.zip(subject) else { return false };
-    let is_ubuntu = subject.id == "ubuntu" || subject.like.iter().any(|like| like == "ubuntu");
+    let is_ubuntu = subject.is_like("ubuntu");
     match vendor(origin).as_str() {
         "debian" => is_ubuntu || subject.id == "raspbian",
         "ubuntu" => !is_ubuntu,
