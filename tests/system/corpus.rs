@@ -249,7 +249,7 @@ fn every_member_equals_what_dpkg_deb_unpacks() {
             prebuilt: Some(fs::read(&path).unwrap()),
             ..Deb::new(words[2], words[3])
         };
-        let world = World::with(&[deb.clone()]);
+        let world = World::with(std::slice::from_ref(&deb));
         let info = format!("root/var/lib/dpkg/info/{}:{}", deb.name, deb.architecture);
         let script = format!(
             "rm root/bin root/lib '{info}.md5sums'; dpkg-deb -x '{0}' data; dpkg-deb -e '{0}' control; rm control/control; cp -a data/. root; chmod -R u+rwX data root
