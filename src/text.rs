@@ -65,6 +65,18 @@ pub(crate) fn shortened(text: &str, most_characters: usize) -> String {
     }
 }
 
+/// Cuts user and password out of each URL.
+pub(crate) fn without_credentials(line: &str) -> String {
+    let cut = |word: &str| match word
+        .split_once("://")
+        .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
+    {
+        Some((scheme, rest)) => format!("{scheme}://{rest}"),
+        None => word.to_owned(),
+    };
+    line.split(' ').map(cut).collect::<Vec<_>>().join(" ")
+}
+
 /// One shell word, for commands that the reader is invited to paste.
 pub(crate) fn shell_word(text: &str) -> String {
     if !text.is_empty()
@@ -114,6 +126,14 @@ mod tests {
             assert_eq!(decode(bytes).unwrap(), "a\nb");
         }
         assert_eq!(decode(b"a\n\xe9").unwrap_err().cause(), "line 2 is not UTF-8");
+    }
+
+    #[test]
+    fn no_credential_reaches_a_message() {
+        assert_eq!(
+            without_credentials("Failed to fetch 'https://me:p@ss@host/a'  401"),
+            "Failed to fetch 'https://host/a'  401"
+        );
     }
 
     #[test]

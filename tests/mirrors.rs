@@ -41,7 +41,7 @@ fn every_form_of_mirror_serves() {
         assert_eq!(from_mirror(&world, &line).exits(0).stderr.matches("note:").count(), 0);
     }
     from_mirror(&world, &format!("file:{} stable main", world.path("repo").display())).exits(0);
-    from_mirror(&world, &line.replace("main", "contrib")).exits(3);
+    from_mirror(&world, &line.replace("main", "contrib")).exits(3).says("has no component contrib");
     from_mirror(&world, &line.replace("stable", "other"))
         .exits(3)
         .says("no signed metadata for the suite other");
@@ -138,6 +138,13 @@ fn credentials_reach_the_mirror_and_nothing_else() {
         let run =
             from_mirror(&world, &line.replace("//", &format!("//{user}:hunter2@")).replace(" main", tail));
         assert!(!(run.exits(exit).stdout.clone() + &run.stderr).contains("hunter2"));
+    }
+    for mistake in
+        ["--mirror deb http://me:hunter2@127.0.0.1/ stable main", "--from http://me:hunter2@127.0.0.1/"]
+    {
+        assert!(
+            !world.run(&format!("{CHECK} {mistake}")).exits(2).says("--mirror").stderr.contains("hunter2")
+        );
     }
     shell(&world.path(""), "! grep -rqa -e hunter2 -e 127.0.0.1 run.tar home");
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use crate::support::{Deb, LIBRARY, Repository, Run, World, demo, flipped, sha256, write};
+use crate::support::{Deb, LIBRARY, Repository, Run, World, demo, edit, flipped, sha256, write};
 
 fn from_store_alone(world: &World) -> Run {
     world.run("check --root root --offline --policy policy.toml --format json")
@@ -61,6 +61,25 @@ fn gc_deletes_only_when_asked_and_only_what_nothing_needs() {
     world.run("replay thin.bundle --store home --policy policy.toml").exits(0);
     from_store_alone(&world).exits(0);
     world.run("store verify").exits(0);
+
+    // Neither an interrupted upgrade nor an unmounted root loses its evidence.
+    edit(world.in_root("/var/lib/dpkg/status"), |status| {
+        status.replace("ok installed", "reinstreq half-installed")
+    });
+    world.run("store gc --apply").exits(0);
+    assert!(is_stored("3.0"));
+    fs::rename(world.in_root("/var"), world.path("away")).unwrap();
+    world.run("store gc --apply").exits(0);
+    assert!(is_stored("3.0"));
+    world.run("store gc --root root").exits(2).says("no installed packages");
+
+    // Nor does a thin bundle that is retained against the wrong store.
+    let again = Run::of(
+        world
+            .command("retain thin.bundle --offline -o thin.bundle --force")
+            .env("DISTPROOF_HOME", world.path("other")),
+    );
+    again.exits(2).says("less evidence").says("--from");
 
     write(world.path("home/store/records/later.json"), "{\"format_version\": 2}");
     world.run("store gc --apply").exits(2).says("what it keeps is unknown");

@@ -13,6 +13,7 @@ fn every_form_of_list_is_proved_and_marked_as_supplied() {
     let (world, hash) = (World::new(), sha256("\x7fELF demo 1.0"));
     for list in [
         format!("{hash}  {LIBRARY}\n"),
+        format!(" {hash}\t{LIBRARY}  \n"),
         format!("\u{feff}# ours\r\n\r\n{} *./lib/libdemo.so.1\r\n", hash.to_uppercase()),
         format!("SHA256 ({LIBRARY}) = {hash}"),
         format!("path,sha256\n\"{LIBRARY}\",{hash}\n"),
@@ -46,6 +47,8 @@ fn a_bad_list_is_refused_with_its_place() {
     let (world, hash) = (World::new(), sha256("other"));
     for (list, words) in [
         (String::new(), "lists no file"),
+        (format!("path,sha256,note\n/a,{hash},\"5 inch\n/b,{hash},\n"), "line 2: a field runs on"),
+        (format!("path,sha256,package,version\n/a,{hash},a,1\n"), "no architecture"),
         (format!("{hash}  /a\n{}  /b\n", &hash[..32]), "line 2"),
         (format!("path,sha256\n/a,{hash}\n/b,\n"), "line 3: it has no sha256"),
         (format!("{hash}  /opt/app/../../etc/x"), "has a .. in it"),

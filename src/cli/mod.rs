@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::terminal::Terminal;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::verdict::Outcome;
 
 /// More threads gain little, and each can hold a decompressor's memory.
@@ -85,7 +85,20 @@ impl From<Outcome> for Exit {
 
 /// Runs the command line. It is public for the binary's sake, and no part of the library's interface.
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        // clap repeats what it did not expect, and an address can hold a password.
+        Err(error) if error.use_stderr() && error.to_string().contains("://") => {
+            let cause =
+                error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned();
+            Terminal::new().error(&Error::new(
+                cause,
+                "Put a whole source line in quotation marks: --mirror \"deb URL SUITE COMPONENT\".",
+            ));
+            return ExitCode::from(Exit::CouldNotRun as u8);
+        }
+        Err(error) => error.exit(),
+    };
     let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
     let threads = asked
         .or(std::thread::available_parallelism().ok())

@@ -1,16 +1,17 @@
 //! `distproof retain`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::judging::Judging;
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::bundle::{Bundle, Destination};
+use crate::bundle::{Bundle, Chain, Destination};
 use crate::chain::deb::Unpacked;
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
-use crate::observation::Observation;
+use crate::observation::{Observation, PackageId};
 use crate::progress::Progress;
 use crate::retain::{Network, Request, guess_packages, is_observation, read_list, retain};
 use crate::store::{Access, Store};
@@ -136,26 +137,46 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let list = list.map_err(|error| error.about(input.display()))?;
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
-    let from: Vec<PathBuf> =
-        earlier.map(|_| input).into_iter().chain(&arguments.sources.from).cloned().collect();
+    let from: Vec<PathBuf> = earlier.iter().map(|_| input).chain(&arguments.sources.from).cloned().collect();
     let request = Request { from: &from, ..workspace.request(&arguments.sources, terminal) };
     let is_supplied = list.is_some();
     let observation = match list {
         Some(mut list) => {
             #[cfg(target_os = "linux")]
             crate::collect::guess_packages(&mut list)?;
-            guess_packages(&mut list, &request).and_then(|()| list.to_json())?
+            guess_packages(&mut list, &request)?;
+            let unplaced = list.files.iter().filter(|file| file.claims.is_empty()).count();
+            if unplaced > 0 {
+                terminal.notice(&format!(
+                    "no package is known for {}. If they are packaged, pass their archives with --from, or add the \
+                     fields package, version and architecture to the list.",
+                    counted(unplaced, "listed file")
+                ));
+            }
+            list.to_json()?
         }
         None => observation,
     };
     let bundle = retain(observation, arguments.judging.trust(&policy), arguments.thin, &request)?;
+    if earlier.is_some_and(|earlier| !packages_in(&earlier).is_subset(&packages_in(&bundle))) {
+        let cause = format!(
+            "the result has less evidence than {} names: its blobs are neither there nor in the store {}",
+            input.display(),
+            workspace.store.folder().display()
+        );
+        let next_step = "Pass the store that has them with --from DIR.";
+        if input.canonicalize().ok() == destination.path().canonicalize().ok() {
+            return Err(Error::new(cause, next_step));
+        }
+        terminal.notice(&format!("{cause}. {next_step}"));
+    }
     terminal.stage("Writing the bundle", 0);
     destination.write(&bundle, None)?;
     terminal.clear();
     for gap in &bundle.manifest.gaps {
         terminal.notice(&format!("no evidence for {} ({}): {}", gap.package, gap.reason, gap.detail));
     }
-    let archives = bundle.manifest.chains.iter().flat_map(crate::bundle::Chain::archives).count();
+    let archives = packages_in(&bundle).len();
     let store = if arguments.thin {
         format!(", kept in the store {}", workspace.store.folder().display())
     } else {
@@ -171,4 +192,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         terminal.output(|out| writeln!(out, "sha256:{}", bundle.manifest.observation_sha256))?;
     }
     Ok(Exit::Success)
+}
+
+fn packages_in(bundle: &Bundle) -> BTreeSet<&PackageId> {
+    bundle.manifest.chains.iter().flat_map(Chain::archives).map(|archive| &archive.package).collect()
 }

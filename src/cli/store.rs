@@ -90,13 +90,7 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             Ok(if faults.is_empty() { Exit::Success } else { Exit::Fail })
         }
         Command::Sync { root, strict, sources, judging } => {
-            let (policy, installed) = (judging.policy()?, installed(root)?);
-            if installed.packages.is_empty() {
-                return Err(Error::new(
-                    format!("{} has no installed packages", root.display()),
-                    "Name the top of a root file system with --root.",
-                ));
-            }
+            let (policy, installed) = (judging.policy()?, with_packages(root)?);
             let workspace = Workspace::open(true, terminal)?;
             let gaps =
                 retain::sync(&installed, judging.trust(&policy), &workspace.request(sources, terminal))?;
@@ -122,6 +116,17 @@ fn installed(_: &Path) -> Result<Observation> {
         "installed packages can be read only on Linux",
         "Run this command on the machine that has them.",
     ))
+}
+
+fn with_packages(root: &Path) -> Result<Observation> {
+    let installed = installed(root)?;
+    if installed.packages.is_empty() {
+        return Err(Error::new(
+            format!("{} has no installed packages", root.display()),
+            "Name the top of a root file system with --root.",
+        ));
+    }
+    Ok(installed)
 }
 
 fn add(paths: &[PathBuf], store: &Store, terminal: &Terminal) -> Result<Vec<String>> {
@@ -188,17 +193,18 @@ fn list(store: &Store) -> Result<Vec<String>> {
 }
 
 fn gc(store: &Store, named: &[PathBuf], apply: bool) -> Result<Vec<String>> {
-    let synced = store
-        .records()
-        .into_iter()
-        .filter_map(|record| record.root.map(PathBuf::from))
-        .filter(|root| root.exists());
-    let roots: BTreeSet<PathBuf> =
-        synced.chain(named.iter().cloned()).chain([Path::new("/").to_owned()]).collect();
-    let observations: Vec<Observation> = roots.iter().map(|root| installed(root)).collect::<Result<_>>()?;
-    let packages =
-        observations.into_iter().flat_map(|observation| observation.packages).map(|package| package.identity);
-    let sweep = store.plan_sweep(&packages.collect())?;
+    let mut packages = BTreeSet::new();
+    let mut keep =
+        |root: Observation| packages.extend(root.packages.into_iter().map(|package| package.identity));
+    keep(installed(Path::new("/"))?);
+    named.iter().try_for_each(|root| with_packages(root).map(&mut keep))?;
+    // A synced root that is there and shows no packages may only be unmounted.
+    let mut unknown: BTreeSet<String> =
+        store.records().into_iter().filter_map(|record| record.root).collect();
+    unknown.retain(|root| {
+        Path::new(root).try_exists().unwrap_or(true) && with_packages(Path::new(root)).map(&mut keep).is_err()
+    });
+    let sweep = store.plan_sweep(&packages, &unknown)?;
     if apply {
         store.sweep(&sweep)?;
     }

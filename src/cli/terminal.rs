@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::text::printable;
+use crate::text::{printable, without_credentials};
 
 const WIDEST: usize = 110;
 
@@ -36,7 +36,13 @@ impl Terminal {
 
     fn labelled(&self, style: Style, label: &str, message: &str) {
         // A closed standard error must not change the result.
-        let write = || drop(writeln!(anstream::stderr(), "{style}{label}{style:#}{}", printable(message)));
+        let write = || {
+            drop(writeln!(
+                anstream::stderr(),
+                "{style}{label}{style:#}{}",
+                printable(&without_credentials(message))
+            ))
+        };
         match &*self.bar() {
             Some(bar) => bar.suspend(write),
             None => write(),

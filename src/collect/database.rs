@@ -17,6 +17,8 @@ struct Installed {
     identity: PackageId,
     /// Fully unpacked, so that its files are this version's.
     whole: bool,
+    /// Removed, with only its configuration left.
+    removed: bool,
     conffiles: HashSet<Vec<u8>>,
     /// The stem of its files in a distroless image's `status.d`.
     distroless: Option<Vec<u8>>,
@@ -171,7 +173,7 @@ pub(super) fn annotate(
 pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io::Result<()> {
     let Some(database) = Database::read(root)? else { return Ok(()) };
     observation.roots[0].architecture = database.architecture();
-    let installed = database.packages.into_iter().filter(|package| package.whole).enumerate();
+    let installed = database.packages.into_iter().filter(|package| !package.removed).enumerate();
     observation.packages.extend(installed.map(|(id, package)| Package {
         id,
         root: 0,
@@ -225,6 +227,7 @@ impl Installed {
         (state != "not-installed").then_some(Self {
             identity,
             whole: !matches!(state, "half-installed" | "config-files"),
+            removed: state == "config-files",
             conffiles,
             distroless,
         })

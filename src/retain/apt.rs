@@ -145,7 +145,8 @@ impl<'a> Apt<'a> {
         let errors = String::from_utf8_lossy(&output.stderr);
         let is_news = |line: &&str| line.starts_with("E: ") || line.starts_with("W: Failed");
         for line in errors.lines().filter(is_news).filter(|line| !line.starts_with("E: Some ")).take(10) {
-            self.progress.notice(&format!("apt: {}", text::shortened(&without_credentials(&line[3..]), 400)));
+            self.progress
+                .notice(&format!("apt: {}", text::shortened(&text::without_credentials(&line[3..]), 400)));
         }
     }
 
@@ -236,18 +237,6 @@ fn is_plain(word: &str) -> bool {
         && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.:~_".contains(&byte))
 }
 
-/// Cuts user and password out of each URL.
-fn without_credentials(line: &str) -> String {
-    let cut = |word: &str| match word
-        .split_once("://")
-        .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
-    {
-        Some((scheme, rest)) => format!("{scheme}://{rest}"),
-        None => word.to_owned(),
-    };
-    line.split(' ').map(cut).collect::<Vec<_>>().join(" ")
-}
-
 impl Source for Apt<'_> {
     fn name(&self) -> &str {
         "apt's repositories"
@@ -273,16 +262,5 @@ impl Source for Apt<'_> {
         if let Err(error) = self.download(entries) {
             self.progress.notice(&format!("cannot run apt: {error}"));
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_credential_reaches_a_message() {
-        assert_eq!(
-            super::without_credentials("Failed to fetch https://me:p@ss@host/a  401"),
-            "Failed to fetch https://host/a  401"
-        );
     }
 }

@@ -14,7 +14,7 @@ use crate::chain::{Checksums, Unapproved};
 use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::disk;
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::trust::Keyring;
 
 /// Enough to hold the fields that tell the kinds of evidence apart.
@@ -44,6 +44,12 @@ impl Folder {
     pub(super) fn walk(paths: &[PathBuf]) -> Result<Self> {
         let mut files = Vec::new();
         for path in paths {
+            if path.to_string_lossy().contains("://") {
+                return Err(Error::new(
+                    "evidence is read from a path here, not from an address",
+                    "Fetch from a repository with --mirror.",
+                ));
+            }
             if fs::metadata(path).during("read evidence from", path)?.is_dir() {
                 fs::read_dir(path).during("read evidence from", path)?;
             }

@@ -136,12 +136,27 @@ impl<'a> Mirror<'a> {
         };
         let read = |path: &PathBuf| Found::plain(path, true).read().unwrap_or_default();
         let (document, signature) = (read(document), signature.as_ref().map(read));
-        let metadata = Signed::new(&document, signature.as_deref())
-            .and_then(|signed| Metadata::parse(signed, Purpose::Historical))
-            .ok();
+        let parsed = Signed::new(&document, signature.as_deref())
+            .and_then(|signed| Metadata::parse(signed, Purpose::Historical));
+        let metadata = match parsed {
+            Ok(metadata) => metadata,
+            Err(fault) => {
+                self.progress.notice(&format!(
+                    "left out the metadata that {} gave for the suite {}: {fault}",
+                    self.name, self.address.suite
+                ));
+                return false;
+            }
+        };
+        for component in self.address.components.iter().filter(|_| self.only.is_none()) {
+            if !metadata.index_names().any(|name| name.starts_with(&format!("{component}/"))) {
+                self.progress
+                    .notice(&format!("{} has no component {component}", metadata.description().title()));
+            }
+        }
         let mut state = self.state();
         let is_new = state.offered.is_none() || state.document != document;
-        *state = State { document, metadata, offered, archives: HashMap::new() };
+        *state = State { document, metadata: Some(metadata), offered, archives: HashMap::new() };
         is_new
     }
 

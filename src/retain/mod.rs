@@ -181,6 +181,12 @@ fn gather(
                     search.consult(&mirror, Standing::Unapproved)?;
                 }
             }
+            if search.lacks(&package.identity) {
+                progress.notice(&format!(
+                    "the snapshot archive did not yield {}; if it yields none, check its address",
+                    package.identity
+                ));
+            }
         }
     }
     search.finish("the evidence at hand or the repositories that were asked")

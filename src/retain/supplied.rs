@@ -22,8 +22,10 @@ type Row = (String, BTreeMap<String, Vec<u8>>);
 
 /// Whether the bytes mean to be an observation, sound or not.
 pub(crate) fn is_observation(bytes: &[u8]) -> bool {
+    let has = |field: &str| memchr::memmem::find(bytes, format!("\"{field}\"").as_bytes()).is_some();
     text::without_bom(bytes).trim_ascii_start().starts_with(b"{")
-        && memchr::memmem::find(bytes, b"\"format_version\"").is_some()
+        && has("format_version")
+        && (has("collector") || !has("path"))
 }
 
 /// Reads `sha256sum` output, CSV or JSON.
@@ -34,7 +36,7 @@ pub(crate) fn read_list(bytes: &[u8]) -> Result<Observation> {
     let rows = if matches!(bytes.trim_ascii_start().first(), Some(b'[' | b'{')) {
         json_rows(bytes)?
     } else {
-        csv_rows(bytes).map_or_else(|| checksum_rows(bytes), Ok)?
+        checksum_rows(bytes).or_else(|error| csv_rows(bytes).unwrap_or(Err(error)))?
     };
     limits::FILES.check(rows.len())?;
     if rows.is_empty() {
@@ -85,9 +87,14 @@ fn add(observation: &mut Observation, fields: &BTreeMap<String, Vec<u8>>) -> Res
         size,
         ..File::default()
     };
-    if let (Some(name), Some(version), Some(architecture)) =
-        (word("package"), word("version"), word("architecture"))
-    {
+    let named = (word("package"), word("version"), word("architecture"));
+    if let (Some(_), Some(_), None) = named {
+        return Err(Error::new(
+            "it names a package and a version, and no architecture",
+            "Add the field architecture.",
+        ));
+    }
+    if let (Some(name), Some(version), Some(architecture)) = named {
         let (identity, packages) =
             (package::normalised(&name, &version, &architecture), &mut observation.packages);
         let id = packages.iter().rposition(|package| package.identity == identity).unwrap_or(packages.len());
@@ -136,7 +143,7 @@ fn json_rows(bytes: &[u8]) -> Result<Vec<Row>> {
 }
 
 /// `None` unless one of the first rows names the columns `path` and `sha256`.
-fn csv_rows(bytes: &[u8]) -> Option<Vec<Row>> {
+fn csv_rows(bytes: &[u8]) -> Option<Result<Vec<Row>>> {
     b",;\t|".iter().find_map(|delimiter| {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(*delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
@@ -151,7 +158,13 @@ fn csv_rows(bytes: &[u8]) -> Option<Vec<Row>> {
             .find(is_header)?;
         let row = |record: csv::ByteRecord| {
             let place = format!("line {}", record.position().map_or(0, csv::Position::line));
-            (place, names.iter().cloned().zip(record.iter().map(<[u8]>::to_vec)).collect())
+            // A stray quotation mark would swallow the rows after it, and with them their files.
+            if record.iter().any(|value| value.contains(&b'\n')) {
+                let next_step =
+                    "Close the quotation mark on that line; list a path that holds a line break in JSON.";
+                return Err(Error::new(format!("{place}: a field runs on into the next line"), next_step));
+            }
+            Ok((place, names.iter().cloned().zip(record.iter().map(<[u8]>::to_vec)).collect()))
         };
         Some(records.filter(|record| record.iter().any(|value| !value.is_empty())).map(row).collect())
     })
@@ -180,7 +193,7 @@ fn checksum_rows(bytes: &[u8]) -> Result<Vec<Row>> {
         let (digest, path) = tagged
             .or_else(plain)
             .ok_or_else(|| mistake("it is not a SHA-256 digest and a path").about(&place))?;
-        let path = if escaped { unescaped(path) } else { path.to_vec() };
+        let path = if escaped { unescaped(path) } else { path.trim_ascii_end().to_vec() };
         Ok((place, BTreeMap::from([("sha256".to_owned(), digest.to_vec()), ("path".to_owned(), path)])))
     };
     lines(bytes)

@@ -43,14 +43,16 @@ impl Store {
         let mut held = BTreeSet::new();
         for (path, record) in self.record_files() {
             match record {
-                Some(record) => held.extend(record.blobs.into_iter().filter(|_| record.held)),
+                Some(record) => {
+                    held.extend(record.blobs.into_iter().filter(|_| record.held || record.root.is_some()))
+                }
                 None => faults.push(format!("the record {} cannot be read", path.display())),
             }
         }
         let lost = held.iter().filter(|blob| !blobs.contains_key(&blob.sha256));
         faults.extend(lost.map(|blob| {
             format!(
-                "the {} {}, which was added or which a thin bundle needs, is missing",
+                "the {} {}, which was added, synced or needed by a thin bundle, is missing",
                 blob.kind.name(),
                 blob.sha256
             )
@@ -58,8 +60,13 @@ impl Store {
         Ok(faults)
     }
 
-    /// Finds what is neither held nor on the chain of an installed package.
-    pub(crate) fn plan_sweep(&self, installed: &BTreeSet<PackageId>) -> Result<Sweep> {
+    /// Finds what is neither held, nor synced from one of `unknown_roots`, nor on the chain of an
+    /// installed package.
+    pub(crate) fn plan_sweep(
+        &self,
+        installed: &BTreeSet<PackageId>,
+        unknown_roots: &BTreeSet<String>,
+    ) -> Result<Sweep> {
         let (mut records, mut needed, mut packages) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
         for (path, record) in self.record_files() {
             let record = record.ok_or_else(|| {
@@ -75,7 +82,9 @@ impl Store {
                     .flat_map(Chain::archives)
                     .map(|archive| (archive.sha256, archive.package.clone())),
             );
-            let left = if record.held { record.clone() } else { only_installed(&record, installed) };
+            let is_kept =
+                record.held || record.root.as_ref().is_some_and(|root| unknown_roots.contains(root));
+            let left = if is_kept { record.clone() } else { only_installed(&record, installed) };
             needed.extend(left.blobs.iter().map(|blob| blob.sha256));
             if left.chains != record.chains {
                 records.push((path, left));
