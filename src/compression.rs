@@ -75,27 +75,3 @@ pub(crate) fn limit_in(error: &io::Error) -> Option<Limit> {
         || inner.to_string().contains("too much memory");
     inner.downcast_ref().copied().or(out_of_memory.then_some(limits::DECODER))
 }
-
-/// A reader that fails once it has given more than a limit allows.
-pub(crate) struct Capped<R> {
-    reader: R,
-    limit: Limit,
-    read: u64,
-}
-
-impl<R> Capped<R> {
-    pub(crate) fn new(reader: R, limit: Limit) -> Self {
-        Self { reader, limit, read: 0 }
-    }
-}
-
-impl<R: Read> Read for Capped<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reader.read(buffer)?;
-        self.read += length as u64;
-        if self.read > self.limit.most {
-            return Err(io::Error::other(self.limit));
-        }
-        Ok(length)
-    }
-}

@@ -1,5 +1,6 @@
 //! Every bound on input. `docs/limits.md` has the same table, and a test holds the two together.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -115,16 +116,23 @@ impl Budget {
 
     /// A reader that spends each byte that it gives.
     pub(crate) fn charging<R: Read>(&self, reader: R) -> impl Read {
-        Charging(reader, self)
+        Capped(reader, self)
     }
 }
 
-struct Charging<'a, R>(R, &'a Budget);
+/// A reader that fails once it has given more than its own limit, or a shared budget, allows.
+pub(crate) struct Capped<R, B = Budget>(R, B);
 
-impl<R: Read> Read for Charging<'_, R> {
+impl<R> Capped<R> {
+    pub(crate) fn new(reader: R, limit: Limit) -> Self {
+        Self(reader, Budget::new(limit))
+    }
+}
+
+impl<R: Read, B: Borrow<Budget>> Read for Capped<R, B> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        self.1.spend(length as u64).map(|()| length).map_err(|_| io::Error::other(self.1.0))
+        let (length, budget) = (self.0.read(buffer)?, self.1.borrow());
+        budget.spend(length as u64).map(|()| length).map_err(|_| io::Error::other(budget.0))
     }
 }
 

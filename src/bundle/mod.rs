@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::manifest::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink, Manifest};
 pub(crate) use self::write::{Conclusion, Destination};
-use crate::compression::{Capped, Compression};
+use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::limits::Capped;
 use crate::{disk, json, limits};
 
 const MANIFEST: &str = "manifest.json";

@@ -9,7 +9,7 @@ use super::Exit;
 use super::terminal::Terminal;
 use crate::error::Result;
 use crate::reason::Reason;
-use crate::text::{self, counted, printable};
+use crate::text::{self, counted};
 use crate::trust::{Fingerprint, KeyState, Policy, Publisher, Purpose};
 
 /// An expiry this near is worth a warning.
@@ -38,7 +38,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let policy =
         arguments.file.as_ref().or(arguments.policy.as_ref()).map_or_else(Policy::built_in, Policy::load)?;
     let lines = explain(&policy, arguments.at.unwrap_or_else(Timestamp::now));
-    terminal.output(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))?;
+    terminal.lines(&lines)?;
     Ok(Exit::Success)
 }
 

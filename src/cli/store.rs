@@ -13,7 +13,7 @@ use crate::observation::Observation;
 use crate::progress::Progress;
 use crate::retain;
 use crate::store::{Access, Store};
-use crate::text::{counted, printable};
+use crate::text::counted;
 use crate::trust::Policy;
 
 /// Look after the evidence that is kept for later runs
@@ -62,27 +62,24 @@ pub(super) enum Command {
 
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
     let open = |access: Access| Store::open(&Store::default_folder()?, access, terminal);
-    let print = |lines: &[String]| {
-        terminal.output(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
-    };
     match command {
         Command::Add { paths } => {
-            print(&add(paths, &open(Access::Shared)?, terminal)?).map(|()| Exit::Success)
+            terminal.lines(&add(paths, &open(Access::Shared)?, terminal)?).map(|()| Exit::Success)
         }
-        Command::List => print(&list(&open(Access::Shared)?)?).map(|()| Exit::Success),
+        Command::List => terminal.lines(&list(&open(Access::Shared)?)?).map(|()| Exit::Success),
         Command::Gc { apply, root } => {
-            print(&gc(&open(Access::Exclusive)?, root, *apply)?).map(|()| Exit::Success)
+            terminal.lines(&gc(&open(Access::Exclusive)?, root, *apply)?).map(|()| Exit::Success)
         }
         Command::Verify => {
             let store = open(Access::Shared)?;
             let faults = store.verify(terminal)?;
-            print(&faults)?;
+            terminal.lines(&faults)?;
             let next_step = if faults.is_empty() {
                 ""
             } else {
                 " Restore lost evidence with `distproof store add` or `store sync`."
             };
-            print(&[format!(
+            terminal.lines(&[format!(
                 "{} intact, {}.{next_step}",
                 counted(store.blobs()?.len(), "blob"),
                 counted(faults.len(), "fault")
@@ -102,7 +99,9 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
                 all - gaps.len(),
                 counted(all, "installed package")
             ));
-            print(&lines).map(|()| if *strict && !gaps.is_empty() { Exit::Incomplete } else { Exit::Success })
+            terminal
+                .lines(&lines)
+                .map(|()| if *strict && !gaps.is_empty() { Exit::Incomplete } else { Exit::Success })
         }
     }
 }

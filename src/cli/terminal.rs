@@ -65,6 +65,11 @@ impl Terminal {
         width.filter(|width| *width > 0).map_or(WIDEST, |width| width.clamp(60, WIDEST))
     }
 
+    /// Writes a result that is lines of text, which may be foreign.
+    pub(super) fn lines(&self, lines: &[String]) -> Result<()> {
+        self.output(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
+    }
+
     /// Writes a result. Styles reach only a terminal. A reader that has had enough is no error,
     /// so the exit status still tells the outcome.
     pub(super) fn output(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::bundle::{BlobKind, Bundle, Location};
 use crate::chain::Fault;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::limits::{self, Budget, Limit};
+use crate::limits::{self, Budget, Capped, Limit};
 
 /// How a link gives way.
 #[derive(Debug, Clone)]
@@ -68,7 +68,7 @@ impl<'a> Blobs<'a> {
         self.check(name, |location| {
             limit.check(location.stored_length()).map_err(|_| Fault::Limit(limit))?;
             let mut bytes = Vec::new();
-            let reader = crate::compression::Capped::new(budget.charging(location.open()?), limit);
+            let reader = Capped::new(budget.charging(location.open()?), limit);
             let (digest, _) = Digest::of_copy(reader, &mut bytes).map_err(Fault::before_hash)?;
             Ok((digest, bytes))
         })

@@ -15,6 +15,7 @@ mod stored;
 mod supplied;
 mod want;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -130,18 +131,18 @@ fn gather(
     // reason to use the network.
     let is_indifferent = trust.policy.built_in && trust.purpose == Purpose::Historical;
     let enough = if is_indifferent { Standing::Unapproved } else { Standing::Accepted };
+    // Asking apt starts a process, so it is asked at most once, and only if the answer is needed.
+    let found = OnceCell::new();
+    let places = || request.apt.or_else(|| found.get_or_init(|| Places::find(&[])).as_ref());
     if !request.from.is_empty() {
         // Signatures are checked once, so the keys for a repository that apt also knows come first.
-        trust.supply(&request.apt.map_or_else(machine_keys, Places::keys));
+        trust.supply(&places().map(Places::keys).unwrap_or_default());
     }
     let on_disk;
     let reader = Reader { store, unpacked: request.unpacked, progress };
     let mut search = Search::new(reader, trust, wants, &architectures, given.clone());
     given.into_iter().try_for_each(|source| search.consult(source, Standing::Accepted))?;
-    let found = (request.apt.is_none() && !search.is_settled(Standing::Accepted))
-        .then(|| Places::find(&[]))
-        .flatten();
-    let places = request.apt.or(found.as_ref());
+    let places = if search.is_settled(Standing::Accepted) { request.apt } else { places() };
     if let Some(places) = places {
         on_disk = places.on_disk();
         search.add_local(&on_disk);

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::bundle::Location;
 use crate::chain::deb::{Entry, Listing};
 use crate::chain::{Checksums, Unapproved};
-use crate::compression::{Capped, Compression};
+use crate::compression::Compression;
 use crate::digest::Digest;
+use crate::limits::Capped;
 use crate::trust::Keyring;
 use crate::{disk, limits};
 

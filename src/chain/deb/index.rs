@@ -8,9 +8,9 @@ use super::metadata::add_hash;
 use super::package;
 use super::stanza::{Stanza, is_blank, lines, value_in};
 use crate::chain::{Checksums, Fault};
-use crate::compression::{Capped, Compression};
+use crate::compression::Compression;
 use crate::digest::{CHUNK, Digest};
-use crate::limits;
+use crate::limits::{self, Capped};
 use crate::observation::PackageId;
 
 /// The metadata's word on one index.

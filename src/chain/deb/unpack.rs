@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use super::stanza::{lines, stanzas};
 use super::{layout, package};
 use crate::chain::Fault;
-use crate::compression::{Capped, Compression};
+use crate::compression::Compression;
 use crate::digest::Digest;
+use crate::limits::Capped;
 use crate::observation::PackageId;
 use crate::{limits, tarball, text};
 
