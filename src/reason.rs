@@ -87,6 +87,9 @@ reasons! {
     ChangedWhileReading = "changed-while-reading",
         "the file kept changing while it was read",
         "Observe again when nothing writes to it.";
+    Changing = "changing",
+        "it was mapped so that the process could write it, or kept changing, and was not hashed again",
+        "If the program is meant to write it, excuse it with when = [\"changing\"].";
 }
 
 /// The next step for a file that is not unverified but contradicted.

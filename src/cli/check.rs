@@ -1,10 +1,10 @@
 //! `distproof check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::judging::{Judging, Reporting};
-use super::observe::Subject;
 use super::retain::{Sources, Workspace};
+use super::subject::Subject;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::bundle::{Conclusion, Destination};
@@ -19,12 +19,13 @@ use crate::{json, text};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  distproof check --pid 1234
+  distproof check -- sleep 0
+  distproof check --policy gate.toml -o run.tar -- make test
   distproof check --pid 1234 -o run.bundle --policy audit.toml
   distproof check --root ./image --brief")]
 pub(super) struct Arguments {
     /// Keep the proof in a bundle: a folder, or one file if the name ends in .tar
-    #[arg(short, long, value_name = "BUNDLE")]
+    #[arg(short, value_name = "BUNDLE")]
     output: Option<PathBuf>,
     /// Replace an existing bundle
     #[arg(long, requires = "output")]
@@ -49,7 +50,11 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     reporting.check(&arguments.judging)?;
     let policy = judging.policy()?;
 
-    let observation = arguments.subject.observe(terminal)?.to_json()?;
+    arguments.sources.check()?;
+
+    let written: Vec<&Path> = arguments.output.as_deref().into_iter().chain(reporting.files()).collect();
+    let observation =
+        arguments.subject.observe(&written, reporting.is_for_programs(), terminal)?.to_json()?;
     // This digest never left the process, so it is as separate from the bundle as one can be.
     let digest = Digest::of(&observation);
     let workspace = Workspace::open(false, terminal)?;
@@ -67,10 +72,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     });
     // The verdict is worth having even if the bundle could not be written.
     reporting.print(&verdict, None, terminal)?;
-    let outcome = verdict.outcome;
+    let exit = Exit::from(&verdict);
     if let Err(error) = reporting.write_reports(&[verdict]).and(written.transpose()) {
         terminal.error(&error);
-        return Ok(Exit::CouldNotRun.min(outcome.into()));
+        return Ok(Exit::CouldNotRun.min(exit));
     }
     if let Some(destination) = destination {
         let path = text::shell_word(&destination.path().to_string_lossy());
@@ -83,5 +88,5 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             judging.as_flags()
         ));
     }
-    Ok(outcome.into())
+    Ok(exit)
 }

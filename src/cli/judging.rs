@@ -1,6 +1,6 @@
 //! The arguments that say what is trusted and how a verdict is written.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
@@ -118,6 +118,15 @@ impl Reporting {
             }
             self.format.render(verdict, Layout { columns: terminal.columns(), brief: self.brief }, out)
         })
+    }
+
+    /// Whether standard output must hold nothing but the verdict.
+    pub(super) fn is_for_programs(&self) -> bool {
+        self.format != Format::Text
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.report.iter().map(|(_, path)| path.as_path())
     }
 
     pub(super) fn has_reports(&self) -> bool {

@@ -9,6 +9,7 @@ mod policy_init;
 mod replay;
 mod retain;
 mod store;
+mod subject;
 mod terminal;
 
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use clap::{Parser, Subcommand};
 
 use self::terminal::Terminal;
 use crate::error::{Error, Result};
-use crate::verdict::Outcome;
+use crate::verdict::{Outcome, Verdict};
 
 /// More threads gain little, and each can hold a decompressor's memory.
 const MOST_THREADS: usize = 6;
@@ -29,6 +30,7 @@ const MOST_THREADS: usize = 6;
     max_term_width = 100,
     after_help = "\
 Examples:
+  distproof check --policy gate.toml -- make test
   distproof check --pid 1234 -o run.bundle
   distproof replay run.bundle --observation-digest sha256:HEX
 
@@ -36,7 +38,8 @@ Exit status:
   0  pass         nothing contradicts, and the policy's requirements are met
   1  fail         evidence contradicts a file, hash, digest or signature
   2               could not run
-  3  incomplete   nothing contradicts, but something is open"
+  3  incomplete   nothing contradicts, but something is open
+  4  pass         the verdict passed, and the launched command failed"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -45,7 +48,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Check(check::Arguments),
+    Check(Box<check::Arguments>),
     Observe(observe::Arguments),
     Retain(retain::Arguments),
     Replay(replay::Arguments),
@@ -70,12 +73,14 @@ enum Exit {
     Fail = 1,
     CouldNotRun = 2,
     Incomplete = 3,
+    CommandFailed = 4,
     Success = 256,
 }
 
-impl From<Outcome> for Exit {
-    fn from(outcome: Outcome) -> Self {
-        match outcome {
+impl From<&Verdict> for Exit {
+    fn from(verdict: &Verdict) -> Self {
+        match verdict.outcome {
+            Outcome::Pass if verdict.command_failed() => Self::CommandFailed,
             Outcome::Pass => Self::Success,
             Outcome::Incomplete => Self::Incomplete,
             Outcome::Fail => Self::Fail,
@@ -85,6 +90,10 @@ impl From<Outcome> for Exit {
 
 /// Runs the command line. It is public for the binary's sake, and no part of the library's interface.
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if crate::collect::launch::serve_if_asked() {
+        return ExitCode::SUCCESS;
+    }
     let command = match Arguments::try_parse() {
         Ok(arguments) => arguments.command,
         // clap repeats what it did not expect, and an address can hold a password.

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::subject::Subject;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::digest::Digest;
 use crate::disk;
 use crate::error::Result;
-use crate::observation::Observation;
+use crate::progress::Progress;
 use crate::text::counted;
 
 /// Record which files a subject has, and print the record's digest
@@ -15,11 +16,12 @@ use crate::text::counted;
 #[command(after_help = "\
 Keep the digest apart from the file: `replay --observation-digest` holds the bundle against it.
 
-Example:
-  distproof observe --pid 1234 -o observation.json")]
+Examples:
+  distproof observe --pid 1234 -o observation.json
+  distproof observe -o observation.json -- make test")]
 pub(super) struct Arguments {
     /// Where to write the observation
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, value_name = "FILE")]
     output: PathBuf,
     /// Replace an existing file
     #[arg(long)]
@@ -28,46 +30,10 @@ pub(super) struct Arguments {
     subject: Subject,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Subject", group = clap::ArgGroup::new("what").required(true))]
-pub(super) struct Subject {
-    /// A running process (repeatable)
-    #[arg(long, value_name = "PID", group = "what")]
-    pid: Vec<u32>,
-    /// Every running process
-    #[arg(long, group = "what")]
-    all: bool,
-    /// Every regular file of a root file system at rest
-    #[arg(long, value_name = "DIR", group = "what")]
-    root: Option<PathBuf>,
-    /// With --pid: files below DIR belong to the system installed there, though the process did not enter it
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["all", "root"])]
-    sysroot: Option<PathBuf>,
-}
-
-impl Subject {
-    #[cfg(target_os = "linux")]
-    pub(super) fn observe(&self, terminal: &Terminal) -> Result<Observation> {
-        match &self.root {
-            Some(root) => crate::collect::root(root, terminal),
-            None if self.all => crate::collect::host(terminal),
-            None => crate::collect::processes(&self.pid, self.sysroot.as_deref(), terminal),
-        }
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub(super) fn observe(&self, _: &Terminal) -> Result<Observation> {
-        Err(crate::error::Error::new(
-            "only Linux can be observed",
-            "Run this command on the subject's machine; `retain` and `replay` run anywhere.",
-        ))
-    }
-}
-
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let observation = arguments.subject.observe(terminal)?;
+    let observation = arguments.subject.observe(&[&arguments.output], true, terminal)?;
     let bytes = observation.to_json()?;
     disk::write(&arguments.output, &bytes, existing)?;
     terminal.clear();
@@ -78,7 +44,18 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         arguments.output.display(),
         counted(observation.files.len(), "file")
     ));
-    observation.losses.iter().for_each(|loss| crate::progress::Progress::notice(terminal, loss));
+    observation.losses.iter().for_each(|loss| terminal.notice(loss));
     terminal.output(|out| writeln!(out, "sha256:{}", Digest::of(&bytes)))?;
-    Ok(Exit::Success)
+    let expected = observation.expected.iter();
+    let differences: Vec<String> = expected
+        .flat_map(|expected| observation.processes.iter().flat_map(|process| expected.differences(process)))
+        .collect();
+    differences.iter().for_each(|difference| terminal.notice(difference));
+    let failed = observation.launch.filter(|launch| !launch.succeeded());
+    failed.iter().for_each(|launch| terminal.notice(&format!("the command {}", launch.ending())));
+    Ok(match (differences.is_empty(), failed) {
+        (false, _) => Exit::Fail,
+        (_, Some(_)) => Exit::CommandFailed,
+        _ => Exit::Success,
+    })
 }

@@ -58,12 +58,21 @@ fn explain(policy: &Policy, at: Timestamp) -> Vec<String> {
     } else {
         "code, and every file that a package owns, apart from configuration"
     };
-    let digest =
-        if policy.require.observation_digest { "; a separately kept observation digest" } else { "" };
+    let require = &policy.require;
+    let more = [
+        (require.observation_digest, "a separately kept observation digest"),
+        (require.whole_run, "a launch that was watched throughout"),
+        (require.memory_compared, "all code compared in memory"),
+        (require.no_anonymous_code, "no anonymous executable memory"),
+        (require.custody, "a subject that could replace neither report nor collector"),
+        (!require.collector_sha256.is_empty(), "a collector with a listed hash"),
+        (!require.collector_commit.is_empty(), "a collector from a listed commit"),
+    ];
+    let more: String = more.iter().filter(|(asked, _)| *asked).map(|(_, what)| format!("; {what}")).collect();
     let mut lines = vec![
         format!("Digest    sha256:{}", policy.digest),
         format!("Purpose   {purpose}"),
-        format!("Requires  {files}{digest}."),
+        format!("Requires  {files}{more}."),
     ];
     for publisher in &policy.publishers {
         lines.extend([
@@ -89,6 +98,7 @@ fn explain(policy: &Policy, at: Timestamp) -> Vec<String> {
             pin.path.as_ref().map(|path| format!(" at {path}, even against its package")).unwrap_or_default();
         rules.push(format!("Pin       {}{path}: {}", pin.sha256, pin.reason));
     }
+    rules.extend(policy.expected.iter().map(|expected| format!("Expect    {}", expected.path)));
     for excuse in &policy.excuses {
         let when = if excuse.when == Reason::ALL {
             "for any reason".to_owned()

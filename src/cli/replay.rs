@@ -69,7 +69,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
                     terminal,
                 )?;
                 reproduction.iter().for_each(|line| terminal.say(line));
-                worst = worst.min(verdict.outcome.into());
+                worst = worst.min(Exit::from(&verdict));
                 verdicts.extend(arguments.reporting.has_reports().then_some(verdict));
             }
             Err(error) => {

@@ -67,6 +67,13 @@ pub(super) struct Sources {
     offline: bool,
 }
 
+impl Sources {
+    /// Fails before a long job on a mistake that would otherwise show after it.
+    pub(super) fn check(&self) -> Result<()> {
+        crate::retain::check_sources(&self.from, if self.offline { &[] } else { &self.mirror })
+    }
+}
+
 /// The store for one run.
 pub(super) struct Workspace {
     store: Store,

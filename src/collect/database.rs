@@ -1,4 +1,4 @@
-//! Hints from dpkg's database: which package claims which file. dpkg itself is never run.
+//! Reading dpkg's database. dpkg itself is never run.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, ErrorKind};
@@ -6,17 +6,22 @@ use std::io::{self, ErrorKind};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
+use super::hashing::{self, Stamp};
 use super::rootfs::{self, RootFs};
 use crate::chain::deb::layout::{self, DATABASE};
+use crate::chain::deb::package;
 use crate::chain::deb::stanza::{Stanza, lines, stanzas};
-use crate::chain::deb::{self, package};
-use crate::observation::{Claim, File, Kind, Observation, Package, PackageId};
+use crate::observation::{Observation, Package, PackageId};
 
 /// A package that has files on disk.
-struct Installed {
-    identity: PackageId,
+pub(super) struct Installed {
+    pub(super) identity: PackageId,
     /// Fully unpacked, so that its files are this version's.
-    whole: bool,
+    pub(super) whole: bool,
+    /// When its list was written.
+    pub(super) installed_at: Option<Timestamp>,
+    /// The text of its list of files; empty until [`Database::load`].
+    pub(super) list: io::Result<Vec<u8>>,
     /// Removed, with only its configuration left.
     removed: bool,
     conffiles: HashSet<Vec<u8>>,
@@ -25,148 +30,23 @@ struct Installed {
 }
 
 /// One file of one package.
-struct Owned {
+pub(super) struct Owned {
     /// Where it lies, with diversions applied and merged folders resolved.
-    path: Vec<u8>,
-    diverted_from: Option<Vec<u8>>,
-    configuration: bool,
+    pub(super) path: Vec<u8>,
+    pub(super) diverted_from: Option<Vec<u8>>,
+    pub(super) configuration: bool,
 }
 
-struct Database<'a> {
-    root: &'a RootFs,
-    packages: Vec<Installed>,
+/// The database at one moment.
+pub(super) struct Database {
+    stamps: Vec<Option<Stamp>>,
+    pub(super) packages: Vec<Installed>,
     /// From a path to where it is diverted, and by which package.
     diversions: HashMap<Vec<u8>, (Vec<u8>, Vec<u8>)>,
     /// The top-level folders that are links into `/usr` here.
     merged: Vec<&'static str>,
     /// The names in `info`, by their stem.
     info: HashMap<Vec<u8>, Vec<Vec<u8>>>,
-}
-
-/// Adds claims to the files of one root. `is_replaced` is asked about each file after the database
-/// has been read.
-pub(super) fn annotate(
-    root: &RootFs,
-    id: usize,
-    observation: &mut Observation,
-    is_replaced: impl Fn(&[u8], &File) -> bool,
-) {
-    let lost = |what: String, error: &io::Error| {
-        format!("cannot read {what} in the root {}: {error}. Run as root, or repair the database.", root.path)
-    };
-    let database = match Database::read(root) {
-        Ok(Some(database)) => database,
-        Ok(None) => return,
-        Err(error) => return observation.losses.push(lost("the package database".to_owned(), &error)),
-    };
-    observation.roots[id].family = Some(deb::FAMILY.to_owned());
-    observation.roots[id].architecture = database.architecture();
-    let lists: Vec<_> = database.packages.par_iter().map(|package| database.files_of(package)).collect();
-
-    let mut by_path: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
-    let mut replaced = Vec::new();
-    for file in observation.files.iter().filter(|file| file.root == id && file.kind == Kind::Regular) {
-        let path = observation.path_in_root(file);
-        if file.replaced || is_replaced(path, file) {
-            replaced.push((file.id, path.to_vec()));
-        }
-        by_path.entry(path.to_vec()).or_default().push(file.id);
-    }
-    let mut claims: Vec<(usize, usize, Claim)> = Vec::new();
-    let mut missing = Vec::new();
-    for (position, (installed, list)) in database.packages.iter().zip(&lists).enumerate() {
-        if let Err(error) = list {
-            observation.losses.push(lost(format!("the file list of {}", installed.identity), error));
-        }
-        for owned in list.iter().flat_map(|(files, _)| files) {
-            let files = by_path.get(&owned.path);
-            let claim = || Claim {
-                package: 0,
-                diverted_from: owned.diverted_from.as_deref().map(Into::into),
-                configuration: owned.configuration,
-                uncertain: !installed.whole,
-            };
-            claims.extend(files.into_iter().flatten().map(|file| (*file, position, claim())));
-            if files.is_none()
-                && installed.whole
-                && observation.roots[id].unchecked.is_some()
-                && root.find_link(&owned.path).is_err()
-            {
-                missing.push(owned.path.as_slice().into());
-            }
-        }
-    }
-    // A folder that the administrator moved behind a symlink gives its files another path. They
-    // keep their claims, as if diverted.
-    let claimed: HashSet<usize> = claims.iter().map(|(file, ..)| *file).collect();
-    let mut strays: HashMap<&[u8], Vec<(&[u8], usize)>> = HashMap::new();
-    for (path, file) in by_path
-        .iter()
-        .flat_map(|(path, files)| files.iter().map(move |file| (path, *file)))
-        .filter(|(_, file)| !claimed.contains(file))
-    {
-        strays.entry(split(path).1).or_default().push((split(path).0, file));
-    }
-    for (position, owned) in lists.iter().enumerate().flat_map(|(position, list)| {
-        list.iter().flat_map(|(files, _)| files).map(move |owned| (position, owned))
-    }) {
-        let (folder, name) = split(&owned.path);
-        let Some(strays) = strays.get(name).filter(|_| root.find_direct(folder).is_err()) else { continue };
-        for (_, file) in strays.iter().filter(|(real, _)| root.is_same(real, folder)) {
-            let shipped = owned.diverted_from.as_ref().unwrap_or(&owned.path).as_slice();
-            let uncertain = !database.packages[position].whole;
-            claims.push((
-                *file,
-                position,
-                Claim {
-                    package: 0,
-                    diverted_from: Some(shipped.into()),
-                    configuration: owned.configuration,
-                    uncertain,
-                },
-            ));
-        }
-    }
-    // An upgrade often renames a library, and then nothing claims the old name. Its successor's
-    // package is the place to look.
-    for (file, path) in &replaced {
-        observation.files[*file].replaced = true;
-        if observation.files[*file].is_code() && !claims.iter().any(|(claimed, ..)| claimed == file) {
-            let has_successor =
-                |files: &[Owned]| files.iter().any(|owned| library_stem(&owned.path) == library_stem(path));
-            let successors = lists
-                .iter()
-                .enumerate()
-                .filter(|(_, list)| list.as_ref().is_ok_and(|(files, _)| has_successor(files)));
-            claims.extend(
-                successors
-                    .map(|(position, _)| (*file, position, Claim { uncertain: true, ..Claim::default() })),
-            );
-        }
-    }
-
-    let mut ids: HashMap<usize, usize> = HashMap::new();
-    for (file, position, claim) in claims {
-        let package = *ids.entry(position).or_insert_with(|| {
-            let package = observation.packages.len();
-            observation.packages.push(Package {
-                id: package,
-                root: id,
-                identity: database.packages[position].identity.clone(),
-                installed_at: lists[position].as_ref().ok().and_then(|(_, written)| *written),
-            });
-            package
-        });
-        let (claim, claims) = (Claim { package, ..claim }, &mut observation.files[file].claims);
-        if !claims.contains(&claim) {
-            claims.push(claim);
-        }
-    }
-    if let Some(unchecked) = &mut observation.roots[id].unchecked {
-        missing.sort();
-        missing.dedup();
-        unchecked.missing = missing;
-    }
 }
 
 /// Adds every installed package to an observation of one root.
@@ -184,17 +64,8 @@ pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io:
 }
 
 /// The folder, with its final slash, and the name in it.
-fn split(path: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1))
-}
-
-/// The path up to where its last component begins to name a version or a type.
-fn library_stem(path: &[u8]) -> &[u8] {
-    let name = split(path).0.len();
-    let end = path[name..]
-        .windows(2)
-        .position(|pair| pair[0] == b'.' || (pair[0] == b'-' && pair[1].is_ascii_digit()));
-    &path[..end.map_or(path.len(), |end| name + end)]
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -227,6 +98,8 @@ impl Installed {
         (state != "not-installed").then_some(Self {
             identity,
             whole: !matches!(state, "half-installed" | "config-files"),
+            installed_at: None,
+            list: Ok(Vec::new()),
             removed: state == "config-files",
             conffiles,
             distroless,
@@ -234,9 +107,41 @@ impl Installed {
     }
 }
 
-impl<'a> Database<'a> {
-    /// `None` if the root has no database.
-    fn read(root: &'a RootFs) -> io::Result<Option<Self>> {
+/// Of all that dpkg changes when it changes a package.
+fn stamps(root: &RootFs) -> Vec<Option<Stamp>> {
+    let stamp = |name: &str| {
+        Some(hashing::stamp(&root.find(&in_database(&[name.as_bytes()])).ok()?.metadata().ok()?))
+    };
+    ["status", "status.d", "updates", "diversions", "info"].map(stamp).into()
+}
+
+impl Database {
+    /// With each package's list of files. `None` if the root has no database.
+    pub(super) fn load(root: &RootFs) -> io::Result<Option<Self>> {
+        let Some(mut database) = Self::read(root)? else { return Ok(None) };
+        let lists: Vec<_> =
+            database.packages.par_iter().map(|package| database.read_list(root, package)).collect();
+        for (package, list) in database.packages.iter_mut().zip(lists) {
+            package.installed_at = list.as_ref().ok().and_then(|(_, written)| *written);
+            package.list = list.map(|(text, _)| text);
+        }
+        Ok(Some(database))
+    }
+
+    pub(super) fn is_still(&self, root: &RootFs) -> bool {
+        stamps(root) == self.stamps
+    }
+
+    /// Whether it has this very installation of a package.
+    pub(super) fn has(&self, package: &Installed) -> bool {
+        let is_same = |own: &Installed| {
+            own.whole && own.installed_at == package.installed_at && own.identity == package.identity
+        };
+        self.packages.iter().any(is_same)
+    }
+
+    fn read(root: &RootFs) -> io::Result<Option<Self>> {
+        let stamps = stamps(root);
         let read = |parts: &[&[u8]]| {
             Ok::<_, io::Error>(if_present(root.read(&in_database(parts)))?.map(|(bytes, _)| bytes))
         };
@@ -285,7 +190,7 @@ impl<'a> Database<'a> {
         }
         let merged = layout::MERGED.into_iter().filter(is_merged).collect();
         Ok(Some(Self {
-            root,
+            stamps,
             packages: packages.into_values().flatten().collect(),
             diversions,
             merged,
@@ -294,7 +199,7 @@ impl<'a> Database<'a> {
     }
 
     /// dpkg's own, or failing that the one that most packages have.
-    fn architecture(&self) -> Option<String> {
+    pub(super) fn architecture(&self) -> Option<String> {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
         for PackageId { name, architecture, .. } in self.packages.iter().map(|package| &package.identity) {
             *counts.entry(architecture).or_default() += if name == "dpkg" { self.packages.len() } else { 1 };
@@ -303,44 +208,68 @@ impl<'a> Database<'a> {
         counts.into_iter().max_by_key(|(_, count)| *count).map(|(architecture, _)| architecture.to_owned())
     }
 
-    /// A package's files, and when their list was written.
-    fn files_of(&self, package: &Installed) -> io::Result<(Vec<Owned>, Option<Timestamp>)> {
+    /// What the names of a package's files in `info` begin with.
+    fn stem(&self, package: &Installed) -> String {
         let PackageId { name, architecture, .. } = &package.identity;
-        let stem = [format!("{name}:{architecture}"), name.clone()]
-            .into_iter()
-            .find(|stem| self.info.contains_key(stem.as_bytes()))
-            .unwrap_or_else(|| name.clone());
+        Some(format!("{name}:{architecture}"))
+            .filter(|stem| self.info.contains_key(stem.as_bytes()))
+            .unwrap_or_else(|| name.clone())
+    }
+
+    /// The text, and when it was written.
+    fn read_list(&self, root: &RootFs, package: &Installed) -> io::Result<(Vec<u8>, Option<Timestamp>)> {
         let list = match &package.distroless {
             Some(stem) => in_database(&[b"status.d/", stem, b".md5sums"]),
-            None => in_database(&[b"info/", stem.as_bytes(), b".list"]),
+            None => in_database(&[b"info/", self.stem(package).as_bytes(), b".list"]),
         };
-        let (text, metadata) = match self.root.read(&list) {
+        match root.read(&list) {
+            Ok((text, metadata)) => {
+                Ok((text, metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok())))
+            }
             // Older distroless images list no files, and a removed package may have none left.
             Err(error)
                 if error.kind() == ErrorKind::NotFound
                     && (package.distroless.is_some() || !package.whole) =>
             {
-                return Ok((Vec::new(), None));
+                Ok((Vec::new(), None))
             }
-            other => other?,
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Each package's files; with `names`, only those that can lie under one of these last components.
+    pub(super) fn files(&self, names: Option<&HashSet<&[u8]>>) -> Vec<Vec<Owned>> {
+        let diverted = self.diversions.keys().map(|path| split(path).1);
+        let names: Option<HashSet<&[u8]>> =
+            names.map(|names| names.iter().copied().chain(diverted).collect());
+        // Nearly every line can be turned away by its name's length and last byte, without hashing it.
+        let sketch = |name: &[u8]| (name.len() % 64, 1_u64 << (name.last().unwrap_or(&0) % 64));
+        let mut sketches = [0; 64];
+        names.iter().flatten().map(|name| sketch(name)).for_each(|(row, bit)| sketches[row] |= bit);
+        let is_wanted = |path: &&[u8]| {
+            let (name, (row, bit)) = (split(path).1, sketch(split(path).1));
+            names.as_ref().is_none_or(|names| sketches[row] & bit != 0 && names.contains(name))
         };
-        // A line of `md5sums` is 32 digits, two spaces and a path.
-        let listed = unterminated(&text)
-            .filter_map(|line| line.get(if package.distroless.is_some() { 34 } else { 0 }..));
-        let mut files: Vec<Owned> =
-            listed.map(|path| self.place(package, [b"/", &layout::relative(path)[..]].concat())).collect();
-        let control_files = self
-            .info
-            .get(stem.as_bytes())
-            .into_iter()
-            .flatten()
-            .filter(|file| package.whole && !file.ends_with(b".list"));
-        files.extend(control_files.map(|file| Owned {
-            path: in_database(&[b"info/", file]),
-            diverted_from: None,
-            configuration: false,
-        }));
-        Ok((files, metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok())))
+        let files_of = |package: &Installed| {
+            // A line of `md5sums` is 32 digits, two spaces and a path.
+            let listed = unterminated(package.list.as_deref().unwrap_or_default())
+                .filter_map(|line| line.get(if package.distroless.is_some() { 34 } else { 0 }..));
+            let listed = listed
+                .filter(is_wanted)
+                .map(|path| self.place(package, [b"/", &layout::relative(path)[..]].concat()));
+            let control =
+                self.info.get(self.stem(package).as_bytes()).into_iter().flatten().map(Vec::as_slice);
+            let control = control
+                .filter(is_wanted)
+                .filter(|file| package.whole && package.list.is_ok() && !file.ends_with(b".list"));
+            let own = |file: &[u8]| Owned {
+                path: in_database(&[b"info/", file]),
+                diverted_from: None,
+                configuration: false,
+            };
+            listed.chain(control.map(own)).collect()
+        };
+        self.packages.par_iter().map(files_of).collect()
     }
 
     /// dpkg applies a diversion to the path as a package spells it, and to every package but the diverter.

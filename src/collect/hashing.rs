@@ -18,6 +18,11 @@ pub(super) fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.dev(), metadata.ino(), metadata.len(), times)
 }
 
+/// When the inode last changed, which no user can set.
+pub(super) fn changed_at(metadata: &Metadata) -> jiff::Timestamp {
+    jiff::Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).unwrap_or(jiff::Timestamp::MAX)
+}
+
 /// How sure to be that the bytes stood still.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Care {

@@ -1,15 +1,15 @@
 //! From a mapping to the inode behind it. A path alone is never believed: it may lead to a newer file.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 
 use rustix::fs::MemfdFlags;
 
 use super::maps::{self, MappedInode, Region};
-use super::process::Process;
+use super::process::Thread;
 use super::rootfs::{self, RootFs};
-use crate::observation::{Kind, ReadVia, below};
+use crate::observation::{self, Kind, Problem, ReadVia, below};
 
 const DELETED: &[u8] = b" (deleted)";
 
@@ -17,7 +17,7 @@ const DELETED: &[u8] = b" (deleted)";
 static MEMORY_DEVICES: LazyLock<Vec<[u32; 2]>> = LazyLock::new(|| {
     let device = |flags: MemfdFlags| {
         let file = File::from(rustix::fs::memfd_create("distproof", flags | MemfdFlags::CLOEXEC).ok()?);
-        Some(stat_inode(&file)?.0)
+        Some(stat_inode(&file.metadata().ok()?).0)
     };
     [MemfdFlags::empty(), MemfdFlags::HUGETLB].into_iter().filter_map(device).collect()
 });
@@ -33,36 +33,69 @@ pub(super) struct Located {
     pub(super) handle: Option<(File, ReadVia)>,
 }
 
-fn stat_inode(file: &File) -> Option<MappedInode> {
-    let metadata = file.metadata().ok()?;
-    Some(([rustix::fs::major(metadata.dev()), rustix::fs::minor(metadata.dev())], metadata.ino()))
+impl Located {
+    /// What is known before it is read.
+    pub(super) fn file(&self, mapped: MappedInode, code: bool) -> observation::File {
+        let handle = self.handle.as_ref().filter(|_| self.kind != Kind::Device);
+        let out_of_reach = "no path leads to the mapped file, and only root can read it without one";
+        observation::File {
+            root: self.root,
+            path: self.path.as_slice().into(),
+            code: Some(code),
+            device: Some(mapped.0),
+            inode: Some(mapped.1),
+            kind: self.kind,
+            replaced: self.replaced,
+            read_via: handle.map(|(_, via)| *via),
+            problem: self.handle.is_none().then(|| Problem::Unreadable(out_of_reach.to_owned())),
+            ..observation::File::default()
+        }
+    }
+}
+
+pub(super) fn stat_inode(metadata: &Metadata) -> MappedInode {
+    ([rustix::fs::major(metadata.dev()), rustix::fs::minor(metadata.dev())], metadata.ino())
+}
+
+fn has_inode(handle: &File, mapped: MappedInode) -> bool {
+    handle.metadata().is_ok_and(|metadata| stat_inode(&metadata) == mapped)
 }
 
 fn is_mapped_as(handle: &File, mapped: MappedInode) -> bool {
-    stat_inode(handle) == Some(mapped)
+    has_inode(handle, mapped)
         || rootfs::reopen(handle).is_ok_and(|file| maps::inode_when_mapped(&file) == Some(mapped))
 }
 
 /// `None` for memory that only looks like a file. `roots` are those that the file may belong to,
 /// the process's own first.
-pub(super) fn locate(process: &Process, region: &Region, roots: &[&RootFs]) -> Option<Located> {
+pub(super) fn locate(process: &Thread, region: &Region, roots: &[&RootFs]) -> Option<Located> {
     // The link has the exact bytes of the name, but is gone if the region was unmapped meanwhile.
     let name = process.link(&region.link_name()).unwrap_or_else(|_| region.name.clone());
-    let undeleted = name.strip_suffix(DELETED);
-    let in_memory = MEMORY_DEVICES.contains(&region.inode.0);
-    if !name.starts_with(b"/") || (in_memory && !name.starts_with(b"/memfd:")) {
-        return None;
-    }
     let direct = rootfs::handle(&process.folder, region.link_name())
         .ok()
         .filter(|handle| is_mapped_as(handle, region.inode));
-    let direct = direct.map(|handle| (handle, ReadVia::MapFiles));
+    place(process, name, region.inode, direct.map(|handle| (handle, ReadVia::MapFiles)), roots)
+}
+
+/// As [`locate`], given the kernel's name for the inode and perhaps a handle on it.
+pub(super) fn place(
+    process: &Thread,
+    name: Vec<u8>,
+    inode: MappedInode,
+    direct: Option<(File, ReadVia)>,
+    roots: &[&RootFs],
+) -> Option<Located> {
+    let undeleted = name.strip_suffix(DELETED);
+    let in_memory = MEMORY_DEVICES.contains(&inode.0);
+    if !name.starts_with(b"/") || (in_memory && !name.starts_with(b"/memfd:")) {
+        return None;
+    }
 
     // A file can really be called "x (deleted)". It is, if that path leads to the mapped inode.
     let inside = |root: &RootFs, name: &[u8]| below(name, &root.path.0).map(<[u8]>::to_vec);
     let at_its_path = roots.iter().enumerate().find_map(|(position, root)| {
         let path = inside(root, &name)?;
-        let handle = root.find(&path).ok().filter(|handle| is_mapped_as(handle, region.inode))?;
+        let handle = root.find(&path).ok().filter(|handle| is_mapped_as(handle, inode))?;
         Some((position, path, handle))
     });
     let (root, path, handle, replaced) = match at_its_path {
@@ -79,7 +112,7 @@ pub(super) fn locate(process: &Process, region: &Region, roots: &[&RootFs]) -> O
             (
                 root,
                 path,
-                direct.or_else(|| held_open(process, region.inode)),
+                direct.or_else(|| held_open(process, inode)),
                 !in_memory && (undeleted.is_some() || !hidden),
             )
         }
@@ -96,7 +129,7 @@ pub(super) fn locate(process: &Process, region: &Region, roots: &[&RootFs]) -> O
 }
 
 /// The ways to a deleted file that need no privilege.
-fn held_open(process: &Process, mapped: MappedInode) -> Option<(File, ReadVia)> {
+fn held_open(process: &Thread, mapped: MappedInode) -> Option<(File, ReadVia)> {
     let executable =
         rootfs::handle(&process.folder, "exe").ok().filter(|handle| is_mapped_as(handle, mapped));
     executable.map(|handle| (handle, ReadVia::Executable)).or_else(|| {
@@ -105,7 +138,7 @@ fn held_open(process: &Process, mapped: MappedInode) -> Option<(File, ReadVia)> 
             .ok()?
             .into_iter()
             .filter_map(|name| rootfs::handle(&descriptors, name).ok());
-        handles.find(|handle| stat_inode(handle) == Some(mapped)).map(|handle| (handle, ReadVia::Descriptor))
+        handles.find(|handle| has_inode(handle, mapped)).map(|handle| (handle, ReadVia::Descriptor))
     })
 }
 

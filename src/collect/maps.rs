@@ -1,8 +1,16 @@
 //! The text of `/proc/PID/maps`.
 
 use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
 
 use rustix::mm::{MapFlags, ProtFlags};
+
+use super::process::Thread;
+use crate::observation::AnonymousMemory;
+
+/// Code that the kernel supplies.
+const KERNEL_PAGES: [&[u8]; 5] = [b"[vdso]", b"[vsyscall]", b"[sigpage]", b"[vectors]", b"[uprobes]"];
 
 /// Device (major, minor) and inode, as `maps` prints them.
 pub(super) type MappedInode = ([u32; 2], u64);
@@ -32,10 +40,32 @@ impl Region {
         self.inode != ([0, 0], 0)
     }
 
+    pub(super) fn is_the_kernels(&self) -> bool {
+        !self.has_file() && KERNEL_PAGES.contains(&&self.name[..])
+    }
+
+    pub(super) fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
     /// `maps` pads addresses with zeros, and `map_files` does not.
     pub(super) fn link_name(&self) -> String {
         format!("map_files/{:x}-{:x}", self.start, self.end)
     }
+}
+
+impl AnonymousMemory {
+    pub(super) fn count<'a>(&mut self, regions: impl IntoIterator<Item = &'a Region>) {
+        for region in regions.into_iter().filter(|region| region.is_executable() && !region.is_the_kernels())
+        {
+            self.regions += 1;
+            self.bytes += region.end - region.start;
+        }
+    }
+}
+
+pub(super) fn of(thread: &Thread) -> io::Result<Vec<Region>> {
+    parse(&thread.read("maps")?).ok_or_else(|| io::Error::other("its maps have an unknown form"))
 }
 
 /// `None` if any line has an unknown form: a line passed over would be a file passed over.

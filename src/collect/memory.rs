@@ -11,7 +11,7 @@ use elf::abi::{DF_TEXTREL, DT_FLAGS, DT_TEXTREL, PF_W, PF_X, PT_LOAD};
 use elf::endian::AnyEndian;
 
 use super::maps::Region;
-use super::process::Process;
+use super::process::Thread;
 use crate::digest::CHUNK;
 use crate::observation::Memory;
 
@@ -30,49 +30,56 @@ pub(super) struct Pages {
 
 impl Pages {
     /// `None` where ptrace rules forbid it.
-    pub(super) fn open(process: &Process) -> Option<Self> {
+    pub(super) fn open(process: &Thread) -> Option<Self> {
         Some(Self { bytes: process.open_file("mem").ok()?, table: process.open_file("pagemap").ok() })
+    }
+
+    /// A region in runs of pages, each with whether the process has its own copy of them. Any other
+    /// page is the file's own, and cannot differ from it.
+    fn runs(&self, region: &Region) -> Option<Vec<(Region, bool)>> {
+        // The bits of an entry of `pagemap`: present or swapped, and belonging to a file.
+        const IN_USE: u64 = 3 << 62;
+        const OF_FILE: u64 = 1 << 61;
+        const MOST_PAGES: u64 = 1 << 22;
+        let page = rustix::param::page_size() as u64;
+        let count = Some((region.end - region.start) / page).filter(|count| *count <= MOST_PAGES)?;
+        let mut table = vec![[0; 8]; usize::try_from(count).ok()?];
+        self.table.as_ref()?.read_exact_at(table.as_flattened_mut(), region.start / page * 8).ok()?;
+        let is_copy = |entry: &[u8; 8]| {
+            u64::from_ne_bytes(*entry) & IN_USE != 0 && u64::from_ne_bytes(*entry) & OF_FILE == 0
+        };
+        let (mut runs, mut start) = (Vec::new(), region.start);
+        for run in table.chunk_by(|left, right| is_copy(left) == is_copy(right)) {
+            let end = start + run.len() as u64 * page;
+            runs.push((
+                Region { start, end, offset: region.offset + (start - region.start), ..region.clone() },
+                is_copy(&run[0]),
+            ));
+            start = end;
+        }
+        Some(runs)
     }
 
     /// The parts of a region of which the process has no copy of its own.
     pub(super) fn unwritten(&self, region: &Region) -> Vec<Region> {
-        // The bits of an entry of `pagemap`: present or swapped, and belonging to a file.
-        const IN_USE: u64 = 3 << 62;
-        const OF_FILE: u64 = 1 << 61;
-        const MOST_PAGES: u64 = 1 << 20;
-        let page = rustix::param::page_size() as u64;
-        let mut table =
-            vec![0; usize::try_from(((region.end - region.start) / page).min(MOST_PAGES) * 8).unwrap_or(0)];
-        if self
-            .table
-            .as_ref()
-            .is_none_or(|file| file.read_exact_at(&mut table, region.start / page * 8).is_err())
-        {
-            return Vec::new();
-        }
-        let unwritten: Vec<bool> = table
-            .as_chunks()
-            .0
-            .iter()
-            .map(|entry| u64::from_ne_bytes(*entry))
-            .map(|entry| entry & IN_USE == 0 || entry & OF_FILE != 0)
-            .collect();
-        let (mut parts, mut start) = (Vec::new(), region.start);
-        for run in unwritten.chunk_by(|left, right| left == right) {
-            let end = start + run.len() as u64 * page;
-            // A writable page that is untouched now may be written before it is compared.
-            if run[0] && !region.is_writable() {
-                parts.push(Region {
-                    start,
-                    end,
-                    offset: region.offset + (start - region.start),
-                    ..region.clone()
-                });
-            }
-            start = end;
-        }
-        parts
+        // A writable page that is untouched now may be written before it is compared.
+        let runs = self.runs(region).filter(|_| !region.is_writable()).unwrap_or_default();
+        runs.into_iter().filter(|(_, is_copy)| !is_copy).map(|(run, _)| run).collect()
     }
+}
+
+/// As [`compare`], reading only the pages that the process has written to. That is enough where the
+/// file is certainly the mapped one.
+pub(super) fn compare_written<'a>(
+    pages: Option<&Pages>,
+    file: &File,
+    size: u64,
+    regions: impl Iterator<Item = &'a Region>,
+) -> Memory {
+    let Some(table) = pages else { return Memory::NotCompared };
+    let runs = regions.flat_map(|region| table.runs(region).unwrap_or_else(|| vec![(region.clone(), true)]));
+    let written: Vec<Region> = runs.filter(|(_, is_copy)| *is_copy).map(|(run, _)| run).collect();
+    if written.is_empty() { Memory::Equal } else { compare(pages, file, size, written.iter()) }
 }
 
 /// `size` is the size that was hashed.

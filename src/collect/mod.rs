@@ -1,7 +1,10 @@
 //! Reading live processes and root file systems. This is the only Linux-only code.
 
+mod claims;
+pub(crate) mod custody;
 mod database;
 mod hashing;
+pub(crate) mod launch;
 mod mapped;
 mod maps;
 mod memory;
@@ -57,6 +60,14 @@ pub(crate) fn host(progress: &dyn Progress) -> Result<Observation> {
     })
 }
 
+/// Runs a command, and observes it and all that it starts.
+pub(crate) fn command(request: &launch::Request<'_>, progress: &dyn Progress) -> Result<Observation> {
+    observing(SubjectKind::Launch, |observation| {
+        *observation = launch::observe(request, progress)?;
+        Ok(())
+    })
+}
+
 /// Observes every regular file below a folder.
 pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
     observing(SubjectKind::Root, |observation| walk::observe(&RootFs::at(folder)?, observation, progress))
@@ -79,7 +90,7 @@ pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
     for file in &mut local.files {
         (file.path.0, file.claims) = (crate::chain::deb::layout::canonical(&file.path.0), Vec::new());
     }
-    database::annotate(&RootFs::at(Path::new("/"))?, 0, &mut local, |_, _| false);
+    claims::annotate(&RootFs::at(Path::new("/"))?, 0, &mut local, |_, _| false);
     let offset = list.packages.len();
     for (file, local) in list.files.iter_mut().zip(local.files).filter(|(file, _)| file.claims.is_empty()) {
         let guess = |claim: Claim| Claim {
@@ -99,7 +110,7 @@ pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
 /// Runs the parsers of text from `/proc`.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_proc_text(text: &[u8]) {
-    let _ = (maps::parse(text), process::parse_stat(text));
+    let _ = (maps::parse(text), process::parse_stat(text), process::Status::parse(text));
 }
 
 fn observing(
@@ -114,6 +125,8 @@ fn observing(
         rayon::join(|| collect(&mut observation), || *OWN_DIGEST.get_or_init(own_digest));
     collected?;
     observation.collector.sha256 = own_digest;
+    observation.collector.commit =
+        Some(env!("DISTPROOF_SOURCE_COMMIT").to_owned()).filter(|commit| !commit.is_empty());
     observation.collector.uid = Some(rustix::process::geteuid().as_raw());
     observation.ended_at = Timestamp::now();
     Ok(observation)

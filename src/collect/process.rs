@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 use rustix::fs::{Mode, OFlags};
@@ -10,10 +11,14 @@ use rustix::time::{ClockId, clock_gettime};
 use super::rootfs::{self, Inode, RootFs};
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
-use crate::observation::SubjectPath;
+use crate::observation::{self, AnonymousMemory, SubjectPath, below};
 
 /// `PF_KTHREAD` in the flags of `stat`.
 const KERNEL_THREAD: u64 = 0x0020_0000;
+/// `PF_EXITING`.
+const EXITING: u64 = 4;
+/// The variables that make the loader run code which the program did not ask for.
+const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
 
 /// Why a process cannot be observed.
 #[derive(Debug)]
@@ -27,22 +32,40 @@ pub(super) enum Absence {
     Failed(io::Error),
 }
 
-/// A handle on a process's folder. It keeps naming that process even if the pid is used again.
+/// A handle on a thread's folder. It keeps naming that thread even if the id is used again.
+pub(super) struct Thread {
+    pub(super) folder: File,
+}
+
 pub(super) struct Process {
     pub(super) pid: u32,
-    /// The folder of a live thread: the main one can exit while the process lives on.
-    pub(super) folder: File,
+    /// A live one: the main thread can exit while the process lives on.
+    pub(super) thread: Thread,
     /// Clock ticks after boot.
     pub(super) start_time: u64,
 }
 
+/// What `status` says.
+pub(super) struct Status {
+    pub(super) pid: u32,
+    pub(super) parent: u32,
+    /// 0 if there is none.
+    pub(super) tracer: u32,
+    /// Real, effective, saved and for files.
+    pub(super) uids: Vec<u32>,
+    /// The same, and then the supplementary groups.
+    pub(super) gids: Vec<u32>,
+    pub(super) capable: bool,
+    ignored: u64,
+    caught: u64,
+}
+
 #[derive(PartialEq, Eq)]
 pub(super) struct Identity {
-    pub(super) uid: u32,
-    pub(super) effective_uid: u32,
-    pub(super) executable: SubjectPath,
-    pub(super) executable_inode: Inode,
-    pub(super) root: Inode,
+    uids: [u32; 2],
+    executable: Vec<u8>,
+    executable_inode: Inode,
+    root: Inode,
 }
 
 impl From<io::Error> for Absence {
@@ -86,34 +109,8 @@ impl Absence {
     }
 }
 
-fn open_folder(id: u32) -> io::Result<File> {
-    Ok(rustix::fs::open(
-        format!("/proc/{id}"),
-        OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?
-    .into())
-}
-
-fn open_in(folder: &File, name: &str) -> io::Result<File> {
-    Ok(rustix::fs::openat(folder, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
-}
-
-fn read_in(folder: &File, name: &str) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_in(folder, name)?.read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 fn malformed() -> io::Error {
     io::Error::other("/proc gave text of an unknown form")
-}
-
-/// The numbers on one line of `status`.
-fn status_numbers(folder: &File, field: &str) -> io::Result<Vec<u32>> {
-    let status = String::from_utf8_lossy(&read_in(folder, "status")?).into_owned();
-    let line = status.split('\n').find_map(|line| line.strip_prefix(field)).ok_or_else(malformed)?;
-    Ok(line.split_whitespace().filter_map(|number| number.parse().ok()).collect())
 }
 
 /// State, flags and start time. The name before them can hold `)` and newlines.
@@ -121,10 +118,6 @@ pub(super) fn parse_stat(stat: &[u8]) -> Option<(u8, u64, u64)> {
     let fields: Vec<&str> =
         str::from_utf8(&stat[memchr::memrchr(b')', stat)? + 1..]).ok()?.split_whitespace().collect();
     Some((*fields.first()?.as_bytes().first()?, fields.get(6)?.parse().ok()?, fields.get(19)?.parse().ok()?))
-}
-
-fn stat(folder: &File) -> io::Result<(u8, u64, u64)> {
-    parse_stat(&read_in(folder, "stat")?).ok_or_else(malformed)
 }
 
 fn numbered(folder: &File) -> io::Result<Vec<u32>> {
@@ -137,55 +130,79 @@ fn numbered(folder: &File) -> io::Result<Vec<u32>> {
 impl Process {
     /// `id` may also be one of the process's threads.
     pub(super) fn open(id: u32) -> Result<Self, Absence> {
-        let named = open_folder(id)?;
-        let pid = *status_numbers(&named, "Tgid:")?.first().ok_or_else(malformed)?;
-        let leader = if pid == id { named } else { open_folder(pid)? };
-        let (state, flags, start_time) = stat(&leader)?;
+        let named = Thread::open(id)?;
+        let pid = named.status()?.pid;
+        let leader = if pid == id { named } else { Thread::open(pid)? };
+        let (state, flags, start_time) = leader.stat()?;
         if flags & KERNEL_THREAD != 0 {
             return Err(Absence::KernelThread);
         }
-        let is_dead = |state: u8| matches!(state, b'Z' | b'X');
-        if !is_dead(state) {
-            return Ok(Self { pid, folder: leader, start_time });
+        let is_dead = |state: u8, flags: u64| matches!(state, b'Z' | b'X') || flags & EXITING != 0;
+        if !is_dead(state, flags) {
+            return Ok(Self { pid, thread: leader, start_time });
         }
-        for thread in numbered(&rootfs::handle(&leader, "task")?)? {
+        for id in numbered(&rootfs::handle(&leader.folder, "task")?)? {
             // Only /proc/TID has map_files. The second look shows that the id is still this process's.
-            if let Ok(folder) = open_folder(thread)
-                && stat(&folder).is_ok_and(|(state, ..)| !is_dead(state))
-                && rootfs::handle(&leader, format!("task/{thread}")).is_ok()
+            if let Ok(thread) = Thread::open(id)
+                && thread.stat().is_ok_and(|(state, flags, _)| !is_dead(state, flags))
+                && rootfs::handle(&leader.folder, format!("task/{id}")).is_ok()
             {
-                return Ok(Self { pid, folder, start_time });
+                return Ok(Self { pid, thread, start_time });
             }
         }
         Err(Absence::Zombie)
     }
 
+    /// Whether nothing of it runs any more.
+    pub(super) fn is_over(id: u32) -> bool {
+        matches!(Self::open(id), Err(Absence::Gone | Absence::Zombie))
+    }
+}
+
+impl Thread {
+    pub(super) fn open(id: u32) -> io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Ok(Self { folder: rustix::fs::open(format!("/proc/{id}"), flags, Mode::empty())?.into() })
+    }
+
     pub(super) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        read_in(&self.folder, name)
+        let mut bytes = Vec::with_capacity(8 << 10);
+        // `take` hides the file's size, which is 0 in /proc and would make the reads tiny.
+        self.open_file(name)?.take(u64::MAX).read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     pub(super) fn open_file(&self, name: &str) -> io::Result<File> {
-        open_in(&self.folder, name)
+        Ok(rustix::fs::openat(&self.folder, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
     }
 
     pub(super) fn link(&self, name: &str) -> io::Result<Vec<u8>> {
         Ok(rustix::fs::readlinkat(&self.folder, name, Vec::new())?.into_bytes())
     }
 
+    pub(super) fn stat(&self) -> io::Result<(u8, u64, u64)> {
+        parse_stat(&self.read("stat")?).ok_or_else(malformed)
+    }
+
+    pub(super) fn status(&self) -> io::Result<Status> {
+        Status::parse(&self.read("status")?).ok_or_else(malformed)
+    }
+
     pub(super) fn root(&self) -> io::Result<RootFs> {
         RootFs::new(rootfs::handle(&self.folder, "root")?, SubjectPath(self.link("root")?))
     }
 
+    pub(super) fn root_inode(&self) -> io::Result<Inode> {
+        Ok(rootfs::inode(&rootfs::handle(&self.folder, "root")?.metadata()?))
+    }
+
     pub(super) fn identity(&self) -> io::Result<Identity> {
-        let [uid, effective_uid, ..] = status_numbers(&self.folder, "Uid:")?[..] else {
-            return Err(malformed());
-        };
+        let status = self.status()?;
         Ok(Identity {
-            uid,
-            effective_uid,
-            executable: SubjectPath(self.link("exe")?),
+            uids: [status.uid(), status.effective_uid()],
+            executable: self.link("exe")?,
             executable_inode: rootfs::inode(&rootfs::handle(&self.folder, "exe")?.metadata()?),
-            root: self.root()?.inode,
+            root: self.root_inode()?,
         })
     }
 
@@ -194,17 +211,110 @@ impl Process {
         Ok(Digest::of_reader(self.open_file("cmdline")?)?.0)
     }
 
-    /// To a clock tick, by today's setting of the clock.
-    pub(super) fn started_at(&self) -> Timestamp {
-        let uptime = clock_gettime(ClockId::Boottime);
-        let started = self.start_time.saturating_mul(1000) / rustix::param::clock_ticks_per_second().max(1);
-        let age = uptime.tv_sec * 1000 + uptime.tv_nsec / 1_000_000 - i64::try_from(started).unwrap_or(0);
-        Timestamp::now().checked_sub(SignedDuration::from_millis(age)).unwrap_or(Timestamp::UNIX_EPOCH)
+    /// Whether personality(2) makes each of its readable mappings executable.
+    pub(super) fn reading_implies_executing(&self) -> bool {
+        let flags = self.read("personality").ok().and_then(|text| String::from_utf8(text).ok());
+        let flags = flags.and_then(|flags| i32::from_str_radix(flags.trim(), 16).ok());
+        flags.is_some_and(|flags| flags & libc::READ_IMPLIES_EXEC != 0)
+    }
+
+    /// Its process, still without `root`, `user` and what it maps. Of the environment, only the names
+    /// of the loader's variables are kept.
+    pub(super) fn describe(
+        &self,
+        status: &Status,
+        root: &RootFs,
+        start_time: u64,
+    ) -> io::Result<observation::Process> {
+        let (executable, environment) = (self.link("exe")?, self.read("environ").unwrap_or_default());
+        let is_set = |name: &&str| {
+            let mut values =
+                environment.split(|byte| *byte == 0).filter_map(|entry| entry.strip_prefix(name.as_bytes()));
+            values.any(|rest| rest.len() > 1 && rest[0] == b'=')
+        };
+        Ok(observation::Process {
+            pid: status.pid,
+            parent: Some(status.parent).filter(|parent| *parent != 0),
+            start_time,
+            boot_id: BOOT_ID.clone(),
+            started_at: started_at(start_time),
+            uid: status.uid(),
+            effective_uid: status.effective_uid(),
+            user: None,
+            executable: below(&executable, &root.path.0).unwrap_or(&executable).into(),
+            arguments_sha256: self.arguments_digest()?,
+            arguments_changed: false,
+            loader_variables: LOADER_VARIABLES.into_iter().filter(is_set).map(str::to_owned).collect(),
+            traced: status.tracer != 0,
+            root: 0,
+            identified_at: [Timestamp::now(); 2],
+            mappings: Vec::new(),
+            anonymous_executable: AnonymousMemory::default(),
+        })
     }
 }
 
-pub(super) fn boot_id() -> String {
+impl Status {
+    pub(super) fn parse(status: &[u8]) -> Option<Self> {
+        let status = String::from_utf8_lossy(status);
+        let field =
+            |name: &str| status.split('\n').find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        let numbers = |name: &str| {
+            field(name)?.split_whitespace().map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()
+        };
+        let number = |name: &str| field(name)?.trim().parse().ok();
+        let bits =
+            |name: &str| field(name).and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok()).unwrap_or(0);
+        Some(Self {
+            pid: number("Tgid")?,
+            parent: number("PPid")?,
+            tracer: number("TracerPid").unwrap_or(0),
+            uids: numbers("Uid").filter(|uids| uids.len() >= 2)?,
+            gids: [numbers("Gid")?, numbers("Groups").unwrap_or_default()].concat(),
+            capable: bits("CapPrm") != 0,
+            ignored: bits("SigIgn"),
+            caught: bits("SigCgt"),
+        })
+    }
+
+    pub(super) fn uid(&self) -> u32 {
+        self.uids[0]
+    }
+
+    pub(super) fn effective_uid(&self) -> u32 {
+        self.uids[1]
+    }
+
+    pub(super) fn ignores(&self, signal: i32) -> bool {
+        let bit = 1_u64.wrapping_shl(signal.cast_unsigned().wrapping_sub(1));
+        let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+        self.ignored & bit != 0 || (by_default && self.caught & bit == 0)
+    }
+}
+
+/// To a clock tick, by today's setting of the clock.
+pub(super) fn started_at(start_time: u64) -> Timestamp {
+    let uptime = clock_gettime(ClockId::Boottime);
+    let started = start_time.saturating_mul(1000) / rustix::param::clock_ticks_per_second().max(1);
+    let age = uptime.tv_sec * 1000 + uptime.tv_nsec / 1_000_000 - i64::try_from(started).unwrap_or(0);
+    Timestamp::now().checked_sub(SignedDuration::from_millis(age)).unwrap_or(Timestamp::UNIX_EPOCH)
+}
+
+static BOOT_ID: LazyLock<String> = LazyLock::new(|| {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+});
+
+/// Whether `/proc` has the collector under this pid.
+pub(super) fn is_own(pid: u32) -> bool {
+    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == pid.to_string().as_str())
+}
+
+/// `None` if the kernel does not list children.
+pub(super) fn children(pid: u32) -> Option<Vec<u32>> {
+    let threads = numbered(&File::open(format!("/proc/{pid}/task")).ok()?).ok()?;
+    let list = |thread: &u32| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok();
+    let lists = threads.iter().filter_map(list).reduce(|all, list| all + &list)?;
+    Some(lists.split_whitespace().filter_map(|child| child.parse().ok()).collect())
 }
 
 pub(super) fn all_pids() -> Result<Vec<u32>> {

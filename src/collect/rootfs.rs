@@ -42,6 +42,10 @@ pub(super) fn reopen(handle: &File) -> io::Result<File> {
     Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
 }
 
+pub(super) fn is_on_overlay(file: &File) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| u32::try_from(system.f_type) == Ok(0x794c_7630))
+}
+
 pub(super) fn names_in(folder: &File) -> io::Result<Vec<Vec<u8>>> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let entries = Dir::new(rustix::fs::openat(folder, ".", flags, Mode::empty())?)?;
@@ -123,13 +127,17 @@ impl RootFs {
         let metadata = file.metadata()?;
         let limit = limits::DATABASE_FILE;
         limit.check(metadata.len()).map_err(|_| io::Error::other(limit))?;
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0) + 1);
         file.take(limit.most).read_to_end(&mut bytes)?;
         Ok((bytes, metadata))
     }
 
     fn read_text(&self, path: &str) -> Option<String> {
         self.read(path.as_bytes()).ok().map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(super) fn kind_beside(&self, host: &Self) -> RootKind {
+        if self.inode == host.inode { RootKind::Host } else { RootKind::Container }
     }
 
     pub(super) fn describe(&self, id: usize, kind: RootKind) -> Root {

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::database;
+use super::claims;
 use super::hashing::{self, Care, Stamp};
 use super::mapped::{self, Located};
 use super::maps::{self, MappedInode, Region};
@@ -26,9 +26,6 @@ use crate::observation::{
 
 /// How often a process is read before its changing counts as the answer.
 const ATTEMPTS: usize = 5;
-const OVERLAYFS_MAGIC: u32 = 0x794c_7630;
-/// Code that the kernel supplies.
-const KERNEL_PAGES: [&[u8]; 5] = [b"[vdso]", b"[vsyscall]", b"[sigpage]", b"[vectors]", b"[uprobes]"];
 
 /// What makes two mapped files one entry of the observation.
 type FileKey = (usize, SubjectPath, Option<[u32; 2]>, Option<u64>, Option<Digest>, Option<Memory>);
@@ -78,8 +75,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn add_or_skip(&mut self, pid: u32) {
-        let is_own = fs::read_link("/proc/self").is_ok_and(|own| own == Path::new(&pid.to_string()));
-        let reason = match if is_own { None } else { Some(self.add(pid)) } {
+        let reason = match if process::is_own(pid) { None } else { Some(self.add(pid)) } {
             Some(Ok(())) => return,
             None => "collector",
             Some(Err(Absence::Gone)) => "exited",
@@ -97,20 +93,19 @@ impl<'a> Snapshot<'a> {
     /// marked, so that no file is held to a version that came after it.
     pub(super) fn finish(self) {
         for (id, root) in self.roots.iter().enumerate() {
-            database::annotate(root, id, self.observation, |path, file| {
+            claims::annotate(root, id, self.observation, |path, file| {
                 let mapped = file.device.zip(file.inode).filter(|_| file.kind == Kind::Regular);
                 mapped.is_some_and(|mapped| !mapped::is_at(root, path, mapped))
             });
         }
     }
 
-    fn read(&mut self, process: &Process) -> Result<(), Absence> {
-        let (identified, before, arguments) =
-            (Timestamp::now(), process.identity()?, process.arguments_digest()?);
-        let own = process.root()?;
+    fn read(&mut self, Process { thread: process, start_time, .. }: &Process) -> Result<(), Absence> {
+        let (before, status, own) = (process.identity()?, process.status()?, process.root()?);
+        let record = process.describe(&status, &own, *start_time)?;
         // A process keeps the files that it mapped before it changed its root.
         let outer = own.outermost().or_else(|_| process.root())?;
-        let started_at = process.started_at();
+        let started_at = record.started_at;
         let pages = Pages::open(process);
 
         let mut found: Vec<(File, Group)> = Vec::new();
@@ -118,10 +113,8 @@ impl<'a> Snapshot<'a> {
         let mut anonymous = AnonymousMemory::default();
         // A process that is starting maps more while it is read; the snapshot follows it a little way.
         for _ in 0..ATTEMPTS {
-            let regions = maps::parse(&process.read("maps")?)
-                .ok_or_else(|| io::Error::other("its maps have an unknown form"))?;
             let (backed, unbacked): (Vec<Region>, Vec<Region>) =
-                regions.into_iter().partition(Region::has_file);
+                maps::of(process)?.into_iter().partition(Region::has_file);
             let mut groups = grouped(backed);
             groups.retain(|group| {
                 seen.insert((group[0].inode, group[0].name.clone(), group.iter().any(Region::is_executable)))
@@ -130,7 +123,7 @@ impl<'a> Snapshot<'a> {
                 break;
             }
             if found.is_empty() {
-                anonymous.count(unbacked.iter().filter(|region| !KERNEL_PAGES.contains(&&region.name[..])));
+                anonymous.count(&unbacked);
             }
             let roots = [&own, &outer, &self.host];
             let read = |group: &Group| {
@@ -151,9 +144,8 @@ impl<'a> Snapshot<'a> {
         if found.is_empty() || process.identity()? != before {
             return Err(Absence::Restless);
         }
-        let arguments_changed = process.arguments_digest()? != arguments;
+        let arguments_changed = process.arguments_digest()? != record.arguments_sha256;
 
-        let executable = below(&before.executable.0, &own.path.0).unwrap_or(&before.executable.0).into();
         let root = self.root_id(&own, None)?;
         let mut mappings: Vec<Mapping> = Vec::new();
         for (mut file, group) in found {
@@ -168,21 +160,15 @@ impl<'a> Snapshot<'a> {
             mappings
                 .push(Mapping { file: self.file_id(file), permissions: permissions.into_iter().collect() });
         }
+        self.observation.custody.get_or_insert_default().admit(&status);
         self.observation.processes.push(observation::Process {
-            pid: process.pid,
-            start_time: process.start_time,
-            boot_id: process::boot_id(),
-            started_at,
-            uid: before.uid,
-            effective_uid: before.effective_uid,
-            user: own.user_name(before.uid),
-            executable,
-            arguments_sha256: arguments,
+            user: own.user_name(record.uid),
             arguments_changed,
             root,
-            identified_at: [identified, Timestamp::now()],
+            identified_at: [record.identified_at[0], Timestamp::now()],
             mappings,
             anonymous_executable: anonymous,
+            ..record
         });
         Ok(())
     }
@@ -195,28 +181,9 @@ impl<'a> Snapshot<'a> {
         pages: Option<&Pages>,
         started_at: Timestamp,
     ) -> File {
-        let code = group.iter().any(Region::is_executable);
-        let mut file = File {
-            root: located.root,
-            path: SubjectPath(located.path),
-            code: Some(code),
-            device: Some(group[0].inode.0),
-            inode: Some(group[0].inode.1),
-            kind: located.kind,
-            replaced: located.replaced,
-            ..File::default()
-        };
-        match located.handle {
-            _ if located.kind == Kind::Device => {}
-            Some((handle, via)) => {
-                file.read_via = Some(via);
-                file.problem = self.measure(&mut file, &handle, group, pages, started_at).err();
-            }
-            None => {
-                file.problem = Some(Problem::Unreadable(
-                    "no path leads to the mapped file, and only root can read it without one".to_owned(),
-                ))
-            }
+        let mut file = located.file(group[0].inode, group.iter().any(Region::is_executable));
+        if let Some((handle, _)) = located.handle.filter(|_| located.kind != Kind::Device) {
+            file.problem = self.measure(&mut file, &handle, group, pages, started_at).err();
         }
         file
     }
@@ -233,14 +200,21 @@ impl<'a> Snapshot<'a> {
         let (digest, metadata) = self.hash(&opened)?;
         file.mode = Some(metadata.mode() & 0o7777);
         // The start time is known to a clock tick, rounded down.
-        let changed_at =
-            metadata.ctime().saturating_mul(1000).saturating_add(metadata.ctime_nsec() / 1_000_000);
-        file.changed_since_start = changed_at > started_at.as_millisecond() + 20;
+        file.changed_since_start =
+            hashing::changed_at(&metadata).as_millisecond() > started_at.as_millisecond() + 20;
 
         let compare = |wanted: fn(&Region) -> bool| {
             memory::compare(pages, &opened, metadata.len(), group.iter().filter(|region| wanted(region)))
         };
-        file.memory = file.is_code().then(|| compare(Region::is_executable));
+        let on_overlay = rootfs::is_on_overlay(&opened);
+        let code = group.iter().filter(|region| region.is_executable());
+        file.memory = file.is_code().then(|| {
+            if on_overlay {
+                compare(Region::is_executable)
+            } else {
+                memory::compare_written(pages, &opened, metadata.len(), code)
+            }
+        });
         if file.memory > Some(Memory::Equal)
             && !opened.metadata().is_ok_and(|now| hashing::stamp(&now) == hashing::stamp(&metadata))
         {
@@ -251,8 +225,6 @@ impl<'a> Snapshot<'a> {
         // old inode number while the process keeps the old pages. Pages that the process has
         // written to cannot show which file they came from, so after a write only a mapping that
         // has none, and is equal throughout, stands.
-        let on_overlay = rustix::fs::fstatfs(&opened)
-            .is_ok_and(|system| u32::try_from(system.f_type) == Ok(OVERLAYFS_MAGIC));
         if on_overlay && !matches!(file.memory, Some(Memory::Differs(_))) {
             let doubtful = if file.changed_since_start {
                 file.is_code() || compare(|_| true) != Memory::Equal
@@ -260,7 +232,12 @@ impl<'a> Snapshot<'a> {
                 // A child that was forked after the write looks younger than it.
                 let clean = pages
                     .iter()
-                    .flat_map(|pages| group.iter().flat_map(|region| pages.unwritten(region)))
+                    .flat_map(|pages| {
+                        group
+                            .iter()
+                            .filter(|region| !region.is_executable())
+                            .flat_map(|region| pages.unwritten(region))
+                    })
                     .collect::<Vec<_>>();
                 memory::compare(pages, &opened, metadata.len(), clean.iter()) > Memory::NotCompared
             };
@@ -285,8 +262,7 @@ impl<'a> Snapshot<'a> {
     }
 
     fn root_id(&mut self, root: &RootFs, kind: Option<RootKind>) -> io::Result<usize> {
-        let kind =
-            kind.unwrap_or(if root.inode == self.host.inode { RootKind::Host } else { RootKind::Container });
+        let kind = kind.unwrap_or_else(|| root.kind_beside(&self.host));
         let mut known = self.roots.iter().zip(&self.observation.roots);
         if let Some(id) =
             known.position(|(known, recorded)| known.inode == root.inode && recorded.kind == kind)
@@ -324,13 +300,4 @@ fn grouped(regions: Vec<Region>) -> Vec<Group> {
         groups[position].push(region);
     }
     groups
-}
-
-impl AnonymousMemory {
-    fn count<'a>(&mut self, regions: impl Iterator<Item = &'a Region>) {
-        for region in regions.filter(|region| region.is_executable()) {
-            self.regions += 1;
-            self.bytes += region.end - region.start;
-        }
-    }
 }

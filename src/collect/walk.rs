@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType};
 
-use super::database;
+use super::claims;
 use super::hashing::{self, Care};
 use super::rootfs::{self, RootFs};
 use crate::error::Result;
@@ -48,7 +48,7 @@ pub(super) fn observe(root: &RootFs, observation: &mut Observation, progress: &d
     };
     observation.files = paths.into_par_iter().enumerate().map(read).collect();
     observation.roots.push(Root { unchecked: Some(unchecked), ..root.describe(0, RootKind::Folder) });
-    database::annotate(root, 0, observation, |_, _| false);
+    claims::annotate(root, 0, observation, |_, _| false);
     Ok(())
 }
 

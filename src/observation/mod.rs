@@ -1,5 +1,7 @@
 //! The record of what was seen. `docs/formats.md` describes its JSON form.
 
+mod custody;
+mod launch;
 mod path;
 mod validate;
 
@@ -9,6 +11,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::custody::{Custody, Expected, Place};
+pub use self::launch::{Account, Capture, Content, Declared, Launch};
 pub(crate) use self::path::{SubjectPath, below};
 use crate::digest::Digest;
 use crate::json::{self, is_false};
@@ -27,6 +31,13 @@ pub(crate) struct Observation {
     /// Supplied by the operator; no observed fact.
     #[serde(default, deserialize_with = "json::map")]
     pub(crate) labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) launch: Option<Launch>,
+    /// Supplied by the operator, for each process to be held against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) expected: Option<Expected>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) custody: Option<Custody>,
     #[serde(deserialize_with = "json::list")]
     pub(crate) roots: Vec<Root>,
     #[serde(default, deserialize_with = "json::list")]
@@ -49,6 +60,8 @@ pub(crate) enum SubjectKind {
     Processes,
     /// Every process that the collector could see.
     Host,
+    /// A command that the collector ran, with all its descendants.
+    Launch,
     /// A file system at rest.
     Root,
     /// Another collector's list.
@@ -61,6 +74,9 @@ pub(crate) struct Collector {
     pub(crate) version: String,
     /// Of the collector's own executable.
     pub(crate) sha256: Option<Digest>,
+    /// That it was built from; with `-dirty` if the sources differed from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) commit: Option<String>,
     pub(crate) uid: Option<u32>,
 }
 
@@ -169,9 +185,12 @@ impl From<StoredPackage> for Package {
     }
 }
 
+/// One program in one process. Under a launch, a process has an entry for each program that it ran.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Process {
     pub(crate) pid: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<u32>,
     /// Clock ticks after boot; with `boot_id` and `pid` it names one process for ever.
     pub(crate) start_time: u64,
     pub(crate) boot_id: String,
@@ -184,6 +203,12 @@ pub(crate) struct Process {
     /// The process rewrote its arguments while it was read.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) arguments_changed: bool,
+    /// Which of LD_PRELOAD and LD_AUDIT were set; never their values.
+    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) loader_variables: Vec<String>,
+    /// By another than the collector.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) traced: bool,
     pub(crate) root: usize,
     /// When the identity was read, before the files and after them.
     pub(crate) identified_at: [Timestamp; 2],
@@ -201,7 +226,7 @@ pub(crate) struct Mapping {
     pub(crate) permissions: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct AnonymousMemory {
     pub(crate) regions: u64,
     pub(crate) bytes: u64,
@@ -279,6 +304,8 @@ impl Kind {
 pub(crate) enum Problem {
     Unreadable(String),
     ChangedWhileReading,
+    /// Not hashed, since a launched process could write it through its mapping or it kept changing.
+    Changing,
 }
 
 /// Executable pages against the hashed file, from best to worst. An offset is the file offset of
@@ -343,11 +370,15 @@ impl Observation {
                 name: env!("CARGO_PKG_NAME").to_owned(),
                 version: env!("CARGO_PKG_VERSION").to_owned(),
                 sha256: None,
+                commit: None,
                 uid: None,
             },
             started_at: now,
             ended_at: now,
             labels: BTreeMap::new(),
+            launch: None,
+            expected: None,
+            custody: None,
             roots: Vec::new(),
             packages: Vec::new(),
             processes: Vec::new(),

@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::{json, limits};
 
 /// The features named in `requires` that this release understands.
-const FEATURES: &[&str] = &[];
+const FEATURES: &[&str] = &["launch", "expected"];
 
 impl Observation {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {

@@ -162,6 +162,7 @@ impl<'a> Binder<'a> {
             (_, Some(Problem::ChangedWhileReading), _) => {
                 return Binding::Open(Reason::ChangedWhileReading, None);
             }
+            (_, Some(Problem::Changing), _) => return Binding::Open(Reason::Changing, None),
             (_, Some(Problem::Unreadable(why)), _) => {
                 let reason = if file.replaced { Reason::ReplacedOnDisk } else { Reason::Unreadable };
                 return Binding::Open(reason, Some(text::shortened(why, 400)));

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::observation::{Memory, Observation, SubjectKind};
+use crate::observation::{Capture, Memory, Observation, SubjectKind};
 use crate::text::{self, counted};
 
 /// Programs that run code which they read instead of mapping it.
-const INTERPRETERS: [&str; 14] = [
+const INTERPRETERS: [&str; 21] = [
     "python", "pypy", "perl", "ruby", "node", "nodejs", "java", "php", "lua", "tclsh", "bash", "dash", "zsh",
-    "busybox",
+    "busybox", "luajit", "deno", "bun", "gawk", "mawk", "dotnet", "guile",
 ];
 
 pub(super) fn not_covered(observation: &Observation) -> Vec<String> {
     let mut limits = match observation.subject {
-        SubjectKind::Processes | SubjectKind::Host => of_processes(observation),
+        SubjectKind::Processes | SubjectKind::Host | SubjectKind::Launch => of_processes(observation),
         SubjectKind::Root => at_rest(observation),
         SubjectKind::Supplied => vec![
             "Whether the supplied list is true and whole, and whether any process used these files."
@@ -26,25 +26,47 @@ pub(super) fn not_covered(observation: &Observation) -> Vec<String> {
     limits
 }
 
-fn of_processes(observation: &Observation) -> Vec<String> {
-    let others = if observation.subject == SubjectKind::Host {
-        "processes outside the collector's PID namespace"
-    } else {
-        "child processes"
+/// What lies outside the times and the processes that were observed.
+fn of_method(observation: &Observation) -> Vec<String> {
+    const HANDED_OVER: &str =
+        "Work that was handed to a process outside the tree, such as a daemon that was already running.";
+    let limits: &[&str] = match (
+        observation.launch.as_ref().map(|launch| launch.capture),
+        observation.subject,
+    ) {
+        (Some(Capture::Snapshot), _) => &[
+            "Processes and mappings that came and went between snapshots, such as a short compiler run or a library that was closed again.",
+            HANDED_OVER,
+        ],
+        (Some(_), _) => &[
+            "A subject that races the collector, by swapping a descriptor or undoing a patch before it is seen.",
+            HANDED_OVER,
+        ],
+        (_, SubjectKind::Host) => &[
+            "Files mapped only before or after this snapshot, and processes outside the collector's PID namespace.",
+        ],
+        _ => &["Files mapped only before or after this snapshot, and child processes."],
     };
-    let names = observation.processes.iter().filter_map(|process| interpreter(&process.executable.0));
-    let interpreters = text::some_of(names.collect::<BTreeSet<_>>(), usize::MAX);
-    let mut limits = vec![
-        format!("Files mapped only before or after this snapshot, and {others}."),
+    limits.iter().map(|limit| (*limit).to_owned()).collect()
+}
+
+fn of_processes(observation: &Observation) -> Vec<String> {
+    // The files also name an interpreter that was started through the loader, or is embedded.
+    let code = observation.files.iter().filter(|file| file.is_code()).map(|file| &file.path);
+    let programs = observation.processes.iter().map(|process| &process.executable).chain(code);
+    let names: BTreeSet<_> = programs.filter_map(|path| interpreter(&path.0)).collect();
+    let interpreters = text::some_of(names, usize::MAX);
+    let mut limits = of_method(observation);
+    limits.push(
         if interpreters.is_empty() {
             "Files that were read and not mapped, such as scripts and configuration; data in memory."
                 .to_owned()
         } else {
             format!(
-                "The scripts and modules that {interpreters} read, and other files that were not mapped; data in memory."
+                "The scripts and imported modules that {interpreters} read, and other files that were not mapped; data in memory."
             )
         },
-    ];
+    );
     let anonymous = observation.processes.iter().map(|process| process.anonymous_executable);
     let (regions, bytes) = anonymous.fold((0_u64, 0_u64), |sum, memory| {
         (sum.0.saturating_add(memory.regions), sum.1.saturating_add(memory.bytes))
@@ -70,7 +92,9 @@ fn of_processes(observation: &Observation) -> Vec<String> {
 
 fn interpreter(executable: &[u8]) -> Option<&'static str> {
     let name = executable.rsplit(|byte| *byte == b'/').next()?;
-    let is_version = |rest: &[u8]| rest.first().is_none_or(|next| !next.is_ascii_alphabetic());
+    let name = name.strip_prefix(b"lib").unwrap_or(name);
+    let is_version =
+        |rest: &[u8]| rest.first().is_none_or(|next| next.is_ascii_digit() || b".-".contains(next));
     INTERPRETERS.into_iter().find(|known| name.strip_prefix(known.as_bytes()).is_some_and(is_version))
 }
 

@@ -205,8 +205,8 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
     let touched = text::some_of(touched.map(|(_, file)| &file.path), 3);
     if !touched.is_empty() {
         let message = format!(
-            "The inode of {touched} changed after the process started, so other bytes may have run earlier. Restart the \
-             process to rule that out."
+            "The inode of {touched} changed after the process started, so other bytes may have run for a time. Start the \
+             process again to rule that out."
         );
         findings.push(Finding::new(Effect::Note, "changed-since-start", message));
     }

@@ -5,8 +5,11 @@ mod binding;
 mod blobs;
 mod chains;
 mod coverage;
+mod custody;
 mod evidence;
 mod findings;
+mod requirements;
+mod run;
 mod scope;
 mod standing;
 mod subject;
@@ -92,6 +95,8 @@ pub(crate) fn replay_with(
     // 4. Whatever contradicts or stays open is a finding, and the findings alone decide.
     findings.extend(findings::about_evidence(&evidence, &files, &trust));
     findings.extend(findings::about_collection(&observation, &files));
+    findings.extend(run::findings(&observation));
+    findings.extend(requirements::open(&observation, policy));
     findings.extend(findings::about_files(&files));
     findings.extend(findings::about_versions(&observation, &evidence, &files));
     findings.sort_by_key(|finding| finding.effect);
@@ -104,6 +109,7 @@ pub(crate) fn replay_with(
             name: env!("CARGO_PKG_NAME").to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             sha256: None,
+            commit: None,
         },
         purpose,
         evaluated_at: at,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::text::{self, counted};
 use crate::trust::Purpose;
-use crate::verdict::{Effect, Status, Verdict};
+use crate::verdict::{Capture, Effect, Status, Verdict};
 
 pub(super) fn paragraph(verdict: &Verdict) -> String {
     let sentences = [Some(subject(verdict)), matched(verdict), open(verdict), Some(trust(verdict))];
@@ -15,6 +15,20 @@ fn subject(verdict: &Verdict) -> String {
     let subject = &verdict.subject;
     let files = counted(verdict.summary.files, "file");
     let when = subject.ended_at.strftime("%Y-%m-%d %H:%M:%S UTC");
+    if let Some(launch) = &subject.launch {
+        let command = subject.processes.iter().find(|process| process.pid == launch.pid);
+        let command = command.map_or("a command", |process| &process.executable);
+        let pids: BTreeSet<_> =
+            subject.processes.iter().map(|process| (process.pid, process.start_time)).collect();
+        return format!(
+            "At {} distproof ran {command} as {}, which {}. Its {} {} {files}.",
+            launch.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
+            launch.user,
+            launch.ending(),
+            counted(pids.len(), "process"),
+            if launch.capture == Capture::Snapshot { "had, in snapshots of the run," } else { "mapped" },
+        );
+    }
     match (subject.kind.as_str(), &subject.processes[..]) {
         ("supplied", _) if verdict.files.is_empty() => {
             "The observation names no file that can be read.".to_owned()
@@ -84,8 +98,17 @@ fn open(verdict: &Verdict) -> Option<String> {
         .collect();
     let sentences = [
         (!parts.is_empty()).then(|| format!("{}.", parts.join("; "))),
-        others(Effect::Fail)
-            .then(|| "The bundle itself was altered, so none of this can be relied on.".to_owned()),
+        others(Effect::Fail).then(|| {
+            let mut failures = verdict
+                .findings
+                .iter()
+                .filter(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
+            if failures.all(|finding| finding.code == "unexpected-process") {
+                "The process is not the one that was expected.".to_owned()
+            } else {
+                "The bundle itself was altered, so none of this can be relied on.".to_owned()
+            }
+        }),
         (others(Effect::Incomplete) && summary.blocking == 0)
             .then(|| "Another requirement is open.".to_owned()),
     ];

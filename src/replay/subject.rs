@@ -7,10 +7,13 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
     // Evidence that contradicts itself casts doubt on every process.
     let all_fail =
         super::outcome(findings.iter().filter(|finding| finding.files.is_empty())) == Outcome::Fail;
+    // A step of a job that maps only excused files, such as a static compiler, leaves nothing open.
+    let stands_alone = observation.launch.is_none();
     let collector = &observation.collector;
     let kind = match observation.subject {
         SubjectKind::Processes => "processes",
         SubjectKind::Host => "host",
+        SubjectKind::Launch => "launch",
         SubjectKind::Root => "root",
         SubjectKind::Supplied => "supplied",
     };
@@ -22,9 +25,16 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
             name: collector.name.clone(),
             version: collector.version.clone(),
             sha256: collector.sha256,
+            commit: collector.commit.clone(),
         },
+        launch: observation.launch.clone(),
+        custody: super::custody::judge(observation),
         roots: observation.roots.iter().map(root).collect(),
-        processes: observation.processes.iter().map(|seen| process(seen, files, all_fail)).collect(),
+        processes: observation
+            .processes
+            .iter()
+            .map(|seen| process(seen, files, all_fail, stands_alone))
+            .collect(),
         skipped: observation
             .skipped
             .iter()
@@ -48,18 +58,19 @@ fn root(root: &observation::Root) -> Root {
     Root { kind: kind.to_owned(), path: root.path.to_string(), distribution }
 }
 
-fn process(process: &observation::Process, files: &[File], all_fail: bool) -> Process {
+fn process(process: &observation::Process, files: &[File], all_fail: bool, stands_alone: bool) -> Process {
     let ids: Vec<usize> = process.mappings.iter().map(|mapping| mapping.file).collect();
     let summary = super::summary(ids.iter().map(|id| &files[*id]));
     let outcome = if all_fail || summary.mismatch > 0 {
         Outcome::Fail
-    } else if summary.blocking > 0 || summary.verified + summary.pinned == 0 {
+    } else if summary.blocking > 0 || (stands_alone && summary.verified + summary.pinned == 0) {
         Outcome::Incomplete
     } else {
         Outcome::Pass
     };
     Process {
         pid: process.pid,
+        parent: process.parent,
         start_time: process.start_time,
         boot_id: process.boot_id.clone(),
         uid: process.uid,

@@ -1,5 +1,6 @@
 //! Rendering a verdict, one file for each format. Every format lists every file.
 
+mod facts;
 mod json;
 mod text;
 

@@ -40,19 +40,25 @@ struct Piece {
 }
 
 impl Folder {
+    /// Whether what the user named can be walked.
+    pub(super) fn check(path: &Path) -> Result<()> {
+        if path.to_string_lossy().contains("://") {
+            return Err(Error::new(
+                "evidence is read from a path here, not from an address",
+                "Fetch from a repository with --mirror.",
+            ));
+        }
+        if fs::metadata(path).during("read evidence from", path)?.is_dir() {
+            fs::read_dir(path).during("read evidence from", path)?;
+        }
+        Ok(())
+    }
+
     /// Walks what the user named. A path that cannot be opened is an error.
     pub(super) fn walk(paths: &[PathBuf]) -> Result<Self> {
         let mut files = Vec::new();
         for path in paths {
-            if path.to_string_lossy().contains("://") {
-                return Err(Error::new(
-                    "evidence is read from a path here, not from an address",
-                    "Fetch from a repository with --mirror.",
-                ));
-            }
-            if fs::metadata(path).during("read evidence from", path)?.is_dir() {
-                fs::read_dir(path).during("read evidence from", path)?;
-            }
+            Self::check(path)?;
             let entries =
                 walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
             files.extend(

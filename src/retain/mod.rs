@@ -67,6 +67,12 @@ pub(crate) struct Network<'a> {
 /// How often a mirror's metadata is fetched again when it has changed under the search.
 const MIRROR_ROUNDS: usize = 3;
 
+/// Finds the mistakes in `--from` and `--mirror` that need no search.
+pub(crate) fn check_sources(from: &[PathBuf], mirrors: &[String]) -> Result<()> {
+    from.iter().try_for_each(|path| Folder::check(path))?;
+    mirrors.iter().try_for_each(|line| Address::parse(line).map(drop))
+}
+
 /// Gathers evidence into the store, and gives a bundle that reads it from there. `trust` only
 /// decides which chain is preferred and when the search may stop. With `thin`, the store holds on
 /// to the evidence.

@@ -38,6 +38,8 @@ pub(super) struct Document {
     pub(super) pin: Vec<Pin>,
     #[serde(default)]
     pub(super) excuse: Vec<Excuse>,
+    #[serde(default)]
+    pub(super) expect: Vec<Expect>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +73,28 @@ pub(crate) struct Require {
     pub(crate) all_files: bool,
     #[serde(default)]
     pub(crate) observation_digest: bool,
+    /// A launch that was watched call by call.
+    #[serde(default)]
+    pub(crate) whole_run: bool,
+    #[serde(default)]
+    pub(crate) memory_compared: bool,
+    #[serde(default)]
+    pub(crate) no_anonymous_code: bool,
+    /// That the subject could have replaced neither report nor collector.
+    #[serde(default)]
+    pub(crate) custody: bool,
+    #[serde(default, deserialize_with = "some")]
+    pub(crate) collector_sha256: Vec<Digest>,
+    #[serde(default, deserialize_with = "commits")]
+    pub(crate) collector_commit: Vec<String>,
+}
+
+/// Files of which the workload should map at least one.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Expect {
+    pub(crate) path: PathPattern,
+    pub(crate) reason: Option<String>,
 }
 
 /// Bytes that a reviewer accepts without a publisher's word.
@@ -195,6 +219,17 @@ fn all_files<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Erro
         "all" => Ok(true),
         other => Err(de::Error::custom(format!("files is \"code\" or \"all\", not \"{other}\""))),
     }
+}
+
+fn commits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let whole = |commit: String| {
+        let commit = commit.trim().to_lowercase();
+        if [40, 64].contains(&commit.len()) && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(commit);
+        }
+        Err(de::Error::custom(format!("\"{commit}\" is not a commit's full hash")))
+    };
+    some(deserializer)?.into_iter().map(whole).collect()
 }
 
 fn not_packaged() -> Vec<Reason> {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::document::{Document, Excuse, Pin, PublisherTable, Require, mistake};
+use super::document::{Document, Excuse, Expect, Pin, PublisherTable, Require, mistake};
 use super::pattern::{NamePattern, PathPattern};
 use super::{Fingerprint, Keyring};
 use crate::digest::Digest;
@@ -48,6 +48,7 @@ pub struct Policy {
     pub(crate) require: Require,
     pub(crate) pins: Vec<Pin>,
     pub(crate) excuses: Vec<Excuse>,
+    pub(crate) expected: Vec<Expect>,
 }
 
 /// Keys, and what they may vouch for. An empty scope does not restrict.
@@ -129,6 +130,7 @@ impl Policy {
             require: document.require,
             pins: document.pin,
             excuses: document.excuse,
+            expected: document.expect,
         })
     }
 }

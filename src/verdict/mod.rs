@@ -12,8 +12,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::chain::{Archive, Chain, Index, Publisher, Signer};
-pub use self::subject::{Process, Root, Skipped, Subject, Tool};
+pub use self::subject::{Custody, Process, Root, Skipped, Subject, Tool};
 use crate::digest::Digest;
+pub use crate::observation::{Account, Capture, Content, Declared, Launch};
 use crate::trust::Purpose;
 
 /// What the evidence in a bundle proves under a policy, and what it leaves open.
@@ -224,6 +225,13 @@ pub enum Effect {
     Incomplete,
     /// Nothing.
     Note,
+}
+
+impl Verdict {
+    /// Whether a command was launched and did not exit with status 0. That is no part of the outcome.
+    pub fn command_failed(&self) -> bool {
+        self.subject.launch.as_ref().is_some_and(|launch| !launch.succeeded())
+    }
 }
 
 impl Finding {

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Summary};
 use crate::digest::Digest;
+use crate::observation::Launch;
 
 /// What was observed, and by what.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Subject {
-    /// `processes`, `host`, `root`, or `supplied` for a list that distproof did not observe.
+    /// `processes`, `host`, `launch`, `root`, or `supplied` for a list that distproof did not observe.
     pub kind: String,
     /// When collection began.
     pub started_at: Timestamp,
@@ -18,6 +19,12 @@ pub struct Subject {
     pub ended_at: Timestamp,
     /// The program that made the observation, by its own account.
     pub collector: Tool,
+    /// The run, if the collector launched the subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
+    /// Whether the subject could have interfered with the evidence; absent where no process was observed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub custody: Option<Custody>,
     /// The file system trees that the files belong to.
     pub roots: Vec<Root>,
     /// Each observed process, with its own result.
@@ -37,6 +44,25 @@ pub struct Tool {
     /// Of its executable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<Digest>,
+    /// The commit that it was built from, with `-dirty` if the sources differed from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+}
+
+/// What the users, owners and modes at the time of collection allowed the subject to do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Custody {
+    /// The user that the collector ran as.
+    pub collector_uid: Option<u32>,
+    /// The users that the subject's processes ran as.
+    pub subject_uids: Vec<u32>,
+    /// Whether it could have replaced the observation, the bundle or a report.
+    pub subject_could_replace_report: bool,
+    /// Whether it could have replaced the collector's executable, or taken over its process.
+    pub subject_could_replace_collector: bool,
+    /// Why.
+    pub reasons: Vec<String>,
 }
 
 /// A file system tree.
@@ -51,12 +77,15 @@ pub struct Root {
     pub distribution: Option<String>,
 }
 
-/// One process.
+/// One process. Under a launch, a process has an entry for each program that it ran.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Process {
     /// As the collector saw it.
     pub pid: u32,
+    /// The process that started it. Under a launch, absent for the command and for an orphan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u32>,
     /// In clock ticks after boot.
     pub start_time: u64,
     /// The boot in which it ran.

@@ -39,8 +39,9 @@ impl Run {
     #[track_caller]
     pub(crate) fn exits(&self, code: i32) -> &Self {
         let outcome = self.json["outcome"].as_str();
-        let fits = outcome
-            .is_none_or(|outcome| [(0, "pass"), (1, "fail"), (3, "incomplete")].contains(&(code, outcome)));
+        let fits = outcome.is_none_or(|outcome| {
+            [(0, "pass"), (1, "fail"), (3, "incomplete"), (4, "pass")].contains(&(code, outcome))
+        });
         self.require(self.code == Some(code) && fits, format_args!("exit {code}"))
     }
 
@@ -90,18 +91,21 @@ pub(crate) fn shell(folder: &Path, script: &str) -> String {
     Run::of(Command::new("sh").args(["-euc", script]).current_dir(folder)).exits(0).stdout.clone()
 }
 
+pub(super) fn compile(name: &str, source: &str, flags: &str) -> PathBuf {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    super::write(folder.path().join("source.c"), source);
+    shell(folder.path(), &format!("cc -o {name} source.c {flags} && mv {name} .."));
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
+
 /// A process that a test started. It ends with the test.
 pub(crate) struct Subject(pub(crate) Child);
 
 impl Subject {
     /// `subject.c`, compiled once.
     pub(crate) fn program() -> &'static Path {
-        static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-            let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-            super::write(folder.path().join("subject.c"), include_str!("subject.c"));
-            shell(folder.path(), "cc -o subject subject.c -pthread -ldl && mv subject ../subject");
-            Path::new(env!("CARGO_TARGET_TMPDIR")).join("subject")
-        });
+        static PROGRAM: LazyLock<PathBuf> =
+            LazyLock::new(|| compile("subject", include_str!("subject.c"), "-pthread -ldl"));
         &PROGRAM
     }
 

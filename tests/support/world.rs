@@ -2,14 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use md5::Digest;
 use tar::EntryType;
 
+use super::run::compile;
 use super::{BundleFolder, Deb, Key, Repository, Run, Subject, write};
 
 /// Code, since it begins like an ELF file.
@@ -57,9 +59,37 @@ impl World {
             .file("/lib/ld.so", mapped("/ld-"))
             .file("/lib/libc.so.6", mapped("/libc.so"));
         let world = Self::with(&[debs, &[libc]].concat());
-        fs::set_permissions(world.in_root("/lib/ld.so"), fs::Permissions::from_mode(0o755)).unwrap();
+        // Written by another process, since a test that forks meanwhile would keep it open for writing.
+        super::shell(&world.in_root("/lib"), "cp ld.so copy && chmod 755 copy && mv copy ld.so");
         write(world.in_root("/opt/app/server"), fs::read(Subject::program()).unwrap());
         world
+    }
+
+    /// As [`Self::runnable`], with `job.c` as the server, which the policy excuses, and a `plugin.so`.
+    pub(crate) fn for_jobs(debs: &[Deb]) -> Self {
+        static PROGRAMS: LazyLock<[PathBuf; 2]> = LazyLock::new(|| {
+            [
+                compile("job", include_str!("job.c"), "-pthread -ldl"),
+                compile("plugin.so", "int plugin(void) { return 1; }", "-shared"),
+            ]
+        });
+        let world = Self::runnable(debs);
+        write(world.in_root("/opt/app/server"), fs::read(&PROGRAMS[0]).unwrap());
+        write(world.path("plugin.so"), fs::read(&PROGRAMS[1]).unwrap());
+        world.policy("", "[[excuse]]\npath = \"**/server\"\nreason = \"ours\"");
+        world
+    }
+
+    pub(crate) fn job_arguments(&self, flags: &str, steps: &str) -> String {
+        format!(
+            "check --sysroot root --from repo --offline --policy policy.toml --format json {flags} \
+             -- root/lib/ld.so --library-path root/lib root/opt/app/server {steps}"
+        )
+    }
+
+    /// Launches the server with these steps of `job.c`.
+    pub(crate) fn job(&self, flags: &str, steps: &str) -> Run {
+        self.run(&self.job_arguments(flags, steps))
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

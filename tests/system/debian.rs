@@ -55,3 +55,38 @@ fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
         .has("/usr/bin/dash", "mismatch")
         .has("/libc.so.6", "verified");
 }
+
+#[test]
+#[ignore = "needs make and Debian's mirror"]
+fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
+    let world = World::with(&[]);
+    write(world.path("gate.toml"), include_str!("../../policy/ci-gate.toml"));
+    write(world.path("main.c"), "int main(void) { return 0; }");
+    write(
+        world.path("Makefile"),
+        "test:\n\tmkdir -p build\n\tcc -o build/app main.c\n\tbuild/app\n\trustup/toolchains/one/compiler\n",
+    );
+    shell(
+        &world.path(""),
+        "mkdir -p rustup/toolchains/one; cc -o stray main.c; cp stray rustup/toolchains/one/compiler",
+    );
+    let gate = |script: &str| {
+        let mut command = world.command("check --policy gate.toml --format json -- sh -c");
+        let run = Run::of(command.arg(script).env("PATH", "/usr/bin:/bin"));
+        // This machine may have a version that its mirror has dropped, or a suite that is overdue.
+        let is_the_machines = |file: &&serde_json::Value| {
+            file["reason"] == "version-not-available" || file["status"] == "verified"
+        };
+        let blocking = run.files().iter().filter(|file| file["blocking"] == true);
+        let open: Vec<String> =
+            blocking.filter(|file| !is_the_machines(file)).map(|file| file["path"].to_string()).collect();
+        (run, open)
+    };
+    let (run, open) = gate("make test");
+    assert_eq!((open, run.has_finding("command-failed")), (vec![], false));
+    run.exits(if run.json["summary"]["blocking"] == 0 { 0 } else { 3 }).has("/usr/bin/make", "verified");
+    assert_eq!(run.file("/build/app")["excuse"], "built by this job");
+    assert!(run.file("/one/compiler")["excuse"].is_string());
+    let (run, open) = gate("make test; ./stray");
+    assert!(run.exits(3).finds("not-packaged").json.is_object() && open.len() == 1, "{open:?}");
+}

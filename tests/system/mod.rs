@@ -4,4 +4,5 @@ mod apt;
 mod corpus;
 mod debian;
 mod example;
+mod launch;
 mod root;

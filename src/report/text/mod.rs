@@ -1,5 +1,7 @@
 //! A verdict for a terminal: the scope, then the problems, then what held.
 
+mod subject;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -35,6 +37,7 @@ pub(super) fn render(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> 
     page.headline()?;
     page.paragraph("", "", PLAIN, &verdict.scope)?;
     page.problems()?;
+    page.run()?;
     page.processes()?;
     page.accepted()?;
     page.verified()?;
@@ -50,6 +53,7 @@ pub(super) fn render(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> 
     ] {
         page.line(&[(DIM, &format!("{name:<12}sha256:{digest}"))])?;
     }
+    page.collector()?;
     if page.lines > SCREEN {
         page.line(&[])?;
         page.headline()?;
@@ -102,7 +106,9 @@ impl<'a> Page<'a> {
                 counts += &format!(", {count} {status}");
             }
         }
-        self.line(&[(style_of(*outcome), &outcome.name().to_uppercase()), (BOLD, &counts)])
+        let failed = self.verdict.subject.launch.as_ref().filter(|launch| !launch.succeeded());
+        let failed = failed.map(|launch| format!("; the command {}", launch.ending())).unwrap_or_default();
+        self.line(&[(style_of(*outcome), &outcome.name().to_uppercase()), (BOLD, &counts), (BAD, &failed)])
     }
 
     /// A path, with its root when there are several.
@@ -194,43 +200,6 @@ impl<'a> Page<'a> {
             }
         }
         Ok(())
-    }
-
-    fn processes(&mut self) -> io::Result<()> {
-        let subject = &self.verdict.subject;
-        if subject.processes.len() < 2 && subject.skipped.is_empty() {
-            return Ok(());
-        }
-        self.heading("Processes")?;
-        for process in &subject.processes {
-            let root = subject.roots.get(process.root).filter(|root| root.kind == "container");
-            let root = root.map(|root| {
-                format!(
-                    "  [root {}: {}]",
-                    process.root,
-                    root.distribution.as_deref().unwrap_or("no release named")
-                )
-            });
-            let counts = format!("{}/{}", process.summary.verified, process.summary.files);
-            let rest = format!(
-                "{:>8} {counts:>7} verified  {}{}",
-                process.pid,
-                process.executable,
-                root.unwrap_or_default()
-            );
-            self.line(&[
-                (style_of(process.outcome), &format!("  {:<10}", process.outcome.name())),
-                (PLAIN, &rest),
-            ])?;
-        }
-        let mut skipped: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        subject
-            .skipped
-            .iter()
-            .for_each(|process| skipped.entry(&process.reason).or_default().push(process.pid.to_string()));
-        skipped.iter().try_for_each(|(reason, pids)| {
-            self.paragraph("  ", "    ", PLAIN, &format!("skipped ({reason}): {}", text::some_of(pids, 10)))
-        })
     }
 
     /// The files that are not verified and do not block.

@@ -1,0 +1,167 @@
+//! The arguments that say what to observe.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::terminal::Terminal;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::observation::{Capture, Expected, Observation};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Subject", group = clap::ArgGroup::new("what").required(true))]
+pub(super) struct Subject {
+    /// A command to run and watch, with all that it starts
+    #[arg(value_name = "COMMAND", last = true, group = "what")]
+    command: Vec<OsString>,
+    /// A running process (repeatable)
+    #[arg(long, value_name = "PID", group = "what")]
+    pid: Vec<u32>,
+    /// Every running process
+    #[arg(long, group = "what")]
+    all: bool,
+    /// Every regular file of a root file system at rest
+    #[arg(long, value_name = "DIR", group = "what")]
+    root: Option<PathBuf>,
+    /// Files below DIR belong to the system installed there, though the process did not enter it
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["all", "root"])]
+    sysroot: Option<PathBuf>,
+    /// Something to say about the subject, kept apart from what was observed (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    label: Vec<(String, String)>,
+    #[command(flatten)]
+    launching: Launching,
+    #[command(flatten)]
+    expecting: Expecting,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "With a command")]
+#[group(conflicts_with_all = ["pid", "all", "root"])]
+struct Launching {
+    /// How to watch: "trace" [default]; "notify" for debuggers and sanitizers; "snapshot" where both are refused
+    #[arg(long, value_name = "METHOD", value_parser = capture)]
+    capture: Option<Capture>,
+    /// As root: run the command as this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// A file or folder that the command reads, hashed before and after the run (repeatable)
+    #[arg(long = "input", value_name = "PATH")]
+    inputs: Vec<PathBuf>,
+    /// A file or folder that the command makes, hashed before and after the run (repeatable)
+    #[arg(long = "output", value_name = "PATH")]
+    outputs: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "With --pid, the verdict fails unless the process has")]
+#[group(conflicts_with_all = ["command", "all", "root"])]
+struct Expecting {
+    /// This executable
+    #[arg(long, value_name = "PATH")]
+    expect_exe: Option<PathBuf>,
+    /// This real user, by name or uid
+    #[arg(long, value_name = "USER")]
+    expect_user: Option<String>,
+    /// This start time in clock ticks after boot: field 22 of /proc/PID/stat
+    #[arg(long, value_name = "TICKS")]
+    expect_start_time: Option<u64>,
+    /// These arguments: what `sha256sum /proc/PID/cmdline` gives
+    #[arg(long, value_name = "sha256:HEX")]
+    expect_args_digest: Option<Digest>,
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.trim().is_empty())
+        .ok_or("give a key and a value, such as ticket=1234")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// Refuses a key that comes twice, since one of its values would be lost.
+pub(super) fn distinct(pairs: &[(String, String)], flag: &str) -> Result<BTreeMap<String, String>> {
+    let mut map = BTreeMap::new();
+    match pairs.iter().find(|(key, value)| map.insert(key.clone(), value.clone()).is_some()) {
+        Some((key, _)) => Err(Error::new(format!("{flag} {key} is given twice"), "Give each key once.")),
+        None => Ok(map),
+    }
+}
+
+fn capture(name: &str) -> Result<Capture, String> {
+    let mut all = [Capture::Trace, Capture::Notify, Capture::Snapshot].into_iter();
+    all.find(|capture| capture.name().eq_ignore_ascii_case(name.trim()))
+        .ok_or_else(|| "choose trace, notify or snapshot".to_owned())
+}
+
+impl Subject {
+    /// `written` are the files that will hold the result. With `keep_stdout`, a command gets standard
+    /// error in its place.
+    pub(super) fn observe(
+        &self,
+        written: &[&Path],
+        keep_stdout: bool,
+        terminal: &Terminal,
+    ) -> Result<Observation> {
+        let labels = distinct(&self.label, "--label")?;
+        let mut observation = self.collect(written, keep_stdout, terminal)?;
+        observation.labels = labels;
+        observation.expected = self.expecting.expected(&observation);
+        observation.requires.extend(observation.expected.as_ref().map(|_| "expected".to_owned()));
+        Ok(observation)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn collect(&self, written: &[&Path], keep_stdout: bool, terminal: &Terminal) -> Result<Observation> {
+        use crate::collect;
+        let (sysroot, launching) = (self.sysroot.as_deref(), &self.launching);
+        let mut observation = match &self.root {
+            Some(root) => collect::root(root, terminal),
+            None if self.all => collect::host(terminal),
+            None if self.command.is_empty() => collect::processes(&self.pid, sysroot, terminal),
+            None => {
+                let request = collect::launch::Request {
+                    command: &self.command,
+                    capture: launching.capture.unwrap_or_default(),
+                    user: launching.user.as_deref(),
+                    sysroot,
+                    inputs: &launching.inputs,
+                    outputs: &launching.outputs,
+                    keep_stdout,
+                };
+                collect::command(&request, terminal)
+            }
+        }?;
+        collect::custody::record(&mut observation, written);
+        Ok(observation)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn collect(&self, _: &[&Path], _: bool, _: &Terminal) -> Result<Observation> {
+        Err(Error::new(
+            "only Linux can be observed",
+            "Run this command on the subject's machine; `retain` and `replay` run anywhere.",
+        ))
+    }
+}
+
+impl Expecting {
+    fn expected(&self, observation: &Observation) -> Option<Expected> {
+        // A launcher knows the name that it ran, and the kernel the file that this name led to.
+        let on_host =
+            observation.roots.iter().all(|root| root.kind != crate::observation::RootKind::Container);
+        let resolve =
+            |path: &PathBuf| path.canonicalize().ok().filter(|_| on_host).unwrap_or_else(|| path.clone());
+        let expected = Expected {
+            executable: self
+                .expect_exe
+                .as_ref()
+                .map(|path| resolve(path).as_os_str().as_encoded_bytes().into()),
+            user: self.expect_user.as_ref().map(|user| user.trim().to_owned()),
+            start_time: self.expect_start_time,
+            arguments_sha256: self.expect_args_digest,
+        };
+        (expected != Expected::default()).then_some(expected)
+    }
+}

@@ -1,0 +1,104 @@
+//! The front for `--capture notify`. It leaves ptrace to the job, and hears nothing of forks,
+//! finished execs or deaths by signal: it looks for those between calls.
+
+#![allow(unsafe_code)]
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::child::Child;
+use super::filter;
+use super::keeper::{self, Front, Served};
+use super::watcher::Watcher;
+use crate::error::Result;
+
+const PATROL: Duration = Duration::from_millis(10);
+/// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` with `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, since Linux 6.6.
+const WAKE_ON_ONE_PROCESSOR: (libc::Ioctl, u64) = (0x4008_2104, 1);
+
+pub(super) struct Listener {
+    descriptor: OwnedFd,
+    patrolled: Instant,
+}
+
+fn readable<const N: usize>(descriptors: [BorrowedFd<'_>; N], patience: Duration) -> [bool; N] {
+    let mut polled = descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
+    let _ = rustix::event::poll(&mut polled, Timespec::try_from(patience).ok().as_ref());
+    polled.map(|polled| polled.revents().contains(PollFlags::IN))
+}
+
+impl Listener {
+    /// Returns when the child has left distproof's own code.
+    pub(super) fn new(descriptor: OwnedFd, child: &Child, watcher: &mut Watcher) -> Result<Self> {
+        // SAFETY: this request takes flags.
+        unsafe { libc::ioctl(descriptor.as_raw_fd(), WAKE_ON_ONE_PROCESSOR.0, WAKE_ON_ONE_PROCESSOR.1) };
+        let listener = Self { descriptor, patrolled: Instant::now() };
+        loop {
+            let [called, _] = readable([listener.descriptor.as_fd(), child.channel.as_fd()], PATROL);
+            // The exec closes the channel before the command can make a call.
+            if readable([child.channel.as_fd()], Duration::ZERO) == [true] {
+                break;
+            } else if called {
+                listener.answer(None);
+            }
+        }
+        if child.has_failed() {
+            while !matches!(keeper::reap(), Some(Served::NobodyLeft)) {
+                listener.answer_within(PATROL, None);
+            }
+            child.failure().map_or(Ok(()), Err)?;
+        }
+        watcher.awaits_exec(child.pid, child.pid);
+        Ok(listener)
+    }
+
+    fn answer_within(&self, patience: Duration, watcher: Option<&mut Watcher>) -> bool {
+        let [called] = readable([self.descriptor.as_fd()], patience);
+        if called {
+            self.answer(watcher);
+        }
+        called
+    }
+
+    /// Either request fails if the caller was interrupted or killed meanwhile; its call does not run then.
+    fn answer(&self, watcher: Option<&mut Watcher>) {
+        let descriptor = self.descriptor.as_raw_fd();
+        // SAFETY: the record holds only numbers, and the kernel wants it zeroed.
+        let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: the request writes exactly one such record.
+        if unsafe { libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
+            return;
+        }
+        if let Some(watcher) = watcher
+            && let Some(meaning) =
+                filter::decode(call.pid, call.data.arch, call.data.nr.cast_unsigned(), call.data.args)
+        {
+            watcher.call(call.pid, call.data.arch, meaning);
+        }
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+        // SAFETY: the request reads exactly one such record.
+        unsafe { libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
+    }
+}
+
+impl Front for Listener {
+    fn serve(&mut self, mut watcher: Option<&mut Watcher>, _: bool) -> Served {
+        // A program that makes no watched call can be found only by looking, and soon.
+        let hurry = watcher.as_ref().is_some_and(|watcher| watcher.is_awaiting());
+        let patience = match watcher {
+            Some(_) if hurry => PATROL / 20,
+            Some(_) => PATROL,
+            None => PATROL * 50,
+        };
+        let called = self.answer_within(patience, watcher.as_deref_mut());
+        if called && self.patrolled.elapsed() < PATROL {
+            return Served::Something;
+        }
+        watcher.into_iter().for_each(Watcher::patrol);
+        self.patrolled = Instant::now();
+        keeper::reap().unwrap_or(Served::Something)
+    }
+}
