@@ -51,6 +51,14 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     /// Only the canonical spelling, as a blob's name has it.
     pub(crate) fn from_name(name: &str) -> Option<Self> {
         name.parse().ok().filter(|digest: &Self| digest.to_string() == name)

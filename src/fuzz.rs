@@ -42,7 +42,7 @@ pub fn index(input: &[u8]) {
     let listing = Metadata::parse(Signed::bare(text.as_bytes()), Purpose::Current)
         .and_then(|metadata| metadata.listing("Packages"));
     let index = listing
-        .and_then(|listing| listing.read(|| Ok(input), &HashSet::from(["a"])))
+        .and_then(|listing| listing.read(input, &HashSet::from(["a"]), &crate::chain::Derived::default()))
         .expect("a signed index is read");
     for entry in &index.entries {
         assert_eq!(entry.package().name, "a");
@@ -55,7 +55,7 @@ pub fn index(input: &[u8]) {
 
 /// The `ar` container, both tar streams and the control files of a `.deb`.
 pub fn archive(input: &[u8]) {
-    for contents in Contents::unpack(input).iter() {
+    for contents in Contents::unpack(input, &crate::chain::deb::Wanted::Everything, &|| true).iter() {
         assert!(contents.members().iter().all(|member| !contents.at(&member.path).is_empty()));
     }
 }

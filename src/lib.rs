@@ -30,6 +30,7 @@ pub mod fuzz;
 mod json;
 mod limits;
 mod observation;
+mod parallel;
 mod progress;
 mod reason;
 mod replay;

@@ -1,5 +1,6 @@
 //! The bundle format: a folder, or the same as one tar file. `docs/formats.md` describes it.
 
+mod batch;
 mod manifest;
 mod read;
 mod write;
@@ -8,8 +9,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::batch::Batch;
 pub(crate) use self::manifest::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink, Manifest};
 pub(crate) use self::write::{Conclusion, Destination};
+use crate::chain::{Readable, Stored};
 use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -99,6 +102,12 @@ impl Bundle {
         read::is_tar(path) || [MANIFEST, OBSERVATION].iter().all(|name| path.join(name).exists())
     }
 
+    /// The names of the packages that the manifest mentions.
+    pub(crate) fn package_names(&self) -> impl Iterator<Item = &str> {
+        let linked = self.manifest.chains.iter().flat_map(Chain::archives).map(|archive| &archive.package);
+        linked.chain(self.manifest.gaps.iter().map(|gap| &gap.package)).map(|package| package.name.as_str())
+    }
+
     pub(crate) fn blobs(&self) -> &BTreeMap<Digest, Location> {
         &self.blobs
     }
@@ -153,6 +162,24 @@ impl Location {
     /// Whether the bytes have the digest.
     pub(crate) fn holds(&self, digest: Digest) -> bool {
         self.open().and_then(Digest::of_reader).is_ok_and(|(found, _)| found == digest)
+    }
+}
+
+impl Readable for Location {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Self::open(self)
+    }
+
+    fn stored(&self) -> Option<Stored<'_>> {
+        let written = self.path.metadata().ok()?.modified().ok()?;
+        let fingerprint = || {
+            let (digest, _) = Digest::of_reader(self.open_stored().ok()?).ok()?;
+            Some(Digest::of(format!("{digest} {}", self.compressed).as_bytes()))
+        };
+        Some(Stored {
+            identity: Digest::of(format!("{self:?} {written:?}").as_bytes()),
+            fingerprint: Box::new(fingerprint),
+        })
     }
 }
 

@@ -6,10 +6,12 @@
 
 mod checksum;
 pub(crate) mod deb;
+mod derived;
 
 use std::io;
 
 pub(crate) use self::checksum::Checksums;
+pub(crate) use self::derived::{Derived, Readable, Shelf, Stored};
 use crate::compression;
 use crate::limits::Limit;
 

@@ -58,12 +58,18 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     // This digest never left the process, so it is as separate from the bundle as one can be.
     let digest = Digest::of(&observation);
     let workspace = Workspace::open(false, terminal)?;
-    let bundle =
-        retain(observation, judging.trust(&policy), false, &workspace.request(&arguments.sources, terminal))?;
+    let cache = judging.caching.open(terminal);
+    let derived = cache.derived();
+    let bundle = retain(
+        observation,
+        judging.trust(&policy),
+        false,
+        &workspace.request(&arguments.sources, &derived, terminal),
+    )?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
     options.observation_digest = Some(digest);
-    let verdict = replay_with(&bundle, &policy, &options, &workspace.unpacked)?;
+    let verdict = replay_with(&bundle, &policy, &options, &derived)?;
 
     terminal.stage("Writing the bundle", 0);
     let written = destination.as_ref().map(|destination| {
@@ -71,11 +77,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             .write(&bundle, Some(Conclusion { verdict: &json::write(&verdict)?, policy: &policy.source }))
     });
     // The verdict is worth having even if the bundle could not be written.
-    reporting.print(&verdict, None, terminal)?;
+    reporting.print(&verdict, terminal)?;
     let exit = Exit::from(&verdict);
     if let Err(error) = reporting.write_reports(&[verdict]).and(written.transpose()) {
-        terminal.error(&error);
-        return Ok(Exit::CouldNotRun.min(exit));
+        return Ok(exit.despite(&error, terminal));
     }
     if let Some(destination) = destination {
         let path = text::shell_word(&destination.path().to_string_lossy());

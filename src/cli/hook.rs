@@ -9,7 +9,8 @@ use percent_encoding::percent_decode_str;
 
 use super::Exit;
 use super::terminal::Terminal;
-use crate::chain::deb::{Unpacked, package};
+use crate::chain::Derived;
+use crate::chain::deb::package;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
 use crate::observation::{Observation, Package, Root, SubjectKind};
@@ -148,7 +149,7 @@ fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
         network: None,
         apt: Some(&places),
         store: &store,
-        unpacked: &Unpacked::default(),
+        derived: &Derived::default(),
         progress: terminal,
     };
     for gap in retain::sync(&wanted, Trust::new(&policy, Purpose::Historical, Timestamp::now()), &request)? {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::cache::Caching;
 use super::terminal::Terminal;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
@@ -24,6 +25,8 @@ pub(super) struct Judging {
     /// The time to judge at [default: the observation's end for "historical", now for "current"]
     #[arg(long, value_name = "RFC3339", value_parser = time)]
     at: Option<Timestamp>,
+    #[command(flatten)]
+    pub(super) caching: Caching,
 }
 
 #[derive(clap::Args)]
@@ -111,13 +114,14 @@ impl Reporting {
         self.report.iter().try_for_each(|(_, path)| Existing::Replace.check(path))
     }
 
-    pub(super) fn print(&self, verdict: &Verdict, heading: Option<&str>, terminal: &Terminal) -> Result<()> {
+    pub(super) fn print(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
         terminal.output(|out| {
-            if let Some(heading) = heading.filter(|_| self.format == Format::Text) {
-                writeln!(out, "\n== {}", crate::text::printable(heading))?;
-            }
             self.format.render(verdict, Layout { columns: terminal.columns(), brief: self.brief }, out)
         })
+    }
+
+    pub(super) fn format(&self) -> Format {
+        self.format
     }
 
     /// Whether standard output must hold nothing but the verdict.

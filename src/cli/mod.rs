@@ -1,5 +1,7 @@
 //! Arguments, progress and exit codes; one file for each command.
 
+mod batch;
+mod cache;
 mod check;
 mod hook;
 mod judging;
@@ -59,6 +61,8 @@ enum Command {
     Store(store::Command),
     #[command(subcommand)]
     Hook(hook::Command),
+    #[command(subcommand)]
+    Cache(cache::Command),
 }
 
 #[derive(Subcommand)]
@@ -75,6 +79,14 @@ enum Exit {
     Incomplete = 3,
     CommandFailed = 4,
     Success = 256,
+}
+
+impl Exit {
+    /// Reports an error that came after the verdict. It must not hide a failure.
+    fn despite(self, error: &Error, terminal: &Terminal) -> Self {
+        terminal.error(error);
+        self.min(Self::CouldNotRun)
+    }
 }
 
 impl From<&Verdict> for Exit {
@@ -113,9 +125,10 @@ pub fn main() -> ExitCode {
         .or(std::thread::available_parallelism().ok())
         .map_or(1, |count: std::num::NonZeroUsize| count.get().min(MOST_THREADS));
     // This fails only if a pool exists, and then that one serves.
-    let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
+    let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build_global();
     let terminal = Terminal::new();
     let exit = run(command, &terminal).unwrap_or_else(|error| {
+        terminal.clear();
         terminal.error(&error);
         Exit::CouldNotRun
     });
@@ -129,6 +142,7 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
         Command::Observe(arguments) => observe::run(&arguments, terminal),
         Command::Retain(arguments) => retain::run(&arguments, terminal),
         Command::Store(command) => store::run(&command, terminal),
+        Command::Cache(command) => cache::run(&command, terminal),
         Command::Hook(command) => hook::run(&command, terminal),
         Command::Replay(arguments) => replay::run(&arguments, terminal),
         Command::Policy(PolicyCommand::Init(arguments)) => policy_init::run(&arguments, terminal),

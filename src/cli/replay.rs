@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::Exit;
 use super::judging::{Judging, Reporting};
 use super::terminal::Terminal;
-use crate::bundle::Bundle;
+use super::{Exit, batch};
+use crate::bundle::{Batch, Bundle};
+use crate::chain::Derived;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::replay::{Options, replay};
-use crate::trust::{Policy, Purpose};
+use crate::replay::{Options, replay_with};
+use crate::trust::Purpose;
 use crate::verdict::{ObservationIdentity, Outcome, PolicyIdentity, Summary, Verdict};
 use crate::{disk, limits, text};
 
@@ -25,9 +26,10 @@ The policy and the verdict stored in a bundle are never believed.
 
 Examples:
   distproof replay run.bundle --observation-digest sha256:HEX
-  distproof replay run.tar --policy audit.toml --format json")]
+  distproof replay run.tar --policy audit.toml --format json
+  distproof replay archive/ --store evidence/ --observation-digests digests.txt")]
 pub(super) struct Arguments {
-    /// Bundle folders or tar files; the exit status is the worst of theirs
+    /// Bundles, or folders of them; with several, each gets one line and the exit status is the worst of theirs
     #[arg(value_name = "BUNDLE", required = true)]
     bundles: Vec<PathBuf>,
     /// The observation's digest, kept apart from the bundle
@@ -46,40 +48,45 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let several = arguments.bundles.len() > 1;
-    if several && arguments.observation_digest.is_some() {
+    let Arguments { judging, reporting, .. } = arguments;
+    let batch = Batch::find(&arguments.bundles)?;
+    if batch.bundles.len() > 1 && arguments.observation_digest.is_some() {
         return Err(Error::new(
             "--observation-digest is for one bundle",
             "List the digests in a file and pass --observation-digests FILE.",
         ));
     }
-    arguments.reporting.check(&arguments.judging)?;
-    let policy = arguments.judging.policy()?;
-    let options =
-        Options { observation_digest: arguments.observation_digest, ..arguments.judging.options(&policy) };
+    reporting.check(judging)?;
+    let policy = judging.policy()?;
+    let options = Options { observation_digest: arguments.observation_digest, ..judging.options(&policy) };
     let digests = arguments.observation_digests.as_deref().map(read_digests).transpose()?;
-    let (mut worst, mut verdicts) = (Exit::Success, Vec::new());
-    for path in &arguments.bundles {
-        terminal.stage(&format!("Replaying {}", path.display()), 0);
-        match judge(path, arguments.store.as_deref(), &policy, &options, digests.as_ref()) {
-            Ok((verdict, reproduction)) => {
-                arguments.reporting.print(
-                    &verdict,
-                    several.then(|| path.to_string_lossy()).as_deref(),
-                    terminal,
-                )?;
-                reproduction.iter().for_each(|line| terminal.say(line));
-                worst = worst.min(Exit::from(&verdict));
-                verdicts.extend(arguments.reporting.has_reports().then_some(verdict));
-            }
-            Err(error) => {
-                terminal.error(&error);
-                worst = worst.min(Exit::CouldNotRun);
-            }
+    let cache = judging.caching.open(terminal);
+    let mut derived = cache.derived();
+    let judge = |path: &Path, derived: &Derived<'_>| {
+        let bundle = open(path, arguments.store.as_deref())?;
+        let mut options = options.clone();
+        if let Some((any, all)) = &digests {
+            options.observation_digest =
+                Some(*all.get(&Digest::of(&bundle.observation_bytes)).unwrap_or(any));
         }
-    }
-    arguments.reporting.write_reports(&verdicts)?;
-    Ok(worst)
+        let verdict =
+            replay_with(&bundle, &policy, &options, derived).map_err(|error| error.about(path.display()))?;
+        Ok((verdict, bundle))
+    };
+    let (false, [path]) = (batch.from_folder, &batch.bundles[..]) else {
+        batch::foresee(&batch, &mut derived);
+        return batch::run(&batch, &|path| Ok(judge(path, &derived)?.0), reporting, terminal);
+    };
+    terminal.stage(&format!("Replaying {}", path.display()), 0);
+    let (verdict, bundle) = judge(path, &derived)?;
+    reporting.print(&verdict, terminal)?;
+    reproduction(&bundle, &verdict).iter().for_each(|line| terminal.say(line));
+    let exit = Exit::from(&verdict);
+    Ok(reporting.write_reports(&[verdict]).map_or_else(|error| exit.despite(&error, terminal), |()| exit))
+}
+
+pub(super) fn open(path: &Path, store: Option<&Path>) -> Result<Bundle> {
+    store.into_iter().try_fold(Bundle::open(path)?, Bundle::with_store)
 }
 
 /// Digests that were kept apart: one of them, and all of them.
@@ -103,27 +110,6 @@ fn read_digests(path: &Path) -> Result<Digests> {
         Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
     })?;
     Ok((*first, digests.iter().copied().collect()))
-}
-
-fn judge(
-    path: &Path,
-    store: Option<&Path>,
-    policy: &Policy,
-    options: &Options,
-    digests: Option<&Digests>,
-) -> Result<(Verdict, Option<String>)> {
-    let bundle = Bundle::open(path)?;
-    let bundle = match store {
-        Some(store) => bundle.with_store(store)?,
-        None => bundle,
-    };
-    let mut options = options.clone();
-    if let Some((any, all)) = digests {
-        options.observation_digest = Some(*all.get(&Digest::of(&bundle.observation_bytes)).unwrap_or(any));
-    }
-    let verdict = replay(&bundle, policy, &options).map_err(|error| error.about(path.display()))?;
-    let reproduction = reproduction(&bundle, &verdict);
-    Ok((verdict, reproduction))
 }
 
 /// Says whether the verdict in the bundle is the one just reached. The bundle's digest does not

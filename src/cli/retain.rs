@@ -8,7 +8,7 @@ use super::judging::Judging;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::bundle::{Bundle, Chain, Destination};
-use crate::chain::deb::Unpacked;
+use crate::chain::Derived;
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
 use crate::observation::{Observation, PackageId};
@@ -77,7 +77,6 @@ impl Sources {
 /// The store for one run.
 pub(super) struct Workspace {
     store: Store,
-    pub(super) unpacked: Unpacked,
     /// Holds the store when the usual one cannot be written.
     _temporary: Option<tempfile::TempDir>,
 }
@@ -96,11 +95,15 @@ impl Workspace {
                 (Store::open(temporary.path(), Access::Shared, terminal)?, Some(temporary))
             }
         };
-        Ok(Self { store, unpacked: Unpacked::default(), _temporary: temporary })
+        Ok(Self { store, _temporary: temporary })
     }
 
-    pub(super) fn request<'a>(&'a self, sources: &'a Sources, progress: &'a Terminal) -> Request<'a> {
-        let Self { store, unpacked, .. } = self;
+    pub(super) fn request<'a>(
+        &'a self,
+        sources: &'a Sources,
+        derived: &'a Derived<'a>,
+        progress: &'a Terminal,
+    ) -> Request<'a> {
         if sources.offline && (!sources.mirror.is_empty() || sources.archive.is_some()) {
             progress.notice("--mirror and --archive are not used with --offline");
         }
@@ -113,8 +116,8 @@ impl Workspace {
             from: &sources.from,
             network: (!sources.offline).then_some(network),
             apt: None,
-            store,
-            unpacked,
+            store: &self.store,
+            derived,
             progress,
         }
     }
@@ -145,7 +148,9 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
     let from: Vec<PathBuf> = earlier.iter().map(|_| input).chain(&arguments.sources.from).cloned().collect();
-    let request = Request { from: &from, ..workspace.request(&arguments.sources, terminal) };
+    let cache = arguments.judging.caching.open(terminal);
+    let derived = cache.derived();
+    let request = Request { from: &from, ..workspace.request(&arguments.sources, &derived, terminal) };
     let is_supplied = list.is_some();
     let observation = match list {
         Some(mut list) => {

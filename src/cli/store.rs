@@ -89,8 +89,11 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
         Command::Sync { root, strict, sources, judging } => {
             let (policy, installed) = (judging.policy()?, with_packages(root)?);
             let workspace = Workspace::open(true, terminal)?;
-            let gaps =
-                retain::sync(&installed, judging.trust(&policy), &workspace.request(sources, terminal))?;
+            let gaps = retain::sync(
+                &installed,
+                judging.trust(&policy),
+                &workspace.request(sources, &crate::chain::Derived::default(), terminal),
+            )?;
             let mut lines: Vec<String> =
                 gaps.iter().map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail)).collect();
             let all = installed.packages.len();

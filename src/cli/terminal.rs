@@ -54,7 +54,6 @@ impl Terminal {
     }
 
     pub(super) fn error(&self, error: &Error) {
-        self.clear();
         self.labelled(AnsiColor::Red.on_default().bold(), "error: ", error.cause());
         self.labelled(Style::new().bold(), " next: ", error.next_step());
     }
@@ -74,6 +73,22 @@ impl Terminal {
     /// so the exit status still tells the outcome.
     pub(super) fn output(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         self.clear();
+        self.output_beside_progress(write)
+    }
+
+    /// As [`Self::output`], for a part of a result: the progress bar stays.
+    pub(super) fn output_beside_progress(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let bar = self.bar().clone();
+        match bar {
+            Some(bar) => bar.suspend(|| Self::write(write)),
+            None => Self::write(write),
+        }
+    }
+
+    fn write(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let mut out = BufWriter::with_capacity(64 << 10, anstream::stdout());
         match write(&mut out).and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

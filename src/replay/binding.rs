@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::blobs::Break;
 use super::evidence::{Chain, Evidence};
 use crate::chain::Approved;
-use crate::chain::deb::{Archive, Entry, Member, layout, package};
+use crate::chain::deb::{Archive, Entry, Member, layout, package, seeks_a_twin};
 use crate::digest::Digest;
 use crate::observation::{Claim, File, Kind, Observation, PackageId, Problem};
 use crate::reason::Reason;
@@ -80,7 +80,7 @@ impl<'a> Binder<'a> {
             twins: observation
                 .files
                 .iter()
-                .filter(|file| file.claims.is_empty())
+                .filter(|file| seeks_a_twin(file, observation))
                 .filter_map(|file| Some((file.sha256?, Vec::new())))
                 .collect(),
         };
@@ -148,6 +148,9 @@ impl<'a> Binder<'a> {
             return;
         }
         known.push(proof);
+        if self.twins.is_empty() {
+            return;
+        }
         for member in contents.members() {
             if let Some(twins) = member.bytes.and_then(|(sha256, _)| self.twins.get_mut(&sha256)) {
                 twins.push((proof, member));
@@ -186,7 +189,12 @@ impl<'a> Binder<'a> {
     }
 
     fn bind_unclaimed(&self, observed: Observed<'_>) -> Binding<'a> {
-        let twins = self.twins.get(&observed.sha256).into_iter().flatten();
+        let twins = self
+            .twins
+            .get(&observed.sha256)
+            .filter(|_| seeks_a_twin(observed.file, self.observation))
+            .into_iter()
+            .flatten();
         let twins = twins.filter(|(proof, member)| {
             observed.equals(member) && self.in_scope(proof.chain, proof.package(), &member.path)
         });

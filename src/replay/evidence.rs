@@ -1,17 +1,20 @@
 //! Following each chain of the manifest from its signature down to its archives.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
 use super::blobs::{Blobs, Break, Step};
 use crate::bundle::{self, ArchiveLink, BlobKind, Bundle, Gap, IndexLink};
-use crate::chain::deb::{Archive, Description, Entry, Metadata, Signed, Unpacked};
-use crate::chain::{Approved, Fault};
+use crate::chain::deb::{Archive, Description, Entry, Metadata, Signed, Wishes};
+use crate::chain::{Approved, Derived, Fault};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::limits::{self, Budget};
 use crate::observation::Observation;
+use crate::parallel;
 use crate::trust::{Assessment, Keyring, Trust};
 
 /// All that a bundle's blobs turned out to be.
@@ -50,7 +53,8 @@ struct Walk<'a> {
     names: HashSet<&'a str>,
     metadata: Budget,
     entries: Budget,
-    unpacked: &'a Unpacked,
+    wishes: Wishes,
+    derived: &'a Derived<'a>,
 }
 
 impl<'a> Evidence<'a> {
@@ -58,7 +62,7 @@ impl<'a> Evidence<'a> {
         bundle: &'a Bundle,
         observation: &Observation,
         trust: &mut Trust<'_>,
-        unpacked: &Unpacked,
+        derived: &Derived<'_>,
     ) -> Result<Self> {
         let manifest = &bundle.manifest;
         let linked = manifest.chains.iter().flat_map(bundle::Chain::archives).map(|archive| &archive.package);
@@ -68,7 +72,8 @@ impl<'a> Evidence<'a> {
             names: names.map(|package| package.name.as_str()).collect(),
             metadata: Budget::new(limits::ALL_METADATA),
             entries: Budget::new(limits::FILES),
-            unpacked,
+            wishes: Wishes::of(observation),
+            derived,
         };
 
         let (mut keys, mut altered, budget) =
@@ -142,7 +147,7 @@ impl Walk<'_> {
     }
 
     fn index<'a>(&self, link: &'a IndexLink, metadata: Option<&Metadata<Approved>>) -> Result<Index<'a>> {
-        let entries = metadata.map(|metadata| self.entries(link, metadata)).transpose()?;
+        let entries = metadata.map(|metadata| self.entries_and_unpacking(link, metadata)).transpose()?;
         let intact = entries.as_ref().and_then(|entries| entries.as_ref().ok());
         let archive = |link: &'a ArchiveLink| {
             Ok((link, intact.map(|entries| self.archive(link, entries)).transpose()?))
@@ -151,11 +156,41 @@ impl Walk<'_> {
         Ok(Index { link, entries, archives })
     }
 
+    /// Reads an index, and meanwhile unpacks the archives that the manifest says it lists, the largest
+    /// first. One that it turns out not to list is given up at once, which bounds that work.
+    fn entries_and_unpacking(
+        &self,
+        link: &IndexLink,
+        metadata: &Metadata<Approved>,
+    ) -> Step<Vec<Entry<Approved>>> {
+        let listed: OnceLock<HashSet<Digest>> = OnceLock::new();
+        let mut archives: Vec<_> = link
+            .archives
+            .iter()
+            .filter_map(|archive| Some((archive, self.blobs.location(archive.sha256)?)))
+            .collect();
+        archives.sort_by_key(|(_, blob)| Reverse(blob.stored_length()));
+        let read = || {
+            let entries = self.entries(link, metadata);
+            let signed = entries.iter().flatten().flatten().filter_map(|entry| entry.signed().ok()?.sha256);
+            listed.get_or_init(|| signed.collect());
+            entries
+        };
+        let unpack = || {
+            parallel::in_order(&archives, |(archive, blob)| {
+                let goes_on = || listed.get().is_none_or(|listed| listed.contains(&archive.sha256));
+                let wanted = self.wishes.for_package(&archive.package);
+                self.derived.anticipate(*blob, archive.sha256, blob.stored_length(), wanted, &goes_on);
+            })
+        };
+        rayon::join(read, unpack).0
+    }
+
     fn entries(&self, link: &IndexLink, metadata: &Metadata<Approved>) -> Step<Vec<Entry<Approved>>> {
         let listing = metadata.listing(&link.name);
         self.blobs.decompressed.spend(listing.as_ref().map_or(0, |listing| listing.signed().size))?;
         let entries = self.blobs.check(link.sha256, |blob| {
-            let index = listing?.read(|| blob.open(), &self.names)?;
+            let index = listing?.read(blob, &self.names, self.derived)?;
             Ok((index.digest, index.entries))
         })?;
         self.entries.spend(entries.as_ref().map_or(0, |entries| entries.len() as u64))?;
@@ -169,7 +204,7 @@ impl Walk<'_> {
         self.blobs.check(link.sha256, |blob| {
             let mut first_fault = None;
             for entry in entries {
-                match entry.open(|| blob.open(), self.unpacked) {
+                match entry.open(blob, self.wishes.for_package(&link.package), self.derived) {
                     Ok(archive) => return Ok((archive.digest(), archive)),
                     Err(fault) => drop(first_fault.get_or_insert(fault)),
                 }

@@ -20,7 +20,7 @@ use rayon::prelude::*;
 use self::binding::Binder;
 use self::evidence::Evidence;
 use crate::bundle::Bundle;
-use crate::chain::deb::Unpacked;
+use crate::chain::Derived;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::json;
@@ -51,15 +51,15 @@ pub struct Options {
 /// If the bundle cannot be read, is of a later format or passes a limit. Evidence that is missing
 /// or false is no error; the verdict reports it.
 pub fn replay(bundle: &Bundle, policy: &Policy, options: &Options) -> Result<Verdict, Error> {
-    replay_with(bundle, policy, options, &Unpacked::default())
+    replay_with(bundle, policy, options, &Derived::default())
 }
 
-/// As [`replay`], without unpacking again what this run has unpacked.
+/// As [`replay`], without working out again what `derived` has.
 pub(crate) fn replay_with(
     bundle: &Bundle,
     policy: &Policy,
     options: &Options,
-    unpacked: &Unpacked,
+    derived: &Derived<'_>,
 ) -> Result<Verdict> {
     // 1. The observation is the one that was recorded.
     let digest = Digest::of(&bundle.observation_bytes);
@@ -82,7 +82,7 @@ pub(crate) fn replay_with(
         }
     };
     let mut trust = Trust::new(policy, purpose, at);
-    let evidence = Evidence::gather(bundle, &observation, &mut trust, unpacked)?;
+    let evidence = Evidence::gather(bundle, &observation, &mut trust, derived)?;
 
     // 3. Each file is held against the members at its path, and then against the policy.
     let binder = Binder::new(&observation, &evidence, &trust);
@@ -99,6 +99,11 @@ pub(crate) fn replay_with(
     findings.extend(requirements::open(&observation, policy));
     findings.extend(findings::about_files(&files));
     findings.extend(findings::about_versions(&observation, &evidence, &files));
+    findings.extend(derived.shelf.map(|_| {
+        let message = "Member tables and index entries may have come from this machine's cache. Replay without --cache \
+                       for a result that rests on the bundle alone.";
+        Finding::new(Effect::Note, "cache-used", message)
+    }));
     findings.sort_by_key(|finding| finding.effect);
 
     let mut verdict = Verdict {
@@ -119,7 +124,8 @@ pub(crate) fn replay_with(
             sha256: digest,
             held_against_digest: options.observation_digest.is_some(),
         },
-        bundle: BundleIdentity { sha256: bundle.digest() },
+        bundle: BundleIdentity { sha256: bundle.digest(), path: None },
+        cache: derived.shelf.is_some(),
         policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },
         summary: summary(&files),
         chains: evidence.chains.iter().map(|chain| chains::describe(chain, &trust)).collect(),

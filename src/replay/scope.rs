@@ -134,5 +134,7 @@ fn trust(verdict: &Verdict) -> String {
     } else {
         " The observation was not held against a separately kept digest."
     };
-    format!("{keys} {question}{custody}")
+    let cache =
+        if verdict.cache { " A local cache was believed about the contents of the evidence." } else { "" };
+    format!("{keys} {question}{custody}{cache}")
 }

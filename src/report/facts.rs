@@ -1,7 +1,19 @@
 //! Sentences about a verdict that every format for people shares.
 
 use crate::text::counted;
-use crate::verdict::{Content, Custody, Declared, Subject, Tool};
+use crate::verdict::{Content, Custody, Declared, Subject, Summary, Tool};
+
+/// "3 of 4 files verified, 1 unverified".
+pub(super) fn counts(summary: &Summary) -> String {
+    let others =
+        [(summary.mismatch, "mismatched"), (summary.pinned, "pinned"), (summary.unverified, "unverified")];
+    let others: String = others
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, status)| format!(", {count} {status}"))
+        .collect();
+    format!("{} of {} verified{others}", summary.verified, counted(summary.files, "file"))
+}
 
 /// A launch, as names and values.
 pub(super) fn of_run(subject: &Subject) -> Vec<(&'static str, String)> {

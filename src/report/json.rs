@@ -1,4 +1,4 @@
-//! A verdict as one line of JSON.
+//! A verdict, or any other result, as one line of JSON.
 
 use std::io::{self, Write};
 
@@ -6,10 +6,9 @@ use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use crate::text;
-use crate::verdict::Verdict;
 
-pub(super) fn render(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
-    verdict.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
+pub(crate) fn line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
     writeln!(out)
 }
 

@@ -7,6 +7,8 @@ mod text;
 use std::io::{self, Write};
 use std::str::FromStr;
 
+pub(crate) use self::json::line as json_line;
+pub(crate) use self::text::line as text_line;
 use crate::verdict::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,7 +30,7 @@ impl Format {
     pub(crate) fn render(self, verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Text => text::render(verdict, layout, out),
-            Self::Json => json::render(verdict, out),
+            Self::Json => json::line(verdict, out),
         }
     }
 }

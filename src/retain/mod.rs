@@ -35,7 +35,8 @@ use self::stored::Stored;
 pub(crate) use self::supplied::{guess_packages, is_observation, read_list};
 use self::want::{Standing, Want};
 use crate::bundle::{Bundle, Gap};
-use crate::chain::deb::{Unpacked, package};
+use crate::chain::Derived;
+use crate::chain::deb::{Wishes, package};
 use crate::error::Result;
 use crate::observation::{Observation, RootKind};
 use crate::progress::Progress;
@@ -50,7 +51,7 @@ pub(crate) struct Request<'a> {
     /// apt's places, if they are not the ones that it would name when asked.
     pub(crate) apt: Option<&'a Places>,
     pub(crate) store: &'a Store,
-    pub(crate) unpacked: &'a Unpacked,
+    pub(crate) derived: &'a Derived<'a>,
     pub(crate) progress: &'a dyn Progress,
 }
 
@@ -99,7 +100,7 @@ pub(crate) fn sync(installed: &Observation, trust: Trust<'_>, request: &Request<
 
 /// Imports the evidence at a path, and holds on to it.
 pub(crate) fn add(path: &Path, store: &Store, policy: &Policy, progress: &dyn Progress) -> Result<Record> {
-    let reader = Reader { store, unpacked: &Unpacked::default(), progress };
+    let reader = Reader { store, derived: &Derived::default(), wishes: &Wishes::EVERYTHING, progress };
     import::import(path, &reader, Trust::new(policy, Purpose::Historical, Timestamp::now()))
 }
 
@@ -145,7 +146,8 @@ fn gather(
         trust.supply(&places().map(Places::keys).unwrap_or_default());
     }
     let on_disk;
-    let reader = Reader { store, unpacked: request.unpacked, progress };
+    let wishes = &Wishes::of(observation);
+    let reader = Reader { store, derived: request.derived, wishes, progress };
     let mut search = Search::new(reader, trust, wants, &architectures, given.clone());
     given.into_iter().try_for_each(|source| search.consult(source, Standing::Accepted))?;
     let places = if search.is_settled(Standing::Accepted) { request.apt } else { places() };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::source::{Found, Offer, Source};
 use crate::bundle::{Blob, BlobKind};
-use crate::chain::deb::{Archive, Entry, Listing, Metadata, Signed, Unpacked, package};
-use crate::chain::{Fault, Unapproved};
+use crate::chain::deb::{Archive, Entry, Listing, Metadata, Signed, Wishes, package};
+use crate::chain::{Derived, Fault, Unapproved};
 use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -47,7 +47,8 @@ pub(super) struct Listed {
 
 pub(super) struct Reader<'a> {
     pub(super) store: &'a Store,
-    pub(super) unpacked: &'a Unpacked,
+    pub(super) derived: &'a Derived<'a>,
+    pub(super) wishes: &'a Wishes,
     pub(super) progress: &'a dyn Progress,
 }
 
@@ -161,7 +162,9 @@ impl Reader<'_> {
             .map(|fault| format!("an index of {title} proves nothing: {fault}"));
         for listing in forms.iter().flatten().filter(|listing| listing.signed().size > 0) {
             for found in sources.iter().flat_map(|source| source.indexes(&parsed.offer, listing)) {
-                match check_served_form(&found, &forms).and_then(|()| listing.read(|| found.open(), names)) {
+                match check_served_form(&found, &forms)
+                    .and_then(|()| listing.read(&found, names, self.derived))
+                {
                     Ok(index) => {
                         let (name, size) = (listing.name().to_owned(), listing.signed().size);
                         return Ok(Scanned {
@@ -199,7 +202,7 @@ impl Reader<'_> {
         };
         let mut rejection = None;
         for found in sources.iter().flat_map(|source| source.archives(entry, signed)) {
-            match entry.open(|| found.open(), self.unpacked) {
+            match entry.open(&found, self.wishes.for_package(entry.package()), self.derived) {
                 Ok(archive) => {
                     self.keep(
                         &found,

@@ -116,7 +116,8 @@ impl<'a> Search<'a> {
     fn read_indexes(&mut self, source: &dyn Source, parsed: Parsed, least: Standing) {
         let open: Vec<usize> =
             (0..self.wants.len()).filter(|want| !self.wants[*want].is_settled(least, &self.trust)).collect();
-        let names: HashSet<&str> = open.iter().map(|want| self.wants[*want].package.name.as_str()).collect();
+        // Replay will ask for them all, and then need not read the index again.
+        let names: HashSet<&str> = self.wants.iter().map(|want| want.package.name.as_str()).collect();
         let sources: Vec<&dyn Source> = self.local.iter().copied().chain([source]).collect();
         let digests = parsed.digests();
         let listings = Reader::listings(&parsed.metadata, self.architectures).into_par_iter().enumerate();
@@ -174,10 +175,14 @@ impl<'a> Search<'a> {
                 .flatten()
                 .any(|want| want.admits(entry.package()))
         };
-        let (needed, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.pending)
+        let (mut needed, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.pending)
             .into_iter()
             .partition(|(listed, entry)| is_needed(&listed.index.entries[*entry]));
         self.pending = rest;
+        // The largest take longest, so they start first.
+        needed.sort_by_key(|(listed, entry)| {
+            Reverse(listed.index.entries[*entry].signed().map_or(0, |signed| signed.size))
+        });
         let entries: Vec<&Entry<Unapproved>> =
             needed.iter().map(|(listed, entry)| &listed.index.entries[*entry]).collect();
         if entries.is_empty() {
@@ -191,7 +196,8 @@ impl<'a> Search<'a> {
         let check = |entry: &&Entry<Unapproved>| {
             self.reader.archive(&sources, entry).inspect(|_| self.reader.progress.step())
         };
-        let archives: Vec<_> = entries.par_iter().with_max_len(1).map(check).collect::<Result<_>>()?;
+        let archives: Vec<_> =
+            crate::parallel::in_order(&entries, check).into_iter().collect::<Result<_>>()?;
 
         for ((listed, position), archive) in needed.into_iter().zip(archives) {
             let package = listed.index.entries[position].package();

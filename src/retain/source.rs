@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::bundle::Location;
 use crate::chain::deb::{Entry, Listing};
-use crate::chain::{Checksums, Unapproved};
+use crate::chain::{Checksums, Readable, Stored, Unapproved};
 use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::limits::Capped;
@@ -79,6 +79,19 @@ impl Found {
         match self {
             Self::Stored(_, location) => location.path(),
             Self::File { path, .. } => path,
+        }
+    }
+}
+
+impl Readable for Found {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Self::open(self)
+    }
+
+    fn stored(&self) -> Option<Stored<'_>> {
+        match self {
+            Self::Stored(_, location) => location.stored(),
+            Self::File { .. } => None,
         }
     }
 }

@@ -225,7 +225,8 @@ pub(crate) fn guess_packages(list: &mut Observation, request: &Request<'_>) -> R
     request.progress.stage("Looking for the listed files", archives.len());
     let shipped = |archive: &Found| {
         request.progress.step();
-        let contents = Contents::unpack(archive.open().ok()?).ok()?;
+        let contents =
+            Contents::unpack(archive.open().ok()?, &crate::chain::deb::Wanted::Everything, &|| true).ok()?;
         let equal = contents.members().iter().flat_map(|member| {
             let files = unclaimed.get(&*member.path).into_iter().flatten().copied();
             files.filter(|file| list.files[*file].sha256 == member.bytes.map(|(sha256, _)| sha256))

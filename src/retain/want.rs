@@ -83,11 +83,7 @@ pub(super) fn for_files(observation: &Observation) -> Vec<Want> {
 
 impl WantedFile {
     fn is_in(&self, archive: &Archive<Unapproved>) -> bool {
-        archive
-            .contents()
-            .at(&self.path)
-            .iter()
-            .any(|member| member.bytes.is_some_and(|(sha256, _)| sha256 == self.sha256))
+        archive.contents().has(&self.path, self.sha256)
     }
 }
 

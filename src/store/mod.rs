@@ -3,6 +3,7 @@
 //! Nothing here is believed: whoever reads a blob holds it against a hash. Every file is written
 //! under a temporary name and renamed, so that a crash or a full disk leaves no half of one.
 
+mod cache;
 mod record;
 mod upkeep;
 
@@ -11,6 +12,7 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::cache::{Bounds, Cache};
 pub(crate) use self::record::Record;
 use crate::bundle::{BLOBS, Blob, BlobKind, COMPRESSED, Location};
 use crate::digest::Digest;
@@ -37,18 +39,20 @@ pub(crate) enum Access {
     Exclusive,
 }
 
+/// `name` in `DISTPROOF_HOME`, or else in `distproof` in the XDG folder that `variable` names.
+fn own_folder(name: &str, variable: &str, in_home: &str) -> Result<PathBuf> {
+    let value = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let xdg =
+        || value(variable).filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(in_home)));
+    let home = value("DISTPROOF_HOME").or_else(|| Some(xdg()?.join("distproof")));
+    home.map(|home| home.join(name))
+        .ok_or_else(|| Error::new(format!("there is no home folder for the {name}"), "Set DISTPROOF_HOME."))
+}
+
 impl Store {
     /// `DISTPROOF_HOME/store`, or `distproof/store` in the XDG data folder.
     pub(crate) fn default_folder() -> Result<PathBuf> {
-        let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let data = || {
-            variable("XDG_DATA_HOME")
-                .filter(|path| path.is_absolute())
-                .or_else(|| Some(env::home_dir()?.join(".local/share")))
-        };
-        let home = variable("DISTPROOF_HOME").or_else(|| Some(data()?.join("distproof")));
-        home.map(|home| home.join("store"))
-            .ok_or_else(|| Error::new("there is no home folder for the store", "Set DISTPROOF_HOME."))
+        own_folder("store", "XDG_DATA_HOME", ".local/share")
     }
 
     /// Opens a store for writing, and makes it if need be.

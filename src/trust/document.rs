@@ -119,7 +119,8 @@ pub(crate) struct Excuse {
 }
 
 /// In seconds.
-pub(super) struct Age(pub(super) i64);
+#[derive(Clone, Copy)]
+pub(crate) struct Age(pub(crate) i64);
 
 impl Document {
     pub(super) fn parse(source: &str) -> Result<Self> {

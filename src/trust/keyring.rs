@@ -1,6 +1,7 @@
 //! Public key material, and what each key says of itself. Holding a key approves nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
@@ -26,7 +27,37 @@ const END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
 /// or an extension counts whichever copy carried it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Keyring {
-    certificates: BTreeMap<Fingerprint, Cert>,
+    certificates: BTreeMap<Fingerprint, Arc<Held>>,
+}
+
+/// A certificate. Checking its self-signatures is most of the cost of trust, and nearly all that
+/// Sequoia does with one checks them, so as little as possible is asked of it, and only once.
+#[derive(Debug)]
+struct Held {
+    certificate: Cert,
+    /// Its packets as they were read, without other keys' certifications, which nothing reads.
+    packets: Vec<Vec<u8>>,
+    states: OnceLock<Vec<KeyState>>,
+}
+
+impl Held {
+    fn new(certificate: Cert, packets: impl IntoIterator<Item = Packet>) -> Arc<Self> {
+        let is_foreign = |packet: &Packet| matches!(packet, Packet::Signature(signature) if !signature.get_issuers().is_empty() && !is_by(signature, &certificate));
+        let packets = packets
+            .into_iter()
+            .filter(|packet| !is_foreign(packet))
+            .filter_map(|packet| packet.to_vec().ok())
+            .collect();
+        Arc::new(Self { certificate, packets, states: OnceLock::new() })
+    }
+
+    fn changed(certificate: Cert) -> Arc<Self> {
+        Self::new(certificate.clone(), certificate.into_packets())
+    }
+
+    fn states(&self) -> &[KeyState] {
+        self.states.get_or_init(|| states(&self.certificate))
+    }
 }
 
 /// One signing key, by its newest self-signatures.
@@ -125,10 +156,10 @@ impl Keyring {
         packets.retain(|packet| !matches!(packet, Packet::Trust(_) | Packet::Marker(_)));
         let mut count = 0;
         let begins_key = |packet: &Packet| packet.tag() == sequoia_openpgp::packet::Tag::PublicKey;
-        for certificate in packets.chunk_by(|_, next| !begins_key(next)) {
+        for own in packets.chunk_by(|_, next| !begins_key(next)) {
             // A key of a version that is not supported must not hide the others.
-            if let Ok(certificate) = Cert::from_packets(certificate.iter().cloned()) {
-                self.insert(certificate);
+            if let Ok(certificate) = Cert::from_packets(own.iter().cloned()) {
+                self.insert(Held::new(certificate, own.iter().cloned()));
                 count += 1;
             }
         }
@@ -141,48 +172,47 @@ impl Keyring {
                 _ => None,
             })
             .collect();
-        for certificate in self.certificates.values_mut() {
+        for held in self.certificates.values_mut() {
             let own: Vec<Signature> = revocations
                 .iter()
-                .filter(|revocation| is_by(revocation, certificate))
+                .filter(|revocation| is_by(revocation, &held.certificate))
                 .map(|own| (*own).clone())
                 .collect();
             if !own.is_empty()
-                && let Ok((revoked, _)) = certificate.clone().insert_packets(own)
+                && let Ok((revoked, _)) = held.certificate.clone().insert_packets(own)
             {
-                *certificate = revoked;
+                *held = Held::changed(revoked);
             }
         }
         count
     }
 
-    fn insert(&mut self, certificate: Cert) {
-        let primary = Fingerprint::from(certificate.fingerprint());
-        let merged = match self.certificates.get(&primary) {
-            Some(held) => held.clone().merge_public(certificate).unwrap_or_else(|_| held.clone()),
-            None => certificate,
-        };
-        self.certificates.insert(primary, merged);
+    fn insert(&mut self, new: Arc<Held>) {
+        let held =
+            self.certificates.entry(new.certificate.fingerprint().into()).or_insert_with(|| Arc::clone(&new));
+        let known: HashSet<&Vec<u8>> = held.packets.iter().collect();
+        if !new.packets.iter().all(|packet| known.contains(packet))
+            && let Ok(merged) = held.certificate.clone().merge_public(new.certificate.clone())
+        {
+            *held = Held::changed(merged);
+        }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        other.certificates.values().cloned().for_each(|certificate| self.insert(certificate));
+        other.certificates.values().cloned().for_each(|held| self.insert(held));
     }
 
     pub(crate) fn primaries(&self) -> impl Iterator<Item = &Fingerprint> {
         self.certificates.keys()
     }
 
-    /// The certificate in binary form, without other keys' certifications of it, which nothing reads.
+    /// The certificate in binary form.
     pub(crate) fn export(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
-        let certificate = self.certificates.get(primary)?;
-        let is_foreign = |packet: &Packet| matches!(packet, Packet::Signature(signature) if !signature.get_issuers().is_empty() && !is_by(signature, certificate));
-        let own = certificate.clone().into_packets().filter(|packet| !is_foreign(packet));
-        Some(own.map(|packet| packet.to_vec().ok()).collect::<Option<Vec<_>>>()?.concat())
+        Some(self.certificates.get(primary)?.packets.concat())
     }
 
     pub(crate) fn export_armored(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
-        self.certificates.get(primary)?.armored().to_vec().ok()
+        self.certificates.get(primary)?.certificate.armored().to_vec().ok()
     }
 
     /// The primary key, if `fingerprint` is one of its subkeys and no primary itself.
@@ -193,23 +223,21 @@ impl Keyring {
                 .subkeys()
                 .any(|subkey| Fingerprint::from(subkey.key().fingerprint()) == *fingerprint)
         };
-        let (primary, _) = self.certificates.iter().find(|(_, certificate)| has_it(certificate))?;
+        let (primary, _) = self.certificates.iter().find(|(_, held)| has_it(&held.certificate))?;
         (!self.certificates.contains_key(fingerprint)).then_some(primary)
     }
 
     /// The primary key and then its subkeys; empty if the keyring lacks it.
     pub(crate) fn states(&self, primary: &Fingerprint) -> Vec<KeyState> {
-        self.certificates.get(primary).map(|certificate| states(certificate, |_| true)).unwrap_or_default()
+        self.certificates.get(primary).map(|held| held.states().to_vec()).unwrap_or_default()
     }
 
     /// The keys that a signature names.
     pub(super) fn named(&self, issuers: &[KeyHandle]) -> Vec<KeyState> {
         let is_named = |key: &PublicKey| issuers.iter().any(|issuer| issuer.aliases(key.key_handle()));
-        let holders = self
-            .certificates
-            .values()
-            .filter(|certificate| certificate.keys().any(|key| is_named(key.key())));
-        holders.flat_map(|certificate| states(certificate, is_named)).collect()
+        let holders =
+            self.certificates.values().filter(|held| held.certificate.keys().any(|key| is_named(key.key())));
+        holders.flat_map(|held| held.states()).filter(|state| is_named(&state.key)).cloned().collect()
     }
 }
 
@@ -246,11 +274,12 @@ pub(super) fn timestamp(time: SystemTime) -> Option<Timestamp> {
     Timestamp::try_from(time).ok()
 }
 
-fn states(certificate: &Cert, wanted: impl Fn(&PublicKey) -> bool) -> Vec<KeyState> {
+fn states(certificate: &Cert) -> Vec<KeyState> {
     // The certificate is read as of its newest self-signature. That needs no clock, and a key whose
     // only self-signature extends its expiry still stands for what it signed before.
-    let self_signatures = certificate.keys().flat_map(|key| key.self_signatures().collect::<Vec<_>>());
-    let user_signatures = certificate.userids().flat_map(|user| user.self_signatures().collect::<Vec<_>>());
+    // Each component's self-signatures come newest first.
+    let self_signatures = certificate.keys().filter_map(|key| key.self_signatures().next());
+    let user_signatures = certificate.userids().filter_map(|user| user.self_signatures().next());
     let newest = self_signatures
         .chain(user_signatures)
         .filter_map(|signature| signature.signature_creation_time())
@@ -290,5 +319,5 @@ fn states(certificate: &Cert, wanted: impl Fn(&PublicKey) -> bool) -> Vec<KeySta
             key: key.key().clone(),
         }
     };
-    valid.keys().filter(|key| wanted(key.key())).map(state).collect()
+    valid.keys().map(state).collect()
 }

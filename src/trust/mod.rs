@@ -12,7 +12,7 @@ mod policy;
 mod signature;
 
 pub(crate) use self::approval::{Assessment, Claims, Trust};
-pub(crate) use self::document::Expect;
+pub(crate) use self::document::{Age, Expect};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::freshness::Dates;
 pub(crate) use self::keyring::{KeyState, Keyring};

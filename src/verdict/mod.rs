@@ -43,6 +43,9 @@ pub struct Verdict {
     pub bundle: BundleIdentity,
     /// The policy that was applied.
     pub policy: PolicyIdentity,
+    /// Whether a cache was believed about the contents of indexes and archives.
+    #[serde(default, skip_serializing_if = "crate::json::is_false")]
+    pub cache: bool,
     /// The number of files in each status.
     pub summary: Summary,
     /// Every observed file, in the order of the observation.
@@ -84,6 +87,9 @@ pub struct ObservationIdentity {
 pub struct BundleIdentity {
     /// Of `manifest.json`.
     pub sha256: Digest,
+    /// Where it was found, in a batch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
 }
 
 /// Names a policy.

@@ -1,14 +1,16 @@
 //! The third link: a `.deb` whose bytes and own name are those in the index.
 
-use std::collections::HashMap;
-use std::io::{self, Read};
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use super::contents::{Contents, Wanted};
 use super::index::Entry;
-use super::unpack::Contents;
-use crate::chain::{Checksums, Fault};
+use crate::chain::derived::witness;
+use crate::chain::{Checksums, Derived, Fault, Readable};
 use crate::digest::Digest;
+
+/// How a member table is named on a shelf.
+const TABLE: &str = "members";
 
 /// An archive that an index vouches for.
 #[derive(Debug, Clone)]
@@ -19,35 +21,17 @@ pub(crate) struct Archive<Mark> {
     mark: PhantomData<Mark>,
 }
 
-/// What this run has unpacked, by the digest of the bytes, so that none is unpacked twice.
-#[derive(Debug, Default)]
-pub(crate) struct Unpacked(Mutex<HashMap<Digest, Arc<Contents>>>);
-
 impl<Mark> Entry<Mark> {
-    /// Holds the bytes that `open` gives against this entry, and lists their members.
-    pub(crate) fn open<R: Read>(
+    /// Holds bytes against this entry, and lists their members: all that are wanted, and perhaps no more.
+    pub(crate) fn open(
         &self,
-        open: impl Fn() -> io::Result<R>,
-        unpacked: &Unpacked,
+        bytes: &impl Readable,
+        wanted: &Wanted,
+        derived: &Derived<'_>,
     ) -> Result<Archive<Mark>, Fault> {
         let signed = self.signed()?;
-        // No decompressor sees bytes that are not signed.
-        let digest = signed.check(open()?)?;
-        let known = || unpacked.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let contents = known().get(&digest).cloned();
-        let contents = match contents {
-            Some(contents) => contents,
-            None => {
-                // The file could have changed since, so the bytes that are unpacked are hashed too.
-                let same = Checksums::exactly(digest, signed.size);
-                let mut checking = same.checking(open()?);
-                let contents = Contents::unpack(&mut checking);
-                checking.finish()?;
-                let contents = Arc::new(contents?);
-                known().insert(digest, Arc::clone(&contents));
-                contents
-            }
-        };
+        let digest = derived.check(bytes, signed)?;
+        let contents = derived.unpack(bytes, digest, signed.size, wanted, &|| true)?;
         if contents.package() != self.package() {
             let (own, listed) = (contents.package(), self.package());
             return Err(Fault::unusable(format!(
@@ -55,6 +39,77 @@ impl<Mark> Entry<Mark> {
             )));
         }
         Ok(Archive { digest, signed: signed.clone(), contents, mark: PhantomData })
+    }
+}
+
+impl Derived<'_> {
+    /// Unpacks an archive that an index is expected to list, while that index is still being read,
+    /// and for as long as `goes_on`. Only [`Entry::open`] gives the result out.
+    pub(crate) fn anticipate(
+        &self,
+        bytes: &impl Readable,
+        digest: Digest,
+        size: u64,
+        wanted: &Wanted,
+        goes_on: &dyn Fn() -> bool,
+    ) {
+        if goes_on() {
+            let _ = self.unpack(bytes, digest, size, wanted, goes_on);
+        }
+    }
+
+    fn check(&self, bytes: &impl Readable, signed: &Checksums) -> Result<Digest, Fault> {
+        let Some(stored) = bytes.stored() else { return signed.check(bytes.open()?) };
+        self.checked.with(witness(stored.identity, signed), |known| match known {
+            Some(digest) => Ok(*digest),
+            None => Ok(*known.insert(signed.check(bytes.open()?)?)),
+        })
+    }
+
+    fn unpack(
+        &self,
+        bytes: &impl Readable,
+        digest: Digest,
+        size: u64,
+        wanted: &Wanted,
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<Arc<Contents>, Fault> {
+        let unpack = |wanted: &Wanted| {
+            // The file could change between two reads, so the bytes that are unpacked are themselves hashed.
+            let same = Checksums::exactly(digest, size);
+            let mut checking = same.checking(bytes.open()?);
+            let contents = Contents::unpack(&mut checking, wanted, goes_on);
+            checking.finish()?;
+            if let Some(stored) = bytes.stored() {
+                self.checked.with(witness(stored.identity, &same), |known| *known = Some(digest));
+            }
+            contents
+        };
+        self.archives.with(digest, |known| {
+            if let Some(contents) = known.as_ref().filter(|contents| contents.serves(wanted)) {
+                return Ok(Arc::clone(contents));
+            }
+            let shelved = self.shelf.and_then(|shelf| Contents::decode(&shelf.get(digest, TABLE)?));
+            let contents = match shelved {
+                Some(contents) => contents,
+                // What is asked for twice, or is to be kept, is worth reading whole. A fault past the
+                // wanted members must not count then, as it would not have otherwise.
+                None if (known.is_some() || self.shelf.is_some()) && !wanted.is_everything() => {
+                    unpack(&Wanted::Everything)
+                        .or_else(|_| unpack(wanted))
+                        .inspect(|contents| self.shelve(digest, contents))?
+                }
+                None => unpack(wanted).inspect(|contents| self.shelve(digest, contents))?,
+            };
+            self.count_members(contents.members().len());
+            Ok(Arc::clone(known.insert(Arc::new(contents))))
+        })
+    }
+
+    fn shelve(&self, digest: Digest, contents: &Contents) {
+        if let Some(shelf) = self.shelf.filter(|_| contents.serves(&Wanted::Everything)) {
+            shelf.put(digest, TABLE, &contents.encode());
+        }
     }
 }
 

@@ -1,15 +1,18 @@
 //! The second link: a `Packages` index, which names the archives by their hashes.
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io::Read;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::metadata::add_hash;
 use super::package;
-use super::stanza::{Stanza, is_blank, lines, value_in};
-use crate::chain::{Checksums, Fault};
+use super::picked::{self, Picked};
+use super::stanza::Stanza;
+use crate::chain::derived::witness;
+use crate::chain::{Checksums, Derived, Fault, Readable};
 use crate::compression::Compression;
-use crate::digest::{CHUNK, Digest};
+use crate::digest::Digest;
 use crate::limits::{self, Capped};
 use crate::observation::PackageId;
 
@@ -65,67 +68,70 @@ impl<Mark> Listing<Mark> {
         self.signed.check(reader)
     }
 
-    /// Picks out the entries of the named packages from the bytes that `open` gives. The scan runs
-    /// beside the hashing, and its results are withheld until the hash holds.
-    pub(crate) fn read<R: Read>(
+    /// Picks out the entries of the named packages.
+    pub(crate) fn read(
         &self,
-        open: impl Fn() -> io::Result<R>,
+        bytes: &(impl Readable + ?Sized),
         names: &HashSet<&str>,
+        derived: &Derived<'_>,
     ) -> Result<Index<Mark>, Fault> {
+        let index = |picked: &Picked| Index {
+            digest: picked.digest,
+            entries: picked
+                .stanzas(names)
+                .filter_map(|stanza| Entry::parse(stanza, self.every_hash))
+                .collect(),
+        };
+        let Some(stored) = derived.name(bytes) else {
+            return Ok(index(&self.pick(bytes, names.iter().copied())?));
+        };
+        // The same bytes can be listed under names that decode them differently.
+        let named = Digest::of(format!("{stored} {:?}", Compression::split(&self.name).1).as_bytes());
+        let witness = witness(named, &self.signed);
+        let shelf = derived.shelf.zip(self.signed.sha256);
+        let variant = format!("entries-{witness}");
+        derived.indexes.with(witness, |known| {
+            if known.is_none() {
+                *known = shelf
+                    .and_then(|(shelf, digest)| Picked::decode(digest, &shelf.get(digest, &variant)?))
+                    .map(Arc::new);
+            }
+            if let Some(picked) = known.as_ref().filter(|picked| picked.covers(names)) {
+                return Ok(index(picked));
+            }
+            let earlier = known.iter().flat_map(|picked| picked.names());
+            let all = names.iter().copied().chain(earlier).chain(derived.foreseen.iter().map(String::as_str));
+            // A limit that only other bundles' packages pass must not count for this one.
+            let picked = match self.pick(bytes, all) {
+                Err(Fault::Limit(_)) if derived.copies => self.pick(bytes, names.iter().copied()),
+                picked => picked,
+            }?;
+            shelf.into_iter().for_each(|(shelf, digest)| shelf.put(digest, &variant, &picked.encode()));
+            Ok(index(known.insert(Arc::new(picked))))
+        })
+    }
+
+    /// The scan runs beside the hashing, and its results are withheld until the hash holds.
+    fn pick<'a>(
+        &self,
+        bytes: &(impl Readable + ?Sized),
+        names: impl Iterator<Item = &'a str>,
+    ) -> Result<Picked, Fault> {
         let compression = Compression::split(&self.name).1;
         if compression != Compression::None {
             // Here the signed size does not bound the work, so nothing is decoded before a hash holds.
-            self.check(open()?)?;
+            self.check(bytes.open()?)?;
         }
-        let mut checking = self.signed.checking(open()?);
-        let scanned =
-            scan(Capped::new(compression.decoder(&mut checking)?, limits::INDEX), names, self.every_hash);
+        let names: HashSet<String> = names.map(str::to_owned).collect();
+        let mut checking = self.signed.checking(bytes.open()?);
+        let scanned = picked::scan(Capped::new(compression.decoder(&mut checking)?, limits::INDEX), &names);
         if let Err(fault @ (Fault::Limit(_) | Fault::Unreadable(_))) = &scanned
             && compression == Compression::None
         {
             return Err(fault.clone());
         }
         let digest = checking.finish()?;
-        Ok(Index { digest, entries: scanned? })
-    }
-}
-
-fn scan<Mark>(
-    mut reader: impl Read,
-    names: &HashSet<&str>,
-    every_hash: bool,
-) -> Result<Vec<Entry<Mark>>, Fault> {
-    let mut entries = Vec::new();
-    let mut buffer = Vec::with_capacity(2 * CHUNK);
-    // The buffer begins with the open stanza, and `seen` is where its unread lines begin.
-    let (mut seen, mut wanted) = (0, false);
-    loop {
-        let at_end = reader.by_ref().take(CHUNK as u64).read_to_end(&mut buffer)? == 0;
-        if at_end {
-            buffer.extend_from_slice(b"\n\n");
-        }
-        let mut start = 0;
-        for line in lines(&buffer[seen..]).filter(|line| line.ends_with(b"\n")) {
-            if is_blank(line) {
-                if std::mem::take(&mut wanted) {
-                    let entry = Entry::parse(Stanza(&buffer[start..seen]), every_hash);
-                    entries.extend(entry.filter(|entry| names.contains(entry.package.name.as_str())));
-                    limits::LIST.allows(entries.len())?;
-                }
-                start = seen + line.len();
-            } else if let Some(name) =
-                value_in(line, "Package").and_then(|name| str::from_utf8(name.trim_ascii()).ok())
-            {
-                wanted |= names.contains(name.to_ascii_lowercase().as_str());
-            }
-            seen += line.len();
-        }
-        if at_end {
-            return Ok(entries);
-        }
-        buffer.drain(..start);
-        seen -= start;
-        limits::STANZA.allows(buffer.len())?;
+        Ok(Picked::new(digest, names, scanned?))
     }
 }
 

@@ -6,21 +6,23 @@
 //! ```
 
 mod archive;
+mod contents;
 pub(crate) mod date;
 mod index;
 pub(crate) mod layout;
 mod metadata;
 pub(crate) mod package;
+mod picked;
 mod signed;
 pub(crate) mod stanza;
 mod unpack;
 
-pub(crate) use self::archive::{Archive, Unpacked};
+pub(crate) use self::archive::Archive;
+pub(crate) use self::contents::{Contents, Member, Wanted, Wishes, seeks_a_twin};
 pub(crate) use self::index::{Entry, Listing};
 pub(crate) use self::metadata::{Description, Metadata};
+pub(super) use self::picked::Picked;
 pub(crate) use self::signed::Signed;
-pub(crate) use self::unpack::Contents;
-pub(crate) use self::unpack::Member;
 
 /// The family's name in observations and manifests.
 pub(crate) const FAMILY: &str = "deb";

@@ -3,67 +3,62 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 
+use super::contents::{Contents, Member, Wanted};
 use super::stanza::{lines, stanzas};
 use super::{layout, package};
 use crate::chain::Fault;
 use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::limits::Capped;
-use crate::observation::PackageId;
 use crate::{limits, tarball, text};
 
-/// What an archive installs.
-#[derive(Debug)]
-pub(crate) struct Contents {
-    package: PackageId,
-    /// Ordered by `path`.
-    members: Vec<Member>,
+/// A reader that gives up when it is told to.
+struct Impatient<'a, R>(R, &'a dyn Fn() -> bool);
+
+impl<R: Read> Read for Impatient<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1() { self.0.read(buffer) } else { Err(io::Error::other("it is no longer wanted")) }
+    }
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct Member {
-    /// As the archive has it, without `./`. A control file is `DEBIAN/NAME`, as dpkg-deb extracts it.
-    pub(crate) name: Box<[u8]>,
-    /// Where it is installed, in [`layout::canonical`] form.
-    pub(crate) path: Box<[u8]>,
-    /// Digest and size of a regular file or of a hard link's target; `None` for any other kind.
-    pub(crate) bytes: Option<(Digest, u64)>,
-    /// The archive invites the administrator to edit it.
-    pub(crate) configuration: bool,
+/// Why a walk through a tar stream ends early.
+enum Stop {
+    Satisfied,
+    Fault(Fault),
+}
+
+impl<T: Into<Fault>> From<T> for Stop {
+    fn from(fault: T) -> Self {
+        Self::Fault(fault.into())
+    }
 }
 
 impl Contents {
-    pub(crate) fn package(&self) -> &PackageId {
-        &self.package
-    }
-
-    pub(crate) fn members(&self) -> &[Member] {
-        &self.members
-    }
-
-    /// The members at a canonical path. An archive can have several there, and its publisher signed them all.
-    pub(crate) fn at(&self, path: &[u8]) -> &[Member] {
-        let start = self.members.partition_point(|member| *member.path < *path);
-        let count = self.members[start..].partition_point(|member| *member.path == *path);
-        &self.members[start..start + count]
-    }
-
-    pub(crate) fn unpack(reader: impl Read) -> Result<Self, Fault> {
+    /// Reads no further than to the last wanted member, and only while `goes_on`.
+    pub(crate) fn unpack(
+        reader: impl Read,
+        wanted: &Wanted,
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<Self, Fault> {
         let mut ar = Ar::new(reader)?;
         let mut format = [0; 2];
         if ar.next()? != "debian-binary" || ar.member.read_exact(&mut format).is_err() || format != *b"2." {
             return Err(Fault::unusable("it is not a Debian package of format 2"));
         }
         let (mut control, mut conffiles) = (Vec::new(), Vec::new());
-        let scripts = read_tar(ar.next_tar("control.tar")?, |name, reader| {
-            let kept = match name {
-                b"control" => &mut control,
-                b"conffiles" => &mut conffiles,
-                _ => return Digest::of_reader(reader),
-            };
-            kept.clear();
-            Digest::of_copy(Capped::new(reader, limits::STANZA), kept)
-        })?;
+        let (scripts, _) = read_tar(
+            Impatient(ar.next_tar("control.tar")?, goes_on),
+            |_| false,
+            |name, reader| {
+                let kept = match name {
+                    b"control" => &mut control,
+                    b"conffiles" => &mut conffiles,
+                    _ => return Digest::of_reader(reader),
+                };
+                kept.clear();
+                Digest::of_copy(Capped::new(reader, limits::STANZA), kept)
+            },
+        )?;
         let package = stanzas(&control).next().and_then(package::identity);
         let package = package
             .ok_or_else(|| Fault::unusable("its control file lacks a name, version or architecture"))?;
@@ -72,30 +67,44 @@ impl Contents {
         let conffiles: HashSet<Vec<u8>> =
             conffiles.map(|path| layout::canonical(path.trim_ascii_end())).collect();
 
-        let mut members = read_tar(ar.next_tar("data.tar")?, |_, reader| Digest::of_reader(reader))?;
+        let scripts = scripts.iter().filter(|script| *script.name != *b"control").flat_map(|script| {
+            let name: Box<[u8]> = [b"DEBIAN/", &*script.name].concat().into();
+            let paths = layout::control_paths(&package, &script.name);
+            paths.map(move |path| Member { name: name.clone(), path: path.into(), ..*script })
+        });
+        let scripts: Vec<Member> = scripts.collect();
+
+        let mut open = match wanted {
+            Wanted::Everything => None,
+            Wanted::Only(members) => Some(members.clone()),
+        };
+        let mut is_last = |member: &Member| {
+            open.as_mut().zip(member.bytes).is_some_and(|(open, (sha256, _))| {
+                open.remove(&(member.path.clone(), sha256));
+                open.is_empty()
+            })
+        };
+        scripts.iter().for_each(|script| _ = is_last(script));
+        let data = Impatient(ar.next_tar("data.tar")?, goes_on);
+        let (mut members, complete) = read_tar(data, is_last, |_, reader| Digest::of_reader(reader))?;
         for member in &mut members {
             member.configuration = conffiles.contains(&*member.path);
         }
-        for script in scripts.iter().filter(|script| *script.name != *b"control") {
-            members.extend(layout::control_paths(&package, &script.name).map(|path| Member {
-                name: [b"DEBIAN/", &*script.name].concat().into(),
-                path: path.into(),
-                ..*script
-            }));
-        }
-        members.sort_by(|left, right| left.path.cmp(&right.path));
-        Ok(Self { package, members })
+        members.extend(scripts);
+        Ok(Self::new(package, members, complete))
     }
 }
 
+/// The members, and whether they are all.
 fn read_tar(
     reader: impl Read,
+    mut is_last: impl FnMut(&Member) -> bool,
     mut hash: impl FnMut(&[u8], &mut dyn Read) -> io::Result<(Digest, u64)>,
-) -> Result<Vec<Member>, Fault> {
+) -> Result<(Vec<Member>, bool), Fault> {
     let mut members = Vec::new();
     let mut earlier: HashMap<Vec<u8>, Option<(Digest, u64)>> = HashMap::new();
     let (mut count, mut name_bytes) = (0_u64, 0);
-    tarball::stream(Capped::new(reader, limits::UNPACKED), |entry| {
+    let walked = tarball::stream(Capped::new(reader, limits::UNPACKED), |entry| {
         let name = layout::relative(&entry.path_bytes());
         count += 1;
         name_bytes += name.len();
@@ -110,7 +119,9 @@ fn read_tar(
         } else if kind.is_file() || kind.is_contiguous() {
             let (digest, size) = hash(&name, entry)?;
             if size != entry.size() {
-                return Err(Fault::unusable(format!("it ends within the member {}", text::lossless(&name))));
+                return Err(
+                    Fault::unusable(format!("it ends within the member {}", text::lossless(&name))).into()
+                );
             }
             Some((digest, size))
         } else {
@@ -123,9 +134,13 @@ fn read_tar(
             configuration: false,
         });
         earlier.insert(name, bytes);
-        Ok(())
-    })?;
-    Ok(members)
+        if members.last().is_some_and(&mut is_last) { Err(Stop::Satisfied) } else { Ok(()) }
+    });
+    match walked {
+        Ok(()) => Ok((members, true)),
+        Err(Stop::Satisfied) => Ok((members, false)),
+        Err(Stop::Fault(fault)) => Err(fault),
+    }
 }
 
 /// The subset of the `ar` format that deb(5) allows: no long names and no symbol table.

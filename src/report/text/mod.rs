@@ -61,6 +61,19 @@ pub(super) fn render(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> 
     Ok(())
 }
 
+/// One bundle of a batch: its outcome, path and counts, and the codes of what stands in the way.
+pub(crate) fn line(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
+    let open = verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.effect != Effect::Note || finding.code == "command-failed");
+    let codes: std::collections::BTreeSet<&str> = open.map(|finding| finding.code.as_str()).collect();
+    let codes = if codes.is_empty() { String::new() } else { format!(": {}", text::some_of(codes, 5)) };
+    let (style, outcome) = (style_of(verdict.outcome), verdict.outcome.name().to_uppercase());
+    let path = printable(verdict.bundle.path.as_deref().unwrap_or_default());
+    writeln!(out, "{style}{outcome:<10}{style:#}  {path}  {}{codes}", super::facts::counts(&verdict.summary))
+}
+
 fn style_of(outcome: Outcome) -> Style {
     match outcome {
         Outcome::Pass => GOOD,
@@ -98,14 +111,7 @@ impl<'a> Page<'a> {
 
     fn headline(&mut self) -> io::Result<()> {
         let Verdict { outcome, summary, .. } = self.verdict;
-        let mut counts = format!("  {} of {} verified", summary.verified, counted(summary.files, "file"));
-        for (count, status) in
-            [(summary.mismatch, "mismatched"), (summary.pinned, "pinned"), (summary.unverified, "unverified")]
-        {
-            if count > 0 {
-                counts += &format!(", {count} {status}");
-            }
-        }
+        let counts = format!("  {}", super::facts::counts(summary));
         let failed = self.verdict.subject.launch.as_ref().filter(|launch| !launch.succeeded());
         let failed = failed.map(|launch| format!("; the command {}", launch.ending())).unwrap_or_default();
         self.line(&[(style_of(*outcome), &outcome.name().to_uppercase()), (BOLD, &counts), (BAD, &failed)])

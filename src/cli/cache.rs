@@ -1,0 +1,121 @@
+//! `distproof cache`, and the arguments that turn the cache on.
+
+use std::time::Duration;
+
+use super::Exit;
+use super::terminal::Terminal;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::store::{Bounds, Cache};
+use crate::text::counted;
+use crate::trust::Age;
+
+/// Inspect or empty what --cache keeps
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show the cache's size and hit rate
+    #[command(after_help = "Examples:\n  distproof cache stats\n  distproof cache stats --format json")]
+    Stats {
+        /// The format on standard output
+        #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+        format: String,
+    },
+    /// Remove everything, or what was derived from one index or archive
+    #[command(after_help = "Examples:\n  distproof cache clear\n  distproof cache clear sha256:HEX")]
+    Clear {
+        /// The digest of an index or an archive
+        #[arg(value_name = "DIGEST")]
+        digest: Option<Digest>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Caching {
+    /// Reuse member tables and index entries from earlier runs; whoever can write them can forge a result
+    #[arg(long)]
+    cache: bool,
+    /// How long a cache entry is used
+    #[arg(long, value_name = "AGE", default_value = "30d", hide_short_help = true)]
+    cache_ttl: Age,
+    /// The cache's size limit; the least recently used entries go first
+    #[arg(long, value_name = "MIB", default_value_t = 256, hide_short_help = true)]
+    cache_size: u32,
+}
+
+/// The cache of one run, if it was asked for and is safe.
+pub(super) struct Opened<'a>(Option<Cache>, &'a Terminal);
+
+impl Caching {
+    pub(super) fn open<'a>(&self, terminal: &'a Terminal) -> Opened<'a> {
+        let bounds = Bounds {
+            time_to_live: Duration::from_secs(self.cache_ttl.0.unsigned_abs()),
+            bytes: u64::from(self.cache_size) << 20,
+        };
+        let open = || {
+            let cache = Cache::default_folder()
+                .map_err(|error| error.cause().to_owned())
+                .and_then(|folder| Cache::open(&folder, bounds));
+            cache
+                .inspect_err(|why| {
+                    terminal.notice(&format!(
+                        "the cache is ignored: {why}. Make it yours alone, or move it with DISTPROOF_HOME."
+                    ))
+                })
+                .ok()
+        };
+        Opened(self.cache.then(open).flatten(), terminal)
+    }
+
+    /// For a result that is kept as a record, which the cache never backs.
+    pub(super) fn refuse<'a>(&self, record: &str, terminal: &'a Terminal) -> Opened<'a> {
+        if self.cache {
+            terminal.notice(&format!("the cache is ignored: it never backs {record}"));
+        }
+        Opened(None, terminal)
+    }
+}
+
+impl Opened<'_> {
+    pub(super) fn derived(&self) -> crate::chain::Derived<'_> {
+        crate::chain::Derived::with(self.0.as_ref().map(|cache| cache as &dyn crate::chain::Shelf))
+    }
+}
+
+impl Drop for Opened<'_> {
+    fn drop(&mut self) {
+        if let Some(dropped @ 1..) = self.0.as_ref().map(Cache::dropped) {
+            self.1.notice(&format!(
+                "dropped from the cache as expired, damaged or open to another user: {}",
+                counted(dropped, "item")
+            ));
+        }
+    }
+}
+
+pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
+    let folder = Cache::default_folder()?;
+    match command {
+        Command::Clear { digest } => {
+            terminal.say(&format!("Removed {}.", counted(Cache::clear(&folder, *digest)?, "item")))
+        }
+        Command::Stats { format } if format == "json" => {
+            terminal.output(|out| crate::report::json_line(&Cache::statistics(&folder), out))?;
+        }
+        Command::Stats { .. } => {
+            let found = Cache::statistics(&folder);
+            let rate = found.hit_rate.map_or("none yet".to_owned(), |rate| format!("{:.1}%", rate * 100.0));
+            terminal.lines(&[
+                format!("folder    {}", folder.display()),
+                format!("entries   {} in {}", found.entries, indicatif::HumanBytes(found.bytes)),
+                format!(
+                    "hit rate  {rate} ({}, {})",
+                    counted(found.hits, "hit"),
+                    counted(found.misses, "miss")
+                ),
+                format!("dropped   {} as expired, damaged or open to another user", found.dropped),
+            ])?;
+        }
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,238 @@
+//! What was derived from content, kept between runs.
+//!
+//! Unlike the store, this is believed: whoever can write it can forge a result. So it is used only
+//! when asked for, and only while nobody else can have written it.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::chain::Shelf;
+use crate::digest::Digest;
+use crate::disk;
+use crate::error::{During, Result};
+use crate::limits;
+
+/// Another release may derive other things from the same bytes.
+const FORMAT: &str = concat!("distproof cache ", env!("CARGO_PKG_VERSION"));
+const COUNTS: &str = "counts";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub(crate) time_to_live: Duration,
+    pub(crate) bytes: u64,
+}
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    bounds: Bounds,
+    /// Of this run, in the order of [`Count`].
+    counts: [AtomicU64; 3],
+    written: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+enum Count {
+    Hit,
+    Miss,
+    /// Damaged, expired or open to others; a miss as well.
+    Dropped,
+}
+
+#[derive(serde::Serialize)]
+pub(crate) struct Statistics {
+    pub(crate) entries: usize,
+    pub(crate) bytes: u64,
+    pub(crate) hits: u64,
+    pub(crate) misses: u64,
+    pub(crate) dropped: u64,
+    /// From 0 to 1; absent before the first look-up.
+    pub(crate) hit_rate: Option<f64>,
+}
+
+fn seconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+/// Whether another user can write it. A folder above the cache may be root's, or sticky, or open to
+/// the user's own group.
+#[cfg(unix)]
+fn is_open_to_others(metadata: &Metadata, is_above: bool) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let others = match (is_above, metadata.mode() & 0o1000 != 0) {
+        (true, true) => 0,
+        (true, false) if metadata.gid() == group && user == group => 0o002,
+        _ => 0o022,
+    };
+    (metadata.uid() != user && !(is_above && metadata.uid() == 0)) || metadata.mode() & others != 0
+}
+
+#[cfg(not(unix))]
+fn is_open_to_others(_: &Metadata, _: bool) -> bool {
+    true
+}
+
+/// Each entry's file, least recently used first.
+fn entries(folder: &Path) -> Vec<(SystemTime, PathBuf, u64)> {
+    let entry = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry.ok().filter(|entry| entry.file_name() != COUNTS)?;
+        let metadata = entry.metadata().ok()?;
+        Some((metadata.modified().ok()?, entry.path(), metadata.len()))
+    };
+    let mut entries: Vec<_> = fs::read_dir(folder).into_iter().flatten().filter_map(entry).collect();
+    entries.sort();
+    entries
+}
+
+fn parse_counts(text: &str) -> [u64; 3] {
+    let mut numbers = text.split_whitespace().map(|number| number.parse().unwrap_or(0));
+    std::array::from_fn(|_| numbers.next().unwrap_or(0))
+}
+
+impl Cache {
+    /// `DISTPROOF_HOME/cache`, or `distproof/cache` in the XDG cache folder.
+    pub(crate) fn default_folder() -> Result<PathBuf> {
+        super::own_folder("cache", "XDG_CACHE_HOME", ".cache")
+    }
+
+    /// The error says why the cache must not be used.
+    pub(crate) fn open(folder: &Path, bounds: Bounds) -> Result<Self, String> {
+        let unusable = |error: io::Error| format!("{} cannot be made or read: {error}", folder.display());
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(folder).map_err(unusable)?;
+        let folder = folder.canonicalize().map_err(unusable)?;
+        for path in folder.ancestors() {
+            if is_open_to_others(&path.metadata().map_err(unusable)?, path != folder) {
+                return Err(format!("another user could have written {}", path.display()));
+            }
+        }
+        Ok(Self { folder, bounds, counts: Default::default(), written: AtomicU64::new(0) })
+    }
+
+    /// How many entries this run found damaged, expired or open to others.
+    pub(crate) fn dropped(&self) -> u64 {
+        self.counts[Count::Dropped as usize].load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn statistics(folder: &Path) -> Statistics {
+        let entries = entries(folder);
+        let [hits, misses, dropped] =
+            parse_counts(&fs::read_to_string(folder.join(COUNTS)).unwrap_or_default());
+        let hit_rate = (hits > 0 || misses > 0).then(|| hits as f64 / (hits as f64 + misses as f64));
+        Statistics {
+            entries: entries.len(),
+            bytes: entries.iter().map(|(.., size)| size).sum(),
+            hits,
+            misses,
+            dropped,
+            hit_rate,
+        }
+    }
+
+    /// Removes what was derived from one index or archive, or everything. Gives the number of entries.
+    pub(crate) fn clear(folder: &Path, about: Option<Digest>) -> Result<usize> {
+        let prefix = about.map(|digest| format!("{digest}.")).unwrap_or_default();
+        let is_meant =
+            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
+        let meant: Vec<PathBuf> =
+            entries(folder).into_iter().map(|(_, path, _)| path).filter(is_meant).collect();
+        meant.iter().try_for_each(|path| fs::remove_file(path).during("remove", path))?;
+        if about.is_none() {
+            let _ = fs::remove_file(folder.join(COUNTS));
+        }
+        Ok(meant.len())
+    }
+
+    fn count(&self, count: Count) {
+        self.counts[count as usize].fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// An entry is its own SHA-256, then a line with the format, its name and its time, then the bytes.
+    fn read(&self, mut file: &File, name: &str) -> Option<Vec<u8>> {
+        let metadata = file.metadata().ok().filter(|metadata| !is_open_to_others(metadata, false))?;
+        limits::OBSERVATION.check(metadata.len()).ok()?;
+        let mut entry = Vec::new();
+        file.read_to_end(&mut entry).ok()?;
+        let (_, rest) =
+            entry.split_first_chunk().filter(|(digest, rest)| Digest::of(rest).bytes() == *digest)?;
+        let (heading, bytes) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+        let made: u64 =
+            str::from_utf8(heading).ok()?.strip_prefix(&format!("{FORMAT} {name} "))?.trim().parse().ok()?;
+        (seconds(SystemTime::now()).checked_sub(made)? < self.bounds.time_to_live.as_secs())
+            .then(|| bytes.to_vec())
+    }
+
+    fn add_counts(&self) -> io::Result<()> {
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.folder.join(COUNTS))?;
+        file.lock()?;
+        let earlier = parse_counts(&io::read_to_string(&file)?);
+        let sums = earlier
+            .iter()
+            .zip(&self.counts)
+            .map(|(earlier, now)| earlier.saturating_add(now.load(Ordering::Relaxed)));
+        file.rewind()?;
+        file.write_all(sums.map(|sum| format!("{sum:20}\n")).collect::<String>().as_bytes())
+    }
+
+    fn evict(&self) {
+        let entries = entries(&self.folder);
+        let mut total: u64 = entries.iter().map(|(.., size)| size).sum();
+        for (used, path, size) in entries {
+            let is_expired = used.elapsed().is_ok_and(|idle| idle > self.bounds.time_to_live);
+            if (total > self.bounds.bytes || is_expired) && fs::remove_file(path).is_ok() {
+                total -= size;
+            }
+        }
+    }
+}
+
+impl Shelf for Cache {
+    fn get(&self, about: Digest, variant: &str) -> Option<Vec<u8>> {
+        let name = format!("{about}.{variant}");
+        let file = disk::open_unlinked(&self.folder.join(&name)).ok();
+        let bytes = file.as_ref().and_then(|file| self.read(file, &name));
+        self.count(if bytes.is_some() { Count::Hit } else { Count::Miss });
+        match (file, &bytes) {
+            (Some(file), Some(_)) => drop(file.set_modified(SystemTime::now())),
+            (Some(_), None) => {
+                self.count(Count::Dropped);
+                let _ = fs::remove_file(self.folder.join(name));
+            }
+            (None, _) => {}
+        }
+        bytes
+    }
+
+    /// A failure costs the next run time and nothing else, and the hash shows a write that was cut short.
+    fn put(&self, about: Digest, variant: &str, bytes: &[u8]) {
+        let name = format!("{about}.{variant}");
+        let entry = [format!("{FORMAT} {name} {}\n", seconds(SystemTime::now())).as_bytes(), bytes].concat();
+        if let Ok(mut file) = disk::temporary(0o600).tempfile_in(&self.folder)
+            && file.write_all(Digest::of(&entry).bytes()).and_then(|()| file.write_all(&entry)).is_ok()
+        {
+            let _ = file.persist(self.folder.join(name));
+        }
+        // A long batch must not overrun the limit by much before its end.
+        if self.written.fetch_add(entry.len() as u64, Ordering::Relaxed) > self.bounds.bytes / 4 {
+            self.written.store(0, Ordering::Relaxed);
+            self.evict();
+        }
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        let _ = self.add_counts();
+        self.evict();
+    }
+}
