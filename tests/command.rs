@@ -95,7 +95,7 @@ fn a_batch_goes_on_and_exits_with_its_worst() {
     let replay =
         |arguments: &str| world.run(&format!("replay --policy policy.toml --format json {arguments}"));
     assert_eq!(replay("good open").exits(3).stdout.lines().count(), 2);
-    assert_eq!(replay("absent good open").exits(2).stdout.lines().count(), 2);
+    assert_eq!(replay("absent good open").exits(2).stdout.lines().count(), 3);
     replay("good --observation-digests digests").exits(0);
     replay("absent good open --observation-digests digests").exits(1);
     replay("").exits(2);

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -89,6 +90,8 @@ fn what_the_kernel_maps_is_seen_for_scripts_and_static_programs() {
     shell(&world.path(""), "cc -static -o static static.c && chmod +x script");
     for capture in BOTH {
         let run = world.run(&format!("check --offline --format json {capture} -- ./script"));
+        assert_eq!(run.file("/script")["sha256"], sha256(fs::read(world.path("script")).unwrap()));
+        assert_eq!(run.file("/script")["blocking"], true);
         run.exits(3).has("/static", "not-packaged").says("scripts and imported modules that");
         assert!(run.files().iter().any(|file| file["path"].as_str().unwrap().contains("/ld-")));
         let processes = run.json["subject"]["processes"].as_array().unwrap();
@@ -115,11 +118,12 @@ fn a_changed_library_fails_however_it_is_hidden() {
         hidden("code LIB unmap write LIB evil code LIB unmap").finds("file-mismatch");
         hidden("code LIB write LIB evil").finds("file-mismatch");
         hidden("swap LIB").finds("file-mismatch");
-        for end in ["", "unmap", "exec root/lib/ld.so --version"] {
-            hidden(&format!("code LIB patch {end}")).finds("memory-mismatch").says("offset 0x4");
+        hidden("code LIB patch patch").finds("memory-mismatch");
+        for end in ["", "unmap", "cover", "exec root/lib/ld.so --version"] {
+            hidden(&format!("code LIB scribble protect {end}")).finds("memory-mismatch").says("offset 0x4");
         }
     }
-    world.job(BOTH[0], &format!("code {DEMO} patch abort")).exits(1).finds("memory-mismatch");
+    world.job(BOTH[0], &format!("code {DEMO} scribble protect abort")).exits(1).finds("memory-mismatch");
 }
 
 #[test]
@@ -161,7 +165,9 @@ fn under_trace_no_call_fails_for_a_signal() {
     world.policy("", "[[excuse]]\npath = \"/**\"\nreason = \"ours\"");
     world.job("", "storm ./plugin.so").exits(0);
     if cfg!(target_arch = "x86_64") {
-        world.job("", "epoll").exits(0);
+        for step in ["epoll", "punctual", "pour"] {
+            world.job("", step).exits(0);
+        }
     }
 }
 
@@ -249,6 +255,26 @@ fn pipes_job_control_and_signals_work() {
         assert!(text.starts_with("got this\ntold\n") && text.contains("exited with status 9"), "{text}");
         check.wait().unwrap();
     }
+}
+
+#[test]
+fn a_signal_to_the_whole_group_reaches_the_job_once() {
+    let world = world();
+    let mut command = world.command("check --offline -- root/lib/ld.so root/opt/app/server count");
+    let mut check = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut output, mut text) = (BufReader::new(check.stdout.take().unwrap()), String::new());
+    output.read_line(&mut text).unwrap();
+    rustix::process::kill_process_group(Pid::from_child(&check), Signal::INT).unwrap();
+    output.read_to_string(&mut text).unwrap();
+    assert!(text.contains("interrupted 1 time") && text.contains("exited with status 0"), "{text}");
+    check.wait().unwrap();
+}
+
+#[test]
+fn a_lease_is_not_broken() {
+    let world = world();
+    write(world.path("leased"), "bytes");
+    world.job("", "lease leased").exits(0).has("/leased", "unreadable");
 }
 
 #[test]

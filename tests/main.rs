@@ -7,8 +7,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod bad_input;
+mod batches;
 mod binding;
 mod boundaries;
+mod cache;
 mod command;
 mod keys;
 mod launch;

@@ -76,7 +76,7 @@ fn a_policy_can_require_files_comparison_and_no_anonymous_code() {
 
     require("[require]\nmemory_compared = true\nno_anonymous_code = true\nwhole_run = true");
     world.job("", "").exits(0);
-    for steps in ["anonymous unmap", "data /dev/zero execute unmap"] {
+    for steps in ["anonymous unmap", "sysv", "data /dev/zero execute unmap"] {
         world.job("", steps).exits(3).finds("anonymous-code");
     }
     world.check("").exits(3).finds("memory-not-compared").finds("anonymous-code").finds("whole-run-required");

@@ -17,12 +17,15 @@ use crate::{json, text};
 
 /// Observe a subject, retain its evidence and judge it
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    override_usage = "distproof check [OPTIONS] -- <COMMAND>...\n       distproof check [OPTIONS] <--pid <PID>|--all|--root <DIR>>",
+    after_help = "\
 Examples:
   distproof check -- sleep 0
   distproof check --policy gate.toml -o run.tar -- make test
   distproof check --pid 1234 -o run.bundle --policy audit.toml
-  distproof check --root ./image --brief")]
+  distproof check --root ./image --brief"
+)]
 pub(super) struct Arguments {
     /// Keep the proof in a bundle: a folder, or one file if the name ends in .tar
     #[arg(short, value_name = "BUNDLE")]

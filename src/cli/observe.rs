@@ -13,12 +13,15 @@ use crate::text::counted;
 
 /// Record which files a subject has, and print the record's digest
 #[derive(clap::Args)]
-#[command(after_help = "\
+#[command(
+    override_usage = "distproof observe -o <FILE> [OPTIONS] -- <COMMAND>...\n       distproof observe -o <FILE> [OPTIONS] <--pid <PID>|--all|--root <DIR>>",
+    after_help = "\
 Keep the digest apart from the file: `replay --observation-digest` holds the bundle against it.
 
 Examples:
   distproof observe --pid 1234 -o observation.json
-  distproof observe -o observation.json -- make test")]
+  distproof observe -o observation.json -- make test"
+)]
 pub(super) struct Arguments {
     /// Where to write the observation
     #[arg(short, value_name = "FILE")]

@@ -48,6 +48,21 @@ impl Region {
         self.start..self.end
     }
 
+    /// Its pages that a range touches.
+    pub(super) fn part(&self, range: &Range<u64>) -> Option<Self> {
+        let page = rustix::param::page_size() as u64;
+        let (start, end) =
+            (self.start.max(range.start / page * page), self.end.min(range.end).next_multiple_of(page));
+        (start < end).then(|| Self { start, end, offset: self.offset + (start - self.start), ..self.clone() })
+    }
+
+    /// Whether it has the same bytes of the same file at all of the other's addresses.
+    pub(super) fn holds(&self, other: &Self) -> bool {
+        self.part(&other.range()).is_some_and(|part| {
+            (part.range(), part.offset, part.inode) == (other.range(), other.offset, other.inode)
+        })
+    }
+
     /// `maps` pads addresses with zeros, and `map_files` does not.
     pub(super) fn link_name(&self) -> String {
         format!("map_files/{:x}-{:x}", self.start, self.end)

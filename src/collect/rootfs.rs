@@ -42,6 +42,11 @@ pub(super) fn reopen(handle: &File) -> io::Result<File> {
     Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
 }
 
+/// The kernel's name for what a handle names.
+pub(super) fn name_of(handle: &File) -> io::Result<Vec<u8>> {
+    Ok(std::fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd()))?.into_os_string().into_vec())
+}
+
 pub(super) fn is_on_overlay(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|system| u32::try_from(system.f_type) == Ok(0x794c_7630))
 }

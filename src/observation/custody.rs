@@ -16,6 +16,9 @@ pub(crate) struct Custody {
     /// A process of the subject held a capability.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) subject_capable: bool,
+    /// A launched command wrote to the same standard output as the collector.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) shares_stdout: bool,
     /// Each folder that output was written to, and all that leads to it.
     #[serde(deserialize_with = "json::list")]
     pub(crate) output: Vec<Place>,

@@ -255,6 +255,9 @@ pub(crate) struct File {
     pub(crate) read_via: Option<ReadVia>,
     #[serde(default, skip_serializing_if = "Kind::is_regular")]
     pub(crate) kind: Kind,
+    /// A `#!` script that a launched process executed. It counts as code, and is not mapped.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) script: bool,
     /// The path no longer leads to the file that is mapped.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) replaced: bool,

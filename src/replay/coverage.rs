@@ -35,7 +35,7 @@ fn of_method(observation: &Observation) -> Vec<String> {
         observation.subject,
     ) {
         (Some(Capture::Snapshot), _) => &[
-            "Processes and mappings that came and went between snapshots, such as a short compiler run or a library that was closed again.",
+            "Processes and mappings that came and went between snapshots, such as a short compiler run or a library that was closed again, and changes to code after the last one.",
             HANDED_OVER,
         ],
         (Some(_), _) => &[

@@ -17,6 +17,9 @@ pub(super) fn judge(observation: &Observation) -> Option<Custody> {
     };
     let weakest = |places: &[Place]| mighty.map(str::to_owned).or_else(|| way_in(places, seen));
     let (report, collector) = (weakest(&seen.output), weakest(&seen.collector));
+    let only_on_stdout = seen.shares_stdout && seen.output.is_empty();
+    let report = report
+        .or_else(|| only_on_stdout.then(|| "it shared standard output with the only report".to_owned()));
     let collector = collector
         .or_else(|| seen.collector.is_empty().then(|| "the collector's path is not known".to_owned()));
     let mut reasons: Vec<String> = report.iter().chain(&collector).cloned().collect();

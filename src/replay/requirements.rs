@@ -37,12 +37,18 @@ fn whole_run(observation: &Observation, _: &Policy) -> Option<String> {
 
 fn memory(observation: &Observation, _: &Policy) -> Option<String> {
     let code = observation.files.iter().filter(|file| file.is_code() && file.kind != Kind::Device);
-    let unseen: Vec<_> =
-        code.filter(|file| file.memory.is_none_or(|memory| memory == Memory::NotCompared)).collect();
+    let unseen: Vec<_> = code
+        .filter(|file| file.memory.map_or(!file.script, |memory| memory == Memory::NotCompared))
+        .collect();
+    let next_step = match observation.launch.as_ref().map(|launch| launch.capture) {
+        Some(Capture::Trace) => "Check whether its process was killed",
+        Some(_) => "Use --capture trace, which also sees a process that a signal ends",
+        None => "Observe a process, as root",
+    };
     (!unseen.is_empty()).then(|| {
         format!(
-            "The policy requires code to be compared in memory, and that was not done for {}: {}. Observe a process, as \
-             root; a library with text relocations can never be compared.",
+            "The policy requires code to be compared in memory, and that was not done for {}: {}. {next_step}. A \
+             library with text relocations can never be compared.",
             counted(unseen.len(), "file"),
             text::some_of(unseen.iter().map(|file| file.path.to_string()), 3)
         )

@@ -13,6 +13,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/shm.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,6 +70,48 @@ int main(int argc, char **argv) {
             need(mprotect(last, PAGE, PROT_READ | PROT_WRITE) == 0, step);
             last[4] ^= 1;
             need(mprotect(last, PAGE, CODE) == 0, step);
+        } else if (!strcmp(step, "scribble")) {
+            need(mprotect(last, PAGE, CODE | PROT_WRITE) == 0, step);
+            last[4] ^= 1;
+        } else if (!strcmp(step, "protect")) need(mprotect(last, PAGE, PROT_READ) == 0, step);
+        else if (!strcmp(step, "cover")) need(mmap(last, PAGE, 0, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == last, step);
+        else if (!strcmp(step, "sysv")) {
+            int id = shmget(IPC_PRIVATE, PAGE, 0700);
+            need(shmdt(shmat(id, NULL, SHM_EXEC)) == 0 && shmctl(id, IPC_RMID, NULL) == 0, step);
+        } else if (!strcmp(step, "lease")) {
+            int fd = open(argv[++i], O_RDONLY);
+            need(fcntl(fd, F_SETLEASE, F_WRLCK) == 0, step);
+            map(fd, PROT_READ, MAP_PRIVATE);
+        } else if (!strcmp(step, "punctual")) {
+            /* An ignored SIGCHLD late in a wait must neither end it nor start it again. */
+            struct epoll_event event;
+            struct timeval before, after;
+            if (!fork()) _exit(usleep(1800000));
+            gettimeofday(&before, NULL);
+            need(epoll_wait(epoll_create1(0), &event, 1, 2000) == 0, step);
+            gettimeofday(&after, NULL);
+            long waited = (after.tv_sec - before.tv_sec) * 1000 + (after.tv_usec - before.tv_usec) / 1000;
+            need(waited >= 1990 && waited < 3800, step);
+        } else if (!strcmp(step, "pour")) {
+            static unsigned char bytes[1 << 20];
+            int ends[2], status;
+            need(pipe(ends) == 0, "pipe");
+            if (!fork()) {
+                long count, total = 0;
+                for (close(ends[1]); usleep(500), (count = read(ends[0], bytes, 8192)) > 0; total += count)
+                    need(bytes[0] == total % 251, "order");
+                _exit(total != sizeof bytes);
+            }
+            for (unsigned n = 0; n < sizeof bytes; n++) bytes[n] = n % 251;
+            timer(SIG_IGN);
+            need(write(ends[1], bytes, sizeof bytes) == sizeof bytes, step);
+            need(close(ends[1]) == 0 && wait(&status) > 0 && status == 0, step);
+        } else if (!strcmp(step, "count")) {
+            signal(SIGINT, tick);
+            need(write(1, "ready\n", 6) == 6, step);
+            while (!ticks) usleep(1000);
+            for (int n = 0; n < 30; n++) usleep(10000);
+            printf("interrupted %d time\n", ticks);
         } else if (!strcmp(step, "swap")) {
             /* Changes a file between two mappings, through a page that is already dirty. */
             const char *path = argv[++i];

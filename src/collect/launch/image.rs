@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
+use super::filter::Map;
 use super::library::{Library, Loan};
+use super::script;
 use crate::collect::maps::{self, MappedInode, Region};
 use crate::collect::memory::Pages;
 use crate::collect::process::{self, Status, Thread};
@@ -29,6 +31,9 @@ pub(super) struct Image {
     /// Where code lay at the last look, so that most calls to `munmap` need none.
     code: Vec<Range<u64>>,
     looks_owed: u8,
+    /// Parts of files that were turned into code, and stay code even if they are turned back.
+    once_code: Vec<Range<u64>>,
+    scripts: Vec<Loan>,
     /// Where no file has been mapped, so that a compiler's calls to `mprotect` need no look.
     unbacked: Vec<Range<u64>>,
     /// Anonymous code that was asked for, and where memory was turned into it.
@@ -60,7 +65,12 @@ fn program(thread: &Thread) -> io::Result<[Vec<u8>; 2]> {
 impl Image {
     pub(super) fn new(pid: u32, thread: &Thread, library: &mut Library) -> io::Result<Self> {
         let (program, record) = (program(thread)?, library.identify(pid, thread)?);
-        Ok(Self { program: Some(program), ..Self::blank(record) })
+        let scripts = script::of(thread, &program[0]);
+        let mut image = Self { program: Some(program), ..Self::blank(record) };
+        for handle in scripts {
+            image.scripts.extend(library.lend_script(thread, &handle)?);
+        }
+        Ok(image)
     }
 
     fn blank(record: Process) -> Self {
@@ -72,6 +82,8 @@ impl Image {
             versions: HashMap::new(),
             code: Vec::new(),
             looks_owed: 1,
+            once_code: Vec::new(),
+            scripts: Vec::new(),
             unbacked: Vec::new(),
             asked: AnonymousMemory::default(),
             turned: HashSet::new(),
@@ -116,7 +128,7 @@ impl Image {
         self.only_forked && self.uses.values().all(|used| used.memory <= Some(Memory::NotCompared))
     }
 
-    pub(super) fn maps_anonymous_code(&mut self, length: u64) {
+    fn maps_anonymous_code(&mut self, length: u64) {
         self.only_forked = false;
         self.asked = AnonymousMemory {
             regions: self.asked.regions + 1,
@@ -124,51 +136,70 @@ impl Image {
         };
     }
 
-    pub(super) fn maps(
-        &mut self,
-        thread: &Thread,
-        library: &mut Library,
-        descriptor: u32,
-        protection: u32,
-        shared: bool,
-    ) -> io::Result<()> {
+    pub(super) fn maps(&mut self, id: u32, library: &mut Library, map: Map) -> io::Result<()> {
+        let Map { descriptor, fixed, length, protection, shared } = map;
+        if let Some(range) = fixed.as_ref().filter(|range| self.has_code_in(range)) {
+            self.unmaps(id, library, range)?;
+        }
         let flags = [(libc::PROT_READ, 'r'), (libc::PROT_WRITE, 'w'), (libc::PROT_EXEC, 'x')];
         let letters =
             flags.map(|(flag, letter)| if protection & flag.cast_unsigned() == 0 { '-' } else { letter });
         let permissions: String = letters.into_iter().chain([if shared { 's' } else { 'p' }]).collect();
         let code = permissions.contains('x');
-        self.unbacked.clear();
-        match library.lend_descriptor(thread, descriptor, code, shared)? {
-            Some(loan) => self.note(loan, permissions),
-            None if code => self.maps_anonymous_code(0),
+        if descriptor.is_some() {
+            self.unbacked.clear();
+        }
+        let lend = |descriptor: u32| library.lend_descriptor(&Thread::open(id)?, descriptor, code, shared);
+        match descriptor.map(lend).transpose()?.flatten() {
+            Some(loan) => {
+                self.code.extend(fixed.filter(|_| code));
+                self.note(loan, permissions);
+            }
+            None if code => self.maps_anonymous_code(length),
             None => {}
         }
         Ok(())
     }
 
+    fn has_code_in(&self, range: &Range<u64>) -> bool {
+        self.code.iter().chain(&self.once_code).any(|code| overlap(code, range))
+    }
+
+    /// Compares the pages at once, since that is when a patch is usually made.
     pub(super) fn makes_executable(
         &mut self,
         id: u32,
         library: &mut Library,
         range: &Range<u64>,
+        writable: bool,
     ) -> io::Result<()> {
         let mut anonymous = true;
         if !self.unbacked.iter().any(|known| known.start <= range.start && range.end <= known.end) {
             let thread = Thread::open(id)?;
             let regions = self.look(&thread, library)?;
             anonymous = false;
-            for region in regions.iter().filter(|region| overlap(&region.range(), range)) {
-                let permissions = format!("r-x{}", region.permissions.get(3..).unwrap_or("p"));
-                let promised = Region { permissions, ..region.clone() };
-                match region
+            for region in regions.iter().filter_map(|region| region.part(range)) {
+                let permissions = format!(
+                    "r{}x{}",
+                    if writable { 'w' } else { '-' },
+                    region.permissions.get(3..).unwrap_or("p")
+                );
+                let promised = Region { permissions, ..region };
+                let Some(loan) = promised
                     .has_file()
                     .then(|| library.lend_region(&thread, &promised))
                     .transpose()?
                     .flatten()
-                {
-                    Some(loan) => self.note(loan, promised.permissions),
-                    None => anonymous = true,
-                }
+                else {
+                    anonymous = true;
+                    continue;
+                };
+                self.note(loan.clone(), promised.permissions.clone());
+                self.once_code.retain(|known| *known != promised.range());
+                self.once_code.push(promised.range());
+                self.compare(&thread, library, std::slice::from_ref(&promised), range);
+                // It can still be changed after this.
+                self.uses.entry(loan.version).and_modify(|used| used.uncompared = true);
             }
         }
         if anonymous && self.turned.len() < 1 << 16 && self.turned.insert(range.start) {
@@ -178,12 +209,15 @@ impl Image {
     }
 
     pub(super) fn unmaps(&mut self, id: u32, library: &mut Library, range: &Range<u64>) -> io::Result<()> {
-        if self.looks_owed == 0 && !self.code.iter().any(|code| overlap(code, range)) {
+        if self.looks_owed == 0 && !self.has_code_in(range) {
             return Ok(());
         }
         let thread = Thread::open(id)?;
         let regions = self.look(&thread, library)?;
         self.compare(&thread, library, &regions, range);
+        let outside =
+            |code: &Range<u64>| [code.start..code.end.min(range.start), code.start.max(range.end)..code.end];
+        self.once_code = self.once_code.iter().flat_map(outside).filter(|code| !code.is_empty()).collect();
         // Holding a file that the process has let go would keep its file system from being unmounted.
         let stays = |region: &&Region| region.start < range.start || region.end > range.end;
         let staying: HashSet<MappedInode> = regions.iter().filter(stays).map(|region| region.inode).collect();
@@ -269,11 +303,13 @@ impl Image {
     }
 
     fn compare(&mut self, thread: &Thread, library: &mut Library, regions: &[Region], range: &Range<u64>) {
-        let mut by_inode: BTreeMap<MappedInode, Vec<&Region>> = BTreeMap::new();
-        for region in
-            regions.iter().filter(|region| region.is_executable() && overlap(&region.range(), range))
-        {
-            by_inode.entry(region.inode).or_default().push(region);
+        let mut by_inode: BTreeMap<MappedInode, Vec<Region>> = BTreeMap::new();
+        for region in regions.iter().filter(|region| region.has_file() && overlap(&region.range(), range)) {
+            let parts = if region.is_executable() { &[region.range()][..] } else { &self.once_code };
+            parts
+                .iter()
+                .filter_map(|part| region.part(part))
+                .for_each(|part| by_inode.entry(region.inode).or_default().push(part));
         }
         let Some(pages) = (!by_inode.is_empty()).then(|| Pages::open(thread)).flatten() else { return };
         for (inode, regions) in by_inode {
@@ -286,7 +322,9 @@ impl Image {
                 None => {
                     let memory = library.compare(&used.loan, &pages, &regions);
                     // A thread that is not stopped may have put something else at those addresses.
-                    let is_there = |now: Vec<Region>| regions.iter().all(|region| now.contains(region));
+                    let is_there = |now: Vec<Region>| {
+                        regions.iter().all(|region| now.iter().any(|other| other.holds(region)))
+                    };
                     if memory == Memory::Equal || maps::of(thread).is_ok_and(is_there) {
                         (used.memory, used.uncompared) = (used.memory.max(Some(memory)), false);
                     }
@@ -302,6 +340,9 @@ impl Image {
 
     pub(super) fn close(self, library: &mut Library) -> Process {
         let mut mappings: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
+        for script in &self.scripts {
+            mappings.extend(library.enter(script, true, None).map(|file| (file, BTreeSet::new())));
+        }
         for used in self.uses.into_values() {
             let memory = used.memory.max(used.uncompared.then_some(Memory::NotCompared));
             if let Some(file) = library.enter(&used.loan, used.code, memory) {

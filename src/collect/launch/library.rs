@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use jiff::{SignedDuration, Timestamp};
 use rustix::fs::AtFlags;
 
+use super::hazards::{self, Hazards};
 use super::roots::{Age, Roots};
 use crate::collect::hashing::{self, Care, Stamp};
 use crate::collect::mapped::{self, Located};
@@ -28,13 +29,17 @@ const CLOCK_TICK: SignedDuration = SignedDuration::from_millis(20);
 /// How often data, or a compiler's file in memory, is hashed before it counts as ever changing.
 const MOST_HASHES: u32 = 3;
 
+/// An open file's inode and name, and the root of its process.
+type Named = (Inode, Vec<u8>, MappedInode);
+
 pub(super) struct Library {
     observation: Observation,
     roots: Roots,
+    hazards: Hazards,
     versions: Vec<Version>,
     histories: HashMap<(usize, Vec<u8>, MappedInode), History>,
-    /// From a descriptor's inode and name, and its process's root, to the latest version.
-    named: HashMap<(Inode, Vec<u8>, Inode), usize>,
+    /// The latest version of each.
+    named: HashMap<Named, usize>,
     /// A write through a shared mapping can leave a file's times as they were, too. This has the
     /// processes that could make one, and when the last of them began to.
     writers: HashMap<Inode, (Weak<()>, u64)>,
@@ -98,6 +103,7 @@ impl Library {
     pub(super) fn new(sysroot: Option<&Path>) -> Result<Self> {
         Ok(Self {
             roots: Roots::new(sysroot)?,
+            hazards: Hazards::new(),
             observation: Observation::empty(SubjectKind::Launch, Timestamp::now()),
             versions: Vec::new(),
             histories: HashMap::new(),
@@ -114,6 +120,7 @@ impl Library {
     }
 
     pub(super) fn identify(&mut self, pid: u32, thread: &Thread) -> io::Result<Process> {
+        self.check_root(thread)?;
         let (root, status) = (thread.root()?, thread.status()?);
         self.admit(&status);
         let mut process = thread.describe(&status, &root, Thread::open(pid)?.stat()?.2)?;
@@ -142,33 +149,84 @@ impl Library {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             handle => handle?,
         };
+        let (name, inode) = (thread.link(&link)?, hazards::inode_of(&handle, "").unwrap_or_default());
+        if self.hazards.is_own_fuse(thread, inode.0) {
+            return Ok(Some(self.untouched(name, inode, hazards::OWN_FUSE)));
+        }
         let metadata = handle.metadata()?;
         // The link's own mode says how the descriptor was opened.
         let writable = shared
             && rustix::fs::statat(&thread.folder, &link, AtFlags::SYMLINK_NOFOLLOW)?.st_mode & 0o200 != 0;
         let writing = writable.then(|| self.begin_writing(&metadata));
-        let key = (rootfs::inode(&metadata), thread.link(&link)?, thread.root_inode()?);
+        let key = (rootfs::inode(&metadata), name, self.check_root(thread)?);
         let version = match self.named.get(&key).filter(|version| self.holds(**version, &metadata, code)) {
-            Some(version) => *version,
-            None if metadata.is_dir() => return Ok(None),
-            None => {
-                let mapped = rootfs::reopen(&handle).ok().and_then(|file| maps::inode_when_mapped(&file));
-                let inode = mapped.unwrap_or_else(|| mapped::stat_inode(&metadata));
-                let direct = Some((handle.try_clone()?, ReadVia::Descriptor));
-                let place = |roots: &[&_]| mapped::place(thread, key.1.clone(), inode, direct, roots);
-                let Some(located) = self.roots.locate(thread, &mut self.observation, place)? else {
-                    return Ok(None);
-                };
-                let version = self.version_of(&located, inode, code);
-                self.named.insert(key, version);
-                version
+            Some(version) => Some(*version),
+            None if metadata.is_dir() => None,
+            None if hazards::is_leased(thread, descriptor) => {
+                return Ok(Some(self.untouched(key.1, inode, hazards::LEASED)));
             }
+            None => self.version_named(thread, key, (&handle, ReadVia::Descriptor), code)?,
         };
-        Ok(Some(Loan { writing, ..self.lend(version, Some(&handle).filter(|_| code)) }))
+        Ok(version.map(|version| Loan { writing, ..self.lend(version, Some(&handle).filter(|_| code)) }))
+    }
+
+    /// A script that the kernel has just run.
+    pub(super) fn lend_script(&mut self, thread: &Thread, handle: &fs::File) -> io::Result<Option<Loan>> {
+        let (metadata, name) = (handle.metadata()?, rootfs::name_of(handle)?);
+        let key = (rootfs::inode(&metadata), name, self.check_root(thread)?);
+        let version = match self.named.get(&key).filter(|version| self.holds(**version, &metadata, true)) {
+            Some(version) => Some(*version),
+            None => self.version_named(thread, key, (handle, ReadVia::Path), true)?,
+        };
+        version.iter().for_each(|version| self.versions[*version].file.script = true);
+        Ok(version.map(|version| self.lend(version, None)))
+    }
+
+    fn version_named(
+        &mut self,
+        thread: &Thread,
+        key: Named,
+        (handle, via): (&fs::File, ReadVia),
+        code: bool,
+    ) -> io::Result<Option<usize>> {
+        let mapped = rootfs::reopen(handle).ok().and_then(|file| maps::inode_when_mapped(&file));
+        let inode = mapped.unwrap_or(mapped::stat_inode(&handle.metadata()?));
+        let direct = Some((handle.try_clone()?, via));
+        let place = |roots: &[&_]| mapped::place(thread, key.1.clone(), inode, direct, roots);
+        let located = self.roots.locate(thread, &mut self.observation, place)?;
+        Ok(located
+            .map(|located| self.version_of(&located, inode, code))
+            .inspect(|version| _ = self.named.insert(key, *version)))
+    }
+
+    /// Gives the inode of the thread's root, unless nothing in it may be touched.
+    fn check_root(&mut self, thread: &Thread) -> io::Result<MappedInode> {
+        let root = hazards::inode_of(&thread.folder, "root").unwrap_or_default();
+        if self.hazards.is_own_fuse(thread, root.0) {
+            Err(io::Error::other(hazards::OWN_FUSE))
+        } else {
+            Ok(root)
+        }
+    }
+
+    /// A file that is listed by its name alone.
+    fn untouched(&mut self, path: Vec<u8>, inode: MappedInode, why: &str) -> Loan {
+        let root = self.roots.host_id(&mut self.observation);
+        let version = self.version_of(
+            &Located { root, path, kind: Kind::Regular, replaced: false, handle: None },
+            inode,
+            false,
+        );
+        self.versions[version].file.problem = Some(Problem::Unreadable(why.to_owned()));
+        self.lend(version, None)
     }
 
     /// The file behind a mapping that exists; `None` for memory that only looks like a file.
     pub(super) fn lend_region(&mut self, thread: &Thread, region: &Region) -> io::Result<Option<Loan>> {
+        if self.hazards.is_own_fuse(thread, region.inode.0) {
+            return Ok(Some(self.untouched(region.name.clone(), region.inode, hazards::OWN_FUSE)));
+        }
+        self.check_root(thread)?;
         let locate = |roots: &[&_]| mapped::locate(thread, region, roots);
         let Some(located) = self.roots.locate(thread, &mut self.observation, locate)? else {
             return Ok(None);
@@ -202,10 +260,10 @@ impl Library {
         (version != loan.version).then(|| self.lend(version, Some(open)))
     }
 
-    pub(super) fn compare(&self, loan: &Loan, pages: &Pages, regions: &[&Region]) -> Memory {
+    pub(super) fn compare(&self, loan: &Loan, pages: &Pages, regions: &[Region]) -> Memory {
         let version = &self.versions[loan.version];
         let (Some(open), Some(size)) = (&loan.open, version.file.size) else { return Memory::NotCompared };
-        let regions = regions.iter().copied();
+        let regions = regions.iter();
         if version.doubtful {
             memory::compare(Some(pages), open, size, regions)
         } else {
@@ -230,6 +288,7 @@ impl Library {
         let file = &mut files[id];
         (file.code, file.memory) = (file.code.max(Some(code)), file.memory.max(memory));
         file.changed_since_start |= version.file.changed_since_start;
+        file.script |= version.file.script;
         Some(id)
     }
 

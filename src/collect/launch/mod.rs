@@ -11,6 +11,7 @@
 mod child;
 mod declared;
 mod filter;
+mod hazards;
 mod image;
 mod keeper;
 mod library;
@@ -18,6 +19,7 @@ mod notify;
 mod restart;
 mod roots;
 mod sample;
+mod script;
 mod signals;
 mod trace;
 mod watcher;
@@ -128,6 +130,7 @@ pub(super) fn observe(request: &Request<'_>, progress: &dyn Progress) -> Result<
     let (inputs, outputs) = (after(request.inputs, inputs), after(request.outputs, outputs));
     let arguments: Vec<u8> =
         request.command.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
+    observation.custody.iter_mut().for_each(|custody| custody.shares_stdout = !request.keep_stdout);
     observation.requires.push("launch".to_owned());
     observation.launch = Some(Launch {
         attempt_id: uuid::Uuid::new_v4().to_string(),
@@ -172,7 +175,7 @@ fn converse(order: &Order, keep_stdout: bool, progress: &dyn Progress) -> Result
     let mut lines = BufReader::new(channel).lines().map_while(io::Result::ok);
     loop {
         match lines.next().and_then(|line| serde_json::from_str(&line).ok()) {
-            Some(Message::Started(pid)) => _forwarding = Some(signals::Forwarding::to(pid)),
+            Some(Message::Started(pid)) => _forwarding = signals::Forwarding::to(pid),
             Some(Message::Notice(notice)) => progress.notice(&notice),
             Some(Message::Failed { cause, next_step }) => return Err(Error::new(cause, next_step)),
             Some(Message::Ended(report)) => {

@@ -28,7 +28,7 @@ pub(super) enum Age {
 type Read = Rc<io::Result<Option<Database>>>;
 
 pub(super) struct Roots {
-    host: RootFs,
+    host: Rc<RootFs>,
     sysroot: Option<RootFs>,
     /// Beside `observation.roots`.
     known: Vec<Inode>,
@@ -42,11 +42,15 @@ impl Roots {
         let (host, sysroot) = (RootFs::at(Path::new("/"))?, sysroot.map(RootFs::at).transpose()?);
         let read = |root: &RootFs| (root.inode, Rc::new(Database::load(root)));
         let before = sysroot.iter().chain([&host]).map(read).collect();
-        Ok(Self { host, sysroot, known: Vec::new(), before, users: HashMap::new() })
+        Ok(Self { host: Rc::new(host), sysroot, known: Vec::new(), before, users: HashMap::new() })
     }
 
     pub(super) fn user_name(&mut self, root: &RootFs, uid: u32) -> Option<String> {
         self.users.entry((root.inode, uid)).or_insert_with(|| root.user_name(uid)).clone()
+    }
+
+    pub(super) fn host_id(&mut self, observation: &mut Observation) -> usize {
+        self.id(&Rc::clone(&self.host), None, observation)
     }
 
     pub(super) fn id(
@@ -81,8 +85,8 @@ impl Roots {
         search: impl FnOnce(&[&RootFs]) -> Option<Located>,
     ) -> io::Result<Option<Located>> {
         let own = thread.root()?;
-        let (outer, host) = (own.outermost().or_else(|_| thread.root())?, self.host.try_clone()?);
-        let roots = [&own, &outer, &host];
+        let (outer, host) = (own.outermost().or_else(|_| thread.root())?, Rc::clone(&self.host));
+        let roots = [&own, &outer, &*host];
         let Some(located) = search(&roots) else { return Ok(None) };
         let inside =
             |sysroot: &&RootFs| own.inode == host.inode && below(&located.path, &sysroot.path.0).is_some();

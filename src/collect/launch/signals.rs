@@ -2,52 +2,93 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-const ENDING: [c_int; 6] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+const ENDING: [c_int; 7] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
 
-static COMMAND: AtomicI32 = AtomicI32::new(0);
+/// The pipe to the relay.
+static RELAY: AtomicI32 = AtomicI32::new(-1);
 
 /// While this lives, the collector passes signals on and stays to write the verdict.
-pub(super) struct Forwarding([libc::sigaction; ENDING.len()]);
+///
+/// The command shares the collector's process group, so a signal to the group has reached it already,
+/// and a second one would tell many programs to skip their clean-up. A signal does not say how it was
+/// addressed. So a relay process waits in the same group, and passes on only what it did not get too.
+pub(super) struct Forwarding {
+    earlier: [libc::sigaction; ENDING.len()],
+    relay: libc::pid_t,
+    _pipe: OwnedFd,
+}
 
-extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the kernel gives a handler that was installed with SA_SIGINFO a valid record, and
-    // `kill` may be called in a handler.
-    unsafe {
-        // What the terminal sends has reached the command already: they share a process group.
-        if (*info).si_code != libc::SI_KERNEL {
-            libc::kill(COMMAND.load(Ordering::Relaxed), signal);
-        }
-    }
+extern "C" fn tell_the_relay(signal: c_int) {
+    // SAFETY: `write` may be called in a handler, and is given one byte that outlives it.
+    unsafe { libc::write(RELAY.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
 }
 
 /// Gives the earlier action.
 fn set(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
     // SAFETY: zeros are a valid `sigaction`, both records outlive the call, and every handler that
-    // this file passes is SIG_IGN, SIG_DFL or `forward`.
+    // this file passes is SIG_IGN, SIG_DFL or `tell_the_relay`.
     unsafe {
         let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
+        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_RESTART);
         libc::sigaction(signal, &raw const action, &raw mut earlier);
         earlier
     }
 }
 
+/// The child of a process with threads, which may make system calls and do nothing else.
+fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
+    // `timeout` signals its child, and only then the group.
+    let patience = libc::timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    // SAFETY: each call is async-signal-safe, and is given records that outlive it. Zeros are a valid set.
+    unsafe {
+        let (mut signals, mut signal): (libc::sigset_t, u8) = (std::mem::zeroed(), 0);
+        libc::sigfillset(&raw mut signals);
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const signals, std::ptr::null_mut());
+        libc::close(other_end);
+        while libc::read(pipe, (&raw mut signal).cast(), 1) == 1 {
+            libc::sigemptyset(&raw mut signals);
+            libc::sigaddset(&raw mut signals, signal.into());
+            let to_the_group =
+                libc::sigtimedwait(&raw const signals, std::ptr::null_mut(), &raw const patience) > 0;
+            if !to_the_group || libc::getpgid(command) != libc::getpgrp() {
+                libc::kill(command, signal.into());
+            }
+        }
+        libc::_exit(0)
+    }
+}
+
 impl Forwarding {
-    pub(super) fn to(pid: u32) -> Self {
-        COMMAND.store(pid.cast_signed(), Ordering::Relaxed);
-        Self(ENDING.map(|signal| set(signal, forward as *const () as libc::sighandler_t)))
+    /// `None` if no process can be started; signals then end the collector as usual.
+    pub(super) fn to(command: u32) -> Option<Self> {
+        let (output, input) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).ok()?;
+        // SAFETY: the child runs only `relay`.
+        let relay = match unsafe { libc::fork() } {
+            -1 => return None,
+            0 => relay(output.as_raw_fd(), input.as_raw_fd(), command.cast_signed()),
+            relay => relay,
+        };
+        RELAY.store(input.as_raw_fd(), Ordering::Relaxed);
+        let earlier = ENDING.map(|signal| set(signal, tell_the_relay as *const () as libc::sighandler_t));
+        Some(Self { earlier, relay, _pipe: input })
     }
 }
 
 impl Drop for Forwarding {
     fn drop(&mut self) {
-        for (signal, earlier) in ENDING.into_iter().zip(&self.0) {
-            // SAFETY: this is the record that the kernel gave for the same signal.
-            unsafe { libc::sigaction(signal, earlier, std::ptr::null_mut()) };
+        // SAFETY: these are the records that the kernel gave for the same signals, and the relay is a
+        // child that has not been waited for.
+        unsafe {
+            for (signal, earlier) in ENDING.into_iter().zip(&self.earlier) {
+                libc::sigaction(signal, earlier, std::ptr::null_mut());
+            }
+            libc::kill(self.relay, libc::SIGKILL);
+            libc::waitpid(self.relay, std::ptr::null_mut(), 0);
         }
     }
 }

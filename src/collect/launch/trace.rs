@@ -113,10 +113,12 @@ impl Front for Tracer {
             }
             (0, _) if signal == SYSCALL_STOP => self.restarts.at_call(thread),
             (0, _) => self.restarts.at_signal(thread, signal),
+            (libc::PTRACE_EVENT_SECCOMP, watcher) => match (stopped_call(thread), watcher) {
+                (Some((_, Call::Wait(number))), _) => self.restarts.at_wait(thread, number),
+                (Some((abi, call)), Some(watcher)) => watcher.call(thread, abi, call),
+                _ => {}
+            },
             (_, None) => {}
-            (libc::PTRACE_EVENT_SECCOMP, Some(watcher)) => {
-                stopped_call(thread).into_iter().for_each(|(abi, call)| watcher.call(thread, abi, call));
-            }
             (libc::PTRACE_EVENT_EXEC, Some(watcher)) => watcher.executed(thread),
             (libc::PTRACE_EVENT_EXIT, Some(watcher)) => watcher.thread_ends(thread),
             // A new thread and its parent report in either order. At the first, the parent still lives.

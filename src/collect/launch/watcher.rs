@@ -158,21 +158,14 @@ impl Watcher {
             self.execs.remove(&pid);
         }
         match call {
-            Call::Map { descriptor: None, length, .. } => self.with(pid, |image, _| {
-                image.maps_anonymous_code(length);
-                Ok(())
-            })?,
-            Call::Map { descriptor: Some(descriptor), mut protection, shared, .. } => {
-                let thread = Thread::open(id)?;
-                if self.personalities && thread.reading_implies_executing() {
-                    protection |= libc::PROT_EXEC.cast_unsigned();
+            Call::Map(mut map) => {
+                if self.personalities && Thread::open(id)?.reading_implies_executing() {
+                    map.protection |= libc::PROT_EXEC.cast_unsigned();
                 }
-                self.with(pid, |image, library| {
-                    image.maps(&thread, library, descriptor, protection, shared)
-                })?;
+                self.with(pid, |image, library| image.maps(id, library, map))?;
             }
-            Call::MakeExecutable(range) => {
-                self.with(pid, |image, library| image.makes_executable(id, library, &range))?
+            Call::MakeExecutable { range, writable } => {
+                self.with(pid, |image, library| image.makes_executable(id, library, &range, writable))?
             }
             // Code that cannot be compared is listed as that; no mapping is lost.
             Call::Unmap(range) => drop(self.with(pid, |image, library| image.unmaps(id, library, &range))),
@@ -188,6 +181,7 @@ impl Watcher {
                 self.images.entry(pid).and_modify(Image::release);
             }
             Call::Personality => self.personalities = true,
+            Call::Wait(_) => {}
             Call::Trace => self.tried_tracing = true,
             Call::Escape(how) => self.lose(format!("process {pid} {how}. Try another --capture.")),
         }

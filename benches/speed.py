@@ -1,0 +1,96 @@
+#!/usr/bin/env python3
+"""Prints the table in docs/speed.md.
+
+    benches/speed.py FOLDER [PART...]
+
+Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, make and gcc.
+What it prepares in FOLDER is used again.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import evidence
+from measure import DISTPROOF, PROJECT, build, compare, faster, row, shell, within
+
+
+def replay() -> None:
+    floor = next(path for path in build("--bench", "floor") if "floor" in path)
+    for name in evidence.WORKLOADS:
+        bundle = evidence.bundle(name)
+        ours, script, least = compare([DISTPROOF, "replay", bundle], ["bash", evidence.script(bundle)], [floor, *evidence.floor_jobs(bundle)])
+        faster(f"`replay`, {name}, in {ours.mebibytes:.0f} MiB", ours, "the script", script, 5)
+        within(f"`replay`, {name}", ours, "the floor", least, 1.5)
+
+
+def check() -> None:
+    for name in evidence.WORKLOADS:
+        packages = sorted({file["package"]["name"] for file in evidence.read_json(f"{evidence.bundle(name)}/verdict.json")["files"]})
+        with evidence.running(name) as pid:
+            ours, debsums, dpkg = compare(
+                [DISTPROOF, "check", "--cache", "--pid", pid], ["debsums", "--root", "full", *packages], ["dpkg", "--root", "full", "-V", *packages]
+            )
+        faster(f"`check --cache --pid`, {name}", ours, "`debsums`", debsums, 3)
+        faster(f"`check --cache --pid`, {name}", ours, "`dpkg -V`", dpkg, 1)
+    ours, debsums = compare([DISTPROOF, "check", "--cache", "--root", "minimal"], ["debsums", "--root", "minimal"])
+    faster("`check --cache --root`, minimal Debian", ours, "`debsums`", debsums, 3)
+
+
+def batch() -> None:
+    evidence.thin_bundles("thousand", 1000)
+    evidence.thin_bundles("hundred", 100)
+    command = [DISTPROOF, "replay", "--store", "home/store"]
+    thousand, hundred = compare([*command, "thousand"], [*command, "hundred"], runs=5)
+    (singly,) = compare(["bash", "-ec", f"for one in thousand/*; do {' '.join(command)} $one; done"], runs=1, warm=False)
+    faster(f"`replay`, 1,000 thin bundles, in {thousand.mebibytes:.0f} MiB", thousand, "1,000 replays", singly, 30)
+    within("`replay`, 1,000 thin bundles", thousand, "100 bundles", hundred, 11)
+
+
+def scale() -> None:
+    sizes = {
+        ("50,000 files", "5,000"): [(50_000, 10, 0), (5_000, 10, 0)],
+        ("1,000 packages", "100"): [(5_000, 1_000, 0), (500, 100, 0)],
+        ("an index of 500 MB", "50 MB"): [(10, 1, 500), (10, 1, 50)],
+    }
+    for (large, usual), pair in sizes.items():
+        tenfold, onefold = compare(*(evidence.made_up(*size) for size in pair), runs=5)
+        within(f"`replay`, {large}, in {tenfold.mebibytes:.0f} MiB", tenfold, usual, onefold, 11)
+
+
+def watch() -> None:
+    crates = json.loads(shell(f"cd '{PROJECT}' && cargo metadata --locked --format-version 1 --filter-platform host-tuple"))["packages"]
+    zstd = Path(next(crate for crate in crates if crate["name"] == "zstd-sys")["manifest_path"]).parent / "zstd/lib"
+    shell(f"rm -rf zstd; cp -r '{zstd}' zstd; echo 'all: $(patsubst %.c,%.o,$(wildcard co*/*.c de*s/*.c))' >zstd/Makefile")
+    jobs = {
+        "building zstd with `make -j2`": (["make", "-B", "-j2", "-C", "zstd", "CFLAGS=-O2"], 3),
+        "`dd`, 20 million one-byte calls": (["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=10000000"], 5),
+        "`find` and `tar` over a root, 20 times": (["sh", "-ec", "for n in $(seq 20); do find full -size +0; tar -cf /dev/zero full; done"], 5),
+    }
+    watched = [[DISTPROOF, "observe", "--force", "-o", "watched.json", "--capture", capture, "--"] for capture in ("trace", "notify")]
+    for name, (job, runs) in jobs.items():
+        plain, *costs = compare(job, *(prefix + job for prefix in watched), runs=runs, warm=runs > 3)
+        for prefix, cost in zip(watched, costs):
+            within(f"`--capture {prefix[-2]}`, {name}", cost, "unwatched", plain, 1.1)
+    job = ["sh", "-ec", "for n in $(seq 2000); do /bin/true; done"]
+    plain, *costs = compare(job, *(prefix + job for prefix in watched), runs=5)
+    for prefix, cost in zip(watched, costs):
+        added = (cost.seconds - plain.seconds) / 2
+        row(f"`--capture {prefix[-2]}`, 2,000 processes", cost, "unwatched", plain, f"{added:.2f} ms added to each", "under 2 ms", added < 2)
+
+
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, batch, scale, watch)}
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):
+        raise SystemExit(f"{__doc__}The parts are {', '.join(PARTS)}.")
+    build("--bin", "distproof")
+    os.makedirs(sys.argv[1], exist_ok=True)
+    os.chdir(sys.argv[1])
+    os.environ["DISTPROOF_HOME"] = os.path.abspath("home")
+    evidence.make_roots()
+    print("| work | time | beside | time | result | goal |\n| --- | --- | --- | --- | --- | --- |")
+    for name in sys.argv[2:] or PARTS:
+        PARTS[name]()
