@@ -3,7 +3,7 @@
 
     benches/speed.py FOLDER [PART...]
 
-Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, make and gcc.
+Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, time, make and gcc.
 What it prepares in FOLDER is used again.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import evidence
-from measure import DISTPROOF, PROJECT, build, compare, faster, row, shell, within
+from measure import DISTPROOF, PROJECT, build, compare, faster, memory, row, shell, within
 
 
 def replay() -> None:
@@ -22,7 +22,7 @@ def replay() -> None:
     for name in evidence.WORKLOADS:
         bundle = evidence.bundle(name)
         ours, script, least = compare([DISTPROOF, "replay", bundle], ["bash", evidence.script(bundle)], [floor, *evidence.floor_jobs(bundle)])
-        faster(f"`replay`, {name}, in {ours.mebibytes:.0f} MiB", ours, "the script", script, 5)
+        faster(f"`replay`, {name}, in {memory([DISTPROOF, 'replay', bundle])}", ours, "the script", script, 5)
         within(f"`replay`, {name}", ours, "the floor", least, 1.5)
 
 
@@ -45,7 +45,7 @@ def batch() -> None:
     command = [DISTPROOF, "replay", "--store", "home/store"]
     thousand, hundred = compare([*command, "thousand"], [*command, "hundred"], runs=5)
     (singly,) = compare(["bash", "-ec", f"for one in thousand/*; do {' '.join(command)} $one; done"], runs=1, warm=False)
-    faster(f"`replay`, 1,000 thin bundles, in {thousand.mebibytes:.0f} MiB", thousand, "1,000 replays", singly, 30)
+    faster(f"`replay`, 1,000 thin bundles, in {memory([*command, 'thousand'])}", thousand, "1,000 replays", singly, 30)
     within("`replay`, 1,000 thin bundles", thousand, "100 bundles", hundred, 11)
 
 
@@ -57,7 +57,7 @@ def scale() -> None:
     }
     for (large, usual), pair in sizes.items():
         tenfold, onefold = compare(*(evidence.made_up(*size) for size in pair), runs=5)
-        within(f"`replay`, {large}, in {tenfold.mebibytes:.0f} MiB", tenfold, usual, onefold, 11)
+        within(f"`replay`, {large}, in {memory(evidence.made_up(*pair[0]))}", tenfold, usual, onefold, 11)
 
 
 def watch() -> None:
@@ -77,7 +77,7 @@ def watch() -> None:
     job = ["sh", "-ec", "for n in $(seq 2000); do /bin/true; done"]
     plain, *costs = compare(job, *(prefix + job for prefix in watched), runs=5)
     for prefix, cost in zip(watched, costs):
-        added = (cost.seconds - plain.seconds) / 2
+        added = (cost - plain) / 2
         row(f"`--capture {prefix[-2]}`, 2,000 processes", cost, "unwatched", plain, f"{added:.2f} ms added to each", "under 2 ms", added < 2)
 
 
@@ -89,6 +89,7 @@ if __name__ == "__main__":
     build("--bin", "distproof")
     os.makedirs(sys.argv[1], exist_ok=True)
     os.chdir(sys.argv[1])
+    os.environ.pop("RUST_BACKTRACE", None)
     os.environ["DISTPROOF_HOME"] = os.path.abspath("home")
     evidence.make_roots()
     print("| work | time | beside | time | result | goal |\n| --- | --- | --- | --- | --- | --- |")

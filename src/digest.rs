@@ -1,5 +1,6 @@
 //! SHA-256, the one name under which bytes are known.
 
+use std::cell::Cell;
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::str::FromStr;
@@ -11,6 +12,26 @@ use crate::error::Error;
 
 /// The size of reads when bytes are only passed through.
 pub(crate) const CHUNK: usize = 128 << 10;
+
+/// Reads to the end. Most files are small, so each thread keeps one buffer for them all.
+pub(crate) fn in_chunks(
+    mut reader: impl Read,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let mut buffer = SPARE.take();
+    buffer.resize(CHUNK, 0);
+    loop {
+        match reader.read(&mut buffer) {
+            Ok(0) => break,
+            Ok(length) => take(&buffer[..length])?,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    SPARE.set(buffer);
+    Ok(())
+}
 
 /// A SHA-256 digest. It prints as lower-case hex, and parses with or without `sha256:`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,22 +50,12 @@ impl Digest {
     /// Copies to the end; gives the digest and the length of exactly what was written.
     pub(crate) fn of_copy(mut reader: impl Read, mut writer: impl Write) -> io::Result<(Self, u64)> {
         let (mut hasher, mut size) = (Sha256::new(), 0);
-        let mut buffer = vec![0; 8 << 10];
-        loop {
-            let length = match reader.read(&mut buffer) {
-                Ok(0) => return Ok((Self::finish(hasher), size)),
-                Ok(length) => length,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => return Err(error),
-            };
-            hasher.update(&buffer[..length]);
-            writer.write_all(&buffer[..length])?;
-            size += length as u64;
-            // Most files are small, so the large buffer is set up only once it is needed.
-            if length == buffer.len() {
-                buffer.resize(CHUNK, 0);
-            }
-        }
+        in_chunks(&mut reader, |chunk| {
+            hasher.update(chunk);
+            size += chunk.len() as u64;
+            writer.write_all(chunk)
+        })?;
+        Ok((Self::finish(hasher), size))
     }
 
     pub(crate) fn finish(hasher: Sha256) -> Self {
@@ -67,7 +78,9 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -51,19 +51,25 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], what: &str, features: &[&s
 
 /// Bounds what parsing can allocate, before it starts.
 pub(crate) fn check_shape(bytes: &[u8]) -> Result<()> {
-    let (mut values, mut depth, mut in_string, mut escaped) = (0_u64, 0_u64, false, false);
-    for byte in bytes {
-        match (in_string, byte) {
-            (true, _) if escaped => escaped = false,
-            (true, b'\\') => escaped = true,
-            (_, b'"') => in_string = !in_string,
-            (false, b',') => values += 1,
-            (false, b'[' | b'{') => {
+    let (mut values, mut depth, mut rest) = (0_u64, 0_u64, bytes);
+    while let Some((byte, after)) = rest.split_first() {
+        rest = after;
+        match byte {
+            b'"' => loop {
+                let (_, mark) = rest.split_at(memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len()));
+                let is_escape = mark.starts_with(b"\\");
+                rest = mark.get(1 + usize::from(is_escape)..).unwrap_or_default();
+                if !is_escape {
+                    break;
+                }
+            },
+            b',' => values += 1,
+            b'[' | b'{' => {
                 values += 1;
                 depth += 1;
                 limits::JSON_DEPTH.check(depth)?;
             }
-            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
@@ -76,7 +82,7 @@ pub(crate) fn write(document: &impl Serialize) -> Result<Vec<u8>> {
         Error::new(format!("cannot encode JSON: {error}"), "Report this as a bug.")
     };
     let mut bytes = serde_json::to_vec(document).map_err(failed)?;
-    if bytes.len() < 4 << 20 {
+    if bytes.len() < 1 << 20 {
         bytes = serde_json::to_vec_pretty(document).map_err(failed)?;
     }
     bytes.push(b'\n');

@@ -47,6 +47,9 @@ pub(crate) fn is_active(character: char) -> bool {
 
 /// One line that a terminal only displays.
 pub(crate) fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
         if is_active(character) {

@@ -48,6 +48,11 @@ fn conclusions_are_equal_with_a_cold_a_warm_and_no_cache() {
             );
         }
         world.check("--cache").exits(exit);
+        for _ in 0..2 {
+            let from_the_store =
+                world.run("check --root root --offline --policy policy.toml --format json --cache");
+            assert_eq!(from_the_store.exits(exit).files(), plain.files());
+        }
     }
 }
 

@@ -178,6 +178,7 @@ impl Readable for Location {
         };
         Some(Stored {
             identity: Digest::of(format!("{self:?} {written:?}").as_bytes()),
+            length: self.length,
             fingerprint: Box::new(fingerprint),
         })
     }

@@ -7,7 +7,7 @@ use sha1::Sha1;
 use sha2::{Digest as _, Sha256, Sha512};
 
 use super::Fault;
-use crate::digest::{CHUNK, Digest};
+use crate::digest::{Digest, in_chunks};
 
 /// What a signed text says of one file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -91,8 +91,7 @@ impl<R: Read> Read for Checking<'_, R> {
 impl<R: Read> Checking<'_, R> {
     /// Reads what is left, and gives the SHA-256 of bytes that are the signed ones.
     pub(super) fn finish(mut self) -> Result<Digest, Fault> {
-        io::copy(&mut io::BufReader::with_capacity(CHUNK, &mut self), &mut io::sink())
-            .map_err(Fault::before_hash)?;
+        in_chunks(&mut self, |_| Ok(())).map_err(Fault::before_hash)?;
         let signed = self.signed;
         signed.require_strong()?;
         if self.size > signed.size {

@@ -29,6 +29,7 @@ pub(crate) trait Readable {
 pub(crate) struct Stored<'a> {
     /// Names the file and its present state, for the length of a run.
     pub(crate) identity: Digest,
+    pub(crate) length: u64,
     /// Hashes the bytes as they are stored, which is much faster than decompressing them.
     pub(crate) fingerprint: Box<dyn Fn() -> Option<Digest> + 'a>,
 }
@@ -45,6 +46,9 @@ pub(crate) struct Derived<'a> {
     pub(crate) shelf: Option<&'a dyn Shelf>,
     /// Whether copies of one blob are to be expected, so that fingerprints are worth their time.
     pub(crate) copies: bool,
+    /// The blobs are the store's and go into no bundle, so one need not be read at all if the shelf has
+    /// what the signed digest stands for.
+    pub(crate) by_digest: bool,
     /// Packages that later bundles will ask the same indexes for.
     pub(crate) foreseen: BTreeSet<String>,
     fingerprints: Slots<Digest, Option<Digest>>,
@@ -97,7 +101,9 @@ impl<'a> Derived<'a> {
     /// A name for stored bytes that equal copies share, if there may be any.
     pub(super) fn name(&self, bytes: &(impl Readable + ?Sized)) -> Option<Digest> {
         let stored = bytes.stored()?;
-        if !self.copies {
+        if self.by_digest {
+            return Some(Digest::of(b""));
+        } else if !self.copies {
             return Some(stored.identity);
         }
         self.fingerprints.with(stored.identity, |known| {

@@ -8,10 +8,10 @@ use super::subject::Subject;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::bundle::{Conclusion, Destination};
-use crate::digest::Digest;
 use crate::error::Result;
+use crate::observation::Observation;
 use crate::progress::Progress;
-use crate::replay::replay_with;
+use crate::replay::judge;
 use crate::retain::retain;
 use crate::{json, text};
 
@@ -56,23 +56,29 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     arguments.sources.check()?;
 
     let written: Vec<&Path> = arguments.output.as_deref().into_iter().chain(reporting.files()).collect();
-    let observation =
-        arguments.subject.observe(&written, reporting.is_for_programs(), terminal)?.to_json()?;
-    // This digest never left the process, so it is as separate from the bundle as one can be.
-    let digest = Digest::of(&observation);
+    let mut observation = arguments.subject.observe(&written, reporting.is_for_programs(), terminal)?;
+    let bytes = observation.to_json()?;
+    if destination.is_some() {
+        // What is kept is judged as a later replay will read it.
+        observation = Observation::from_json(&bytes)?;
+    }
     let workspace = Workspace::open(false, terminal)?;
     let cache = judging.caching.open(terminal);
-    let derived = cache.derived();
+    let mut derived = cache.derived();
+    derived.by_digest = derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
     let bundle = retain(
-        observation,
+        &observation,
+        bytes,
         judging.trust(&policy),
         false,
         &workspace.request(&arguments.sources, &derived, terminal),
     )?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
+    // This digest never left the process, so it is as separate from the bundle as one can be.
+    let digest = bundle.manifest.observation_sha256;
     options.observation_digest = Some(digest);
-    let verdict = replay_with(&bundle, &policy, &options, &derived)?;
+    let verdict = judge(&bundle, digest, &observation, &policy, &options, &derived)?;
 
     terminal.stage("Writing the bundle", 0);
     let written = destination.as_ref().map(|destination| {

@@ -68,6 +68,10 @@ pub(super) struct Sources {
 }
 
 impl Sources {
+    pub(super) fn names_paths(&self) -> bool {
+        !self.from.is_empty()
+    }
+
     /// Fails before a long job on a mistake that would otherwise show after it.
     pub(super) fn check(&self) -> Result<()> {
         crate::retain::check_sources(&self.from, if self.offline { &[] } else { &self.mirror })
@@ -128,7 +132,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let policy = arguments.judging.policy()?;
     let input = &arguments.input;
     let earlier = (input.is_dir() || Bundle::is_at(input)).then(|| Bundle::open(input)).transpose()?;
-    let observation = match &earlier {
+    let mut bytes = match &earlier {
         // A new manifest would hide that the observation was changed.
         Some(bundle) if Digest::of(&bundle.observation_bytes) != bundle.manifest.observation_sha256 => {
             return Err(Error::new(
@@ -139,37 +143,20 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         Some(bundle) => bundle.observation_bytes.clone(),
         None => disk::read(input, limits::OBSERVATION)?,
     };
-    let list = if is_observation(&observation) {
-        Observation::from_json(&observation).map(|_| None)
-    } else {
-        read_list(&observation).map(Some)
-    };
-    let list = list.map_err(|error| error.about(input.display()))?;
+    let is_supplied = !is_observation(&bytes);
+    let observation = if is_supplied { read_list(&bytes) } else { Observation::from_json(&bytes) };
+    let mut observation = observation.map_err(|error| error.about(input.display()))?;
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
     let from: Vec<PathBuf> = earlier.iter().map(|_| input).chain(&arguments.sources.from).cloned().collect();
     let cache = arguments.judging.caching.open(terminal);
     let derived = cache.derived();
     let request = Request { from: &from, ..workspace.request(&arguments.sources, &derived, terminal) };
-    let is_supplied = list.is_some();
-    let observation = match list {
-        Some(mut list) => {
-            #[cfg(target_os = "linux")]
-            crate::collect::guess_packages(&mut list)?;
-            guess_packages(&mut list, &request)?;
-            let unplaced = list.files.iter().filter(|file| file.claims.is_empty()).count();
-            if unplaced > 0 {
-                terminal.notice(&format!(
-                    "no package is known for {}. If they are packaged, pass their archives with --from, or add the \
-                     fields package, version and architecture to the list.",
-                    counted(unplaced, "listed file")
-                ));
-            }
-            list.to_json()?
-        }
-        None => observation,
-    };
-    let bundle = retain(observation, arguments.judging.trust(&policy), arguments.thin, &request)?;
+    if is_supplied {
+        place_in_packages(&mut observation, &request)?;
+        bytes = observation.to_json()?;
+    }
+    let bundle = retain(&observation, bytes, arguments.judging.trust(&policy), arguments.thin, &request)?;
     if earlier.is_some_and(|earlier| !packages_in(&earlier).is_subset(&packages_in(&bundle))) {
         let cause = format!(
             "the result has less evidence than {} names: its blobs are neither there nor in the store {}",
@@ -204,6 +191,22 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         terminal.output(|out| writeln!(out, "sha256:{}", bundle.manifest.observation_sha256))?;
     }
     Ok(Exit::Success)
+}
+
+/// Guesses the packages of a supplied list's files.
+fn place_in_packages(list: &mut Observation, request: &Request<'_>) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    crate::collect::guess_packages(list)?;
+    guess_packages(list, request)?;
+    let unplaced = list.files.iter().filter(|file| file.claims.is_empty()).count();
+    if unplaced > 0 {
+        request.progress.notice(&format!(
+            "no package is known for {}. If they are packaged, pass their archives with --from, or add the \
+                     fields package, version and architecture to the list.",
+            counted(unplaced, "listed file")
+        ));
+    }
+    Ok(())
 }
 
 fn packages_in(bundle: &Bundle) -> BTreeSet<&PackageId> {

@@ -89,7 +89,10 @@ impl Terminal {
     }
 
     fn write(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let mut out = BufWriter::with_capacity(64 << 10, anstream::stdout());
+        // Standard output writes each piece that stripping leaves by itself, so a buffer goes between them.
+        let buffered: Box<dyn Write> = Box::new(BufWriter::with_capacity(64 << 10, io::stdout()));
+        let styled = anstream::AutoStream::new(buffered, anstream::AutoStream::choice(&io::stdout()));
+        let mut out = BufWriter::with_capacity(64 << 10, styled);
         match write(&mut out).and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Error::io("write to", "standard output".as_ref(), &error))

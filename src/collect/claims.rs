@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
+use rayon::prelude::*;
+
 use super::database::{Database, Installed, Owned, split};
 use super::rootfs::RootFs;
 use crate::chain::deb;
@@ -119,7 +121,7 @@ fn search(
         .then(|| by_path.keys().map(|path| split(path).1).collect());
     let lists = database.files(names.as_ref());
 
-    let (mut found, mut missing) = (Vec::new(), Vec::new());
+    let (mut found, mut others) = (Vec::new(), Vec::new());
     for (position, owned) in every(&lists) {
         let whole = database.packages[position].whole;
         match by_path.get(owned.path.as_slice()) {
@@ -127,14 +129,17 @@ fn search(
                 let claim = claim(owned, owned.diverted_from.as_deref(), whole);
                 found.extend(files.iter().map(|file| (*file, position, claim.clone())));
             }
-            None if whole && at_rest.is_some_and(|root| root.find_link(&owned.path).is_err()) => {
-                missing.push(owned.path.as_slice().into());
-            }
+            None if whole && at_rest.is_some() => others.push(owned.path.as_slice()),
             None => {}
         }
     }
-    missing.sort();
-    missing.dedup();
+    others.sort_unstable();
+    others.dedup();
+    let missing = others
+        .into_par_iter()
+        .filter(|path| at_rest.is_some_and(|root| root.find_link(path).is_err()))
+        .map(Into::into)
+        .collect();
     if let Some(root) = root {
         found.extend(behind_moved_folders(database, root, &lists, &by_path, &found));
     }

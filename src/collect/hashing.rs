@@ -1,10 +1,12 @@
 //! Hashing a file that somebody may be writing.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 
-use crate::digest::Digest;
+use flate2::CrcWriter;
+
+use crate::digest::{Digest, in_chunks};
 use crate::limits;
 use crate::observation::Problem;
 
@@ -32,20 +34,46 @@ pub(super) enum Care {
     ReadAgain,
 }
 
+/// Reads a file of a known size, and one byte more if it has that.
+struct Whole<'a> {
+    file: &'a File,
+    position: u64,
+    size: u64,
+}
+
+impl Read for Whole<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // A short read that ends at the known size has shown that nothing follows.
+        if self.position >= self.size.max(1) && !self.position.is_multiple_of(buffer.len() as u64)
+            || self.position > self.size
+        {
+            return Ok(0);
+        }
+        self.file.read_at(buffer, self.position).inspect(|length| self.position += *length as u64)
+    }
+}
+
 /// The digest, and the metadata that held while it was taken.
 pub(super) fn hash(file: &File, care: Care) -> Result<(Digest, Metadata), Problem> {
     let attempt = || {
         let before = file.metadata()?;
         limits::OBSERVED_FILE.check(before.len()).map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
-        let read = || {
-            let mut file = file;
-            file.rewind()?;
-            Digest::of_reader(file.take(before.len() + 1))
+        let reader = || Whole { file, position: 0, size: before.len() };
+        // The second reading only has to show a change, and a checksum does that in a fraction of the time.
+        let checksum = |reading: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
+            let mut sum = CrcWriter::new(io::sink());
+            reading(&mut sum).map(|()| sum.crc().sum())
         };
-        let first = read()?;
-        let steady = first.1 == before.len()
-            && (care == Care::Metadata || read()? == first)
-            && stamp(&file.metadata()?) == stamp(&before);
+        let mut first = (Digest::of(b""), 0);
+        let mut hash = |copy: &mut dyn Write| Digest::of_copy(reader(), copy).map(|hashed| first = hashed);
+        let agrees = match care {
+            Care::Metadata => hash(&mut io::sink()).map(|()| true)?,
+            Care::ReadAgain => {
+                checksum(&mut hash)?
+                    == checksum(&mut |sum| in_chunks(reader(), |chunk| sum.write_all(chunk)))?
+            }
+        };
+        let steady = agrees && first.1 == before.len() && stamp(&file.metadata()?) == stamp(&before);
         Ok(steady.then_some((first.0, before)))
     };
     for _ in 0..ATTEMPTS {

@@ -6,9 +6,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
+use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use rustix::path::DecInt;
 
 use crate::error::{During, Result};
 use crate::limits;
@@ -39,7 +41,9 @@ pub(super) fn reopen(handle: &File) -> io::Result<File> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+    static OWN: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/fd").ok());
+    let own = OWN.as_ref().ok_or_else(|| io::Error::other("/proc is not mounted"))?;
+    Ok(rustix::fs::openat(own, DecInt::from_fd(handle), flags, Mode::empty())?.into())
 }
 
 /// The kernel's name for what a handle names.
@@ -51,14 +55,20 @@ pub(super) fn is_on_overlay(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|system| u32::try_from(system.f_type) == Ok(0x794c_7630))
 }
 
-pub(super) fn names_in(folder: &File) -> io::Result<Vec<Vec<u8>>> {
+/// In the order of their names. A kind may be unknown.
+pub(super) fn entries_in(folder: &File) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let entries = Dir::new(rustix::fs::openat(folder, ".", flags, Mode::empty())?)?;
-    let mut names =
-        entries.map(|entry| Ok(entry?.file_name().to_bytes().to_vec())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| name != b"." && name != b"..");
-    names.sort();
-    Ok(names)
+    let entries =
+        entries.map(|entry| entry.map(|entry| (entry.file_name().to_bytes().to_vec(), entry.file_type())));
+    let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
+    entries.retain(|(name, _)| name != b"." && name != b"..");
+    entries.sort_by(|left, right| left.0.cmp(&right.0));
+    Ok(entries)
+}
+
+pub(super) fn names_in(folder: &File) -> io::Result<Vec<Vec<u8>>> {
+    Ok(entries_in(folder)?.into_iter().map(|(name, _)| name).collect())
 }
 
 impl RootFs {

@@ -61,16 +61,31 @@ pub(crate) fn replay_with(
     options: &Options,
     derived: &Derived<'_>,
 ) -> Result<Verdict> {
-    // 1. The observation is the one that was recorded.
     let digest = Digest::of(&bundle.observation_bytes);
-    let mut findings = findings::about_digest(digest, bundle, options.observation_digest, policy);
     let observation = match Observation::from_json(&bundle.observation_bytes) {
         Ok(observation) => observation,
-        Err(_) if outcome(&findings) == Outcome::Fail => {
+        Err(_)
+            if outcome(&findings::about_digest(digest, bundle, options.observation_digest, policy))
+                == Outcome::Fail =>
+        {
             Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)
         }
         Err(error) => return Err(error),
     };
+    judge(bundle, digest, &observation, policy, options, derived)
+}
+
+/// As [`replay_with`], given the bundle's observation and its digest.
+pub(crate) fn judge(
+    bundle: &Bundle,
+    digest: Digest,
+    observation: &Observation,
+    policy: &Policy,
+    options: &Options,
+    derived: &Derived<'_>,
+) -> Result<Verdict> {
+    // 1. The observation is the one that was recorded.
+    let mut findings = findings::about_digest(digest, bundle, options.observation_digest, policy);
 
     // 2. Each chain holds, link by link, from an approved key to an archive.
     let purpose = options.purpose.unwrap_or(policy.purpose);
@@ -82,23 +97,23 @@ pub(crate) fn replay_with(
         }
     };
     let mut trust = Trust::new(policy, purpose, at);
-    let evidence = Evidence::gather(bundle, &observation, &mut trust, derived)?;
+    let evidence = Evidence::gather(bundle, observation, &mut trust, derived)?;
 
     // 3. Each file is held against the members at its path, and then against the policy.
-    let binder = Binder::new(&observation, &evidence, &trust);
+    let binder = Binder::new(observation, &evidence, &trust);
     let files: Vec<verdict::File> = observation
         .files
         .par_iter()
-        .map(|file| standing::judge(file, binder.bind(file), &observation, &evidence, &trust))
+        .map(|file| standing::judge(file, binder.bind(file), observation, &evidence, &trust))
         .collect();
 
     // 4. Whatever contradicts or stays open is a finding, and the findings alone decide.
     findings.extend(findings::about_evidence(&evidence, &files, &trust));
-    findings.extend(findings::about_collection(&observation, &files));
-    findings.extend(run::findings(&observation));
-    findings.extend(requirements::open(&observation, policy));
+    findings.extend(findings::about_collection(observation, &files));
+    findings.extend(run::findings(observation));
+    findings.extend(requirements::open(observation, policy));
     findings.extend(findings::about_files(&files));
-    findings.extend(findings::about_versions(&observation, &evidence, &files));
+    findings.extend(findings::about_versions(observation, &evidence, &files));
     findings.extend(derived.shelf.map(|_| {
         let message = "Member tables and index entries may have come from this machine's cache. Replay without --cache \
                        for a result that rests on the bundle alone.";
@@ -118,7 +133,7 @@ pub(crate) fn replay_with(
         },
         purpose,
         evaluated_at: at,
-        subject: subject::describe(&observation, &files, &findings),
+        subject: subject::describe(observation, &files, &findings),
         labels: observation.labels.clone(),
         observation: ObservationIdentity {
             sha256: digest,
@@ -129,7 +144,7 @@ pub(crate) fn replay_with(
         policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },
         summary: summary(&files),
         chains: evidence.chains.iter().map(|chain| chains::describe(chain, &trust)).collect(),
-        not_covered: coverage::not_covered(&observation),
+        not_covered: coverage::not_covered(observation),
         files,
         findings,
     };

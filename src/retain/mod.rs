@@ -78,14 +78,13 @@ pub(crate) fn check_sources(from: &[PathBuf], mirrors: &[String]) -> Result<()> 
 /// decides which chain is preferred and when the search may stop. With `thin`, the store holds on
 /// to the evidence.
 pub(crate) fn retain(
+    observation: &Observation,
     observation_bytes: Vec<u8>,
     trust: Trust<'_>,
     thin: bool,
     request: &Request<'_>,
 ) -> Result<Bundle> {
-    let observation = Observation::from_json(&observation_bytes)?;
-    let Retained { blobs, chains, gaps } =
-        gather(&observation, want::for_files(&observation), trust, request)?;
+    let Retained { blobs, chains, gaps } = gather(observation, want::for_files(observation), trust, request)?;
     request.store.record(&Record::new(blobs.clone(), chains.clone(), thin))?;
     Bundle::assemble(observation_bytes, blobs, chains, gaps)?.with_store(request.store.folder())
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::reading::{Listed, Parsed, Reader, Rejection};
 use super::source::Source;
-use super::want::{Link, Standing, Want};
+use super::want::{Standing, Want};
 use crate::bundle::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink};
 use crate::chain::Unapproved;
 use crate::chain::deb::{self, Entry};
@@ -205,9 +205,7 @@ impl<'a> Search<'a> {
                 let is_installed_version = want.package == *package;
                 want.listed |= is_installed_version;
                 match &archive {
-                    Ok(archive) => {
-                        want.links.push(Link { listed: Arc::clone(&listed), archive: archive.clone() })
-                    }
+                    Ok(archive) => want.link(Arc::clone(&listed), archive.clone()),
                     Err(rejection) if is_installed_version && rejection.is_some() => {
                         want.rejected.clone_from(rejection)
                     }

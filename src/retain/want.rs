@@ -36,6 +36,8 @@ struct WantedFile {
 pub(super) struct Link {
     pub(super) listed: Arc<Listed>,
     pub(super) archive: Archive<Unapproved>,
+    /// See [`Want::explains`].
+    explains: bool,
 }
 
 /// How well a text serves, from worst to best.
@@ -98,6 +100,11 @@ impl Want {
                 && any_version())
     }
 
+    pub(super) fn link(&mut self, listed: Arc<Listed>, archive: Archive<Unapproved>) {
+        let link = Link { listed, archive, explains: false };
+        self.links.push(Link { explains: self.explains(&link), ..link });
+    }
+
     fn needs_installed_version(&self) -> bool {
         self.files.is_empty() || self.files.iter().any(|file| file.held)
     }
@@ -144,7 +151,7 @@ impl Want {
     /// Whether every file has evidence of at least this standing.
     pub(super) fn is_settled(&self, least: Standing, trust: &Trust<'_>) -> bool {
         let good = || self.links.iter().filter(|link| self.standing(&link.listed.text, trust) >= least);
-        (!self.needs_installed_version() || good().any(|link| self.explains(link)))
+        (!self.needs_installed_version() || good().any(|link| link.explains))
             && self.loose().all(|file| good().any(|link| file.is_in(&link.archive)))
     }
 
@@ -159,9 +166,9 @@ impl Want {
             ))
         });
         let is_accepted = |link: &Link| self.standing(&link.listed.text, trust) == Standing::Accepted;
-        let any_explains = links.iter().any(|link| {
-            self.explains(link) && self.standing(&link.listed.text, trust) > Standing::Unapproved
-        });
+        let any_explains = links
+            .iter()
+            .any(|link| link.explains && self.standing(&link.listed.text, trust) > Standing::Unapproved);
         let mut chosen: BTreeMap<(Digest, BTreeSet<&str>), &Link> = BTreeMap::new();
         let mut keep = |serves: &dyn Fn(&Link) -> bool, enough: &dyn Fn(&Link) -> bool| {
             let only = links.iter().find(|link| enough(link) && is_accepted(link));
@@ -177,10 +184,9 @@ impl Want {
         if self.needs_installed_version() {
             keep(
                 &|link| {
-                    *link.archive.contents().package() == self.package
-                        && (!any_explains || self.explains(link))
+                    *link.archive.contents().package() == self.package && (!any_explains || link.explains)
                 },
-                &|link| self.explains(link),
+                &|link| link.explains,
             );
         }
         for file in self.loose() {

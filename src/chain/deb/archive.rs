@@ -60,6 +60,13 @@ impl Derived<'_> {
 
     fn check(&self, bytes: &impl Readable, signed: &Checksums) -> Result<Digest, Fault> {
         let Some(stored) = bytes.stored() else { return signed.check(bytes.open()?) };
+        // Unpacking hashes the bytes in any case, so they go unread only if their table is at hand.
+        if let Some(digest) = signed
+            .sha256
+            .filter(|digest| self.by_digest && *signed == Checksums::exactly(*digest, stored.length))
+        {
+            return Ok(digest);
+        }
         self.checked.with(witness(stored.identity, signed), |known| match known {
             Some(digest) => Ok(*digest),
             None => Ok(*known.insert(signed.check(bytes.open()?)?)),

@@ -9,10 +9,14 @@ pub(crate) const MERGED: [&str; 7] = ["bin", "sbin", "lib", "lib32", "lib64", "l
 
 /// The path without a leading slash, and without empty or `.` components.
 pub(crate) fn relative(path: &[u8]) -> Vec<u8> {
-    path.split(|byte| *byte == b'/')
-        .filter(|part| !matches!(*part, b"" | b"."))
-        .collect::<Vec<_>>()
-        .join(&b'/')
+    // With room for what `canonical` puts in front.
+    let mut relative = Vec::with_capacity(path.len() + 5);
+    for part in path.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b".")) {
+        relative.extend_from_slice(part);
+        relative.push(b'/');
+    }
+    relative.pop();
+    relative
 }
 
 /// The merged folder that a relative path lies in.
@@ -24,8 +28,10 @@ pub(crate) fn merged_folder(relative: &[u8]) -> Option<&'static str> {
 
 /// The absolute path, under `/usr` if a merged `/usr` has it there.
 pub(crate) fn canonical(path: &[u8]) -> Vec<u8> {
-    let relative = relative(path);
-    [if merged_folder(&relative).is_some() { &b"/usr/"[..] } else { b"/" }, &relative].concat()
+    let mut path = relative(path);
+    let top = if merged_folder(&path).is_some() { &b"/usr/"[..] } else { b"/" };
+    path.splice(..0, top.iter().copied());
+    path
 }
 
 /// The canonical path, and its twin outside `/usr` if it has one.
