@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::chain::deb::{self, Contents, Metadata, Signed, package};
 use crate::digest::Digest;
 use crate::observation::Observation;
-use crate::report::{Format, Layout};
+use crate::report::Layout;
 use crate::trust::{Keyring, Trust};
 use crate::{Bundle, Options, Policy, Purpose, replay};
 
@@ -78,9 +78,10 @@ pub fn bundle(input: &[u8]) {
     for bundle in [Bundle::open(file.path()), of_observation].into_iter().flatten() {
         let Ok(verdict) = replay(&bundle, &empty_policy(), &Options::default()) else { continue };
         assert_eq!(verdict.summary.verified, 0, "a policy without keys verified a file");
-        for format in [Format::Text, Format::Json] {
+        let results = [Ok(verdict)];
+        for (_, format) in crate::report::FORMATS {
             format
-                .render(&verdict, Layout { columns: 60, brief: false }, &mut std::io::sink())
+                .render(&results, Layout { columns: 60, brief: false }, &mut std::io::sink())
                 .expect("a verdict renders");
         }
     }

@@ -76,11 +76,17 @@ pub(crate) fn check_shape(bytes: &[u8]) -> Result<()> {
     limits::JSON_VALUES.check(values)
 }
 
+fn failed(error: serde_json::Error) -> Error {
+    Error::new(format!("cannot encode JSON: {error}"), "Report this as a bug.")
+}
+
+/// RFC 8785.
+pub(crate) fn canonical(document: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json_canonicalizer::to_vec(document).map_err(failed)
+}
+
 /// Indented while a person might read it, compact beyond that.
 pub(crate) fn write(document: &impl Serialize) -> Result<Vec<u8>> {
-    let failed = |error: serde_json::Error| {
-        Error::new(format!("cannot encode JSON: {error}"), "Report this as a bug.")
-    };
     let mut bytes = serde_json::to_vec(document).map_err(failed)?;
     if bytes.len() < 1 << 20 {
         bytes = serde_json::to_vec_pretty(document).map_err(failed)?;

@@ -15,6 +15,7 @@
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
+mod attest;
 mod bundle;
 mod chain;
 mod cli;
@@ -28,6 +29,7 @@ mod error;
 #[doc(hidden)]
 pub mod fuzz;
 mod json;
+mod ledger;
 mod limits;
 mod observation;
 mod parallel;
@@ -36,6 +38,8 @@ mod reason;
 mod replay;
 mod report;
 mod retain;
+#[cfg(test)]
+mod schema;
 mod store;
 mod tarball;
 mod text;

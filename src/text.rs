@@ -42,7 +42,7 @@ pub(crate) fn lossless(bytes: &[u8]) -> String {
 /// Whether a terminal would act on the character, or show the text around it in another order.
 pub(crate) fn is_active(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// One line that a terminal only displays.
@@ -88,6 +88,17 @@ pub(crate) fn shell_word(text: &str) -> String {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// As [`shell_word`], in printable characters whatever the bytes are.
+pub(crate) fn shell_bytes(bytes: &[u8]) -> String {
+    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(is_active)) {
+        return shell_word(text);
+    }
+    let spell = |byte: &u8| {
+        if byte.is_ascii_alphanumeric() { char::from(*byte).to_string() } else { format!("\\{byte:03o}") }
+    };
+    format!("\"$(printf '{}')\"", bytes.iter().map(spell).collect::<String>())
 }
 
 /// "1 file", "2 files".

@@ -12,7 +12,7 @@ fn conclusions(run: &Run) -> Value {
     let mut verdict = run.json.clone();
     verdict["findings"].as_array_mut().unwrap().retain(|finding| finding["code"] != "cache-used");
     let verdict = verdict.as_object_mut().unwrap();
-    (verdict.remove("cache"), verdict.remove("scope"));
+    verdict.retain(|key, _| key != "cache" && key != "scope");
     verdict.clone().into()
 }
 

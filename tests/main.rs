@@ -6,18 +6,23 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod attestations;
 mod bad_input;
 mod batches;
 mod binding;
 mod boundaries;
 mod cache;
 mod command;
+mod explain;
 mod keys;
 mod launch;
+mod ledger;
+mod lineage;
 mod mirrors;
 mod policy;
 mod processes;
 mod record;
+mod reports;
 mod repositories;
 mod soundness;
 mod store;

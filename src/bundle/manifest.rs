@@ -10,6 +10,7 @@ use crate::observation::PackageId;
 use crate::{json, limits};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Manifest {
     pub(crate) format_version: u32,
     #[serde(default, deserialize_with = "json::list")]
@@ -25,6 +26,7 @@ pub(crate) struct Manifest {
 
 /// Digest and size are those of the publisher's bytes, however the blob is stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Blob {
     pub(crate) kind: BlobKind,
     pub(crate) sha256: Digest,
@@ -32,6 +34,7 @@ pub(crate) struct Blob {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum BlobKind {
     Key,
@@ -43,6 +46,7 @@ pub(crate) enum BlobKind {
 
 /// One signed text and what hangs from it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Chain {
     #[serde(deserialize_with = "json::name")]
     pub(crate) family: String,
@@ -55,6 +59,7 @@ pub(crate) struct Chain {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct IndexLink {
     /// The path under which the signed text lists it.
     #[serde(deserialize_with = "json::name")]
@@ -65,6 +70,7 @@ pub(crate) struct IndexLink {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct ArchiveLink {
     pub(crate) package: PackageId,
     pub(crate) sha256: Digest,
@@ -72,6 +78,7 @@ pub(crate) struct ArchiveLink {
 
 /// Why `retain` kept nothing for a package.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Gap {
     pub(crate) package: PackageId,
     #[serde(deserialize_with = "json::name")]

@@ -36,14 +36,16 @@ pub struct Bundle {
     pub(crate) observation_bytes: Vec<u8>,
     blobs: BTreeMap<Digest, Location>,
     verdict: Option<Location>,
+    /// Absent until it is written.
+    observation: Option<Location>,
 }
 
 /// Where the stored bytes of one file are.
 #[derive(Debug, Clone)]
 pub(crate) struct Location {
     path: PathBuf,
-    /// Set for a member of a tar file.
-    offset: Option<u64>,
+    /// For a member of a tar file, its name and where its bytes begin.
+    member: Option<(Vec<u8>, u64)>,
     length: u64,
     compressed: bool,
 }
@@ -94,7 +96,14 @@ impl Bundle {
         })?;
         limits::MANIFEST.check(manifest_bytes.len())?;
         let manifest = Manifest::from_json(&manifest_bytes)?;
-        Ok(Self { manifest, manifest_bytes, observation_bytes, blobs: BTreeMap::new(), verdict: None })
+        Ok(Self {
+            manifest,
+            manifest_bytes,
+            observation_bytes,
+            blobs: BTreeMap::new(),
+            verdict: None,
+            observation: None,
+        })
     }
 
     /// Whether a path has the outward form of a bundle.
@@ -112,6 +121,10 @@ impl Bundle {
         &self.blobs
     }
 
+    pub(crate) fn observation_location(&self) -> Option<&Location> {
+        self.observation.as_ref()
+    }
+
     /// What the bundle's author says was concluded.
     pub(crate) fn stored_verdict(&self) -> Option<io::Result<impl Read>> {
         self.verdict.as_ref().map(Location::open)
@@ -124,12 +137,16 @@ impl Location {
         [("", false), (COMPRESSED, true)].into_iter().find_map(|(suffix, compressed)| {
             let path = folder.join(format!("{digest}{suffix}"));
             let length = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.len();
-            Some(Self { path, offset: None, length, compressed })
+            Some(Self { path, member: None, length, compressed })
         })
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn member(&self) -> Option<&[u8]> {
+        self.member.as_ref().map(|(name, _)| &name[..])
     }
 
     pub(crate) fn stored_length(&self) -> u64 {
@@ -141,7 +158,7 @@ impl Location {
     }
 
     fn open_stored(&self) -> io::Result<impl Read + use<>> {
-        let Some(offset) = self.offset else {
+        let Some((_, offset)) = self.member else {
             return Ok(disk::open_unlinked(&self.path)?.take(self.length));
         };
         let mut file = disk::open_regular(&self.path)?;

@@ -34,6 +34,7 @@ pub(super) fn is_tar(path: &Path) -> bool {
 }
 
 fn assemble(mut listing: Listing) -> Result<Bundle> {
+    let observation = listing.get(OBSERVATION).cloned();
     let mut document = |name: &str, limit: Limit| {
         let location = listing.remove(name).ok_or_else(|| {
             Error::new(
@@ -66,7 +67,7 @@ fn assemble(mut listing: Listing) -> Result<Bundle> {
             return Err(damaged(format!("the blob {digest} is there twice, compressed and not")));
         }
     }
-    Ok(Bundle { manifest, manifest_bytes, observation_bytes, blobs, verdict })
+    Ok(Bundle { manifest, manifest_bytes, observation_bytes, blobs, verdict, observation })
 }
 
 fn not_regular(name: &str, kind: &str) -> Error {
@@ -91,7 +92,7 @@ fn list_folder(root: &Path) -> Result<Listing> {
             if metadata.is_file() {
                 listing.insert(
                     name,
-                    Location { path: entry.path(), offset: None, length: metadata.len(), compressed: false },
+                    Location { path: entry.path(), member: None, length: metadata.len(), compressed: false },
                 );
                 limits::LIST.check(listing.len())?;
             } else if metadata.is_symlink() {
@@ -151,7 +152,12 @@ fn list_tar(path: &Path) -> Result<Listing> {
         if offset.saturating_add(length).saturating_add(512) > file_length {
             return Err(damaged(format!("the tar file is cut short, at {name}")));
         }
-        let location = Location { path: path.to_owned(), offset: Some(offset), length, compressed: false };
+        let location = Location {
+            path: path.to_owned(),
+            member: Some((member.path_bytes().into_owned(), offset)),
+            length,
+            compressed: false,
+        };
         match member.header().entry_type() {
             kind if kind.is_dir() || kind.is_pax_global_extensions() => Ok(()),
             kind if kind.is_symlink() || kind.is_hard_link() => Err(not_regular(&name, "a link")),

@@ -1,20 +1,20 @@
 //! `distproof replay` with many bundles: one line for each, and then a summary.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::Exit;
 use super::judging::Reporting;
+use super::ledger::Recording;
 use super::terminal::Terminal;
 use crate::bundle::{Batch, Bundle};
 use crate::chain::Derived;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::report::{self, Format};
-use crate::text::{self, counted, printable};
+use crate::report::{Replayed, Unread};
+use crate::text::{self, counted};
 use crate::verdict::Verdict;
 
 /// Bundles in hand for each thread. More would hold more verdicts in memory, and fewer leave threads idle.
@@ -35,6 +35,7 @@ pub(super) fn run(
     batch: &Batch,
     judge: &(dyn Fn(&Path) -> Result<Verdict> + Sync),
     reporting: &Reporting,
+    recording: &Recording,
     terminal: &Terminal,
 ) -> Result<Exit> {
     if batch.bundles.is_empty() {
@@ -45,26 +46,36 @@ pub(super) fn run(
     }
     terminal.stage("Replaying bundles", batch.bundles.len());
     let (mut exits, mut kept) = (BTreeMap::<Exit, usize>::new(), Vec::new());
+    let (is_streamed, mut recorded) = (reporting.format().is_streamed(), Ok(()));
     for paths in batch.bundles.chunks(AT_ONCE * rayon::current_num_threads()) {
         let judged = |path: &PathBuf| {
-            let (name, mut result) = (text::lossless(path.as_os_str().as_encoded_bytes()), judge(path));
-            result.iter_mut().for_each(|verdict| verdict.bundle.path = Some(name.clone()));
+            let (result, path) = (judge(path), text::lossless(path.as_os_str().as_encoded_bytes()));
             terminal.step();
-            (name, result)
+            match result {
+                Ok(mut verdict) => {
+                    verdict.bundle.path = Some(path);
+                    Ok(verdict)
+                }
+                Err(error) => Err(Unread { path, error }),
+            }
         };
-        let results: Vec<(String, Result<Verdict>)> = paths.par_iter().with_max_len(1).map(judged).collect();
-        terminal.output_beside_progress(|out| {
-            results.iter().try_for_each(|(name, result)| line(name, result, reporting.format(), out))
-        })?;
-        for (_, result) in results {
+        let results: Vec<Replayed> = paths.par_iter().with_max_len(1).map(judged).collect();
+        for result in &results {
             *exits.entry(result.as_ref().map_or(Exit::CouldNotRun, Exit::from)).or_default() += 1;
             match result {
-                Ok(verdict) => kept.extend(reporting.has_reports().then_some(verdict)),
-                Err(error) => terminal.error(&error),
+                Ok(verdict) => recorded = recorded.and_then(|()| recording.record(verdict, terminal)),
+                Err(unread) => terminal.error(&unread.error),
             }
         }
+        if is_streamed {
+            reporting.print(&results, terminal)?;
+        }
+        kept.extend(results.into_iter().filter(|_| !is_streamed || reporting.has_reports()));
     }
     terminal.clear();
+    if !is_streamed {
+        reporting.print(&kept, terminal)?;
+    }
     if !batch.others.is_empty() {
         let names = text::some_of(batch.others.iter().map(|path| path.to_string_lossy()), 3);
         terminal.notice(&format!("passed over what is no bundle: {names}"));
@@ -83,20 +94,8 @@ pub(super) fn run(
         text::some_of(counts, usize::MAX)
     ));
     let worst = exits.into_keys().next().unwrap_or(Exit::CouldNotRun);
-    Ok(reporting.write_reports(&kept).map_or_else(|error| worst.despite(&error, terminal), |()| worst))
-}
-
-fn line(name: &str, result: &Result<Verdict>, format: Format, out: &mut dyn Write) -> io::Result<()> {
-    match (format, result) {
-        (Format::Json, Ok(verdict)) => report::json_line(verdict, out),
-        (Format::Json, Err(error)) => {
-            let error = serde_json::json!({ "cause": error.cause(), "next_step": error.next_step() });
-            let line = serde_json::json!({ "format_version": crate::json::FORMAT_VERSION, "outcome": null, "bundle": { "path": name }, "error": error });
-            report::json_line(&line, out)
-        }
-        (Format::Text, Ok(verdict)) => report::text_line(verdict, out),
-        (Format::Text, Err(error)) => {
-            writeln!(out, "{:<10}  {}  {}", "ERROR", printable(name), printable(error.cause()))
-        }
-    }
+    Ok(reporting
+        .write_reports(&kept)
+        .and(recorded)
+        .map_or_else(|error| worst.despite(&error, terminal), |()| worst))
 }

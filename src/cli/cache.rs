@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Exit;
+use super::judging::Plain;
 use super::terminal::Terminal;
 use crate::digest::Digest;
 use crate::error::Result;
@@ -13,13 +14,14 @@ use crate::trust::Age;
 
 /// Inspect or empty what --cache keeps
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:\n  distproof cache stats\n  distproof cache clear")]
 pub(super) enum Command {
     /// Show the cache's size and hit rate
     #[command(after_help = "Examples:\n  distproof cache stats\n  distproof cache stats --format json")]
     Stats {
         /// The format on standard output
-        #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
-        format: String,
+        #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+        format: Plain,
     },
     /// Remove everything, or what was derived from one index or archive
     #[command(after_help = "Examples:\n  distproof cache clear\n  distproof cache clear sha256:HEX")]
@@ -67,11 +69,10 @@ impl Caching {
         Opened(self.cache.then(open).flatten(), terminal)
     }
 
-    /// For a result that is kept as a record, which the cache never backs.
-    pub(super) fn refuse<'a>(&self, record: &str, terminal: &'a Terminal) -> Opened<'a> {
-        if self.cache {
-            terminal.notice(&format!("the cache is ignored: it never backs {record}"));
-        }
+    /// `record` names a result that is kept as a record, which the cache never backs.
+    pub(super) fn open_unless<'a>(&self, record: Option<&str>, terminal: &'a Terminal) -> Opened<'a> {
+        let Some(record) = record.filter(|_| self.cache) else { return self.open(terminal) };
+        terminal.notice(&format!("the cache is ignored: it never backs {record}"));
         Opened(None, terminal)
     }
 }
@@ -99,10 +100,10 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
         Command::Clear { digest } => {
             terminal.say(&format!("Removed {}.", counted(Cache::clear(&folder, *digest)?, "item")))
         }
-        Command::Stats { format } if format == "json" => {
+        Command::Stats { format: Plain::Json } => {
             terminal.output(|out| crate::report::json_line(&Cache::statistics(&folder), out))?;
         }
-        Command::Stats { .. } => {
+        Command::Stats { format: Plain::Text } => {
             let found = Cache::statistics(&folder);
             let rate = found.hit_rate.map_or("none yet".to_owned(), |rate| format!("{:.1}%", rate * 100.0));
             terminal.lines(&[

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::judging::{Judging, Reporting};
+use super::ledger::Recording;
 use super::retain::{Sources, Workspace};
 use super::subject::Subject;
 use super::terminal::Terminal;
@@ -41,10 +42,12 @@ pub(super) struct Arguments {
     judging: Judging,
     #[command(flatten)]
     reporting: Reporting,
+    #[command(flatten)]
+    recording: Recording,
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let Arguments { judging, reporting, .. } = arguments;
+    let Arguments { judging, reporting, recording, .. } = arguments;
     let destination = arguments
         .output
         .as_ref()
@@ -54,8 +57,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let policy = judging.policy()?;
 
     arguments.sources.check()?;
+    recording.check(true, terminal)?;
 
-    let written: Vec<&Path> = arguments.output.as_deref().into_iter().chain(reporting.files()).collect();
+    let written: Vec<&Path> =
+        arguments.output.as_deref().into_iter().chain(reporting.files()).chain(recording.folder()).collect();
     let mut observation = arguments.subject.observe(&written, reporting.is_for_programs(), terminal)?;
     let bytes = observation.to_json()?;
     if destination.is_some() {
@@ -63,7 +68,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         observation = Observation::from_json(&bytes)?;
     }
     let workspace = Workspace::open(false, terminal)?;
-    let cache = judging.caching.open(terminal);
+    let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let mut derived = cache.derived();
     derived.by_digest = derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
     let bundle = retain(
@@ -86,9 +91,11 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             .write(&bundle, Some(Conclusion { verdict: &json::write(&verdict)?, policy: &policy.source }))
     });
     // The verdict is worth having even if the bundle could not be written.
-    reporting.print(&verdict, terminal)?;
-    let exit = Exit::from(&verdict);
-    if let Err(error) = reporting.write_reports(&[verdict]).and(written.transpose()) {
+    let (exit, results) = (Exit::from(&verdict), [Ok(verdict)]);
+    terminal.clear();
+    reporting.print(&results, terminal)?;
+    let recorded = results.iter().flatten().try_for_each(|verdict| recording.record(verdict, terminal));
+    if let Err(error) = reporting.write_reports(&results).and(written.transpose()).and(recorded) {
         return Ok(exit.despite(&error, terminal));
     }
     if let Some(destination) = destination {

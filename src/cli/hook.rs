@@ -36,8 +36,10 @@ Example:
   distproof hook install")]
 pub(super) enum Command {
     /// Add the hook to apt's configuration
+    #[command(after_help = "Example:\n  sudo distproof hook install")]
     Install,
     /// Take it out again; the store is left as it is
+    #[command(after_help = "Example:\n  sudo distproof hook remove")]
     Remove,
     #[command(hide = true)]
     Run { store: PathBuf },
@@ -136,7 +138,13 @@ fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
             && !archive.starts_with("**")
         {
             let identity = package::normalised(name, version, architecture);
-            wanted.packages.push(Package { id: archives.len(), root: 0, identity, installed_at: None });
+            wanted.packages.push(Package {
+                id: archives.len(),
+                root: 0,
+                identity,
+                installed_at: None,
+                source: None,
+            });
             archives.push(PathBuf::from(archive));
         }
     }

@@ -9,9 +9,8 @@ use super::terminal::Terminal;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
 use crate::replay::Options;
-use crate::report::{Format, Layout};
+use crate::report::{Format, Layout, Replayed};
 use crate::trust::{Policy, Purpose, Trust};
-use crate::verdict::Verdict;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
@@ -32,15 +31,22 @@ pub(super) struct Judging {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(super) struct Reporting {
-    /// The format on standard output: text or json
+    /// The format on standard output: text, json, markdown, html, junit, sarif, cyclonedx or csv
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     format: Format,
-    /// Also write the verdict to a file, replacing it (repeatable)
+    /// Also write the verdict to a file in any of those formats, replacing it (repeatable)
     #[arg(long, value_name = "FORMAT=FILE", value_parser = report)]
     report: Vec<(Format, PathBuf)>,
     /// In text, count the files that do not block instead of listing them
     #[arg(long)]
     brief: bool,
+}
+
+/// The formats of a result that is no verdict.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Plain {
+    Text,
+    Json,
 }
 
 /// A date alone means its first second in UTC.
@@ -111,13 +117,22 @@ impl Reporting {
                 "Choose another name.",
             ));
         }
+        let mut seen = std::collections::HashSet::new();
+        if let Some(path) = self.files().find(|path| !seen.insert(path.to_owned())) {
+            return Err(Error::new(
+                format!("two reports would be written to {}", path.display()),
+                "Give each its own file.",
+            ));
+        }
+        if let Some(path) = self.files().find(|path| path.is_dir()) {
+            return Err(Error::new(format!("{} is a folder", path.display()), "Name a file for the report."));
+        }
         self.report.iter().try_for_each(|(_, path)| Existing::Replace.check(path))
     }
 
-    pub(super) fn print(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
-        terminal.output(|out| {
-            self.format.render(verdict, Layout { columns: terminal.columns(), brief: self.brief }, out)
-        })
+    pub(super) fn print(&self, results: &[Replayed], terminal: &Terminal) -> Result<()> {
+        let layout = Layout { columns: terminal.columns(), brief: self.brief };
+        terminal.output_beside_progress(|out| self.format.render(results, layout, out))
     }
 
     pub(super) fn format(&self) -> Format {
@@ -137,14 +152,11 @@ impl Reporting {
         !self.report.is_empty()
     }
 
-    pub(super) fn write_reports(&self, verdicts: &[Verdict]) -> Result<()> {
+    pub(super) fn write_reports(&self, results: &[Replayed]) -> Result<()> {
         for (format, path) in &self.report {
             let mut plain = anstream::StripStream::new(Vec::new());
             let layout = Layout { columns: 110, brief: self.brief };
-            verdicts
-                .iter()
-                .try_for_each(|verdict| format.render(verdict, layout, &mut plain))
-                .during("write", path)?;
+            format.render(results, layout, &mut plain).during("write", path)?;
             disk::write(path, &plain.into_inner(), Existing::Replace)?;
         }
         Ok(())

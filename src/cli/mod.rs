@@ -1,14 +1,21 @@
 //! Arguments, progress and exit codes; one file for each command.
 
+mod attest;
 mod batch;
 mod cache;
 mod check;
+mod diff;
+mod explain;
 mod hook;
 mod judging;
+mod ledger;
+mod lineage;
+mod manual;
 mod observe;
 mod policy_check;
 mod policy_init;
 mod replay;
+mod replaying;
 mod retain;
 mod store;
 mod subject;
@@ -54,8 +61,13 @@ enum Command {
     Observe(observe::Arguments),
     Retain(retain::Arguments),
     Replay(replay::Arguments),
+    Explain(explain::Arguments),
+    Diff(diff::Arguments),
     /// Draft a policy, or have one explained
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  distproof policy init run.tar -o mine.toml\n  distproof policy check mine.toml"
+    )]
     Policy(PolicyCommand),
     #[command(subcommand)]
     Store(store::Command),
@@ -63,6 +75,13 @@ enum Command {
     Hook(hook::Command),
     #[command(subcommand)]
     Cache(cache::Command),
+    #[command(subcommand)]
+    Attest(attest::Command),
+    #[command(subcommand)]
+    Ledger(ledger::Command),
+    Lineage(lineage::Arguments),
+    Completions(manual::Completions),
+    ManPages(manual::ManPages),
 }
 
 #[derive(Subcommand)]
@@ -82,6 +101,15 @@ enum Exit {
 }
 
 impl Exit {
+    fn of(outcome: Outcome, command_failed: bool) -> Self {
+        match outcome {
+            Outcome::Pass if command_failed => Self::CommandFailed,
+            Outcome::Pass => Self::Success,
+            Outcome::Incomplete => Self::Incomplete,
+            Outcome::Fail => Self::Fail,
+        }
+    }
+
     /// Reports an error that came after the verdict. It must not hide a failure.
     fn despite(self, error: &Error, terminal: &Terminal) -> Self {
         terminal.error(error);
@@ -91,12 +119,7 @@ impl Exit {
 
 impl From<&Verdict> for Exit {
     fn from(verdict: &Verdict) -> Self {
-        match verdict.outcome {
-            Outcome::Pass if verdict.command_failed() => Self::CommandFailed,
-            Outcome::Pass => Self::Success,
-            Outcome::Incomplete => Self::Incomplete,
-            Outcome::Fail => Self::Fail,
-        }
+        Self::of(verdict.outcome, verdict.command_failed())
     }
 }
 
@@ -142,6 +165,13 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
         Command::Observe(arguments) => observe::run(&arguments, terminal),
         Command::Retain(arguments) => retain::run(&arguments, terminal),
         Command::Store(command) => store::run(&command, terminal),
+        Command::Explain(arguments) => explain::run(&arguments, terminal),
+        Command::Diff(arguments) => diff::run(&arguments, terminal),
+        Command::Attest(command) => attest::run(&command, terminal),
+        Command::Ledger(command) => ledger::run(&command, terminal),
+        Command::Lineage(arguments) => lineage::run(&arguments, terminal),
+        Command::Completions(arguments) => manual::completions(&arguments, terminal),
+        Command::ManPages(arguments) => manual::man_pages(&arguments),
         Command::Cache(command) => cache::run(&command, terminal),
         Command::Hook(command) => hook::run(&command, terminal),
         Command::Replay(arguments) => replay::run(&arguments, terminal),

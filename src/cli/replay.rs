@@ -1,23 +1,20 @@
 //! `distproof replay`.
 
-use std::collections::HashSet;
 use std::io::{BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::judging::{Judging, Reporting};
+use super::judging::Reporting;
+use super::ledger::Recording;
+use super::replaying::Replaying;
 use super::terminal::Terminal;
 use super::{Exit, batch};
 use crate::bundle::{Batch, Bundle};
-use crate::chain::Derived;
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::progress::Progress;
-use crate::replay::{Options, replay_with};
+use crate::limits;
 use crate::trust::Purpose;
 use crate::verdict::{ObservationIdentity, Outcome, PolicyIdentity, Summary, Verdict};
-use crate::{disk, limits, text};
 
 /// Judge bundles offline: no network, no other program, no file of this machine's package system
 #[derive(clap::Args)]
@@ -32,84 +29,50 @@ pub(super) struct Arguments {
     /// Bundles, or folders of them; with several, each gets one line and the exit status is the worst of theirs
     #[arg(value_name = "BUNDLE", required = true)]
     bundles: Vec<PathBuf>,
-    /// The observation's digest, kept apart from the bundle
-    #[arg(long, value_name = "sha256:HEX", conflicts_with = "observation_digests")]
-    observation_digest: Option<Digest>,
-    /// A file with one digest on each line; every bundle's observation must be among them
-    #[arg(long, value_name = "FILE")]
-    observation_digests: Option<PathBuf>,
-    /// Take the blobs that a thin bundle lacks from this store
-    #[arg(long, value_name = "DIR")]
-    store: Option<PathBuf>,
     #[command(flatten)]
-    judging: Judging,
+    replaying: Replaying,
     #[command(flatten)]
     reporting: Reporting,
+    #[command(flatten)]
+    recording: Recording,
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let Arguments { judging, reporting, .. } = arguments;
+    let Arguments { replaying, reporting, recording, .. } = arguments;
     let batch = Batch::find(&arguments.bundles)?;
-    if batch.bundles.len() > 1 && arguments.observation_digest.is_some() {
+    reporting.check(&replaying.judging)?;
+    if batch.bundles.len() > 1 && recording.names_one_run() {
         return Err(Error::new(
-            "--observation-digest is for one bundle",
-            "List the digests in a file and pass --observation-digests FILE.",
+            "--run-id is for one bundle",
+            "Leave it out, and each run is named by its observation.",
         ));
     }
-    reporting.check(judging)?;
-    let policy = judging.policy()?;
-    let options = Options { observation_digest: arguments.observation_digest, ..judging.options(&policy) };
-    let digests = arguments.observation_digests.as_deref().map(read_digests).transpose()?;
-    let cache = judging.caching.open(terminal);
-    let mut derived = cache.derived();
-    let judge = |path: &Path, derived: &Derived<'_>| {
-        let bundle = open(path, arguments.store.as_deref())?;
-        let mut options = options.clone();
-        if let Some((any, all)) = &digests {
-            options.observation_digest =
-                Some(*all.get(&Digest::of(&bundle.observation_bytes)).unwrap_or(any));
-        }
-        let verdict =
-            replay_with(&bundle, &policy, &options, derived).map_err(|error| error.about(path.display()))?;
-        Ok((verdict, bundle))
-    };
+    recording.check(false, terminal)?;
     let (false, [path]) = (batch.from_folder, &batch.bundles[..]) else {
+        let (judge, cache) = (
+            replaying.prepare(batch.bundles.len())?,
+            replaying.judging.caching.open_unless(recording.purpose(), terminal),
+        );
+        let mut derived = cache.derived();
         batch::foresee(&batch, &mut derived);
-        return batch::run(&batch, &|path| Ok(judge(path, &derived)?.0), reporting, terminal);
+        return batch::run(
+            &batch,
+            &|path| Ok(judge.replay(path, &derived)?.0),
+            reporting,
+            recording,
+            terminal,
+        );
     };
-    terminal.stage(&format!("Replaying {}", path.display()), 0);
-    let (verdict, bundle) = judge(path, &derived)?;
-    reporting.print(&verdict, terminal)?;
-    reproduction(&bundle, &verdict).iter().for_each(|line| terminal.say(line));
-    let exit = Exit::from(&verdict);
-    Ok(reporting.write_reports(&[verdict]).map_or_else(|error| exit.despite(&error, terminal), |()| exit))
-}
-
-pub(super) fn open(path: &Path, store: Option<&Path>) -> Result<Bundle> {
-    store.into_iter().try_fold(Bundle::open(path)?, Bundle::with_store)
-}
-
-/// Digests that were kept apart: one of them, and all of them.
-type Digests = (Digest, HashSet<Digest>);
-
-/// The first word of each line, so that `sha256sum` output serves.
-fn read_digests(path: &Path) -> Result<Digests> {
-    let list =
-        text::decode(&disk::read(path, limits::MANIFEST)?).map_err(|error| error.about(path.display()))?;
-    let words = list.lines().enumerate().filter_map(|(index, line)| {
-        Some((index + 1, line.split([' ', '\t', ',', ';']).find(|word| !word.is_empty())?))
-    });
-    let parse = |(line, word): (usize, &str)| {
-        word.trim_matches('"')
-            .parse()
-            .map_err(|error: Error| error.about(format_args!("{}: line {line}", path.display())))
-    };
-    let digests: Vec<Digest> =
-        words.filter(|(_, word)| !word.starts_with('#')).map(parse).collect::<Result<_>>()?;
-    let first = digests.first().ok_or_else(|| {
-        Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
-    })?;
-    Ok((*first, digests.iter().copied().collect()))
+    let (verdict, bundle) = replaying.one(path, recording.purpose(), terminal)?;
+    let (exit, reproduction, results) =
+        (Exit::from(&verdict), reproduction(&bundle, &verdict), [Ok(verdict)]);
+    reporting.print(&results, terminal)?;
+    reproduction.iter().for_each(|line| terminal.say(line));
+    let recorded = results.iter().flatten().try_for_each(|verdict| recording.record(verdict, terminal));
+    Ok(reporting
+        .write_reports(&results)
+        .and(recorded)
+        .map_or_else(|error| exit.despite(&error, terminal), |()| exit))
 }
 
 /// Says whether the verdict in the bundle is the one just reached. The bundle's digest does not

@@ -27,12 +27,14 @@ Examples:
   distproof store gc --apply")]
 pub(super) enum Command {
     /// Import repositories, loose files and bundles; `gc` never deletes them
+    #[command(after_help = "Example:\n  distproof store add /srv/mirror old.bundle")]
     Add {
         /// Files or folders
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
     },
     /// Retain evidence for every package that is installed now, and list what could not be had
+    #[command(after_help = "Example:\n  distproof store sync --strict")]
     Sync {
         /// The root whose packages are meant
         #[arg(long, value_name = "DIR", default_value = "/")]
@@ -46,10 +48,13 @@ pub(super) enum Command {
         judging: Judging,
     },
     /// List the packages whose chains are in the store
+    #[command(after_help = "Example:\n  distproof store list")]
     List,
     /// Read every blob, and drop the damaged ones; exits 1 if anything is wrong
+    #[command(after_help = "Example:\n  distproof store verify")]
     Verify,
     /// Find what no installed package, `store add` or thin bundle needs
+    #[command(after_help = "Example:\n  distproof store gc --apply")]
     Gc {
         /// Delete it; without this nothing changes
         #[arg(long)]

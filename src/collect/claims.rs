@@ -100,7 +100,13 @@ fn package_id(installed: &Installed, root: usize, packages: &mut Vec<Package>) -
         .position(|known| known.root == root && known.identity == installed.identity)
         .unwrap_or_else(|| {
             let (id, identity) = (packages.len(), installed.identity.clone());
-            packages.push(Package { id, root, identity, installed_at: installed.installed_at });
+            packages.push(Package {
+                id,
+                root,
+                identity,
+                installed_at: installed.installed_at,
+                source: installed.source.clone(),
+            });
             id
         })
 }

@@ -18,6 +18,7 @@ pub(super) struct Installed {
     pub(super) identity: PackageId,
     /// Fully unpacked, so that its files are this version's.
     pub(super) whole: bool,
+    pub(super) source: Option<String>,
     /// When its list was written.
     pub(super) installed_at: Option<Timestamp>,
     /// The text of its list of files; empty until [`Database::load`].
@@ -59,6 +60,7 @@ pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io:
         root: 0,
         identity: package.identity,
         installed_at: None,
+        source: None,
     }));
     Ok(())
 }
@@ -99,6 +101,7 @@ impl Installed {
             identity,
             whole: !matches!(state, "half-installed" | "config-files"),
             installed_at: None,
+            source: stanza.text("Source").map(|source| crate::text::shortened(source, 200)),
             list: Ok(Vec::new()),
             removed: state == "config-files",
             conffiles,

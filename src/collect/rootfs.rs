@@ -175,6 +175,7 @@ impl RootFs {
                 .flat_map(|like| like.split_whitespace())
                 .map(str::to_owned)
                 .collect(),
+            version: value("VERSION_ID"),
             codename: value("UBUNTU_CODENAME").or_else(|| value("VERSION_CODENAME")),
         })
     }

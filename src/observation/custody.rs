@@ -7,6 +7,7 @@ use crate::digest::Digest;
 use crate::json::{self, is_false};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Custody {
     /// Every real, effective and saved id that a process of the subject had.
     #[serde(deserialize_with = "json::list")]
@@ -28,6 +29,7 @@ pub(crate) struct Custody {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Place {
     pub(crate) path: SubjectPath,
     pub(crate) uid: u32,
@@ -40,6 +42,7 @@ pub(crate) struct Place {
 
 /// A launcher's record of a process.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Expected {
     pub(crate) executable: Option<SubjectPath>,
     /// A name or a uid.

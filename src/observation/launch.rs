@@ -8,6 +8,7 @@ use crate::json::{self, is_false};
 
 /// One run of a command. It holds no argument bytes and no environment values.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Launch {
     /// A random UUID that names this run.
@@ -20,8 +21,10 @@ pub struct Launch {
     /// Whom the command ran as.
     pub user: Account,
     /// When the command was started.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub started_at: Timestamp,
     /// When it ended.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub ended_at: Timestamp,
     /// Its working folder.
     pub working_folder: String,
@@ -55,6 +58,7 @@ pub struct Launch {
 
 /// A way to watch a command's processes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Capture {
@@ -69,6 +73,7 @@ pub enum Capture {
 
 /// A user.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Account {
     /// The numeric id.
@@ -79,6 +84,7 @@ pub struct Account {
 
 /// A file or folder that was hashed before and after a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Declared {
     /// As the operator gave it.
@@ -91,6 +97,7 @@ pub struct Declared {
 
 /// What a declared path held.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Content {
     /// Of a file's bytes, or of a folder's listing.

@@ -19,6 +19,7 @@ use crate::json::{self, is_false};
 
 /// Roots, packages and files refer to each other by `id`, which is the position in their list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Observation {
     pub(crate) format_version: u32,
     /// Features that a reader must understand.
@@ -26,7 +27,9 @@ pub(crate) struct Observation {
     pub(crate) requires: Vec<String>,
     pub(crate) subject: SubjectKind,
     pub(crate) collector: Collector,
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub(crate) started_at: Timestamp,
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub(crate) ended_at: Timestamp,
     /// Supplied by the operator; no observed fact.
     #[serde(default, deserialize_with = "json::map")]
@@ -54,6 +57,7 @@ pub(crate) struct Observation {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum SubjectKind {
     /// The processes that were named.
@@ -69,6 +73,7 @@ pub(crate) enum SubjectKind {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Collector {
     pub(crate) name: String,
     pub(crate) version: String,
@@ -82,6 +87,7 @@ pub(crate) struct Collector {
 
 /// A file system tree with its own package database.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Root {
     pub(crate) id: usize,
     pub(crate) kind: RootKind,
@@ -97,6 +103,7 @@ pub(crate) struct Root {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum RootKind {
     /// The collector's own root.
@@ -114,15 +121,19 @@ pub(crate) enum RootKind {
 
 /// What the root's `os-release` says of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Distribution {
     #[serde(deserialize_with = "json::name")]
     pub(crate) id: String,
     #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
     pub(crate) like: Vec<String>,
     pub(crate) codename: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Unchecked {
     pub(crate) symlinks: u64,
     /// Devices, FIFOs and sockets.
@@ -137,6 +148,7 @@ pub(crate) struct Unchecked {
 
 /// What tells one built package from another.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct PackageId {
     #[serde(deserialize_with = "json::name")]
     pub(crate) name: String,
@@ -154,6 +166,8 @@ impl fmt::Display for PackageId {
 
 /// A package as the root's database describes it: a hint.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(!from))]
 #[serde(from = "StoredPackage")]
 pub(crate) struct Package {
     pub(crate) id: usize,
@@ -161,7 +175,11 @@ pub(crate) struct Package {
     #[serde(flatten)]
     pub(crate) identity: PackageId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::Time>"))]
     pub(crate) installed_at: Option<Timestamp>,
+    /// What it was built from, if that has another name or version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<String>,
 }
 
 /// Reading a flattened field would hold every unknown one in memory.
@@ -176,17 +194,19 @@ struct StoredPackage {
     #[serde(deserialize_with = "json::name")]
     architecture: String,
     installed_at: Option<Timestamp>,
+    source: Option<String>,
 }
 
 impl From<StoredPackage> for Package {
     fn from(stored: StoredPackage) -> Self {
-        let StoredPackage { id, root, name, version, architecture, installed_at } = stored;
-        Self { id, root, identity: PackageId { name, version, architecture }, installed_at }
+        let StoredPackage { id, root, name, version, architecture, installed_at, source } = stored;
+        Self { id, root, identity: PackageId { name, version, architecture }, installed_at, source }
     }
 }
 
 /// One program in one process. Under a launch, a process has an entry for each program that it ran.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Process {
     pub(crate) pid: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -194,6 +214,7 @@ pub(crate) struct Process {
     /// Clock ticks after boot; with `boot_id` and `pid` it names one process for ever.
     pub(crate) start_time: u64,
     pub(crate) boot_id: String,
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub(crate) started_at: Timestamp,
     pub(crate) uid: u32,
     pub(crate) effective_uid: u32,
@@ -211,6 +232,7 @@ pub(crate) struct Process {
     pub(crate) traced: bool,
     pub(crate) root: usize,
     /// When the identity was read, before the files and after them.
+    #[cfg_attr(test, schemars(with = "[crate::schema::Time; 2]"))]
     pub(crate) identified_at: [Timestamp; 2],
     #[serde(deserialize_with = "json::files")]
     pub(crate) mappings: Vec<Mapping>,
@@ -219,6 +241,7 @@ pub(crate) struct Process {
 
 /// All that one process maps of one file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Mapping {
     pub(crate) file: usize,
     /// Each distinct set of permissions, as `maps` prints them.
@@ -227,12 +250,14 @@ pub(crate) struct Mapping {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct AnonymousMemory {
     pub(crate) regions: u64,
     pub(crate) bytes: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct File {
     pub(crate) id: usize,
     pub(crate) root: usize,
@@ -274,6 +299,7 @@ pub(crate) struct File {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ReadVia {
     /// The kernel's handle on the mapped inode.
@@ -287,6 +313,7 @@ pub(crate) enum ReadVia {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
     #[default]
@@ -303,6 +330,7 @@ impl Kind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Problem {
     Unreadable(String),
@@ -314,6 +342,7 @@ pub(crate) enum Problem {
 /// Executable pages against the hashed file, from best to worst. An offset is the file offset of
 /// the first byte that differs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Memory {
     Equal,
@@ -327,6 +356,7 @@ pub(crate) enum Memory {
 
 /// The package database's word that a package owns a file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Claim {
     pub(crate) package: usize,
     /// The path under which the package ships the file, when a diversion moved it.
@@ -340,6 +370,7 @@ pub(crate) struct Claim {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Skipped {
     pub(crate) pid: u32,
     pub(crate) reason: String,

@@ -217,12 +217,7 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
 pub(super) fn about_files(files: &[File]) -> Vec<Finding> {
     let mut groups: BTreeMap<(&str, Option<&Package>), Vec<&File>> = BTreeMap::new();
     for file in files.iter().filter(|file| file.blocking) {
-        let code = match file.status {
-            Status::Mismatch if file.memory.as_deref() == Some("differs") => "memory-mismatch",
-            Status::Mismatch => "file-mismatch",
-            _ => file.reason.as_deref().unwrap_or("not-current"),
-        };
-        groups.entry((code, file.package.as_ref())).or_default().push(file);
+        groups.entry((file.finding_code(), file.package.as_ref())).or_default().push(file);
     }
     let finding = |((code, package), files): ((&str, Option<&Package>), Vec<&File>)| {
         let reason = Reason::named(code);

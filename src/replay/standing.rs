@@ -153,6 +153,14 @@ fn describe(
             .first()
             .map(|claim| chains::package(&observation.packages[claim.package].identity, distribution)),
     };
+    let mut claimed = file.claims.iter().map(|claim| &observation.packages[claim.package]);
+    let is_it = |claimed: &&observation::Package| {
+        package
+            .as_ref()
+            .is_some_and(|own| own.name == claimed.identity.name && own.version == claimed.identity.version)
+    };
+    let source_package =
+        claimed.find(is_it).and_then(|claimed| Some(text::shortened(claimed.source.as_ref()?, 200)));
     let memory = file.memory.map(|memory| match memory {
         Memory::Equal => "equal",
         Memory::NotCompared => "not-compared",
@@ -170,6 +178,7 @@ fn describe(
         reason: None,
         detail: None,
         member: compared.map(|(_, member)| text::lossless(&member.name)),
+        source_package,
         package,
         chain: compared.map(|(proof, _)| proof.chain),
         memory: memory.map(str::to_owned),

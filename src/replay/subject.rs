@@ -55,7 +55,12 @@ fn root(root: &observation::Root) -> Root {
         Some(codename) => format!("{} {codename}", distribution.id),
         None => distribution.id.clone(),
     });
-    Root { kind: kind.to_owned(), path: root.path.to_string(), distribution }
+    Root {
+        kind: kind.to_owned(),
+        path: root.path.to_string(),
+        distribution,
+        version: root.distribution.as_ref().and_then(|distribution| distribution.version.clone()),
+    }
 }
 
 fn process(process: &observation::Process, files: &[File], all_fail: bool, stands_alone: bool) -> Process {

@@ -5,7 +5,20 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
+use super::Replayed;
 use crate::text;
+
+pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
+    let unread = match result {
+        Ok(verdict) => return line(verdict, out),
+        Err(unread) => unread,
+    };
+    let error = serde_json::json!({ "cause": unread.error.cause(), "next_step": unread.error.next_step() });
+    line(
+        &serde_json::json!({ "format_version": crate::json::FORMAT_VERSION, "outcome": null, "bundle": { "path": unread.path }, "error": error }),
+        out,
+    )
+}
 
 pub(crate) fn line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;

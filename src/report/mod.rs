@@ -1,21 +1,58 @@
-//! Rendering a verdict, one file for each format. Every format lists every file.
+//! Rendering verdicts, one file for each format. Every format lists every file, and what is not covered.
 
+mod csv;
+mod cyclonedx;
+pub(crate) mod diff;
+pub(crate) mod explain;
 mod facts;
+mod html;
 mod json;
+mod junit;
+mod links;
+mod markdown;
+mod recipe;
+mod sarif;
 mod text;
 
 use std::io::{self, Write};
 use std::str::FromStr;
 
+pub(crate) use self::facts::{counts, of_launch as launch_facts, state as file_state};
 pub(crate) use self::json::line as json_line;
-pub(crate) use self::text::line as text_line;
+pub(crate) use self::markdown::inert as inert_markdown;
+use crate::error::Error;
 use crate::verdict::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
     Text,
     Json,
+    Markdown,
+    Html,
+    Junit,
+    Sarif,
+    CycloneDx,
+    Csv,
 }
+
+pub(crate) const FORMATS: [(&str, Format); 8] = [
+    ("text", Format::Text),
+    ("json", Format::Json),
+    ("markdown", Format::Markdown),
+    ("html", Format::Html),
+    ("junit", Format::Junit),
+    ("sarif", Format::Sarif),
+    ("cyclonedx", Format::CycloneDx),
+    ("csv", Format::Csv),
+];
+
+/// A bundle of a batch that gave no verdict. A report that left it out would look better than the batch was.
+pub(crate) struct Unread {
+    pub(crate) path: String,
+    pub(crate) error: Error,
+}
+
+pub(crate) type Replayed = Result<Verdict, Unread>;
 
 /// Choices that only the formats meant for people make use of.
 #[derive(Debug, Clone, Copy)]
@@ -27,11 +64,24 @@ pub(crate) struct Layout {
 
 impl Format {
     /// Text carries ANSI styles; the caller strips them unless it writes to a terminal.
-    pub(crate) fn render(self, verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn render(self, results: &[Replayed], layout: Layout, out: &mut dyn Write) -> io::Result<()> {
         match self {
-            Self::Text => text::render(verdict, layout, out),
-            Self::Json => json::line(verdict, out),
+            Self::Text => results.iter().try_for_each(|result| text::render(result, layout, out)),
+            Self::Json => results.iter().try_for_each(|result| json::render(result, out)),
+            Self::Markdown => results.iter().try_for_each(|result| markdown::render(result, layout, out)),
+            Self::CycloneDx => {
+                results.iter().flatten().try_for_each(|verdict| cyclonedx::render(verdict, out))
+            }
+            Self::Html => html::render(results, out),
+            Self::Junit => junit::render(results, out),
+            Self::Sarif => sarif::render(results, out),
+            Self::Csv => csv::render(results, out),
         }
+    }
+
+    /// Whether a batch's results can be written as they come.
+    pub(crate) fn is_streamed(self) -> bool {
+        matches!(self, Self::Text | Self::Json | Self::Markdown | Self::CycloneDx)
     }
 }
 
@@ -39,10 +89,12 @@ impl FromStr for Format {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        match name.trim().to_lowercase().as_str() {
-            "text" => Ok(Self::Text),
-            "json" => Ok(Self::Json),
-            _ => Err(format!("the formats are text and json, not \"{name}\"")),
-        }
+        let found = FORMATS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        found.map(|(_, format)| *format).ok_or_else(|| {
+            format!(
+                "the formats are {}, not \"{name}\"",
+                crate::text::some_of(FORMATS.map(|(name, _)| name), usize::MAX)
+            )
+        })
     }
 }

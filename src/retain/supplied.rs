@@ -103,6 +103,7 @@ fn add(observation: &mut Observation, fields: &BTreeMap<String, Vec<u8>>) -> Res
             root: 0,
             identity,
             installed_at: None,
+            source: None,
         }));
         file.claims.push(Claim { package: id, ..Claim::default() });
     }
@@ -237,7 +238,7 @@ pub(crate) fn guess_packages(list: &mut Observation, request: &Request<'_>) -> R
         archives.par_iter().filter_map(shipped).filter(|(_, files)| !files.is_empty()).collect();
     for (identity, files) in found {
         let id = list.packages.len();
-        list.packages.push(Package { id, root: 0, identity, installed_at: None });
+        list.packages.push(Package { id, root: 0, identity, installed_at: None, source: None });
         files.into_iter().for_each(|file| {
             list.files[file].claims.push(Claim { package: id, uncertain: true, ..Claim::default() })
         });

@@ -20,15 +20,20 @@ use crate::text;
 pub(super) struct Parsed<T>(pub(super) T);
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub(super) struct Document {
+pub(crate) struct Document {
     #[serde(rename = "version")]
     _version: u64,
+    #[cfg_attr(test, schemars(with = "Option<Purpose>"))]
     pub(super) purpose: Option<Parsed<Purpose>>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) max_age: Option<Parsed<Age>>,
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) include: Vec<Spanned<String>>,
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) revoked: Vec<Parsed<Fingerprint>>,
     #[serde(default)]
     pub(super) publisher: Vec<PublisherTable>,
@@ -43,21 +48,29 @@ pub(super) struct Document {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct PublisherTable {
     #[serde(deserialize_with = "words")]
     pub(super) name: String,
     #[serde(deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) fingerprints: Vec<Spanned<Parsed<Fingerprint>>>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) keyring: Option<Spanned<String>>,
     #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) origins: Vec<NamePattern>,
     #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) suites: Vec<NamePattern>,
     #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) packages: Vec<NamePattern>,
     #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) paths: Vec<PathPattern>,
+    #[cfg_attr(test, schemars(with = "Option<usize>"))]
     pub(super) min_signatures: Option<Spanned<usize>>,
     #[serde(default)]
     pub(super) allow_weak: bool,
@@ -66,10 +79,12 @@ pub(super) struct PublisherTable {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Require {
-    /// Whether unpackaged data files are required too.
+    /// "code", or "all" to require unpackaged data files too.
     #[serde(default, rename = "files", deserialize_with = "all_files")]
+    #[cfg_attr(test, schemars(with = "String", skip_serializing))]
     pub(crate) all_files: bool,
     #[serde(default)]
     pub(crate) observation_digest: bool,
@@ -84,6 +99,7 @@ pub(crate) struct Require {
     #[serde(default)]
     pub(crate) custody: bool,
     #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(crate) collector_sha256: Vec<Digest>,
     #[serde(default, deserialize_with = "commits")]
     pub(crate) collector_commit: Vec<String>,
@@ -91,17 +107,22 @@ pub(crate) struct Require {
 
 /// Files of which the workload should map at least one.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Expect {
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) path: PathPattern,
     pub(crate) reason: Option<String>,
 }
 
 /// Bytes that a reviewer accepts without a publisher's word.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pin {
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) sha256: Digest,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(crate) path: Option<PathPattern>,
     #[serde(deserialize_with = "words")]
     pub(crate) reason: String,
@@ -109,10 +130,13 @@ pub(crate) struct Pin {
 
 /// Files that may stay unverified.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Excuse {
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) path: PathPattern,
     #[serde(default = "not_packaged", deserialize_with = "reasons")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(crate) when: Vec<Reason>,
     #[serde(deserialize_with = "words")]
     pub(crate) reason: String,

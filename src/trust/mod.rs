@@ -12,6 +12,8 @@ mod policy;
 mod signature;
 
 pub(crate) use self::approval::{Assessment, Claims, Trust};
+#[cfg(test)]
+pub(crate) use self::document::Document;
 pub(crate) use self::document::{Age, Expect};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::freshness::Dates;

@@ -22,6 +22,7 @@ const BUILT_IN_KEYRINGS: [(&str, &[u8]); 2] = [
 
 /// The question that a verdict answers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Purpose {

@@ -8,6 +8,7 @@ use crate::digest::Digest;
 
 /// One signed text, and the indexes and archives that hang from it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Chain {
     /// The package family, such as `deb`.
@@ -26,8 +27,10 @@ pub struct Chain {
     /// The release that the text names.
     pub codename: Option<String>,
     /// The date in the text.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::Time>"))]
     pub date: Option<Timestamp>,
     /// The end of validity in the text.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::Time>"))]
     pub valid_until: Option<Timestamp>,
     /// From `date` to the time of evaluation.
     pub age_seconds: Option<i64>,
@@ -45,6 +48,7 @@ pub struct Chain {
 
 /// One signature.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Signer {
     /// The key that the signature names: a fingerprint or a key id.
@@ -60,8 +64,10 @@ pub struct Signer {
     /// Key and hash algorithm.
     pub algorithm: String,
     /// The date that the signer gave the signature.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::Time>"))]
     pub created: Option<Timestamp>,
     /// When the key expires.
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::Time>"))]
     pub key_expires: Option<Timestamp>,
     /// Where the key material came from: `policy` or `bundle`.
     pub key_source: Option<String>,
@@ -73,6 +79,7 @@ pub struct Signer {
 
 /// A publisher of the policy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Publisher {
     /// As the policy calls it.
@@ -87,6 +94,7 @@ pub struct Publisher {
 
 /// A package index.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Index {
     /// Its path in the signed text.
@@ -101,6 +109,7 @@ pub struct Index {
 
 /// A package archive.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Archive {
     /// What it was retained as.

@@ -19,6 +19,7 @@ use crate::trust::Purpose;
 
 /// What the evidence in a bundle proves under a policy, and what it leaves open.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Verdict {
     /// The version of this format.
@@ -32,6 +33,7 @@ pub struct Verdict {
     /// The question that was asked.
     pub purpose: Purpose,
     /// The time at which ages and key validity were judged.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub evaluated_at: Timestamp,
     /// What was observed, and by what.
     pub subject: Subject,
@@ -60,6 +62,7 @@ pub struct Verdict {
 
 /// The conclusion of a verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Outcome {
@@ -73,6 +76,7 @@ pub enum Outcome {
 
 /// Names an observation.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ObservationIdentity {
     /// Of `observation.json`.
@@ -83,6 +87,7 @@ pub struct ObservationIdentity {
 
 /// Names a bundle.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct BundleIdentity {
     /// Of `manifest.json`.
@@ -94,6 +99,7 @@ pub struct BundleIdentity {
 
 /// Names a policy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PolicyIdentity {
     /// Of the policy and its keyrings.
@@ -104,6 +110,7 @@ pub struct PolicyIdentity {
 
 /// Counts of files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Summary {
     /// All of them.
@@ -124,6 +131,7 @@ pub struct Summary {
 
 /// One observed file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct File {
     /// Its position in [`Verdict::files`]; paths can repeat.
@@ -157,6 +165,9 @@ pub struct File {
     /// The package of that member or, without one, the package that claims the path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
+    /// What the package database says that package was built from: a name, perhaps with a version in brackets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_package: Option<String>,
     /// The position in [`Verdict::chains`] of the chain that leads to the member.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chain: Option<usize>,
@@ -178,6 +189,7 @@ pub struct File {
 
 /// What the evidence says of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {
@@ -193,6 +205,7 @@ pub enum Status {
 
 /// One build of a package.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Package {
     /// As its package manager knows it.
@@ -207,6 +220,7 @@ pub struct Package {
 
 /// Something that is wrong, open or worth knowing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     /// Stable, in kebab case.
@@ -222,6 +236,7 @@ pub struct Finding {
 
 /// What a finding does to the outcome.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Effect {
@@ -243,6 +258,51 @@ impl Verdict {
 impl Finding {
     pub(crate) fn new(effect: Effect, code: &str, message: impl Into<String>) -> Self {
         Self { code: code.to_owned(), effect, message: message.into(), files: Vec::new() }
+    }
+}
+
+impl File {
+    pub(crate) fn path_bytes(&self) -> Vec<u8> {
+        self.path_hex
+            .as_ref()
+            .and_then(|digits| hex::decode(digits).ok())
+            .unwrap_or_else(|| self.path.clone().into_bytes())
+    }
+
+    /// For a file that blocks, the code of the finding that lists it.
+    pub(crate) fn finding_code(&self) -> &str {
+        match self.status {
+            Status::Mismatch if self.memory.as_deref() == Some("differs") => "memory-mismatch",
+            Status::Mismatch => "file-mismatch",
+            _ => self.reason.as_deref().unwrap_or("not-current"),
+        }
+    }
+}
+
+impl Package {
+    pub(crate) fn identity(&self) -> [&str; 3] {
+        [&self.name, &self.version, &self.architecture]
+    }
+}
+
+impl Status {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Mismatch => "mismatch",
+            Self::Pinned => "pinned",
+            Self::Unverified => "unverified",
+        }
+    }
+}
+
+impl Effect {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Fail => "fail",
+            Self::Incomplete => "incomplete",
+            Self::Note => "note",
+        }
     }
 }
 

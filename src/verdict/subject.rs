@@ -9,13 +9,16 @@ use crate::observation::Launch;
 
 /// What was observed, and by what.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Subject {
     /// `processes`, `host`, `launch`, `root`, or `supplied` for a list that distproof did not observe.
     pub kind: String,
     /// When collection began.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub started_at: Timestamp,
     /// When collection ended.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub ended_at: Timestamp,
     /// The program that made the observation, by its own account.
     pub collector: Tool,
@@ -35,6 +38,7 @@ pub struct Subject {
 
 /// A program.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Tool {
     /// Its name.
@@ -51,6 +55,7 @@ pub struct Tool {
 
 /// What the users, owners and modes at the time of collection allowed the subject to do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Custody {
     /// The user that the collector ran as.
@@ -67,6 +72,7 @@ pub struct Custody {
 
 /// A file system tree.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Root {
     /// `host`, `container`, `sysroot`, `folder` or `unknown`.
@@ -75,10 +81,14 @@ pub struct Root {
     pub path: String,
     /// The distribution and release that it says it is.
     pub distribution: Option<String>,
+    /// That release's number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 /// One process. Under a launch, a process has an entry for each program that it ran.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Process {
     /// As the collector saw it.
@@ -110,6 +120,7 @@ pub struct Process {
 
 /// A process that was passed over.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Skipped {
     /// As the collector saw it.

@@ -39,6 +39,20 @@ pub(crate) fn edit(path: impl AsRef<Path>, change: impl FnOnce(String) -> String
     write(path, after);
 }
 
+/// A program that `.ci/run` installs for the system tests.
+pub(crate) fn tool(name: &str) -> std::process::Command {
+    let folder =
+        std::env::var("DISTPROOF_TOOLS").expect("DISTPROOF_TOOLS names the folder that .ci/tools fills");
+    let mut command = std::process::Command::new(format!("{folder}/bin/{name}"));
+    command.env("PATH", format!("{folder}/bin:{}", std::env::var("PATH").unwrap()));
+    command
+}
+
+/// A file of the project.
+pub(crate) fn own(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 pub(crate) fn flipped(mut bytes: Vec<u8>) -> Vec<u8> {
     let middle = bytes.len() / 2;
     bytes[middle] ^= 1;

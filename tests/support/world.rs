@@ -17,6 +17,14 @@ use super::{BundleFolder, Deb, Key, Repository, Run, Subject, write};
 /// Code, since it begins like an ELF file.
 pub(crate) const LIBRARY: &str = "/usr/lib/libdemo.so.1";
 
+const HOSTILE_NAMES: [&[u8]; 5] = [
+    b"<img src=x onerror=alert(1)>&amp;\"']]>",
+    b"a|b\n# heading\r\n| c | [link](x) `d` *e* ~~f~~ \\| www.example.org {0}",
+    b"x;=1+1,\"=2\t",
+    b"\x1b[2J\x07\xc2\x9b\xe2\x80\xae\xef\xbf\xbf",
+    b"bad\xff\xfe $(touch pwned)",
+];
+
 pub(crate) fn demo(version: &str) -> Deb {
     Deb::new("libdemo", version).file(LIBRARY, format!("\x7fELF demo {version}"))
 }
@@ -78,6 +86,54 @@ impl World {
         write(world.path("plugin.so"), fs::read(&PROGRAMS[1]).unwrap());
         world.policy("", "[[excuse]]\npath = \"**/server\"\nreason = \"ours\"");
         world
+    }
+
+    /// A launch with every status, and with names that try to be markup, formulas and escapes. It writes
+    /// `run.bundle` and `report.FORMAT` for each format.
+    pub(crate) fn hostile(formats: &[&str]) -> (Self, Run) {
+        use std::os::unix::ffi::OsStrExt;
+        let world = Self::for_jobs(&[
+            demo("1.0"),
+            Deb::new("other", "=1+<b>|\"x").file("/usr/lib/other.so", "other"),
+        ]);
+        write(world.in_root(LIBRARY), "changed");
+        write(world.path("pinned"), "pinned");
+        let pin = format!("[[pin]]\nsha256 = \"{}\"\nreason = \"<i>ours</i>\"", super::sha256("pinned"));
+        world.policy("", &format!("[[excuse]]\npath = \"**/server\"\nreason = \"ours\"\n{pin}"));
+        let reports: String =
+            formats.iter().map(|format| format!("--report {format}=report.{format} ")).collect();
+        let arguments = world.job_arguments(
+            &format!("-o run.bundle {reports}"),
+            &format!("code root{LIBRARY} code root/usr/lib/other.so code pinned"),
+        );
+        let (flags, job) = arguments.split_once(" -- ").unwrap();
+        let mut command = world.command(flags);
+        command
+            .args(["--label", "@SUM(1)==cmd|'/c x'!A1\n</title><script>alert(1)</script>", "--"])
+            .args(job.split_whitespace());
+        for name in HOSTILE_NAMES.map(OsStr::from_bytes) {
+            write(world.path("").join(name), name.as_bytes());
+            command.arg("code").arg(name);
+        }
+        let run = Run::of(&mut command);
+        (world, run)
+    }
+
+    /// Writes `NAME.pem` and `NAME.pub` for `ed25519` and for `p256`. They are test keys, made from `seed`.
+    pub(crate) fn signing_keys(&self, seed: u8) {
+        use ed25519_dalek::pkcs8::{EncodePrivateKey as _, EncodePublicKey as _};
+        use p256::pkcs8::{EncodePrivateKey as _, EncodePublicKey as _};
+        let (edwards, nist) = (
+            ed25519_dalek::SigningKey::from_bytes(&[seed; 32]),
+            p256::SecretKey::from_slice(&[seed; 32]).unwrap(),
+        );
+        write(self.path("ed25519.pem"), edwards.to_pkcs8_pem(Default::default()).unwrap().as_bytes());
+        write(
+            self.path("ed25519.pub"),
+            edwards.verifying_key().to_public_key_pem(Default::default()).unwrap(),
+        );
+        write(self.path("p256.pem"), nist.to_pkcs8_pem(Default::default()).unwrap().as_bytes());
+        write(self.path("p256.pub"), nist.public_key().to_public_key_pem(Default::default()).unwrap());
     }
 
     pub(crate) fn job_arguments(&self, flags: &str, steps: &str) -> String {

@@ -70,3 +70,45 @@ fn the_example_can_be_made() {
         );
     }
 }
+
+/// The sample in `testdata/formats/1/launch`. It runs in `/mnt`, so that it names no folder of this machine.
+#[test]
+#[ignore = "needs root"]
+#[cfg(target_arch = "x86_64")]
+fn the_sample_of_a_launch_can_be_made() {
+    let build = tempfile::tempdir().unwrap();
+    let (call, _) = LOADER.split_once("void _start").unwrap();
+    write(
+        build.path().join("tool.c"),
+        format!(
+            "{call}void _start(void) {{ call(60, call(85, (long)\"made\", 0644, 0, 0, 0) < 0, 0, 0, 0, 0); }}"
+        ),
+    );
+    shell(
+        build.path(),
+        "cc -Os -s -nostdlib -static -fno-stack-protector -Wl,-z,noseparate-code -o tool tool.c",
+    );
+    let world =
+        World::with(&[Deb::new("example-tool", "1.0-1")
+            .file("/usr/bin/tool", fs::read(build.path().join("tool")).unwrap())]);
+    world.signing_keys(7);
+    let script = "cp $(command -v distproof) .; mount --bind . /mnt; cd /mnt; PATH=/mnt:$PATH; export DISTPROOF_HOME=/mnt/home
+        chmod +x root/usr/bin/tool; echo 'Make a file.' >wish; cp ed25519.pub public.pem
+        distproof ledger add requirement wish --file wish --ledger history
+        distproof check --sysroot root --from repo --offline --policy policy.toml -o run.bundle --label sample=1 \
+            --input wish --output made --ledger history --link wish --run-id build -- root/usr/bin/tool
+        distproof ledger add decision accepted --link build-verdict --field decision=approved --field by=maintainer --ledger history
+        distproof ledger checkpoint --ledger history --key ed25519.pem -o checkpoint.json
+        for kind in verdict vsa provenance; do
+            distproof attest sign run.bundle --policy policy.toml --key ed25519.pem --predicate $kind -o $kind.dsse.json
+        done
+        mkdir sample; rm -r history/index; cp -R run.bundle history policy.toml key.asc public.pem *.json sample";
+    crate::support::Run::of(super::guides::bash(&world, "unshare -m bash -euc \"$0\"").arg(script)).exits(0);
+    shell(&world.path(""), &format!("! grep -r '{}' sample", world.path("").file_name().unwrap().display()));
+    if let Ok(folder) = std::env::var("DISTPROOF_SAMPLE") {
+        shell(
+            &world.path(""),
+            &format!("cp -RT sample '{}'", std::path::absolute(folder).unwrap().display()),
+        );
+    }
+}

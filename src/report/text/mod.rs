@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::Layout;
+use super::{Layout, Replayed, facts};
 use crate::reason::{Reason, after_mismatch};
 use crate::text::{self, counted, printable};
 use crate::verdict::{Chain, Effect, File, Finding, Outcome, Package, Status, Verdict};
@@ -32,7 +32,21 @@ struct Page<'a> {
     lines: usize,
 }
 
-pub(super) fn render(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn render(result: &Replayed, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+    match result {
+        Ok(verdict) if verdict.bundle.path.is_some() => line(verdict, out),
+        Ok(verdict) => page(verdict, layout, out),
+        Err(unread) => writeln!(
+            out,
+            "{BAD}{:<10}{BAD:#}  {}  {}",
+            "ERROR",
+            printable(&unread.path),
+            printable(unread.error.cause())
+        ),
+    }
+}
+
+fn page(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     let mut page = Page { out, layout, verdict, lines: 0 };
     page.headline()?;
     page.paragraph("", "", PLAIN, &verdict.scope)?;
@@ -62,7 +76,7 @@ pub(super) fn render(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> 
 }
 
 /// One bundle of a batch: its outcome, path and counts, and the codes of what stands in the way.
-pub(crate) fn line(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
+fn line(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
     let open = verdict
         .findings
         .iter()
@@ -71,7 +85,7 @@ pub(crate) fn line(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
     let codes = if codes.is_empty() { String::new() } else { format!(": {}", text::some_of(codes, 5)) };
     let (style, outcome) = (style_of(verdict.outcome), verdict.outcome.name().to_uppercase());
     let path = printable(verdict.bundle.path.as_deref().unwrap_or_default());
-    writeln!(out, "{style}{outcome:<10}{style:#}  {path}  {}{codes}", super::facts::counts(&verdict.summary))
+    writeln!(out, "{style}{outcome:<10}{style:#}  {path}  {}{codes}", facts::counts(&verdict.summary))
 }
 
 fn style_of(outcome: Outcome) -> Style {
@@ -111,9 +125,8 @@ impl<'a> Page<'a> {
 
     fn headline(&mut self) -> io::Result<()> {
         let Verdict { outcome, summary, .. } = self.verdict;
-        let counts = format!("  {}", super::facts::counts(summary));
-        let failed = self.verdict.subject.launch.as_ref().filter(|launch| !launch.succeeded());
-        let failed = failed.map(|launch| format!("; the command {}", launch.ending())).unwrap_or_default();
+        let counts = format!("  {}", facts::counts(summary));
+        let failed = facts::failure(self.verdict);
         self.line(&[(style_of(*outcome), &outcome.name().to_uppercase()), (BOLD, &counts), (BAD, &failed)])
     }
 

@@ -1,0 +1,106 @@
+//! What every command that replays a bundle is told, and does.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::judging::Judging;
+use super::terminal::Terminal;
+use crate::bundle::Bundle;
+use crate::chain::Derived;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::replay::{Options, replay_with};
+use crate::trust::Policy;
+use crate::verdict::Verdict;
+use crate::{disk, limits, text};
+
+#[derive(clap::Args)]
+pub(super) struct Replaying {
+    /// The observation's digest, kept apart from the bundle
+    #[arg(long, value_name = "sha256:HEX", conflicts_with = "observation_digests")]
+    observation_digest: Option<Digest>,
+    /// A file with one digest on each line; every bundle's observation must be among them
+    #[arg(long, value_name = "FILE")]
+    observation_digests: Option<PathBuf>,
+    /// Take the blobs that a thin bundle lacks from this store
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) judging: Judging,
+}
+
+/// The files that the arguments name, read.
+pub(super) struct Judge<'a> {
+    policy: Policy,
+    options: Options,
+    digests: Option<Digests>,
+    store: Option<&'a Path>,
+}
+
+impl Replaying {
+    pub(super) fn prepare(&self, bundles: usize) -> Result<Judge<'_>> {
+        if bundles > 1 && self.observation_digest.is_some() {
+            return Err(Error::new(
+                "--observation-digest is for one bundle",
+                "List the digests in a file and pass --observation-digests FILE.",
+            ));
+        }
+        let policy = self.judging.policy()?;
+        let options =
+            Options { observation_digest: self.observation_digest, ..self.judging.options(&policy) };
+        let digests = self.observation_digests.as_deref().map(read_digests).transpose()?;
+        Ok(Judge { policy, options, digests, store: self.store.as_deref() })
+    }
+
+    /// `record` names what the verdict is for, if that is kept as a record.
+    pub(super) fn one(
+        &self,
+        path: &Path,
+        record: Option<&str>,
+        terminal: &Terminal,
+    ) -> Result<(Verdict, Bundle)> {
+        let (judge, cache) = (self.prepare(1)?, self.judging.caching.open_unless(record, terminal));
+        terminal.stage(&format!("Replaying {}", path.display()), 0);
+        let replayed = judge.replay(path, &cache.derived());
+        terminal.clear();
+        replayed
+    }
+}
+
+impl Judge<'_> {
+    pub(super) fn replay(&self, path: &Path, derived: &Derived<'_>) -> Result<(Verdict, Bundle)> {
+        let bundle = self.store.into_iter().try_fold(Bundle::open(path)?, Bundle::with_store)?;
+        let mut options = self.options.clone();
+        if let Some((any, all)) = &self.digests {
+            options.observation_digest =
+                Some(*all.get(&Digest::of(&bundle.observation_bytes)).unwrap_or(any));
+        }
+        let verdict = replay_with(&bundle, &self.policy, &options, derived)
+            .map_err(|error| error.about(path.display()))?;
+        Ok((verdict, bundle))
+    }
+}
+
+/// Digests that were kept apart: one of them, and all of them.
+type Digests = (Digest, HashSet<Digest>);
+
+/// The first word of each line, so that `sha256sum` output serves.
+fn read_digests(path: &Path) -> Result<Digests> {
+    let list =
+        text::decode(&disk::read(path, limits::MANIFEST)?).map_err(|error| error.about(path.display()))?;
+    let words = list.lines().enumerate().filter_map(|(index, line)| {
+        Some((index + 1, line.split([' ', '\t', ',', ';']).find(|word| !word.is_empty())?))
+    });
+    let parse = |(line, word): (usize, &str)| {
+        word.trim_matches('"')
+            .parse()
+            .map_err(|error: Error| error.about(format_args!("{}: line {line}", path.display())))
+    };
+    let digests: Vec<Digest> =
+        words.filter(|(_, word)| !word.starts_with('#')).map(parse).collect::<Result<_>>()?;
+    let first = digests.first().ok_or_else(|| {
+        Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
+    })?;
+    Ok((*first, digests.iter().copied().collect()))
+}

@@ -1,0 +1,79 @@
+//! `explain` and `diff`. `system/reports.rs` runs the commands that `explain` prints.
+
+use serde_json::{Value, json};
+
+use crate::support::{Deb, Key, LIBRARY, Repository, Run, World, demo, flipped, write};
+
+fn states(run: &Run) -> Vec<&str> {
+    run.json["links"].as_array().unwrap().iter().map(|link| link["state"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn explain_marks_the_link_that_gives_way() {
+    let world = World::new();
+    let explain =
+        |path: &str| world.run(&format!("explain run.bundle {path} --policy policy.toml --format json"));
+    let bundle = world.bundle();
+    for spelling in [LIBRARY, "/lib/libdemo.so.1", "libdemo.so.1"] {
+        assert_eq!(states(explain(spelling).exits(0)), ["holds"; 5]);
+    }
+    let stranger = world.run("explain run.bundle libdemo.so.1 --format json");
+    assert_eq!(states(stranger.exits(3))[..2], ["open", "not-reached"]);
+    bundle.overwrite("index", &flipped(bundle.read("index")));
+    assert_eq!(states(explain(LIBRARY).exits(1)), ["holds", "holds", "broken", "not-reached", "not-reached"]);
+
+    write(world.in_root(LIBRARY), "\x7fELF evil");
+    write(world.in_root("/opt/ours"), "\x7fELF ours");
+    world.bundle();
+    assert_eq!(states(explain(LIBRARY).exits(1)), ["holds", "holds", "holds", "holds", "broken"]);
+    world.run("explain run.bundle /opt/ours").exits(3).says("There is no chain").says("[[pin]]");
+    world.run("explain run.bundle /opt/ours --script").exits(2);
+    explain("/usr/lib/libdemo.so").exits(2).says("has no file").says(LIBRARY);
+}
+
+#[test]
+fn diff_lists_packages_files_statuses_and_signers() {
+    let [kept, gone, new] =
+        ["kept", "gone", "new"].map(|name| Deb::new(name, "1").file(&format!("/usr/bin/{name}"), name));
+    let (before, mut after) =
+        (World::with(&[demo("1.0"), kept.clone(), gone]), World::with(&[demo("1.1"), kept, new]));
+    let other = Key::new();
+    after.repository = Repository::new(&other, &after.repository.debs);
+    after.publish(&after.repository);
+    write(after.in_root("/usr/bin/kept"), "changed");
+    before.policy(
+        "",
+        &format!("[[publisher]]\nname = \"Other\"\nfingerprints = [\"{}\"]", other.fingerprint()),
+    );
+    let bundles =
+        format!("{} {} --policy policy.toml", before.bundle().0.display(), after.bundle().0.display());
+
+    let run = before.run(&format!("diff {bundles} --format json"));
+    let changes = |list: &str, key: &str| {
+        let all = run.exits(0).json[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|change| !change[key].as_str().unwrap().starts_with("/var"));
+        all.map(|change| json!([change[key], change["change"]])).collect::<Value>()
+    };
+    assert_eq!(
+        changes("packages", "name"),
+        json!([["gone", "removed"], ["libdemo", "upgraded"], ["new", "added"]])
+    );
+    let files = json!([
+        ["/usr/bin/gone", "removed"],
+        ["/usr/bin/kept", "status"],
+        ["/usr/bin/new", "added"],
+        [LIBRARY, "content"]
+    ]);
+    assert_eq!(changes("files", "path"), files);
+    assert_eq!(changes("signers", "name"), json!([["kept", "changed"], ["libdemo", "changed"]]));
+    assert_eq!(run.json["signers"][0]["after"], json!([other.fingerprint()]));
+    before
+        .run(&format!("diff {bundles} --exit-code"))
+        .exits(1)
+        .says("PASS -> FAIL")
+        .says("libdemo (amd64): 1.0 -> 1.1");
+    before.run("diff run.bundle run.bundle --exit-code").exits(0).says("0 packages and 0 files");
+}

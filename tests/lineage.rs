@@ -1,0 +1,166 @@
+//! Walking a ledger: two changes that share a requirement, of which one was approved.
+
+use serde_json::{Value, json};
+
+use crate::support::{LIBRARY, Run, World, demo, sha256, shell, write};
+
+/// Lines 1 and 2 of `code` come from the recorded commits, line 3 from another, and line 4 from none.
+fn history() -> (World, [String; 2]) {
+    let world = World::for_jobs(&[demo("1:1.0")]);
+    let commit = |script: &str| {
+        let git = "git -c user.name=Test -c user.email=test@example.org";
+        shell(
+            &world.path(""),
+            &format!("{script}; git add code wish; {git} commit -qm Change; git rev-parse HEAD"),
+        )
+        .trim()
+        .to_owned()
+    };
+    let add = |arguments: &str| _ = ledger(&world, &format!("ledger add {arguments}")).exits(0);
+    write(world.path("wish"), "Dates must <b>parse</b>.\n");
+    let first = commit("git init -q; echo one >code");
+    add("requirement R --file wish");
+    let second = commit("echo two >>code");
+    commit("echo three >>code");
+    shell(&world.path(""), "echo four >>code");
+    for (name, commit, steps, parent) in [
+        ("a", &first, format!("code root{LIBRARY}"), ""),
+        ("b", &second, String::new(), &*format!("--link {first}")),
+    ] {
+        add(&format!("story story-{name} --link R"));
+        add(&format!("prompt prompt-{name} --link story-{name} --file wish"));
+        add(&format!("agent-call call-{name} --link prompt-{name} --field model=m --field tokens=7"));
+        let flags = format!(
+            "--ledger history --link call-{name} --run-id run-{name} --label harness=h --input wish --output code --cache"
+        );
+        world
+            .job(&flags, &steps)
+            .exits(0)
+            .says("never backs a ledger record")
+            .says(&format!("run-{name}-verdict"));
+        add(&format!("commit {} --link run-{name} {parent}", commit.to_uppercase()));
+        add(&format!(
+            "review review-{name} --link run-{name}-verdict --link story-{name} --field decision=approved"
+        ));
+    }
+    add("clarification question --link R");
+    add("decision yes --link run-a-verdict --link R --field decision=Approved --field by=release-manager");
+    (world, [first, second])
+}
+
+fn ledger(world: &World, arguments: &str) -> Run {
+    Run::of(
+        world.command(&format!("{arguments} --ledger history")).env("PATH", std::env::var("PATH").unwrap()),
+    )
+}
+
+fn ids(run: &Run) -> Vec<&str> {
+    run.exits(0).json["records"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|record| record["id"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_line_leads_to_its_own_change_and_to_no_other() {
+    let (world, [first, second]) = history();
+    let lineage = |target: &str| ledger(&world, &format!("lineage {target} --format json"));
+    let one = lineage("code:1");
+    assert_eq!(
+        ids(&one),
+        [
+            "R",
+            "story-a",
+            "prompt-a",
+            "call-a",
+            "run-a",
+            "run-a-verdict",
+            &first,
+            "review-a",
+            "question",
+            "yes"
+        ]
+    );
+    assert_eq!(
+        (&one.json["verdicts"][0]["approval"], &one.json["verdicts"][0]["by"]),
+        (&json!("approved"), &json!("release-manager"))
+    );
+    let wish = &one.json["records"][0];
+    assert_eq!(
+        wish["observed"],
+        json!({ "git_path": "wish", "git_revision": first, "text_sha256": sha256("Dates must <b>parse</b>.\n") })
+    );
+    assert_eq!(one.json["records"][4]["supplied"], json!({ "harness": "h" }));
+
+    let two = lineage("code:2");
+    assert_eq!(
+        ids(&two),
+        ["R", "story-b", "prompt-b", "call-b", "run-b", "run-b-verdict", &second, "review-b", "question"]
+    );
+    assert_eq!(two.json["verdicts"][0]["approval"], "undecided", "a review approves nothing");
+    for same in [&second[..8], "HEAD~1", "run-b", "story-b", "review-b"] {
+        assert_eq!(ids(&lineage(same)), ids(&two), "{same}");
+    }
+    assert_eq!(ids(&lineage("R")).len(), 17);
+
+    let text = ledger(&world, "lineage code");
+    text.says("line 3: no record of the commit")
+        .says("line 4: not committed")
+        .says("supplied model: m")
+        .says("> Dates must");
+    text.says("unverified (not-packaged)").says("approved by release-manager");
+    assert!(ids(&lineage("code:3-4")).is_empty());
+    assert!(!ledger(&world, "lineage code:1 --format markdown").says("&lt;b&gt;").stdout.contains("<b>"));
+    for (wrong, words) in
+        [("code:9", "git cannot blame"), ("code:2-1", "names no lines"), ("src/absent.rs:1", "no file")]
+    {
+        lineage(wrong).exits(2).says(words);
+    }
+}
+
+#[test]
+fn an_advisory_leads_to_the_runs_that_used_the_bytes() {
+    let (world, _) = history();
+    let starts = |target: &str| {
+        ledger(&world, &format!("lineage {target} --format json")).exits(0).json["starts"].clone()
+    };
+    let (file, archive) = (sha256("\x7fELF demo 1:1.0"), sha256(demo("1:1.0").bytes()));
+    for target in ["libdemo", "libdemo=1:1.0", "LibDemo:amd64=1.0", &format!("sha256:{file}"), &archive] {
+        assert_eq!(starts(target), json!(["run-a"]), "{target}");
+    }
+    assert_eq!((starts("libc=2.0"), starts("demo=1.0")), (json!(["run-a", "run-b"]), json!([])));
+    ledger(&world, "lineage libdemo=1")
+        .exits(0)
+        .says("No archived run used libdemo=1. The archived versions are 1:1.0.");
+
+    ledger(&world, "ledger add decision no --link run-a-verdict --field decision=rejected").exits(0);
+    let statement = ledger(&world, "lineage libdemo --format in-toto").json;
+    assert_eq!(
+        (&statement["_type"], &statement["subject"][0]["name"]),
+        (&json!("https://in-toto.io/Statement/v1"), &json!("run-a"))
+    );
+    assert_eq!(statement["predicate"]["verdicts"][0]["approval"], "rejected");
+    ledger(&world, "ledger add decision loose --link run-b --field decision=approved")
+        .says("approves no run");
+    ledger(&world, "lineage run-b").says("run-b-verdict: PASS; no decision");
+}
+
+#[test]
+fn a_run_is_stepped_through_in_order_and_a_replay_adds_a_verdict_to_it() {
+    let world = World::for_jobs(&[]);
+    world
+        .job(
+            "--ledger history -o run.bundle --input key.asc --output plugin.so",
+            "exec root/lib/ld.so --library-path root/lib root/opt/app/server",
+        )
+        .exits(0);
+    world.replay("--ledger history").exits(0).says("-verdict-2");
+    let run = ledger(&world, "lineage libc --steps --format json");
+    let kinds: Value =
+        run.json["steps"].as_array().unwrap().iter().map(|step| step["step"].clone()).collect();
+    assert_eq!(kinds, json!(["input", "start", "program", "program", "end", "output"]));
+    assert_eq!(run.json["records"][0]["observed"]["run_sha256"], sha256(run.json["steps"].to_string()));
+    assert_eq!(ids(&run).len(), 3);
+}

@@ -1,0 +1,57 @@
+//! Each guide's commands, run as they are written.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{Run, World, own, shell};
+
+/// A shell in the world's folder, with distproof on its PATH.
+pub(super) fn bash(world: &World, script: &str) -> Command {
+    let mut command = world.command_of("/bin/bash", "-euo pipefail -c");
+    let folder = Path::new(env!("CARGO_BIN_EXE_distproof")).parent().unwrap().display();
+    command.arg(script).env("PATH", format!("{folder}:/usr/bin:/bin")).env("HOME", world.path(""));
+    command
+}
+
+/// Runs the `sh` blocks of a page after `setting`. A `text` block is what the block before it prints:
+/// each of its lines must be there, up to a `...`.
+fn follow(page: &str, setting: &str) {
+    let world = World::with(&[]);
+    shell(&world.path(""), &format!("cp -R '{}'/* .; {setting}", own("testdata/example").display()));
+    let page = std::fs::read_to_string(own(page)).unwrap();
+    let blocks = |language: &'static str| {
+        page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
+    };
+    let run = Run::of(&mut bash(&world, &blocks("sh\n").collect::<String>()));
+    assert!(blocks("sh\n").count() > 1 && blocks("text\n").count() > 0);
+    for line in blocks("text\n").flat_map(str::lines) {
+        run.exits(0).says(line.split("...").next().unwrap().trim_end());
+    }
+}
+
+#[test]
+#[ignore = "needs gpgv, dpkg-deb and zstd"]
+fn an_auditor_checks_a_bundle() {
+    follow("docs/guides/auditor.md", "rm policy.toml");
+}
+
+#[test]
+#[ignore = "needs make and Debian's mirror"]
+fn an_engineer_adds_a_gate() {
+    follow("docs/guides/gate.md", "mkdir build; echo 'int main(void) { return 0; }' | cc -xc -o build/app -");
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_compliance_officer_files_a_report() {
+    follow("docs/guides/compliance.md", "sha256sum run.bundle/observation.json >digests.txt");
+}
+
+#[test]
+#[ignore = "needs git, openssl and Debian's mirror"]
+fn an_agents_change_is_followed_to_its_approval() {
+    follow(
+        "docs/guides/agent.md",
+        "git config --file .gitconfig user.name Test; git config --file .gitconfig user.email test@example.org",
+    );
+}
