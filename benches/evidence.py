@@ -168,3 +168,28 @@ def write_made_up(folder: Path, files: int, packages: int, index_megabytes: int)
         for number in range(index_megabytes * 1250):
             index.write(f"Package: other{number}\n{filler}SHA256: {chance.randbytes(32).hex()}\n\n")
     shell(f"""cd {folder}/repo; printf 'Origin: Benchmark\\nSHA256:\\n %s %s Packages\\n' $(sha256sum Packages | cut -c-64) $(stat -c%s Packages) >Release""")
+
+
+def ledger(folder: str, count: int) -> str:
+    """Changes of ten records each. The run and the verdict are a real one's, with other digests and versions."""
+    shell(f"rm -rf {folder}; {DISTPROOF} replay {bundle('python3')} --ledger {folder} >/dev/null 2>&1")
+    run, verdict = map(json.loads, Path(folder, "records.jsonl").read_text().splitlines())
+    kinds = ["requirement", "story", "prompt", "agent-call", "run", "verdict", "commit", "clarification", "review", "decision"]
+    previous: dict[str, Any] = {"previous": None, "previous_id": None}
+    with open(f"{folder}/records.jsonl", "w") as records:
+        for sequence in range(count):
+            change, kind = sequence // 10, kinds[sequence % 10]
+            name = f"{change:040x}" if kind == "commit" else f"{kind}-{change}"
+            links = [] if kind == "requirement" else [f"verdict-{change}" if kind == "decision" else previous["previous_id"]]
+            supplied = {"text": f"What somebody had to say about change number {change}, in a sentence", "decision": "approved"}
+            record = {"run": run, "verdict": verdict}.get(kind, run | {"observed": {}, "files": [], "supplied": supplied})
+            record = record | previous | {"id": name, "kind": kind, "links": links, "sequence": sequence}
+            if kind == "verdict":
+                digests = sorted(sha256(f"{change} {number}".encode()) for number in range(16))
+                record["observed"] = record["observed"] | {"digests": digests, "packages": [f"lib{number}={change % 100}" for number in range(6)]}
+            del record["checksum"]
+            body = json.dumps(record, sort_keys=True, separators=(",", ":"))
+            line = f'{{"checksum":"{sha256(body.encode())}",{body[1:]}'
+            records.write(line + "\n")
+            previous = {"previous": sha256(line.encode()), "previous_id": name}
+    return folder

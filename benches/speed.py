@@ -81,7 +81,19 @@ def watch() -> None:
         row(f"`--capture {prefix[-2]}`, 2,000 processes", cost, "unwatched", plain, f"{added:.2f} ms added to each", "under 2 ms", added < 2)
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, batch, scale, watch)}
+def ledger() -> None:
+    large, small = evidence.ledger("ledger-large", 100_000), evidence.ledger("ledger-small", 1_000)
+    append = f'exec {DISTPROOF} ledger add story "story-$$-$RANDOM" --link story-0 --ledger "$0"'
+    to_large, to_small = compare(["bash", "-c", append, large], ["bash", "-c", append, small], runs=51)
+    within("`ledger add`, at 100,000 records", to_large, "at 1,000", to_small, 2)
+    verify, hashing = compare([DISTPROOF, "ledger", "verify", "--ledger", large], ["sha256sum", f"{large}/records.jsonl"], runs=5)
+    within("`ledger verify`, 100,000 records", verify, "`sha256sum`", hashing, 10)
+    for what, target in [("a commit", f"{5000:040x}"), ("a package in 100 runs", "lib0=7")]:
+        (query,) = compare([DISTPROOF, "lineage", target, "--ledger", large], runs=5)
+        row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time", "under 1 s", query < 1)
+
+
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, batch, scale, watch, ledger)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):
