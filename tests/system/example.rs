@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Deb, Subject, World, shell, write};
+use crate::support::{Deb, Run, Subject, World, shell, write};
 
 /// The loader is the only code that runs: it maps the library, says "ready" and waits.
 const LOADER: &str = r#"
@@ -19,6 +19,12 @@ void _start(void) {
     call(0, 0, (long)&byte, 1, 0, 0);
     call(60, 0, 0, 0, 0, 0);
 }"#;
+
+/// Runs a script with the world's folder and distproof at `/mnt`, so that its results name no folder of this machine.
+fn in_a_neutral_folder(world: &World, script: &str) -> Run {
+    let entry = "cp $(command -v distproof) .; mount --bind . /mnt; cd /mnt; PATH=/mnt:$PATH; export DISTPROOF_HOME=/mnt/home";
+    Run::of(super::guides::bash(world, "unshare -m bash -euc \"$0\"").arg(format!("{entry}\n{script}")))
+}
 
 #[test]
 #[ignore = "needs root"]
@@ -45,10 +51,13 @@ fn the_example_can_be_made() {
         "purpose = \"historical\"\n",
         "origins = [\"Example\"]\nreason = \"the key was made for this example\"\n\n[[excuse]]\npath = \"/opt/app/**\"\nreason = \"our own build\"",
     );
-    let run = world.run(&format!(
-        "check --pid {} --from repo --offline --policy policy.toml --format json -o run.bundle",
-        subject.pid()
-    ));
+    let run = in_a_neutral_folder(
+        &world,
+        &format!(
+            "distproof check --pid {} --from repo --offline --policy policy.toml --format json -o run.bundle",
+            subject.pid()
+        ),
+    );
     run.exits(0)
         .has("/usr/lib/ld-example.so", "verified")
         .has("/usr/lib/libgreeting.so.1", "verified")
@@ -71,7 +80,7 @@ fn the_example_can_be_made() {
     }
 }
 
-/// The sample in `testdata/formats/1/launch`. It runs in `/mnt`, so that it names no folder of this machine.
+/// The sample in `testdata/formats/1/launch`.
 #[test]
 #[ignore = "needs root"]
 #[cfg(target_arch = "x86_64")]
@@ -92,8 +101,7 @@ fn the_sample_of_a_launch_can_be_made() {
         World::with(&[Deb::new("example-tool", "1.0-1")
             .file("/usr/bin/tool", fs::read(build.path().join("tool")).unwrap())]);
     world.signing_keys(7);
-    let script = "cp $(command -v distproof) .; mount --bind . /mnt; cd /mnt; PATH=/mnt:$PATH; export DISTPROOF_HOME=/mnt/home
-        chmod +x root/usr/bin/tool; echo 'Make a file.' >wish; cp ed25519.pub public.pem
+    let script = "chmod +x root/usr/bin/tool; echo 'Make a file.' >wish; cp ed25519.pub public.pem
         distproof ledger add requirement wish --file wish --ledger history
         distproof check --sysroot root --from repo --offline --policy policy.toml -o run.bundle --label sample=1 \
             --input wish --output made --ledger history --link wish --run-id build -- root/usr/bin/tool
@@ -103,7 +111,7 @@ fn the_sample_of_a_launch_can_be_made() {
             distproof attest sign run.bundle --policy policy.toml --key ed25519.pem --predicate $kind -o $kind.dsse.json
         done
         mkdir sample; rm -r history/index; cp -R run.bundle history policy.toml key.asc public.pem *.json sample";
-    crate::support::Run::of(super::guides::bash(&world, "unshare -m bash -euc \"$0\"").arg(script)).exits(0);
+    in_a_neutral_folder(&world, script).exits(0);
     shell(&world.path(""), &format!("! grep -r '{}' sample", world.path("").file_name().unwrap().display()));
     if let Ok(folder) = std::env::var("DISTPROOF_SAMPLE") {
         shell(

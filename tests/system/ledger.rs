@@ -43,7 +43,7 @@ fn other_implementations_agree_on_envelopes_canonical_json_and_the_tree() {
             cosign(subject).exits(0).says("Verified OK");
             cosign("policy.toml").exits(1);
             // Keys sort by UTF-16 units, in which the second of these comes first.
-            let fields = "--field \u{fb33}=\u{7f}\u{1b}\"\\/ --field \u{1f600}=\u{2028}é";
+            let fields = "--field \u{fb33}=\u{7f}\u{1b}\"\\/ --field \u{1f600}=\u{200b}é";
             world.run(&format!("ledger add story {key}-{predicate} --ledger history {fields}")).exits(0);
         }
         world

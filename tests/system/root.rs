@@ -130,7 +130,10 @@ fn a_whole_pid_namespace_is_observed_while_processes_come_and_go() {
 fn a_kernel_thread_is_an_error() {
     // A stand-in for /proc, with the text that a kernel thread has there.
     let world = World::new();
-    write(world.path("proc/2/status"), "Name:\tkthreadd\nTgid:\t2\n");
+    write(
+        world.path("proc/2/status"),
+        "Name:\tkthreadd\nTgid:\t2\nPPid:\t0\nUid:\t0\t0\t0\t0\nGid:\t0\t0\t0\t0\n",
+    );
     write(world.path("proc/2/stat"), "2 (kthreadd) S 0 0 0 0 -1 2129984 0 0 0 0 0 0 0 0 20 0 1 0 3 0 0");
     let script =
         format!("mount --bind proc /proc; '{}' check --pid 2 --offline", env!("CARGO_BIN_EXE_distproof"));
