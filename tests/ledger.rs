@@ -50,7 +50,7 @@ fn verify_names_the_record_for_each_kind_of_tampering() {
         let mut changed = whole.clone();
         change(&mut changed);
         rewrite(&world, &changed);
-        verify(&world, "").exits(1).says(words);
+        verify(&world, "").exits(1).says(words).says("1 fault in");
         world.run("lineage R-1 --ledger history").exits(1).says(words);
     };
     tampered(&|lines| lines[2] = lines[2].replace("honest", "forged"), "\"S-2\" (line 3) was altered");
@@ -65,7 +65,13 @@ fn verify_names_the_record_for_each_kind_of_tampering() {
     tampered(&|lines| drop(lines.remove(2)), "\"S-2\" was removed");
     tampered(&|lines| drop(lines.remove(0)), "\"R-1\" was removed");
     tampered(&|lines| lines.insert(2, lines[1].clone()), "\"S-1\" (line 3) is a duplicate");
-    tampered(&|lines| lines.swap(1, 2), "\"S-2\" (line 2) was reordered");
+    tampered(&|lines| lines.swap(1, 2), "\"S-1\" (line 3) was reordered");
+    tampered(&|lines| lines.insert(2, "garbage".into()), "Line 3 is no record");
+    tampered(&|lines| lines.insert(4, lines[1].clone()), "\"S-1\" (line 5) is a duplicate");
+    tampered(&|lines| lines[1] = lines[1].replace("\"S-1\"", "\"S-3\""), "\"S-1\" (line 2) was altered");
+    tampered(&|lines| lines.insert(2, forged(&lines[2], "S-2", "S-7")), "was ");
+    write(world.path("history/records.jsonl"), whole.join("\n") + "x");
+    add(&world, "story S-5").exits(2).says("damaged");
 
     write(world.path("history/records.jsonl"), format!("\u{feff}{}", whole.join("\r\n")));
     verify(&world, "").exits(0);
@@ -132,7 +138,8 @@ fn a_torn_line_is_reported_and_set_aside() {
     let whole = fs::read(world.path("history/records.jsonl")).unwrap();
     for kept in [1, 40, 200] {
         write(world.path("history/records.jsonl"), [&whole[..], &whole[..kept]].concat());
-        verify(&world, "").exits(1).says("Line 6 is torn").says("Every acknowledged record is intact");
+        verify(&world, "").exits(1).says("Line 6 is torn").says("The records before it are intact");
+        world.run("lineage S-4 --ledger history").exits(0).says("Line 6 is torn");
         add(&world, "story after --link S-4").exits(0).says("torn");
         verify(&world, "").exits(0).says("6 records");
         assert!(fs::read(world.path("history/records.jsonl")).unwrap().starts_with(&whole));

@@ -110,7 +110,7 @@ fn a_line_leads_to_its_own_change_and_to_no_other() {
         .says("line 4: not committed")
         .says("supplied model: m")
         .says("> Dates must");
-    text.says("unverified (not-packaged)").says("approved by release-manager");
+    text.says("unverified (not-packaged)").says("approved by \"release-manager\"");
     assert!(ids(&lineage("code:3-4")).is_empty());
     assert!(!ledger(&world, "lineage code:1 --format markdown").says("&lt;b&gt;").stdout.contains("<b>"));
     for (wrong, words) in
@@ -135,7 +135,7 @@ fn an_advisory_leads_to_the_runs_that_used_the_bytes() {
         .exits(0)
         .says("No archived run used libdemo=1. The archived versions are 1:1.0.");
 
-    ledger(&world, "ledger add decision no --link run-a-verdict --field decision=rejected").exits(0);
+    ledger(&world, "ledger add decision no --link yes --field decision=rejected").exits(0);
     let statement = ledger(&world, "lineage libdemo --format in-toto").json;
     assert_eq!(
         (&statement["_type"], &statement["subject"][0]["name"]),
@@ -144,7 +144,7 @@ fn an_advisory_leads_to_the_runs_that_used_the_bytes() {
     assert_eq!(statement["predicate"]["verdicts"][0]["approval"], "rejected");
     ledger(&world, "ledger add decision loose --link run-b --field decision=approved")
         .says("approves no run");
-    ledger(&world, "lineage run-b").says("run-b-verdict: PASS; no decision");
+    ledger(&world, "lineage run-b").says("run-b-verdict, for run-b: PASS; no decision");
 }
 
 #[test]
@@ -163,4 +163,46 @@ fn a_run_is_stepped_through_in_order_and_a_replay_adds_a_verdict_to_it() {
     assert_eq!(kinds, json!(["input", "start", "program", "program", "end", "output"]));
     assert_eq!(run.json["records"][0]["observed"]["run_sha256"], sha256(run.json["steps"].to_string()));
     assert_eq!(ids(&run).len(), 3);
+}
+
+#[test]
+fn other_ways_of_linking_keep_each_approval_with_its_own_change() {
+    let world = World::for_jobs(&[]);
+    let [one, two, three] = ["1", "2", "3"].map(|digit| digit.repeat(40));
+    let add = |arguments: &str| _ = ledger(&world, &format!("ledger add {arguments}")).exits(0);
+    let run = |id: &str, link: &str, steps: &str| {
+        drop(world.job(&format!("--ledger history --run-id {id} --link {link}"), steps))
+    };
+    add("story story");
+    // A run and a commit side by side.
+    add("agent-call first --link story");
+    run("r1", "first", "");
+    add(&format!("commit {one} --link first"));
+    add("decision yes --link r1-verdict --field decision=approved");
+    // A change on top of that commit, which was never run.
+    add(&format!("agent-call second --link {one}"));
+    add(&format!("commit {two} --link second"));
+    // Rework after a review.
+    add("review again --link r1-verdict");
+    add("prompt fix --link again");
+    run("r3", "fix", "exit 1");
+    add(&format!("commit {three} --link r3"));
+
+    let lineage = |target: &str| ledger(&world, &format!("lineage {target} --format json"));
+    let verdicts = |run: &Run| {
+        run.json["verdicts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|verdict| json!([verdict["run"], verdict["approval"], verdict["command_failed"]]))
+            .collect::<Value>()
+    };
+    for target in [&one, "r1"] {
+        assert_eq!(ids(&lineage(target)), ["story", "first", "r1", "r1-verdict", &one, "yes", "again"]);
+        assert_eq!(verdicts(&lineage(target)), json!([["r1", "approved", false]]));
+    }
+    assert_eq!((ids(&lineage(&two)), verdicts(&lineage(&two))), (vec!["second", &two], json!([])));
+    let rework = lineage(&three);
+    assert_eq!((ids(&rework)[0], &rework.json["records"][2]["earlier"]), ("story", &json!(true)));
+    assert_eq!(verdicts(&rework), json!([["r3", "undecided", true]]));
 }

@@ -71,7 +71,7 @@ pub(super) struct Verify {
     /// The signer's public key in PEM
     #[arg(long, value_name = "PUBLIC.pem")]
     key: PathBuf,
-    /// Also check that this is the attested bundle, and intact
+    /// Also check that this is the attested bundle, and that no blob in it was altered
     #[arg(long, value_name = "BUNDLE")]
     bundle: Option<PathBuf>,
     /// Exit 0 on a good signature, even for an attested failure
@@ -200,9 +200,9 @@ fn compare(path: &Path, attested: &Attested) -> Result<Result<String, String>> {
             Err(format!("The observation in {name} is not the attested one."))
         }
         Some((digest, _)) => Err(format!("The blob {digest} in {name} was altered.")),
-        None if lacking > 0 => {
-            Ok(format!("{name} is the attested bundle, without {} of its blobs.", lacking))
-        }
+        None if lacking > 0 => Ok(format!(
+            "{name} is the attested bundle, but lacks {lacking} of its blobs: replaying it needs a store that has them."
+        )),
         None => Ok(format!("{name} is the attested bundle.")),
     })
 }

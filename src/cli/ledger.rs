@@ -176,7 +176,7 @@ fn fail(audit: &Audit, next_step: &str, terminal: &Terminal) -> Result<Exit> {
     lines.extend(audit.faults.iter().take(MOST_FAULTS).map(|fault| format!("  - {fault}")));
     lines.push(
         if audit.is_torn && audit.faults.len() == 1 {
-            "Every acknowledged record is intact."
+            "The records before it are intact. The next append sets it aside; a checkpoint would show whether it was once whole."
         } else {
             next_step
         }
@@ -199,6 +199,9 @@ fn verify(audit: &Audit, checkpoint: Option<&Checkpoint>, terminal: &Terminal) -
         counted(audit.attachments, "attachment")
     )];
     lines.extend(audit.head.map(|head| format!("The last line is sha256:{head}.")));
+    lines.extend((audit.set_aside > 0).then(|| {
+        format!("Set aside earlier, beside the records: {}.", counted(audit.set_aside, "torn line"))
+    }));
     lines.push(match checkpoint.map(|checkpoint| (checkpoint, audit.records - checkpoint.size)) {
         None => "A chain alone cannot show that its tail was cut or that all of it was rewritten; --checkpoint can.".to_owned(),
         Some((checkpoint, later)) => {

@@ -10,12 +10,15 @@ use jiff::Timestamp;
 use super::index::Index;
 use super::reading::last_line;
 use super::record::{Attachment, Draft, Record, bare, check_id, has_its_checksum};
-use super::{ATTACHMENTS, Ledger};
+use super::{ATTACHMENTS, Ledger, TORN};
 use crate::digest::Digest;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
 use crate::progress::Progress;
 use crate::{json, limits};
+
+/// The last record's sequence number, ID and digest.
+type Last = (u64, String, Digest);
 
 /// Makes a new name in a folder durable. Not every platform can.
 fn sync_folder(folder: &Path) {
@@ -107,27 +110,19 @@ impl Ledger {
         Ok(())
     }
 
-    /// The length of the records, and the last one's sequence number, ID and digest. A line that a
+    /// The length of the records, and the last of them. A line that a
     /// crash cut short was never acknowledged, and is set aside.
-    #[allow(clippy::type_complexity)]
-    fn mended_end(
-        &self,
-        mut file: &File,
-        progress: &dyn Progress,
-    ) -> Result<(u64, Option<(u64, String, Digest)>)> {
+    fn mended_end(&self, mut file: &File, progress: &dyn Progress) -> Result<(u64, Option<Last>)> {
         let path = self.records_path();
         let mut length = file.metadata().during("read", &path)?.len();
         let mut last = last_line((file, &path), length)?;
         if let Some((offset, line)) =
             last.take_if(|(_, line)| super::verify::is_torn(bare(line), line.contains(&b'\n')))
         {
-            let kept = self.folder.join(format!("torn-{:.12}", Digest::of(&line).to_string()));
+            let kept = self.folder.join(format!("{TORN}{:.12}", Digest::of(&line).to_string()));
             disk::write(&kept, &line, Existing::Replace)?;
             file.set_len(offset).during("mend", &path)?;
-            progress.notice(&format!(
-                "the ledger's last line was torn by an append that did not finish; it is now in {}",
-                kept.display()
-            ));
+            progress.notice(&format!("the ledger's last line was torn; it is now in {}", kept.display()));
             (length, last) = (offset, last_line((file, &path), offset)?);
         }
         let Some((_, line)) = last else { return Ok((length, None)) };

@@ -6,6 +6,7 @@ mod checkpoint;
 mod git;
 mod index;
 pub(crate) mod lineage;
+mod order;
 mod reading;
 mod record;
 mod run;
@@ -22,6 +23,8 @@ use crate::digest::Digest;
 use crate::error::{During, Error, Result};
 
 const RECORDS: &str = "records.jsonl";
+/// Begins the name of a file that holds a torn line.
+const TORN: &str = "torn-";
 const ATTACHMENTS: &str = "attachments";
 
 pub(crate) struct Ledger {

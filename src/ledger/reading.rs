@@ -15,6 +15,8 @@ const BLOCK: u64 = 4 << 20;
 
 pub(super) struct Line<'a> {
     pub(super) offset: u64,
+    /// From 1, at the start of the range.
+    pub(super) number: usize,
     /// Without its line end.
     pub(super) bytes: &'a [u8],
     /// Only the last line can lack one.
@@ -30,6 +32,7 @@ pub(super) fn lines<T: Send>(
 ) -> Result<()> {
     file.seek(SeekFrom::Start(range.start)).during("read", path)?;
     let (mut file, mut buffer, mut offset) = (file.take(range.end - range.start), Vec::new(), range.start);
+    let mut number = 0;
     loop {
         let at_end = file.by_ref().take(BLOCK).read_to_end(&mut buffer).during("read", path)? == 0;
         let (mut lines, mut start) = (Vec::new(), 0);
@@ -37,7 +40,9 @@ pub(super) fn lines<T: Send>(
             .map(|position| position + 1)
             .chain(at_end.then_some(buffer.len()))
         {
+            number += 1;
             let line = Line {
+                number,
                 offset: offset + start as u64,
                 bytes: bare(&buffer[start..end]),
                 is_ended: buffer[start..end].ends_with(b"\n"),

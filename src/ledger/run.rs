@@ -11,7 +11,7 @@ use super::record::Draft;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::verdict::{Content, Declared, Launch, Outcome, Status, Summary, Verdict};
+use crate::verdict::{Content, Declared, File, Launch, Outcome, Status, Summary, Verdict};
 
 pub(super) const RUN: &str = "run";
 pub(super) const VERDICT: &str = "verdict";
@@ -41,6 +41,9 @@ pub(super) struct VerdictFacts {
     pub(super) not_covered: Vec<String>,
     /// `NAME=VERSION` of each package, proved or only claimed. With `digests`, it lets a search skip the attachment.
     pub(super) packages: BTreeSet<String>,
+    /// The same for their source packages, by which advisories go.
+    #[serde(default)]
+    pub(super) sources: BTreeSet<String>,
     /// Of each file and archive.
     pub(super) digests: BTreeSet<Digest>,
 }
@@ -111,6 +114,12 @@ fn facts(verdict: &Verdict) -> VerdictFacts {
             .iter()
             .filter_map(|file| file.package.as_ref())
             .map(|package| format!("{}={}", package.name, package.version))
+            .collect(),
+        sources: verdict
+            .files
+            .iter()
+            .filter_map(File::source)
+            .map(|(name, version)| format!("{name}={version}"))
             .collect(),
         digests: verdict
             .files

@@ -120,16 +120,25 @@ impl Ledger {
             }
         }
         let links: Vec<String> = links.iter().map(|link| link.trim().to_owned()).collect();
-        let mut is_about_a_verdict = false;
-        let counts = decided(&supplied).is_some();
+        let (said, is_signed) = (decided(&supplied), supplied.contains_key("by"));
+        let mut about = Vec::new();
         self.append(progress, |index| {
             for link in links.iter().filter(|_| kind == Kind::Decision) {
-                is_about_a_verdict |= index.find(link)?.is_some_and(|record| record.kind == run::VERDICT);
+                about.extend(index.find(link)?.map(|record| record.kind));
             }
             Ok(vec![Draft { id: id.clone(), kind: kind.name(), links, supplied, observed, files }])
         })?;
-        if kind == Kind::Decision && !(counts && is_about_a_verdict) {
-            progress.notice("this decision approves no run: that needs --field decision=approved and a --link to the run's verdict");
+        let counts = |kind: &String| {
+            kind == run::VERDICT
+                || (said == Some(REJECTED) && (kind == run::RUN || kind == Kind::Decision.name()))
+        };
+        if kind == Kind::Decision && (said.is_none() || !about.iter().any(counts)) {
+            progress.notice(
+                "this decision approves no run and rejects none, so any earlier one stands. That needs --field \
+                 decision=approved or rejected, and a --link to the run's verdict",
+            );
+        } else if kind == Kind::Decision && !is_signed {
+            progress.notice("this decision does not say whose it is; that is --field by=NAME");
         }
         Ok(id)
     }

@@ -1,16 +1,17 @@
 //! Holding each record against its checksum, its neighbours and its attachments.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
 use super::Ledger;
 use super::checkpoint::{Checkpoint, leaf};
+use super::order::Order;
 use super::reading::{self, Line};
 use super::record::{Attachment, Record, has_its_checksum};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::{disk, json, text};
+use crate::{disk, json};
 
 /// What reading a whole ledger showed.
 pub(crate) struct Audit {
@@ -20,13 +21,16 @@ pub(crate) struct Audit {
     pub(crate) head: Option<Digest>,
     /// One sentence each, which names the record.
     pub(crate) faults: Vec<String>,
-    /// An append did not finish. That is the last fault, and no acknowledged record's.
+    /// Whether the last fault is a torn last line.
     pub(crate) is_torn: bool,
+    /// How many torn lines were moved out of the way earlier.
+    pub(crate) set_aside: usize,
     /// Of the Merkle tree, if they were asked for.
     pub(super) leaves: Vec<Digest>,
 }
 
 struct Examined {
+    number: usize,
     record: Option<Record>,
     digest: Digest,
     leaf: Option<Digest>,
@@ -34,20 +38,11 @@ struct Examined {
     is_torn: bool,
 }
 
-/// What is kept of each line to judge the order.
-struct Place {
-    sequence: u64,
-    id: String,
-    digest: Digest,
-    previous: Option<Digest>,
-    previous_id: Option<String>,
-    /// It has been reported as altered, so nothing that it says counts.
-    altered: bool,
-}
-
-/// An append writes the line end last. A whole record that only lacks it is not torn.
+/// An append writes the line end last. A line that begins with a whole record is not torn.
 pub(super) fn is_torn(line: &[u8], is_ended: bool) -> bool {
-    !is_ended && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err()
+    !is_ended
+        && <Record as serde::Deserialize>::deserialize(&mut serde_json::Deserializer::from_slice(line))
+            .is_err()
 }
 
 pub(super) fn check_version(record: &Record) -> Result<()> {
@@ -60,10 +55,6 @@ pub(super) fn check_version(record: &Record) -> Result<()> {
         json::FORMAT_VERSION
     );
     Err(Error::new(cause, "Use a newer release of distproof."))
-}
-
-fn named(position: usize, id: &str) -> String {
-    format!("The record \"{}\" (line {})", text::shortened(id, 200), position + 1)
 }
 
 impl Ledger {
@@ -98,136 +89,42 @@ impl Ledger {
     pub(super) fn read(&self, with_leaves: bool, mut take: impl FnMut(Record, Digest)) -> Result<Audit> {
         let (file, length) = self.open_to_read()?;
         let examine = |line: &Line<'_>| Examined {
+            number: line.number,
             record: Record::parse(line.bytes),
             digest: Digest::of(line.bytes),
             leaf: with_leaves.then(|| leaf(line.bytes)),
             has_checksum: has_its_checksum(line.bytes),
             is_torn: is_torn(line.bytes, line.is_ended),
         };
-        let (mut places, mut faults, mut leaves, mut is_torn) =
-            (Vec::<Place>::new(), Vec::new(), Vec::new(), false);
-        let (mut ids, mut unknown) = (HashMap::<String, usize>::new(), Vec::new());
+        let (mut order, mut leaves, mut torn) = (Order::default(), Vec::new(), None);
         reading::lines((&file, &self.records_path()), 0..length, examine, |line| {
-            is_torn = line.is_torn;
-            if is_torn {
+            if line.is_torn {
+                torn = Some(line.number);
                 return Ok(());
             }
-            let position = places.len();
             leaves.extend(line.leaf);
-            let expected = places.last().map_or(0, |last| last.sequence.saturating_add(1));
-            let mut place = Place {
-                sequence: expected,
-                id: "?".to_owned(),
-                digest: line.digest,
-                previous: None,
-                previous_id: None,
-                altered: true,
-            };
-            if let Some(record) = line.record {
-                place.id.clone_from(&record.id);
-                let first = *ids.entry(record.id.clone()).or_insert(position);
-                if line.has_checksum {
-                    check_version(&record)?;
-                    place = Place {
-                        sequence: record.sequence,
-                        previous: record.previous,
-                        previous_id: record.previous_id.clone(),
-                        altered: false,
-                        ..place
-                    };
-                    faults.extend((first != position).then(|| {
-                        format!(
-                            "{} is a duplicate: line {} has that ID.",
-                            named(position, &record.id),
-                            first + 1
-                        )
-                    }));
-                    unknown.extend(
-                        record
-                            .links
-                            .iter()
-                            .filter(|link| ids.get(*link).is_none_or(|own| *own == position))
-                            .map(|link| (position, link.clone())),
-                    );
-                    take(record, line.digest);
-                }
-            }
-            places.push(place);
-            Ok(())
+            order.push(line.number, line.digest, line.record.as_ref(), line.has_checksum);
+            let record = line.record.filter(|_| line.has_checksum);
+            record
+                .into_iter()
+                .try_for_each(|record| check_version(&record).map(|()| take(record, line.digest)))
         })?;
-        faults.extend(order_faults(&places));
-        if faults.is_empty() {
-            let relinked = |(position, link): (usize, String)| {
-                format!(
-                    "{} was relinked: no record before it is \"{link}\".",
-                    named(position, &places[position].id)
-                )
-            };
-            faults.extend(unknown.into_iter().map(relinked));
-        }
-        faults.extend(is_torn.then(|| {
-            format!("Line {} is torn: an append did not finish, and was never acknowledged. The next append sets it aside.", places.len() + 1)
+        let mut faults = order.faults();
+        faults.extend(torn.map(|line| {
+            format!("Line {line} is torn, as an append that did not finish leaves it, or a cut.")
         }));
+        let set_aside = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let set_aside = set_aside
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(super::TORN.as_bytes()))
+            .count();
         Ok(Audit {
-            records: places.len() as u64,
+            records: order.len() as u64,
             attachments: 0,
-            head: places.last().map(|last| last.digest),
+            head: order.head(),
             faults,
-            is_torn,
+            is_torn: torn.is_some(),
+            set_aside,
             leaves,
         })
     }
-}
-
-/// Says of each break in the chain what must have happened there.
-fn order_faults(places: &[Place]) -> Vec<String> {
-    let mut digests: Option<HashSet<Digest>> = None;
-    let mut fault = |(position, place): (usize, &Place)| {
-        let (before, name) =
-            (position.checked_sub(1).map(|before| &places[before]), || named(position, &place.id));
-        if place.altered {
-            // A line that cannot be read is known to the next one.
-            let id = places
-                .get(position + 1)
-                .and_then(|next| next.previous_id.as_ref())
-                .filter(|_| place.id == "?")
-                .unwrap_or(&place.id);
-            return Some(format!("{} was altered: it does not have its checksum.", named(position, id)));
-        }
-        let expected = before.map_or(0, |before| before.sequence.saturating_add(1));
-        let follows = place.previous == before.map(|before| before.digest);
-        if (follows && place.sequence == expected)
-            || before.is_some_and(|before| before.altered || before.digest == place.digest)
-        {
-            return None;
-        }
-        let digests = digests.get_or_insert_with(|| places.iter().map(|place| place.digest).collect());
-        let lost = place.previous_id.as_deref().unwrap_or("?");
-        Some(match before {
-            Some(before) if place.sequence == expected => format!(
-                "{} was altered, or the next one, \"{}\", was relinked: the chain breaks between them.",
-                named(position - 1, &before.id),
-                place.id
-            ),
-            _ if place.previous.is_none_or(|previous| digests.contains(&previous)) => {
-                format!(
-                    "{} was reordered: it was written as number {}.",
-                    name(),
-                    place.sequence.saturating_add(1)
-                )
-            }
-            _ => match place.sequence.checked_sub(expected) {
-                Some(count @ 2..) => format!(
-                    "{count} records were removed before line {}, the last of them \"{lost}\".",
-                    position + 1
-                ),
-                _ => format!(
-                    "The record \"{lost}\" was removed: it stood before \"{}\" (line {}).",
-                    place.id,
-                    position + 1
-                ),
-            },
-        })
-    };
-    places.iter().enumerate().filter_map(&mut fault).collect()
 }

@@ -47,10 +47,8 @@ fn package(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
         .map(|archive| archive.sha256)
         .collect();
     // Advisories are filed by source package, for which each scanner has its own property.
-    let source = files.iter().find_map(|file| file.source_package.as_deref()).unwrap_or(&package.name);
-    let (name, version) = source
-        .split_once(" (")
-        .map_or((source, &*package.version), |(name, rest)| (name, rest.trim_end_matches(')')));
+    let (name, version) =
+        files.iter().find_map(|file| file.source()).unwrap_or((&package.name, &package.version));
     json!({
         "type": "library",
         "bom-ref": package.purl,

@@ -269,6 +269,17 @@ impl File {
             .unwrap_or_else(|| self.path.clone().into_bytes())
     }
 
+    /// The name and version of its package's source.
+    pub(crate) fn source(&self) -> Option<(&str, &str)> {
+        let package = self.package.as_ref()?;
+        let source = self.source_package.as_deref().unwrap_or(&package.name);
+        Some(
+            source
+                .split_once(" (")
+                .map_or((source, &package.version), |(name, rest)| (name, rest.trim_end_matches(')'))),
+        )
+    }
+
     /// For a file that blocks, the code of the finding that lists it.
     pub(crate) fn finding_code(&self) -> &str {
         match self.status {

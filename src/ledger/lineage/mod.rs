@@ -10,12 +10,12 @@ use std::io::Read;
 use serde::Serialize;
 use serde_json::Value;
 
-use self::graph::Graph;
+use self::graph::{Bearing, Graph, History};
 pub(crate) use self::render::Form;
 use self::target::Blamed;
 use super::record::Attachment;
 use super::run::{self, RunFacts, VerdictFacts};
-use super::{Kind, Ledger, supplied};
+use super::{Ledger, supplied};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::{disk, limits};
@@ -38,7 +38,7 @@ pub(crate) struct Lineage {
     lines: Vec<Blamed>,
     /// The records that the target names.
     starts: Vec<String>,
-    /// Each verdict among the records.
+    /// The verdicts that back the starts; not those of earlier attempts.
     verdicts: Vec<Standing>,
     /// In the ledger's order.
     records: Vec<Entry>,
@@ -46,12 +46,15 @@ pub(crate) struct Lineage {
     steps: Option<Vec<Value>>,
 }
 
-/// A verdict is evidence. Only a decision that links to it approves it, and the latest one stands.
+/// A verdict is evidence. Only a decision approves it.
 #[derive(Serialize)]
 struct Standing {
     run: String,
     verdict: String,
+    /// The starts in whose history it is.
+    backs: Vec<String>,
     outcome: crate::verdict::Outcome,
+    command_failed: bool,
     /// `approved`, `rejected` or `undecided`.
     approval: &'static str,
     decision: Option<String>,
@@ -63,6 +66,8 @@ struct Standing {
 struct Entry {
     id: String,
     kind: String,
+    /// Of an earlier attempt that the start followed from.
+    earlier: bool,
     sha256: Digest,
     recorded_at: jiff::Timestamp,
     links: Vec<String>,
@@ -88,27 +93,42 @@ impl Ledger {
     pub(crate) fn lineage(&self, target: &str, in_steps: bool) -> Result<Lineage> {
         let mut graph = Graph::default();
         let mut audit = self.read(false, |record, digest| graph.push(record, digest))?;
-        audit.faults.truncate(audit.faults.len() - usize::from(audit.is_torn));
+        let torn = audit.faults.pop_if(|_| audit.is_torn);
         let found = target::resolve(target.trim(), &graph)?;
-        let walked = graph.walk(&found.starts);
+        let (mut history, mut backed) = (History::new(), BTreeMap::<usize, Vec<String>>::new());
+        for start in &found.starts {
+            for (position, bearing) in graph.walk(*start) {
+                history.entry(position).and_modify(|known| *known = bearing.min(*known)).or_insert(bearing);
+                if bearing == Bearing::Own && graph.records[position].kind == run::VERDICT {
+                    backed.entry(position).or_default().push(graph.records[*start].id.clone());
+                }
+            }
+        }
         let mut faults = audit.faults;
-        let records: Vec<Entry> =
-            walked.iter().map(|position| self.entry(&graph, *position, &mut faults)).collect();
-        let steps =
-            in_steps.then(|| self.steps(&graph, [&found.starts, &walked], &mut faults)).transpose()?;
+        let records: Vec<Entry> = history
+            .iter()
+            .map(|(position, bearing)| self.entry(&graph, *position, *bearing, &mut faults))
+            .collect();
+        let own = history
+            .iter()
+            .filter(|(_, bearing)| **bearing == Bearing::Own)
+            .map(|(position, _)| *position)
+            .collect();
+        let steps = in_steps.then(|| self.steps(&graph, [&found.starts, &own], &mut faults)).transpose()?;
+        let standing = |(position, entry): (&usize, &Entry)| {
+            standing(&graph, *position, entry, backed.remove(position)?)
+        };
         Ok(Lineage {
             format_version: crate::json::FORMAT_VERSION,
             target: target.to_owned(),
-            answer: found.answer,
+            answer: torn
+                .iter()
+                .fold(found.answer, |answer, torn| format!("{answer} {torn} What it held is not known.")),
             head: audit.head,
             faults,
             lines: found.lines,
             starts: found.starts.iter().map(|start| graph.records[*start].id.clone()).collect(),
-            verdicts: walked
-                .iter()
-                .zip(&records)
-                .filter_map(|(position, entry)| standing(&graph, *position, entry))
-                .collect(),
+            verdicts: history.keys().zip(&records).filter_map(standing).collect(),
             records,
             steps,
         })
@@ -126,7 +146,7 @@ impl Ledger {
         None
     }
 
-    fn entry(&self, graph: &Graph, position: usize, faults: &mut Vec<String>) -> Entry {
+    fn entry(&self, graph: &Graph, position: usize, bearing: Bearing, faults: &mut Vec<String>) -> Entry {
         let record = &graph.records[position];
         let is_ours = [run::RUN, run::VERDICT].contains(&record.kind.as_str());
         let attached = |file: &Attachment| {
@@ -142,6 +162,7 @@ impl Ledger {
         Entry {
             id: record.id.clone(),
             kind: record.kind.clone(),
+            earlier: bearing == Bearing::Earlier,
             sha256: graph.digests[position],
             recorded_at: record.recorded_at,
             links: record.links.clone(),
@@ -182,13 +203,12 @@ impl Ledger {
     }
 }
 
-fn standing(graph: &Graph, position: usize, entry: &Entry) -> Option<Standing> {
-    let later = graph.linking(position).iter().map(|later| &graph.records[*later]);
-    let decision = later
-        .filter(|record| record.kind == Kind::Decision.name())
-        .rfind(|record| supplied::decided(&record.supplied).is_some());
+fn standing(graph: &Graph, position: usize, entry: &Entry, backs: Vec<String>) -> Option<Standing> {
+    let (facts, decision) = (entry.verdict.as_ref()?, graph.decision_on(position));
     Some(Standing {
-        outcome: entry.verdict.as_ref()?.outcome,
+        backs,
+        outcome: facts.outcome,
+        command_failed: facts.command_failed,
         run: entry.links.first()?.clone(),
         verdict: entry.id.clone(),
         approval: decision.and_then(|decision| supplied::decided(&decision.supplied)).unwrap_or("undecided"),

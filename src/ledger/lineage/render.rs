@@ -99,12 +99,18 @@ impl Lineage {
 }
 
 fn standing(standing: &Standing) -> String {
-    let by = standing.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    let by = standing.by.as_ref().map(|by| format!(" by {by:?}")).unwrap_or_default();
     let approval = match &standing.decision {
         Some(decision) => format!("{}{by}, as the decision {decision} says", standing.approval),
         None => "no decision".to_owned(),
     };
-    format!("{}: {}; {approval}", standing.verdict, standing.outcome.name().to_uppercase())
+    let failed = if standing.command_failed { ", and the command failed" } else { "" };
+    format!(
+        "{}, for {}: {}{failed}; {approval}",
+        standing.verdict,
+        text::some_of(&standing.backs, 3),
+        standing.outcome.name().to_uppercase()
+    )
 }
 
 fn record(entry: &Entry) -> Section {
@@ -139,9 +145,10 @@ fn record(entry: &Entry) -> Section {
                 .then(|| format!("  and {} more", counted(text.len() - MOST_LINES, "line"))),
         );
     }
+    let earlier = if entry.earlier { ", of an earlier attempt" } else { "" };
     (
         format!(
-            "{} {}, recorded {}",
+            "{} {}{earlier}, recorded {}",
             entry.kind,
             entry.id,
             entry.recorded_at.strftime("%Y-%m-%d %H:%M:%S UTC")

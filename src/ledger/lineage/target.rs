@@ -35,7 +35,7 @@ pub(super) struct Blamed {
     pub(super) recorded: bool,
 }
 
-/// An ID comes before any other reading, and a package before a branch of the same name.
+/// An ID comes before any other reading, and a package before a file or a branch of the same name.
 pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
     if let Some(position) = graph.position(target) {
         let answer = format!("The history of the {} {target}.", graph.records[position].kind);
@@ -45,7 +45,8 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
         return Ok(by_digest(target.parse()?, graph));
     }
     let (file, lines) = file_and_lines(target)?;
-    if Path::new(file).is_file() {
+    let package = by_package(target, graph);
+    if Path::new(file).is_file() && (lines.is_some() || package.starts.is_empty()) {
         return by_lines(Path::new(file), lines, graph);
     }
     let is_hash = target.len() >= SHORTEST_HASH && target.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -64,7 +65,6 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
     if let Ok(digest) = target.parse() {
         return Ok(by_digest(digest, graph));
     }
-    let package = by_package(target, graph);
     if !package.starts.is_empty() || target.contains('=') {
         return Ok(package);
     }
@@ -159,13 +159,19 @@ fn by_digest(digest: Digest, graph: &Graph) -> Found {
             || record.files.iter().any(|file| file.sha256 == digest)
             || record.observed.get().contains(&quoted)
     });
-    with_runs(&records, graph, &format!("the bytes sha256:{digest}"))
+    let mut found = with_runs(&records, graph, &format!("the bytes sha256:{digest}"));
+    if found.starts.is_empty() {
+        found.answer += " A file that was only read, or lay in a declared folder, has no digest on record.";
+    }
+    found
 }
 
 fn by_package(target: &str, graph: &Graph) -> Found {
     #[derive(Deserialize)]
     struct Used {
         packages: Vec<String>,
+        #[serde(default)]
+        sources: Vec<String>,
     }
     let (name, version) =
         target.split_once('=').map_or((target, None), |(name, version)| (name.trim(), Some(version.trim())));
@@ -176,7 +182,7 @@ fn by_package(target: &str, graph: &Graph) -> Found {
             .filter(|record| record.kind == VERDICT && record.observed.get().contains(&prefix));
         let used = record.and_then(|record| serde_json::from_str::<Used>(record.observed.get()).ok());
         used.into_iter()
-            .flat_map(|used| used.packages)
+            .flat_map(|used| used.packages.into_iter().chain(used.sources))
             .filter_map(|package| Some(package.strip_prefix(&prefix)?.to_owned()))
     };
     let fits = |used: String| {
