@@ -116,7 +116,8 @@ def floor_jobs(path: str) -> list[str]:
             start = data.index(b"data.tar.xz") + 60
             with tarfile.open(fileobj=io.BytesIO(lzma.LZMADecompressor().decompress(data[start:]))) as tar:
                 end = max((member := tar.getmember(f"./{file['member']}")).offset_data + member.size for file in files)
-            streams.append((end, f"{plain[-1]}:{start}:{end}"))
+            wanted = sum(file["size"] for file in files)
+            streams.append((end, f"{plain[-1]}:{start}:{end - wanted}:{wanted}"))
     return indexes + [job for _, job in sorted(streams, reverse=True)] + plain
 
 

@@ -42,10 +42,10 @@ def compare(*commands: Command, runs: int = 11, warm: bool = True) -> list[float
     return [statistics.median(times) for times in zip(*rounds)]
 
 
-def memory(command: Command) -> str:
-    """Its peak resident size. A child of this process would inherit this one's, so GNU time runs it."""
+def memory(command: Command) -> int:
+    """Its peak resident size in MiB. A child of this process would inherit this one's, so GNU time runs it."""
     once(["time", "-o", "memory.txt", "-f", "%M", *command])
-    return f"{int(Path('memory.txt').read_text()) / 1024:.0f} MiB"
+    return round(int(Path("memory.txt").read_text()) / 1024)
 
 
 def spelled(seconds: float) -> str:

@@ -22,8 +22,10 @@ def replay() -> None:
     for name in evidence.WORKLOADS:
         bundle = evidence.bundle(name)
         ours, script, least = compare([DISTPROOF, "replay", bundle], ["bash", evidence.script(bundle)], [floor, *evidence.floor_jobs(bundle)])
-        faster(f"`replay`, {name}, in {memory([DISTPROOF, 'replay', bundle])}", ours, "the script", script, 5)
+        faster(f"`replay`, {name}", ours, "the script", script, 5)
         within(f"`replay`, {name}", ours, "the floor", least, 1.5)
+        peak = memory([DISTPROOF, "replay", bundle])
+        print(f"| `replay`, {name}, peak memory | | | | {peak} MiB | {'' if peak < 150 else '**not reached:** '}under 150 MiB |")
 
 
 def check() -> None:
@@ -45,7 +47,7 @@ def batch() -> None:
     command = [DISTPROOF, "replay", "--store", "home/store"]
     thousand, hundred = compare([*command, "thousand"], [*command, "hundred"], runs=5)
     (singly,) = compare(["bash", "-ec", f"for one in thousand/*; do {' '.join(command)} $one; done"], runs=1, warm=False)
-    faster(f"`replay`, 1,000 thin bundles, in {memory([*command, 'thousand'])}", thousand, "1,000 replays", singly, 30)
+    faster(f"`replay`, 1,000 thin bundles, in {memory([*command, 'thousand'])} MiB", thousand, "1,000 replays", singly, 30)
     within("`replay`, 1,000 thin bundles", thousand, "100 bundles", hundred, 11)
 
 
@@ -57,7 +59,7 @@ def scale() -> None:
     }
     for (large, usual), pair in sizes.items():
         tenfold, onefold = compare(*(evidence.made_up(*size) for size in pair), runs=5)
-        within(f"`replay`, {large}, in {memory(evidence.made_up(*pair[0]))}", tenfold, usual, onefold, 11)
+        within(f"`replay`, {large}, in {memory(evidence.made_up(*pair[0]))} MiB", tenfold, usual, onefold, 11)
 
 
 def watch() -> None:
@@ -66,8 +68,8 @@ def watch() -> None:
     shell(f"rm -rf zstd; cp -r '{zstd}' zstd; echo 'all: $(patsubst %.c,%.o,$(wildcard co*/*.c de*s/*.c))' >zstd/Makefile")
     jobs = {
         "building zstd with `make -j2`": (["make", "-B", "-j2", "-C", "zstd", "CFLAGS=-O2"], 3),
-        "`dd`, 20 million one-byte calls": (["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=10000000"], 5),
-        "`find` and `tar` over a root, 20 times": (["sh", "-ec", "for n in $(seq 20); do find full -size +0; tar -cf /dev/zero full; done"], 5),
+        "`dd`, 8 million one-byte calls": (["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=4000000"], 7),
+        "`find` and `tar` over a root, 20 times": (["sh", "-ec", "for n in $(seq 20); do find full -size +0; tar -cf /dev/zero full; done"], 7),
     }
     watched = [[DISTPROOF, "observe", "--force", "-o", "watched.json", "--capture", capture, "--"] for capture in ("trace", "notify")]
     for name, (job, runs) in jobs.items():

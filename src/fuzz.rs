@@ -81,7 +81,7 @@ pub fn bundle(input: &[u8]) {
         let results = [Ok(verdict)];
         for (_, format) in crate::report::FORMATS {
             format
-                .render(&results, Layout { columns: 60, brief: false }, &mut std::io::sink())
+                .render(&results, Layout { columns: 60, brief: false, one_line: false }, &mut std::io::sink())
                 .expect("a verdict renders");
         }
     }

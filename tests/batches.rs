@@ -27,6 +27,8 @@ fn each_line_of_a_batch_is_what_a_single_replay_gives() {
     write(world.in_root(LIBRARY), "evil");
     job("changed", &format!("code root{LIBRARY}"));
     write(world.path("archive/README"), "no bundle");
+    // Neither a folder that makes a bundle look like a store nor a loop of links changes the count.
+    crate::support::shell(&world.path("archive"), "mkdir altered/records; ln -s . here; ln -s . 2026/again");
 
     let batch = world.run("replay archive --policy policy.toml --format json");
     batch

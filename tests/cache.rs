@@ -95,12 +95,15 @@ fn the_least_recently_used_entries_go_first_and_one_digest_can_be_cleared() {
     let world = World::new();
     world.bundle();
     world.replay("--cache").exits(0);
+    let [old, new] = ["old", "new"].map(|name| format!("{}.members", sha256(name)));
     shell(
         &world.path("home/cache"),
-        "touch -d '3 days ago' *.*; truncate -s 600K old new; touch -d '2 days ago' old",
+        &format!(
+            "touch -d '3 days ago' *.*; truncate -s 600K {old} {new} notes; touch -d '2 days ago' {old} notes"
+        ),
     );
     world.replay("--cache --cache-size 1").exits(0);
-    assert!(!world.path("home/cache/old").exists() && entries(&world).len() == 3);
+    assert!(!world.path("home/cache").join(old).exists() && entries(&world).len() == 4);
     world.run(&format!("cache clear sha256:{}", sha256(demo("1.0").bytes()))).exits(0).says("Removed 1 item");
     world.run("cache stats").says("entries   2").says("hit rate  50.0%");
 }

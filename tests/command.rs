@@ -98,6 +98,7 @@ fn a_batch_goes_on_and_exits_with_its_worst() {
     assert_eq!(replay("absent good open").exits(2).stdout.lines().count(), 3);
     replay("good --observation-digests digests").exits(0);
     replay("absent good open --observation-digests digests").exits(1);
+    replay("open open --observation-digests digests").says("no bundle here has 1 of the listed digests");
     replay("").exits(2);
 }
 

@@ -74,6 +74,7 @@ fn diff_lists_packages_files_statuses_and_signers() {
         .run(&format!("diff {bundles} --exit-code"))
         .exits(1)
         .says("PASS -> FAIL")
+        .says("new        file-mismatch")
         .says("libdemo (amd64): 1.0 -> 1.1");
     before.run("diff run.bundle run.bundle --exit-code").exits(0).says("0 packages and 0 files");
 }

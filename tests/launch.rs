@@ -100,6 +100,10 @@ fn what_the_kernel_maps_is_seen_for_scripts_and_static_programs() {
         assert_eq!(processes.iter().filter(is_static).count(), 2, "{processes:?}");
         assert_eq!(processes[1]["parent"], processes[0]["pid"]);
         assert_eq!(processes[0]["pid"], run.json["subject"]["launch"]["pid"]);
+        let by_way_of =
+            |name: &str| world.run(&format!("check --offline --format json {capture} -- {name}/script"));
+        by_way_of("/proc/self/cwd").has("/script", "not-packaged");
+        by_way_of("/proc/./self/cwd").finds("collection-incomplete");
     }
 }
 

@@ -70,6 +70,10 @@ fn reports_for_ci_fail_exactly_when_the_command_does() {
         );
     }
     world.job("--report json=same --report csv=same", "").exits(2).says("two reports");
+    world.job("-o run.bundle", "").exits(0);
+    world.replay("--report json=run.bundle/observation.json").exits(2).says("would replace the bundle");
+    world.job("-o run.tar --report html=run.tar", "").exits(2);
+    world.job("-o run.bundle --report junit=junit", "").exits(2).says("junit was not written by this run");
     world.job("--report pdf=file", "").exits(2).says("cyclonedx");
 }
 
@@ -78,11 +82,15 @@ fn a_batchs_report_names_the_bundle_that_could_not_be_read() {
     let world = World::new();
     world.bundle();
     write(world.path("broken.tar"), "cut");
-    for format in FORMATS.into_iter().filter(|format| *format != "cyclonedx") {
+    for format in FORMATS {
         let run = world.run(&format!(
             "replay run.bundle broken.tar --policy policy.toml --format {format} --report {format}=report"
         ));
         assert!(run.exits(2).stdout.contains("broken.tar") && run.stdout.contains("run.bundle"), "{format}");
-        assert_eq!(run.stdout, fs::read_to_string(world.path("report")).unwrap());
+        let report = fs::read_to_string(world.path("report")).unwrap();
+        assert!(
+            report.contains("broken.tar") && report.contains("kernel or collector that lies"),
+            "{format}"
+        );
     }
 }

@@ -37,15 +37,16 @@ runs:
         FOLDER: ${{ inputs.folder }}
       run: |
         mkdir -p "$FOLDER"
-        rm -f "$FOLDER/summary.md"
+        rm -f "$FOLDER"/{run.tar,verdict.json,report.html,report.sarif,summary.md}
         status=0
-        distproof check --policy "$POLICY" --capture "$CAPTURE" --brief -o "$FOLDER/run.tar" --force \
+        distproof check --policy "$POLICY" --capture "$CAPTURE" --brief -o "$FOLDER/run.tar" \
           --label "run=${GITHUB_RUN_ID:-}" --label "commit=${GITHUB_SHA:-}" \
           --report "json=$FOLDER/verdict.json" --report "html=$FOLDER/report.html" \
           --report "sarif=$FOLDER/report.sarif" --report "markdown=$FOLDER/summary.md" \
           -- bash -eo pipefail -c "$RUN" || status=$?
         if [[ -f $FOLDER/summary.md ]]; then
-          cat "$FOLDER/summary.md" >>"$GITHUB_STEP_SUMMARY"
+          # GitHub drops a summary over 1 MiB. The other reports are whole.
+          head -c 1000000 "$FOLDER/summary.md" >>"$GITHUB_STEP_SUMMARY"
           echo "observation-digest=$(sed -n 's/^- observation: //p' "$FOLDER/summary.md")" >>"$GITHUB_OUTPUT"
         fi
         exit $status

@@ -1,14 +1,12 @@
 //! Finding the bundles in a folder of them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Bundle, MANIFEST, OBSERVATION, VERDICT};
 use crate::compression::Compression;
 use crate::error::{During, Result};
-
-/// Deeper than any archive is filed, and the end of a loop of links.
-const DEEPEST: usize = 16;
 
 /// What was found below the paths that the user named.
 #[derive(Default)]
@@ -19,6 +17,8 @@ pub(crate) struct Batch {
     pub(crate) others: Vec<PathBuf>,
     /// Whether a named path was a folder of bundles.
     pub(crate) from_folder: bool,
+    /// Links can lead to one place by many ways.
+    seen: HashSet<PathBuf>,
 }
 
 /// A damaged bundle must be reported, not searched for others.
@@ -35,7 +35,8 @@ impl Batch {
         for path in paths {
             if is_folder_of_bundles(path) {
                 batch.from_folder = true;
-                batch.search(path, DEEPEST)?;
+                batch.seen.extend(path.canonicalize());
+                batch.search(path)?;
             } else {
                 batch.bundles.push(path.clone());
             }
@@ -43,24 +44,25 @@ impl Batch {
         Ok(batch)
     }
 
-    fn search(&mut self, folder: &Path, depth: usize) -> Result<()> {
+    fn search(&mut self, folder: &Path) -> Result<()> {
         let entries =
             fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = entries.during("list", folder)?;
-        paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
         paths.sort();
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            let is_one =
+                Bundle::is_at(&path) || [MANIFEST, OBSERVATION].iter().any(|name| path.join(name).exists());
             let is_named_so =
                 [".tar", ".bundle", ".tgz"].iter().any(|end| Compression::split(&name).0.ends_with(end));
             let is_store = path.join("records").is_dir() && path.join("blobs").is_dir();
-            if is_store || (!path.is_dir() && !is_named_so && !Bundle::is_at(&path)) {
-                self.others.push(path);
-            } else if is_named_so
-                || depth == 0
-                || !is_folder_of_bundles(&path)
-                || self.search(&path, depth - 1).is_err()
+            if (name.starts_with('.') && !is_one)
+                || path.canonicalize().is_ok_and(|real| !self.seen.insert(real))
             {
+                continue;
+            } else if !is_one && !is_named_so && (is_store || path.is_file()) {
+                self.others.push(path);
+            } else if is_one || is_named_so || !is_folder_of_bundles(&path) || self.search(&path).is_err() {
                 self.bundles.push(path);
             }
         }

@@ -38,10 +38,10 @@ pub(super) struct Caching {
     #[arg(long)]
     cache: bool,
     /// How long a cache entry is used
-    #[arg(long, value_name = "AGE", default_value = "30d", hide_short_help = true)]
+    #[arg(long, value_name = "AGE", default_value = "30d", requires = "cache")]
     cache_ttl: Age,
     /// The cache's size limit; the least recently used entries go first
-    #[arg(long, value_name = "MIB", default_value_t = 256, hide_short_help = true)]
+    #[arg(long, value_name = "MIB", default_value_t = 256, requires = "cache")]
     cache_size: u32,
 }
 

@@ -47,13 +47,17 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
+    conclude(arguments, terminal).inspect_err(|_| arguments.reporting.warn_of_old_reports(terminal))
+}
+
+fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let Arguments { judging, reporting, recording, .. } = arguments;
     let destination = arguments
         .output
         .as_ref()
         .map(|path| Destination::new(path, existing(arguments.force), false))
         .transpose()?;
-    reporting.check(&arguments.judging)?;
+    reporting.check(&arguments.judging, arguments.output.as_slice())?;
     let policy = judging.policy()?;
 
     arguments.sources.check()?;

@@ -8,6 +8,7 @@ use super::cache::Caching;
 use super::terminal::Terminal;
 use crate::disk::{self, Existing};
 use crate::error::{During, Error, Result};
+use crate::progress::Progress;
 use crate::replay::Options;
 use crate::report::{Format, Layout, Replayed};
 use crate::trust::{Policy, Purpose, Trust};
@@ -60,8 +61,8 @@ pub(super) fn time(text: &str) -> Result<Timestamp, String> {
 fn report(text: &str) -> Result<(Format, PathBuf), String> {
     let (format, path) = text
         .split_once('=')
-        .filter(|(_, path)| !path.is_empty())
-        .ok_or("give a format and a file, such as json=verdict.json")?;
+        .filter(|(_, path)| !matches!(*path, "" | "-"))
+        .ok_or("give a format and a file, such as json=verdict.json; --format is for standard output")?;
     Ok((format.parse()?, path.into()))
 }
 
@@ -107,15 +108,28 @@ impl Judging {
 
 impl Reporting {
     /// Fails before the work if a report could not be written after it.
-    pub(super) fn check(&self, judging: &Judging) -> Result<()> {
-        let policy = judging.policy.as_ref().and_then(|path| path.canonicalize().ok());
-        if let Some((_, path)) =
-            self.report.iter().find(|(_, path)| policy.is_some() && path.canonicalize().ok() == policy)
+    pub(super) fn check(&self, judging: &Judging, bundles: &[PathBuf]) -> Result<()> {
+        let real = |path: &Path| {
+            path.canonicalize()
+                .ok()
+                .or_else(|| Some(disk::folder_of(path).canonicalize().ok()?.join(path.file_name()?)))
+        };
+        let inputs = judging
+            .policy
+            .iter()
+            .map(|path| ("policy", path))
+            .chain(bundles.iter().map(|path| ("bundle", path)));
+        for (report, (what, input)) in self
+            .files()
+            .filter_map(real)
+            .flat_map(|report| inputs.clone().map(move |input| (report.clone(), input)))
         {
-            return Err(Error::new(
-                format!("the report would replace the policy {}", path.display()),
-                "Choose another name.",
-            ));
+            if real(input).is_some_and(|input| report.starts_with(input)) {
+                return Err(Error::new(
+                    format!("the report would replace the {what} {}, or a part of it", input.display()),
+                    "Choose another name.",
+                ));
+            }
         }
         let mut seen = std::collections::HashSet::new();
         if let Some(path) = self.files().find(|path| !seen.insert(path.to_owned())) {
@@ -130,8 +144,16 @@ impl Reporting {
         self.report.iter().try_for_each(|(_, path)| Existing::Replace.check(path))
     }
 
+    /// For a command that ends without a verdict.
+    pub(super) fn warn_of_old_reports(&self, terminal: &Terminal) {
+        for path in self.files().filter(|path| path.symlink_metadata().is_ok_and(|found| found.is_file())) {
+            terminal
+                .notice(&format!("{} was not written by this run, and is left as it was", path.display()));
+        }
+    }
+
     pub(super) fn print(&self, results: &[Replayed], terminal: &Terminal) -> Result<()> {
-        let layout = Layout { columns: terminal.columns(), brief: self.brief };
+        let layout = Layout { columns: terminal.columns(), brief: self.brief, one_line: true };
         terminal.output_beside_progress(|out| self.format.render(results, layout, out))
     }
 
@@ -155,7 +177,7 @@ impl Reporting {
     pub(super) fn write_reports(&self, results: &[Replayed]) -> Result<()> {
         for (format, path) in &self.report {
             let mut plain = anstream::StripStream::new(Vec::new());
-            let layout = Layout { columns: 110, brief: self.brief };
+            let layout = Layout { columns: 110, brief: self.brief, one_line: false };
             format.render(results, layout, &mut plain).during("write", path)?;
             disk::write(path, &plain.into_inner(), Existing::Replace)?;
         }

@@ -42,6 +42,23 @@ pub(super) fn man_pages(ManPages { folder }: &ManPages) -> Result<Exit> {
     std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(super::Arguments::command(), folder))
         .during("write in", folder)?;
+    // What follows a command's options is its examples and exit statuses, which clap_mangen calls EXTRA.
+    let is_ours = |page: &PathBuf| {
+        page.file_name().is_some_and(|name| name.to_string_lossy().starts_with(env!("CARGO_PKG_NAME")))
+    };
+    for page in
+        std::fs::read_dir(folder).during("read", folder)?.flatten().map(|entry| entry.path()).filter(is_ours)
+    {
+        if let Some(text) = std::fs::read_to_string(&page).ok().filter(|text| text.contains("\n.SH EXTRA\n"))
+        {
+            std::fs::write(
+                &page,
+                text.replace("\n.SH EXTRA\n", "\n.SH USAGE\n.nf\n")
+                    .replace("\n.SH VERSION", "\n.fi\n.SH VERSION"),
+            )
+            .during("write", &page)?;
+        }
+    }
     Ok(Exit::Success)
 }
 

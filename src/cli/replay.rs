@@ -13,6 +13,7 @@ use super::{Exit, batch};
 use crate::bundle::{Batch, Bundle};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::progress::Progress;
 use crate::trust::Purpose;
 use crate::verdict::{ObservationIdentity, Outcome, PolicyIdentity, Summary, Verdict};
 
@@ -38,9 +39,13 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
+    conclude(arguments, terminal).inspect_err(|_| arguments.reporting.warn_of_old_reports(terminal))
+}
+
+fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let Arguments { replaying, reporting, recording, .. } = arguments;
     let batch = Batch::find(&arguments.bundles)?;
-    reporting.check(&replaying.judging)?;
+    reporting.check(&replaying.judging, &batch.bundles)?;
     if batch.bundles.len() > 1 && recording.names_one_run() {
         return Err(Error::new(
             "--run-id is for one bundle",
@@ -55,13 +60,12 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         );
         let mut derived = cache.derived();
         batch::foresee(&batch, &mut derived);
-        return batch::run(
-            &batch,
-            &|path| Ok(judge.replay(path, &derived)?.0),
-            reporting,
-            recording,
-            terminal,
-        );
+        let exit =
+            batch::run(&batch, &|path| Ok(judge.replay(path, &derived)?.0), reporting, recording, terminal)?;
+        if let unmet @ 1.. = judge.unmet_digests() {
+            terminal.notice(&format!("no bundle here has {unmet} of the listed digests; if this is the whole archive, some are missing"));
+        }
+        return Ok(exit);
     };
     let (verdict, bundle) = replaying.one(path, recording.purpose(), terminal)?;
     let (exit, reproduction, results) =

@@ -1,7 +1,8 @@
 //! What every command that replays a bundle is told, and does.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::judging::Judging;
 use super::terminal::Terminal;
@@ -69,12 +70,22 @@ impl Replaying {
 }
 
 impl Judge<'_> {
+    /// How many of the listed digests no bundle has had.
+    pub(super) fn unmet_digests(&self) -> usize {
+        self.digests
+            .iter()
+            .flat_map(|(_, all)| all.values())
+            .filter(|met| !met.load(Ordering::Relaxed))
+            .count()
+    }
+
     pub(super) fn replay(&self, path: &Path, derived: &Derived<'_>) -> Result<(Verdict, Bundle)> {
         let bundle = self.store.into_iter().try_fold(Bundle::open(path)?, Bundle::with_store)?;
         let mut options = self.options.clone();
         if let Some((any, all)) = &self.digests {
-            options.observation_digest =
-                Some(*all.get(&Digest::of(&bundle.observation_bytes)).unwrap_or(any));
+            let listed = all.get_key_value(&Digest::of(&bundle.observation_bytes));
+            listed.iter().for_each(|(_, met)| met.store(true, Ordering::Relaxed));
+            options.observation_digest = Some(*listed.map_or(any, |(digest, _)| digest));
         }
         let verdict = replay_with(&bundle, &self.policy, &options, derived)
             .map_err(|error| error.about(path.display()))?;
@@ -82,8 +93,8 @@ impl Judge<'_> {
     }
 }
 
-/// Digests that were kept apart: one of them, and all of them.
-type Digests = (Digest, HashSet<Digest>);
+/// Digests that were kept apart: one of them, and all of them with whether a bundle has had it.
+type Digests = (Digest, HashMap<Digest, AtomicBool>);
 
 /// The first word of each line, so that `sha256sum` output serves.
 fn read_digests(path: &Path) -> Result<Digests> {
@@ -102,5 +113,5 @@ fn read_digests(path: &Path) -> Result<Digests> {
     let first = digests.first().ok_or_else(|| {
         Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
     })?;
-    Ok((*first, digests.iter().copied().collect()))
+    Ok((*first, digests.iter().map(|digest| (*digest, AtomicBool::new(false))).collect()))
 }

@@ -42,7 +42,6 @@ pub(super) struct VerdictFacts {
     /// `NAME=VERSION` of each package, proved or only claimed. With `digests`, it lets a search skip the attachment.
     pub(super) packages: BTreeSet<String>,
     /// The same for their source packages, by which advisories go.
-    #[serde(default)]
     pub(super) sources: BTreeSet<String>,
     /// Of each file and archive.
     pub(super) digests: BTreeSet<Digest>,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::facts;
+use super::{Replayed, facts};
 use crate::digest::Digest;
 use crate::verdict::{File, Package, Root, Status, Verdict};
 
@@ -39,7 +39,9 @@ fn package(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
     let statuses: BTreeSet<&str> = files.iter().map(|file| file.status.name()).collect();
     let status =
         ["mismatch", "unverified", "pinned", "verified"].into_iter().find(|status| statuses.contains(status));
-    let proved = files.iter().any(|file| file.status == Status::Verified) && status != Some("mismatch");
+    let proved = files.iter().any(|file| file.status == Status::Verified)
+        && status != Some("mismatch")
+        && !facts::is_forged(verdict);
     let (technique, confidence) = if proved { ("hash-comparison", 1.0) } else { ("manifest-analysis", 0.0) };
     let archives = verdict.chains.iter().flat_map(|chain| &chain.indexes).flat_map(|index| &index.archives);
     let hashes: BTreeSet<Digest> = archives
@@ -85,7 +87,16 @@ fn system(root: &Root) -> Option<(String, Value)> {
     ))
 }
 
-pub(super) fn render(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
+    let verdict = match result {
+        Ok(verdict) => verdict,
+        Err(unread) => {
+            let metadata =
+                json!({ "properties": properties([("distproof:error", Some(unread.error.to_string()))]) });
+            let empty = json!({ "bomFormat": "CycloneDX", "specVersion": "1.6", "metadata": metadata, "compositions": [{ "aggregate": "unknown" }] });
+            return super::json::line(&empty, out);
+        }
+    };
     let mut packages: BTreeMap<&str, (&Package, Vec<&File>)> = BTreeMap::new();
     for (file, package) in verdict.files.iter().filter_map(|file| Some((file, file.package.as_ref()?))) {
         packages.entry(&package.purl).or_insert_with(|| (package, Vec::new())).1.push(file);

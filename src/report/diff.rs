@@ -27,6 +27,8 @@ pub(crate) struct Difference<'a> {
 struct Side {
     bundle: Digest,
     outcome: Outcome,
+    /// The codes of what keeps its exit status from 0.
+    findings: BTreeSet<String>,
 }
 
 /// The sides are lists, since one observation can have two versions of a thing.
@@ -138,7 +140,16 @@ impl<'a> Difference<'a> {
         };
         let mut signers = changes(sides, signers, |_, _| "changed");
         signers.retain(|change| change.change == "changed");
-        let side = |verdict: &Verdict| Side { bundle: verdict.bundle.sha256, outcome: verdict.outcome };
+        let side = |verdict: &Verdict| Side {
+            bundle: verdict.bundle.sha256,
+            outcome: verdict.outcome,
+            findings: verdict
+                .findings
+                .iter()
+                .filter(|finding| finding.matters())
+                .map(|finding| finding.code.clone())
+                .collect(),
+        };
         Self {
             format_version: crate::json::FORMAT_VERSION,
             before: side(before),
@@ -157,7 +168,7 @@ impl<'a> Difference<'a> {
         self.packages.is_empty()
             && self.files.is_empty()
             && self.signers.is_empty()
-            && self.before.outcome == self.after.outcome
+            && self.before.findings == self.after.findings
     }
 
     pub(crate) fn lines(&self) -> Vec<String> {
@@ -177,6 +188,19 @@ impl<'a> Difference<'a> {
                 state.sha256.map(|sha256| format!(" {:.12}", sha256.to_string())).unwrap_or_default()
             )
         };
+        let [before, after] = [&self.before.findings, &self.after.findings];
+        let findings = [("new", after.difference(before)), ("gone", before.difference(after))];
+        let findings: Vec<String> = findings
+            .into_iter()
+            .flat_map(|(change, codes)| codes.map(move |code| format!("  {change:<11}{code}")))
+            .collect();
+        lines.extend(
+            (!findings.is_empty())
+                .then(|| [String::new(), "Findings".to_owned()])
+                .into_iter()
+                .flatten()
+                .chain(findings),
+        );
         section(&mut lines, "Packages", &self.packages, package, |version| (*version).to_owned());
         section(&mut lines, "Signers", &self.signers, package, |key| (*key).to_owned());
         section(&mut lines, "Files", &self.files, |file| file.path.clone(), state);

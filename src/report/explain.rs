@@ -9,7 +9,7 @@ use crate::bundle::Bundle;
 use crate::chain::deb::layout;
 use crate::error::{Error, Result};
 use crate::text;
-use crate::verdict::{Effect, File, Finding, Status, Verdict};
+use crate::verdict::{Effect, File, Finding, Verdict};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation<'a> {
@@ -66,7 +66,7 @@ pub(crate) fn of<'a>(verdict: &'a Verdict, bundle: &Bundle, path: &[u8]) -> Resu
             .filter(|(.., archive)| links::belongs(file, archive))
             .min_by_key(|(.., archive)| archive.state != "intact");
         let links = way.map(|(chain, _, index, archive)| {
-            let mut links = links::of(chain, Some(index), &[archive], &[file]);
+            let mut links = links::of(verdict, chain, Some(index), &[archive], &[file]);
             for (link, blob) in links[1..].iter_mut().zip([chain.sha256, index.sha256, archive.sha256]) {
                 link.facts.push(format!("sha256:{blob}"));
             }
@@ -122,14 +122,7 @@ impl Explanation<'_> {
             lines.extend(file.sha256.map(|sha256| format!("It was observed as sha256:{sha256}.")));
         }
         if let Some(commands) = &self.commands {
-            let limit = if file.status == Status::Mismatch && file.memory.as_deref() == Some("differs") {
-                " They cannot repeat the comparison in memory."
-            } else {
-                ""
-            };
-            let purpose = format!(
-                "These commands repeat that without distproof, and stop at the first link that fails.{limit}"
-            );
+            let purpose = "These commands repeat the signature and the hashes without distproof, and stop at the first that fails.".to_owned();
             lines.extend(
                 [String::new(), purpose, String::new()]
                     .into_iter()

@@ -74,6 +74,7 @@ pub(super) fn title(verdict: &Verdict) -> String {
         .as_ref()
         .and_then(|launch| subject.processes.iter().find(|process| process.pid == launch.pid));
     let what = match (command, &subject.processes[..], subject.kind.as_str()) {
+        _ if is_forged(verdict) => "an altered observation".to_owned(),
         (Some(command), ..) => format!("a run of {}", command.executable),
         (_, [process], _) => format!("process {} ({})", process.pid, process.executable),
         (_, _, "root") => format!("the root {}", subject.roots.first().map_or("", |root| &root.path)),
@@ -81,6 +82,14 @@ pub(super) fn title(verdict: &Verdict) -> String {
         (_, processes, _) => counted(processes.len(), "process"),
     };
     verdict.bundle.path.as_ref().map_or(what.clone(), |path| format!("{path}: {what}"))
+}
+
+/// Whether the observation is not the one that was recorded, so that nothing it says of a file counts.
+pub(super) fn is_forged(verdict: &Verdict) -> bool {
+    verdict
+        .findings
+        .iter()
+        .any(|finding| matches!(finding.code.as_str(), "observation-altered" | "observation-digest-mismatch"))
 }
 
 /// Follows the counts in a headline.
@@ -159,7 +168,9 @@ pub(super) fn assumptions(verdict: &Verdict) -> Vec<String> {
         .policy
         .built_in
         .then_some("The policy is the built-in one, which no reviewer of yours approved.");
-    let digest = if verdict.observation.held_against_digest {
+    let digest = if is_forged(verdict) {
+        "The observation differs from its digest, so nothing that it says can be relied on."
+    } else if verdict.observation.held_against_digest {
         "The observation was held against a digest kept apart from the bundle; whoever kept that digest is trusted."
     } else {
         "The observation was not held against a separately kept digest, so whoever had the bundle could have dropped a file from it."

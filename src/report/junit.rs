@@ -8,7 +8,7 @@ use quick_xml::events::BytesText;
 
 use super::{Replayed, facts};
 use crate::text::printable;
-use crate::verdict::{Effect, Status, Verdict};
+use crate::verdict::{Status, Verdict};
 
 struct Case {
     class: String,
@@ -32,9 +32,7 @@ fn case(class: &str, name: &str, element: &'static str, code: &str, message: &st
 }
 
 fn cases(verdict: &Verdict) -> Vec<Case> {
-    let general = verdict.findings.iter().filter(|finding| {
-        finding.files.is_empty() && (finding.effect != Effect::Note || finding.code == "command-failed")
-    });
+    let general = verdict.findings.iter().filter(|finding| finding.files.is_empty() && finding.matters());
     let general = general
         .map(|finding| case("distproof.verdict", &finding.code, "failure", &finding.code, &finding.message));
     let files = facts::worst_first(verdict).into_iter().map(|file| {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::text::{self, counted};
-use crate::verdict::{Archive, Chain, File, Index, Status};
+use crate::verdict::{Archive, Chain, File, Index, Status, Verdict};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -58,7 +58,13 @@ fn with_state(what: &str, state: &str) -> String {
 }
 
 /// From the keys to the files that should hang from these archives.
-pub(super) fn of(chain: &Chain, index: Option<&Index>, archives: &[&Archive], files: &[&File]) -> [Link; 5] {
+pub(super) fn of(
+    verdict: &Verdict,
+    chain: &Chain,
+    index: Option<&Index>,
+    archives: &[&Archive],
+    files: &[&File],
+) -> [Link; 5] {
     let (key, metadata) = match chain.state.as_str() {
         "approved" => (
             State::Holds,
@@ -100,6 +106,7 @@ pub(super) fn of(chain: &Chain, index: Option<&Index>, archives: &[&Archive], fi
         .not_current
         .first()
         .filter(|_| chain.state == "approved")
+        .filter(|_| verdict.purpose == crate::Purpose::Current)
         .map(|why| format!("not current: {why}"));
 
     let mut archives = archives.to_vec();
@@ -114,7 +121,9 @@ pub(super) fn of(chain: &Chain, index: Option<&Index>, archives: &[&Archive], fi
         .into_iter()
         .filter(|status| count(*status) > 0);
     let counts = statuses.map(|status| format!("{} {}", counted(count(status), "file"), status.name()));
+    let forged = super::facts::is_forged(verdict).then(|| "the observation was altered".to_owned());
     let files_state = match (count(Status::Mismatch), count(Status::Verified)) {
+        _ if forged.is_some() => State::Broken,
         (1.., _) => State::Broken,
         (_, 0) if archive != State::Holds => State::NotReached,
         (_, 0) => State::Open,
@@ -143,7 +152,9 @@ pub(super) fn of(chain: &Chain, index: Option<&Index>, archives: &[&Archive], fi
         Link {
             name: "file",
             state: files_state,
-            facts: some_lines(contradicted.chain(counts).collect::<Vec<_>>().into_iter()),
+            facts: some_lines(
+                forged.into_iter().chain(contradicted).chain(counts).collect::<Vec<_>>().into_iter(),
+            ),
         },
     ]
 }

@@ -56,6 +56,7 @@ pub(super) fn render(result: &Replayed, layout: Layout, out: &mut dyn Write) -> 
     verdict.bundle.path.iter().try_for_each(|path| writeln!(out, "Bundle: {}\n", inert(path)))?;
     writeln!(out, "{}\n", inert(&verdict.scope))?;
     list(out, "Problems", findings(verdict, false))?;
+    list(out, "Not covered", verdict.not_covered.iter().map(|limit| inert(limit)))?;
 
     let (verified, others): (Vec<&File>, Vec<&File>) = facts::worst_first(verdict)
         .into_iter()
@@ -65,7 +66,6 @@ pub(super) fn render(result: &Replayed, layout: Layout, out: &mut dyn Write) -> 
         others.iter().try_for_each(|file| row(out, file, &facts::why(file)))?;
         writeln!(out)?;
     }
-    list(out, "Not covered", verdict.not_covered.iter().map(|limit| inert(limit)))?;
     if !verified.is_empty() && !layout.brief && verified.len() <= MOST_VERIFIED {
         writeln!(out, "<details><summary>{} verified</summary>\n", counted(verified.len(), "file"))?;
         writeln!(out, "| file | status | package | signed in |\n| --- | --- | --- | --- |")?;

@@ -60,6 +60,8 @@ pub(crate) struct Layout {
     pub(crate) columns: usize,
     /// Count the files that do not block, instead of listing them.
     pub(crate) brief: bool,
+    /// In text, give each bundle of a batch only a line.
+    pub(crate) one_line: bool,
 }
 
 impl Format {
@@ -69,9 +71,7 @@ impl Format {
             Self::Text => results.iter().try_for_each(|result| text::render(result, layout, out)),
             Self::Json => results.iter().try_for_each(|result| json::render(result, out)),
             Self::Markdown => results.iter().try_for_each(|result| markdown::render(result, layout, out)),
-            Self::CycloneDx => {
-                results.iter().flatten().try_for_each(|verdict| cyclonedx::render(verdict, out))
-            }
+            Self::CycloneDx => results.iter().try_for_each(|result| cyclonedx::render(result, out)),
             Self::Html => html::render(results, out),
             Self::Junit => junit::render(results, out),
             Self::Sarif => sarif::render(results, out),

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use super::facts;
 use crate::bundle::{BlobKind, Bundle, Location};
 use crate::chain::deb::layout;
 use crate::compression::Compression;
 use crate::digest::Digest;
 use crate::text::{lossless, shell_bytes};
-use crate::verdict::{Archive, Chain, File, Index, Verdict};
+use crate::verdict::{Archive, Chain, Effect, File, Index, Status, Verdict};
 
 pub(super) struct Recipe<'a> {
     pub(super) verdict: &'a Verdict,
@@ -31,14 +32,14 @@ fn print(location: &Location) -> String {
     if location.is_compressed() { stored + " | zstd -dcq" } else { stored }
 }
 
-/// The member's name in its exact bytes, or failing a member, where the package should have it.
-fn member_name(file: &File) -> Option<Vec<u8>> {
+/// The member's name in its exact bytes or, failing a member, each name that the package could have it under.
+fn member_names(file: &File) -> Vec<Vec<u8>> {
     let mut names = layout::spellings(&file.path_bytes()).into_iter().map(|path| path[1..].to_vec());
     match &file.member {
         Some(member) => {
-            names.find(|name| lossless(name) == *member).or_else(|| Some(member.clone().into_bytes()))
+            vec![names.find(|name| lossless(name) == *member).unwrap_or_else(|| member.clone().into_bytes())]
         }
-        None => names.next(),
+        None => names.collect(),
     }
 }
 
@@ -74,14 +75,33 @@ impl Recipe<'_> {
             Compression::Bzip2 => "bzip2 -dc",
             Compression::Lz4 => "lz4 -dc",
         };
-        let name = member_name(self.file)?;
-        let (part, name) = name.strip_prefix(b"DEBIAN/").map_or(("fsys", &name[..]), |name| ("ctrl", name));
+        let names = member_names(self.file);
+        let part = if names.iter().all(|name| name.starts_with(b"DEBIAN/")) { "ctrl" } else { "fsys" };
+        let word = |name: &Vec<u8>| {
+            format!("\"$w/root\"/{}", shell_bytes(name.strip_prefix(b"DEBIAN/").unwrap_or(name)))
+        };
+        // These tools see neither the policy nor the process, so they must not have the last word on a file that is not verified.
+        let failure = self
+            .verdict
+            .findings
+            .iter()
+            .find(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
+        let objection = (self.file.status != Status::Verified || self.file.blocking)
+            .then(|| format!("the file is {}", facts::state(self.file)));
+        let end = match failure.map(|finding| format!("the bundle fails with {}", finding.code)).or(objection)
+        {
+            Some(why) => {
+                format!("echo {}; exit 1", shell_bytes(format!("Those checks pass, but {why}.").as_bytes()))
+            }
+            None => "echo 'The chain holds.'".to_owned(),
+        };
         let package = &self.archive.package;
         Some(format!(
             r#"(
 set -eu; w=$(mktemp -d); trap 'chmod -R u+w "$w"; rm -r "$w"' EXIT
 listed() {{ grep -aiF -e "$(sha256sum <"$1" | cut -c-64)" -e "$(sha512sum <"$1" | cut -c-128)"; }}
-# 1 and 2. One of these keys signed the metadata. Confirm the fingerprints with the publisher.
+# 1 and 2. One of these keys signed the metadata. Confirm the fingerprints with the publisher; KEYRING may name your own copy.
+cat "${{KEYRING:-/dev/null}}" >"$w/keys.gpg"
 {keys}{metadata} 3>"$w/status" || true
 if grep BADSIG "$w/status"; then exit 1; fi
 grep -E '^\[GNUPG:\] VALIDSIG .* ({signers})$' "$w/status"
@@ -94,18 +114,19 @@ listed "$w/Packages" <"$w/Release"
 dpkg-deb -W --showformat '${{Package}} ${{Version}} ${{Architecture}}\n' "$w/package.deb" | grep -xF -e {identity}
 # 5. Its member has the hash that the observation has. Hold the observation's digest against your own copy.
 mkdir "$w/root"; dpkg-deb --{part}-tarfile "$w/package.deb" | tar -x --no-same-owner -C "$w/root"
-sha256sum <"$w/root"/{member} | grep {observed}
+for member in {members}; do if [ -f "$member" ]; then break; fi; done; test ! -L "$member"
+sha256sum <"$member" | grep {observed}
 {observation} >"$w/observation.json"
 grep -o -m1 {observed} "$w/observation.json"
 sha256sum <"$w/observation.json" | grep {digest}
-echo 'The chain holds.'
+{end}
 )"#,
             index = blob(self.index.sha256)?,
             archive = blob(self.archive.sha256)?,
             identity = shell_bytes(
                 format!("{} {} {}", package.name, package.version, package.architecture).as_bytes()
             ),
-            member = shell_bytes(name),
+            members = names.iter().map(word).collect::<Vec<_>>().join(" "),
             observed = self.file.sha256?,
             observation = print(self.bundle.observation_location()?),
             digest = self.verdict.observation.sha256,

@@ -10,7 +10,7 @@ use super::{Replayed, facts};
 use crate::digest::Digest;
 use crate::reason::Reason;
 use crate::text::printable;
-use crate::verdict::{Effect, File, Status, Verdict};
+use crate::verdict::{File, Status, Verdict};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -46,8 +46,7 @@ fn result(code: &str, level: &str, text: &str, file: Option<&File>) -> Value {
 
 fn results(verdict: &Verdict) -> Vec<Value> {
     let general = verdict.findings.iter().filter(|finding| finding.files.is_empty()).map(|finding| {
-        let level =
-            if finding.effect != Effect::Note || finding.code == "command-failed" { "error" } else { "note" };
+        let level = if finding.matters() { "error" } else { "note" };
         result(&finding.code, level, &finding.message, None)
     });
     let files = facts::worst_first(verdict)

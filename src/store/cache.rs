@@ -75,11 +75,19 @@ fn is_open_to_others(_: &Metadata, _: bool) -> bool {
     true
 }
 
+/// The folder may be one that the user keeps other things in.
+fn is_ours(name: &str) -> bool {
+    name.starts_with(".distproof-")
+        || name.split_once('.').is_some_and(|(digits, variant)| {
+            Digest::from_name(digits).is_some() && (variant == "members" || variant.starts_with("entries-"))
+        })
+}
+
 /// Each entry's file, least recently used first.
 fn entries(folder: &Path) -> Vec<(SystemTime, PathBuf, u64)> {
     let entry = |entry: io::Result<fs::DirEntry>| {
-        let entry = entry.ok().filter(|entry| entry.file_name() != COUNTS)?;
-        let metadata = entry.metadata().ok()?;
+        let entry = entry.ok().filter(|entry| is_ours(&entry.file_name().to_string_lossy()))?;
+        let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
         Some((metadata.modified().ok()?, entry.path(), metadata.len()))
     };
     let mut entries: Vec<_> = fs::read_dir(folder).into_iter().flatten().filter_map(entry).collect();

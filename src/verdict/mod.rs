@@ -256,6 +256,11 @@ impl Verdict {
 }
 
 impl Finding {
+    /// Whether it keeps the exit status from 0.
+    pub(crate) fn matters(&self) -> bool {
+        self.effect != Effect::Note || self.code == "command-failed"
+    }
+
     pub(crate) fn new(effect: Effect, code: &str, message: impl Into<String>) -> Self {
         Self { code: code.to_owned(), effect, message: message.into(), files: Vec::new() }
     }

@@ -89,6 +89,11 @@ fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
         bundle.overwrite(kind, &if kind == "metadata" { edited() } else { flipped(bundle.read(kind)) });
         stops(&good);
     }
+    world.bundle();
+    for flags in ["", &format!("--policy policy.toml --observation-digest {}", sha256("other"))] {
+        let script = world.run(&format!("explain run.bundle {LIBRARY} --script {flags}")).stdout;
+        run(&script).exits(1).says("Those checks pass, but");
+    }
     write(world.in_root(LIBRARY), "\x7fELF evil");
     world.bundle();
     stops(&printed());

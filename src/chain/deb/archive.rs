@@ -30,7 +30,12 @@ impl<Mark> Entry<Mark> {
         derived: &Derived<'_>,
     ) -> Result<Archive<Mark>, Fault> {
         let signed = self.signed()?;
-        let digest = derived.check(bytes, signed)?;
+        // Unpacking hashes the bytes in any case, so they go unread only if their table is at hand.
+        let is_enough = |digest: &Digest| {
+            derived.by_digest
+                && bytes.stored().is_some_and(|stored| *signed == Checksums::exactly(*digest, stored.length))
+        };
+        let digest = signed.sha256.filter(is_enough).map_or_else(|| derived.check(bytes, signed), Ok)?;
         let contents = derived.unpack(bytes, digest, signed.size, wanted, &|| true)?;
         if contents.package() != self.package() {
             let (own, listed) = (contents.package(), self.package());
@@ -60,13 +65,6 @@ impl Derived<'_> {
 
     fn check(&self, bytes: &impl Readable, signed: &Checksums) -> Result<Digest, Fault> {
         let Some(stored) = bytes.stored() else { return signed.check(bytes.open()?) };
-        // Unpacking hashes the bytes in any case, so they go unread only if their table is at hand.
-        if let Some(digest) = signed
-            .sha256
-            .filter(|digest| self.by_digest && *signed == Checksums::exactly(*digest, stored.length))
-        {
-            return Ok(digest);
-        }
         self.checked.with(witness(stored.identity, signed), |known| match known {
             Some(digest) => Ok(*digest),
             None => Ok(*known.insert(signed.check(bytes.open()?)?)),
@@ -82,14 +80,15 @@ impl Derived<'_> {
         goes_on: &dyn Fn() -> bool,
     ) -> Result<Arc<Contents>, Fault> {
         let unpack = |wanted: &Wanted| {
-            // The file could change between two reads, so the bytes that are unpacked are themselves hashed.
+            // No decompressor sees other bytes than the digest's. The file could change after that check,
+            // so the bytes that are unpacked are hashed too.
             let same = Checksums::exactly(digest, size);
+            if bytes.stored().is_some() {
+                self.check(bytes, &same)?;
+            }
             let mut checking = same.checking(bytes.open()?);
             let contents = Contents::unpack(&mut checking, wanted, goes_on);
             checking.finish()?;
-            if let Some(stored) = bytes.stored() {
-                self.checked.with(witness(stored.identity, &same), |known| *known = Some(digest));
-            }
             contents
         };
         self.archives.with(digest, |known| {

@@ -34,6 +34,7 @@ pub(super) struct Image {
     /// Parts of files that were turned into code, and stay code even if they are turned back.
     once_code: Vec<Range<u64>>,
     scripts: Vec<Loan>,
+    pub(super) unfound_script: Option<Vec<u8>>,
     /// Where no file has been mapped, so that a compiler's calls to `mprotect` need no look.
     unbacked: Vec<Range<u64>>,
     /// Anonymous code that was asked for, and where memory was turned into it.
@@ -65,8 +66,8 @@ fn program(thread: &Thread) -> io::Result<[Vec<u8>; 2]> {
 impl Image {
     pub(super) fn new(pid: u32, thread: &Thread, library: &mut Library) -> io::Result<Self> {
         let (program, record) = (program(thread)?, library.identify(pid, thread)?);
-        let scripts = script::of(thread, &program[0]);
-        let mut image = Self { program: Some(program), ..Self::blank(record) };
+        let (scripts, unfound_script) = script::of(thread, &program[0]);
+        let mut image = Self { program: Some(program), unfound_script, ..Self::blank(record) };
         for handle in scripts {
             image.scripts.extend(library.lend_script(thread, &handle)?);
         }
@@ -84,6 +85,7 @@ impl Image {
             looks_owed: 1,
             once_code: Vec::new(),
             scripts: Vec::new(),
+            unfound_script: None,
             unbacked: Vec::new(),
             asked: AnonymousMemory::default(),
             turned: HashSet::new(),

@@ -20,7 +20,7 @@ const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_EXITKILL;
-const GET_SYSCALL_INFO: c_long = 0x420e;
+const GET_SYSCALL_INFO: i64 = 0x420e;
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
 /// `struct ptrace_syscall_info`, as it is at a seccomp stop.
@@ -44,10 +44,10 @@ pub(super) struct Tracer {
 /// # Safety
 ///
 /// `data` must be a number or, if the request reads or writes there, the address of a suitable value.
-pub(super) unsafe fn ptrace(request: c_long, thread: u32, address: usize, data: usize) -> io::Result<()> {
+pub(super) unsafe fn ptrace(request: i64, thread: u32, address: usize, data: usize) -> io::Result<()> {
     // SAFETY: the caller answers for `data`, the only argument that can point into this process.
     match unsafe {
-        libc::syscall(libc::SYS_ptrace, request, c_long::from(thread.cast_signed()), address, data)
+        libc::syscall(libc::SYS_ptrace, request as c_long, c_long::from(thread.cast_signed()), address, data)
     } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
@@ -55,7 +55,7 @@ pub(super) unsafe fn ptrace(request: c_long, thread: u32, address: usize, data: 
 }
 
 /// Fails only for a thread that was killed meanwhile, which `wait` reports next.
-fn resume(request: c_long, thread: u32, signal: c_int) {
+fn resume(request: i64, thread: u32, signal: c_int) {
     // SAFETY: the requests that resume take a signal's number.
     let _ = unsafe { ptrace(request, thread, 0, signal as usize) };
 }

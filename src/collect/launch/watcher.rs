@@ -236,8 +236,14 @@ impl Watcher {
 
     fn begin(&mut self, pid: u32, thread: &Thread) -> io::Result<()> {
         let image = Image::new(pid, thread, &mut self.library)?;
-        self.images.insert(pid, image);
         let stays_stopped = self.capture != Capture::Snapshot;
+        if let Some(name) = image.unfound_script.as_ref().filter(|_| stays_stopped) {
+            self.lose(format!(
+                "process {pid} ran the script {}, which could not be found. Run it by a plain path.",
+                crate::text::lossless(name)
+            ));
+        }
+        self.images.insert(pid, image);
         self.with(pid, |image, library| {
             if stays_stopped {
                 image.look(thread, library).map(drop)

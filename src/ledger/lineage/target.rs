@@ -170,7 +170,6 @@ fn by_package(target: &str, graph: &Graph) -> Found {
     #[derive(Deserialize)]
     struct Used {
         packages: Vec<String>,
-        #[serde(default)]
         sources: Vec<String>,
     }
     let (name, version) =

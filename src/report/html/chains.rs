@@ -29,7 +29,7 @@ pub(super) fn picture(verdict: &Verdict) -> Markup {
             let files: Vec<&File> =
                 files.filter(|file| file.chain.is_none_or(|own| own == position)).copied().collect();
             files.iter().for_each(|file| on_a_chain[file.id] = true);
-            rows.push(links::of(chain, index, &archives, &files));
+            rows.push(links::of(verdict, chain, index, &archives, &files));
         }
     }
     rows.sort_by_key(|links| links.iter().map(|link| link.state).min());

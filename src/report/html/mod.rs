@@ -26,7 +26,12 @@ pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()
         hash(SCRIPT)
     );
     let title = match results {
-        [Ok(verdict)] => format!("{}: {}", verdict.outcome.name().to_uppercase(), facts::title(verdict)),
+        [Ok(verdict)] => format!(
+            "{}: {}{}",
+            verdict.outcome.name().to_uppercase(),
+            facts::title(verdict),
+            facts::failure(verdict)
+        ),
         _ => crate::text::counted(results.len(), "bundle"),
     };
     let page = html! {

@@ -34,20 +34,21 @@ struct Page<'a> {
 
 pub(super) fn render(result: &Replayed, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     match result {
-        Ok(verdict) if verdict.bundle.path.is_some() => line(verdict, out),
+        Ok(verdict) if verdict.bundle.path.is_some() && layout.one_line => line(verdict, out),
         Ok(verdict) => page(verdict, layout, out),
         Err(unread) => writeln!(
             out,
             "{BAD}{:<10}{BAD:#}  {}  {}",
             "ERROR",
             printable(&unread.path),
-            printable(unread.error.cause())
+            printable(unread.error.cause().trim_start_matches(&format!("{}: ", unread.path)))
         ),
     }
 }
 
 fn page(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     let mut page = Page { out, layout, verdict, lines: 0 };
+    verdict.bundle.path.iter().try_for_each(|path| page.heading(&format!("== {path}")))?;
     page.headline()?;
     page.paragraph("", "", PLAIN, &verdict.scope)?;
     page.problems()?;
@@ -77,15 +78,13 @@ fn page(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()
 
 /// One bundle of a batch: its outcome, path and counts, and the codes of what stands in the way.
 fn line(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
-    let open = verdict
-        .findings
-        .iter()
-        .filter(|finding| finding.effect != Effect::Note || finding.code == "command-failed");
+    let open = verdict.findings.iter().filter(|finding| finding.matters());
     let codes: std::collections::BTreeSet<&str> = open.map(|finding| finding.code.as_str()).collect();
     let codes = if codes.is_empty() { String::new() } else { format!(": {}", text::some_of(codes, 5)) };
+    let cache = if verdict.cache { " (with the cache)" } else { "" };
     let (style, outcome) = (style_of(verdict.outcome), verdict.outcome.name().to_uppercase());
     let path = printable(verdict.bundle.path.as_deref().unwrap_or_default());
-    writeln!(out, "{style}{outcome:<10}{style:#}  {path}  {}{codes}", facts::counts(&verdict.summary))
+    writeln!(out, "{style}{outcome:<10}{style:#}  {path}  {}{cache}{codes}", facts::counts(&verdict.summary))
 }
 
 fn style_of(outcome: Outcome) -> Style {
