@@ -29,6 +29,9 @@ pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
 
 /// The bytes as a string, with `\xNN` for each byte that is not UTF-8.
 pub(crate) fn lossless(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());

@@ -52,6 +52,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
 
 fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let Arguments { judging, reporting, recording, .. } = arguments;
+    #[cfg(target_os = "linux")]
+    crate::collect::prepare();
     let destination = arguments
         .output
         .as_ref()
@@ -99,7 +101,10 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     terminal.clear();
     reporting.print(&results, terminal)?;
     let recorded = results.iter().flatten().try_for_each(|verdict| recording.record(verdict, terminal));
-    if let Err(error) = reporting.write_reports(&results).and(written.transpose()).and(recorded) {
+    let reported = reporting.write_reports(&results);
+    // The process is about to end, which frees these at once. File by file, that takes a share of the run.
+    std::mem::forget((results, observation, derived));
+    if let Err(error) = reported.and(written.transpose()).and(recorded) {
         return Ok(exit.despite(&error, terminal));
     }
     if let Some(destination) = destination {

@@ -1,5 +1,6 @@
 //! Hashing a file that somebody may be writing.
 
+use std::cell::Cell;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -34,9 +35,17 @@ pub(super) enum Care {
     ReadAgain,
 }
 
+pub(super) struct Hashed {
+    pub(super) digest: Digest,
+    /// What held while the digest was taken.
+    pub(super) metadata: Metadata,
+    pub(super) is_elf: bool,
+}
+
 /// Reads a file of a known size, and one byte more if it has that.
 struct Whole<'a> {
     file: &'a File,
+    is_elf: &'a Cell<bool>,
     position: u64,
     size: u64,
 }
@@ -49,16 +58,22 @@ impl Read for Whole<'_> {
         {
             return Ok(0);
         }
-        self.file.read_at(buffer, self.position).inspect(|length| self.position += *length as u64)
+        let length = self.file.read_at(buffer, self.position)?;
+        if self.position == 0 {
+            self.is_elf.set(buffer[..length].starts_with(b"\x7fELF"));
+        }
+        self.position += length as u64;
+        Ok(length)
     }
 }
 
-/// The digest, and the metadata that held while it was taken.
-pub(super) fn hash(file: &File, care: Care) -> Result<(Digest, Metadata), Problem> {
-    let attempt = || {
-        let before = file.metadata()?;
+/// `known` is metadata that was just read of the same inode, and saves asking for it again.
+pub(super) fn hash(file: &File, mut known: Option<Metadata>, care: Care) -> Result<Hashed, Problem> {
+    let is_elf = &Cell::new(false);
+    let mut attempt = || {
+        let before = known.take().map_or_else(|| file.metadata(), Ok)?;
         limits::OBSERVED_FILE.check(before.len()).map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
-        let reader = || Whole { file, position: 0, size: before.len() };
+        let reader = || Whole { file, is_elf, position: 0, size: before.len() };
         // The second reading only has to show a change, and a checksum does that in a fraction of the time.
         let checksum = |reading: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
             let mut sum = CrcWriter::new(io::sink());
@@ -74,7 +89,7 @@ pub(super) fn hash(file: &File, care: Care) -> Result<(Digest, Metadata), Proble
             }
         };
         let steady = agrees && first.1 == before.len() && stamp(&file.metadata()?) == stamp(&before);
-        Ok(steady.then_some((first.0, before)))
+        Ok(steady.then_some(Hashed { digest: first.0, metadata: before, is_elf: is_elf.get() }))
     };
     for _ in 0..ATTEMPTS {
         if let Some(hashed) = attempt().map_err(|error: io::Error| unreadable(&error))? {

@@ -113,16 +113,22 @@ pub(crate) fn parse_proc_text(text: &[u8]) {
     let _ = (maps::parse(text), process::parse_stat(text), process::Status::parse(text));
 }
 
+/// Starts the work that every observation needs, whatever its subject, and returns at once.
+pub(crate) fn prepare() {
+    rayon::spawn(|| _ = own_digest());
+}
+
+fn own_digest() -> Option<Digest> {
+    static DIGEST: OnceLock<Option<Digest>> = OnceLock::new();
+    *DIGEST.get_or_init(|| Some(fs::File::open("/proc/self/exe").and_then(Digest::of_reader).ok()?.0))
+}
+
 fn observing(
     subject: SubjectKind,
     collect: impl FnOnce(&mut Observation) -> Result<()> + Send,
 ) -> Result<Observation> {
-    static OWN_DIGEST: OnceLock<Option<Digest>> = OnceLock::new();
     let mut observation = Observation::empty(subject, Timestamp::now());
-    let own_digest =
-        || fs::File::open("/proc/self/exe").and_then(Digest::of_reader).ok().map(|(digest, _)| digest);
-    let (collected, own_digest) =
-        rayon::join(|| collect(&mut observation), || *OWN_DIGEST.get_or_init(own_digest));
+    let (collected, own_digest) = rayon::join(|| collect(&mut observation), own_digest);
     collected?;
     observation.collector.sha256 = own_digest;
     observation.collector.commit =

@@ -37,13 +37,18 @@ pub(super) fn handle(folder: &File, path: impl rustix::path::Arg) -> io::Result<
 
 /// Opens for reading the very inode that a handle names, if it is a regular file.
 pub(super) fn reopen(handle: &File) -> io::Result<File> {
-    if !handle.metadata()?.is_file() {
+    Ok(reopen_with_metadata(handle)?.0)
+}
+
+pub(super) fn reopen_with_metadata(handle: &File) -> io::Result<(File, Metadata)> {
+    let metadata = handle.metadata()?;
+    if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
     static OWN: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/fd").ok());
     let own = OWN.as_ref().ok_or_else(|| io::Error::other("/proc is not mounted"))?;
-    Ok(rustix::fs::openat(own, DecInt::from_fd(handle), flags, Mode::empty())?.into())
+    Ok((rustix::fs::openat(own, DecInt::from_fd(handle), flags, Mode::empty())?.into(), metadata))
 }
 
 /// The kernel's name for what a handle names.

@@ -1,13 +1,13 @@
 //! Recording every regular file of a root file system at rest.
 
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType};
 
 use super::claims;
-use super::hashing::{self, Care};
+use super::hashing::{self, Care, Hashed};
 use super::rootfs::{self, RootFs};
 use crate::error::Result;
 use crate::limits;
@@ -55,7 +55,7 @@ pub(super) fn observe(root: &RootFs, observation: &mut Observation, progress: &d
         }
         limits::FILES.check(paths.len())?;
     }
-    paths.sort();
+    paths.par_sort();
     progress.stage("Hashing files", paths.len());
     let read = |path: Vec<u8>| {
         let mut file = File { path: SubjectPath(path), ..File::default() };
@@ -107,14 +107,12 @@ fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
 }
 
 fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<crate::observation::Problem>> {
-    let opened = rootfs::reopen(&root.find_direct(&file.path.0)?)?;
-    let (digest, metadata) = match hashing::hash(&opened, Care::Metadata) {
+    let (opened, metadata) = rootfs::reopen_with_metadata(&root.find_direct(&file.path.0)?)?;
+    let Hashed { digest, metadata, is_elf } = match hashing::hash(&opened, Some(metadata), Care::Metadata) {
         Ok(hashed) => hashed,
         Err(problem) => return Ok(Some(problem)),
     };
-    let mut magic = [0; 4];
-    let mut is_elf = || opened.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF";
-    file.code = Some(metadata.mode() & 0o111 != 0 || is_elf());
+    file.code = Some(metadata.mode() & 0o111 != 0 || is_elf);
     (file.sha256, file.size, file.mode) =
         (Some(digest), Some(metadata.len()), Some(metadata.mode() & 0o7777));
     file.read_via = Some(ReadVia::Path);

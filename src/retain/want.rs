@@ -137,9 +137,9 @@ impl Want {
     /// difference is left to stand as a mismatch.
     fn explains(&self, link: &Link) -> bool {
         let explained = |file: &WantedFile| {
-            let members = link.archive.contents().at(&file.path);
+            let members = || link.archive.contents().at(&file.path).iter();
             file.is_in(&link.archive)
-                || members.iter().all(|member| member.configuration || member.bytes.is_none())
+                || members().all(|member| member.configuration || member.bytes.is_none())
         };
         let origin = link.listed.text.metadata.description().origin.as_deref();
         let all_equal = || self.files.iter().all(|file| !file.held || file.is_in(&link.archive));

@@ -97,7 +97,7 @@ impl Contents {
     /// The members at a canonical path. An archive can have several there, and its publisher signed them all.
     pub(crate) fn at(&self, path: &[u8]) -> &[Member] {
         let start = self.members.partition_point(|member| *member.path < *path);
-        let count = self.members[start..].partition_point(|member| *member.path == *path);
+        let count = self.members[start..].iter().take_while(|member| *member.path == *path).count();
         &self.members[start..start + count]
     }
 

@@ -374,9 +374,9 @@ impl Library {
         history.hashes += 1;
         let now = Timestamp::now();
         let opened = rootfs::reopen(handle).map_err(|error| hashing::unreadable(&error));
-        match opened.and_then(|file| hashing::hash(&file, Care::Metadata)) {
+        match opened.and_then(|file| hashing::hash(&file, None, Care::Metadata)) {
             Err(problem) => version.file.problem = Some(problem),
-            Ok((digest, metadata)) => {
+            Ok(hashing::Hashed { digest, metadata, .. }) => {
                 let file = &mut version.file;
                 (file.sha256, file.size, file.mode) =
                     (Some(digest), Some(metadata.len()), Some(metadata.mode() & 0o7777));
