@@ -72,10 +72,12 @@ def watch() -> None:
         "`find` and `tar` over a root, 20 times": (["sh", "-ec", "for n in $(seq 20); do find full -size +0; tar -cf /dev/zero full; done"], 7),
     }
     watched = [[DISTPROOF, "observe", "--force", "-o", "watched.json", "--capture", capture, "--"] for capture in ("trace", "notify")]
+    shell(f"gcc -O2 -Wall -Werror -o empty-filter '{PROJECT}/benches/empty_filter.c'")
     for name, (job, runs) in jobs.items():
-        plain, *costs = compare(job, *(prefix + job for prefix in watched), runs=runs, warm=runs > 3)
+        plain, least, *costs = compare(job, ["./empty-filter", *job], *(prefix + job for prefix in watched), runs=runs, warm=runs > 3)
         for prefix, cost in zip(watched, costs):
             within(f"`--capture {prefix[-2]}`, {name}", cost, "unwatched", plain, 1.1)
+        row(f"an empty filter, {name}", least, "unwatched", plain, f"{least / plain:.2f}x the time", "", True)
     job = ["sh", "-ec", "for n in $(seq 2000); do /bin/true; done"]
     plain, *costs = compare(job, *(prefix + job for prefix in watched), runs=5)
     for prefix, cost in zip(watched, costs):
