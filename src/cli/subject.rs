@@ -40,7 +40,7 @@ pub(super) struct Subject {
 #[command(next_help_heading = "With a command")]
 #[group(conflicts_with_all = ["pid", "all", "root"])]
 struct Launching {
-    /// How to watch: "trace" [default]; "notify" for debuggers and sanitizers; "snapshot" where both are refused
+    /// How to watch: "trace" (the default); "notify" for debuggers and sanitizers; "snapshot" where both are refused
     #[arg(long, value_name = "METHOD", value_parser = capture)]
     capture: Option<Capture>,
     /// As root: run the command as this user
