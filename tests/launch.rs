@@ -310,6 +310,21 @@ fn the_command_gets_no_descriptor_and_no_machine_readable_output() {
 }
 
 #[test]
+fn a_command_that_no_snapshot_caught_is_told_how_to_be_watched() {
+    let world = world();
+    world.run("observe --capture snapshot -o seen.json -- /bin/true").exits(0);
+    // Whether a snapshot catches so short a command is chance, so the miss is made certain.
+    let mut seen: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(world.path("seen.json")).unwrap()).unwrap();
+    for list in ["processes", "files", "packages"] {
+        seen[list] = serde_json::json!([]);
+    }
+    write(world.path("seen.json"), seen.to_string());
+    world.run("retain seen.json --offline -o run.bundle");
+    world.run("replay run.bundle").exits(3).says("No snapshot caught a file");
+}
+
+#[test]
 fn a_mistake_is_refused_before_the_command_runs() {
     let world = world();
     for (flags, words) in [

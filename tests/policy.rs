@@ -116,6 +116,24 @@ fn an_approved_chain_is_preferred_to_a_newer_one_by_a_stranger() {
 }
 
 #[test]
+fn a_verdict_that_has_only_aged_is_not_called_false() {
+    let world = World::new();
+    world.policy("purpose = \"current\"\nmax_age = \"36500d\"", "");
+    let checked = world.check("-o run.bundle");
+    let at = format!("--at {}", checked.exits(0).json["evaluated_at"].as_str().unwrap());
+    checked.says(&at);
+    world.replay("--at 2200-01-01").exits(3).says(&format!("differs, as it may at another time; add {at} "));
+    world.replay(&at).exits(0).says(") reproduces.");
+
+    let stored = world.path("run.bundle/verdict.json");
+    let honest = std::fs::read_to_string(&stored).unwrap();
+    for (outcome, at) in [("incomplete", at.as_str()), ("fail", "--at 2200-01-01")] {
+        write(&stored, honest.replacen("\"pass\"", &format!("\"{outcome}\""), 1));
+        world.replay(at).says("does NOT reproduce");
+    }
+}
+
+#[test]
 fn freshness_matters_only_to_the_current_purpose() {
     let world = World::new();
     let end = "Sat, 08 Jun 2024 00:00:00 UTC";

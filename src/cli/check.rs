@@ -115,7 +115,7 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         ));
         terminal.say(&format!(
             "  distproof replay {path}{} --observation-digest sha256:{digest}",
-            judging.as_flags()
+            judging.as_flags(&options)
         ));
     }
     Ok(exit)

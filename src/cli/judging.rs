@@ -76,8 +76,8 @@ impl Judging {
         self.policy.as_ref().map_or_else(Policy::built_in, Policy::load)
     }
 
-    /// The flags that make another command judge alike, each after a space.
-    pub(super) fn as_flags(&self) -> String {
+    /// The flags that make a later command judge as `options` did, each after a space.
+    pub(super) fn as_flags(&self, options: &Options) -> String {
         let policy = self
             .policy
             .as_ref()
@@ -85,7 +85,7 @@ impl Judging {
         let flags = [
             policy,
             self.purpose.map(|purpose| format!(" --purpose {purpose}")),
-            self.at.map(|at| format!(" --at {at}")),
+            options.at.map(|at| format!(" --at {at}")),
         ];
         flags.into_iter().flatten().collect()
     }

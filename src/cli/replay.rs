@@ -3,6 +3,7 @@
 use std::io::{BufReader, Read};
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::judging::Reporting;
@@ -89,6 +90,7 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
         policy: PolicyIdentity,
         observation: ObservationIdentity,
         purpose: Purpose,
+        evaluated_at: Timestamp,
     }
     let stored =
         bundle.stored_verdict()?.ok().map(|reader| BufReader::new(reader.take(limits::OBSERVATION.most)));
@@ -96,6 +98,9 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
         return Some("The verdict stored in the bundle cannot be read.".to_owned());
     };
     let same = (stored.outcome, &stored.summary) == (verdict.outcome, &verdict.summary);
+    // Time can leave a question open, and never contradicts a file.
+    let time_may_explain = stored.evaluated_at != verdict.evaluated_at
+        && ![stored.outcome, verdict.outcome].contains(&Outcome::Fail);
     let relation = match (
         stored.observation.sha256 == verdict.observation.sha256,
         stored.policy.sha256 == verdict.policy.sha256,
@@ -103,7 +108,12 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
     ) {
         (false, ..) => "does NOT reproduce: it is about another observation",
         (_, true, true) => "reproduces",
-        (_, true, false) if stored.purpose == verdict.purpose => "does NOT reproduce",
+        (_, true, false) if stored.purpose == verdict.purpose => match time_may_explain {
+            true => {
+                &format!("differs, as it may at another time; add --at {} to test it", stored.evaluated_at)
+            }
+            false => "does NOT reproduce",
+        },
         (_, false, true) => "reproduces, though it was reached under another policy",
         _ => "differs, as it may: it was reached under another policy or purpose",
     };

@@ -8,7 +8,7 @@ use super::evidence::{Chain, Evidence};
 use crate::bundle::{BlobKind, Bundle};
 use crate::chain::deb::package::{compare_versions, is_other_distribution};
 use crate::digest::Digest;
-use crate::observation::{Observation, SubjectKind};
+use crate::observation::{Capture, Observation, SubjectKind};
 use crate::reason::Reason;
 use crate::text::{self, counted};
 use crate::trust::{Check, Policy, Purpose, Trust};
@@ -188,7 +188,11 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
         ));
     }
     if !files.iter().any(|file| matches!(file.status, Status::Verified | Status::Pinned)) {
-        let message = if files.is_empty() {
+        let is_sampled =
+            observation.launch.as_ref().is_some_and(|launch| launch.capture == Capture::Snapshot);
+        let message = if files.is_empty() && is_sampled {
+            "No snapshot caught a file, as happens when a command ends at once. Use --capture trace or notify."
+        } else if files.is_empty() {
             "The observation lists no file, so there is nothing to prove. Check that the right subject was observed."
         } else {
             "No file is verified or pinned, and a pass needs at least one."
