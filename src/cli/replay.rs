@@ -108,12 +108,10 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
     ) {
         (false, ..) => "does NOT reproduce: it is about another observation",
         (_, true, true) => "reproduces",
-        (_, true, false) if stored.purpose == verdict.purpose => match time_may_explain {
-            true => {
-                &format!("differs, as it may at another time; add --at {} to test it", stored.evaluated_at)
-            }
-            false => "does NOT reproduce",
-        },
+        (_, true, false) if stored.purpose == verdict.purpose && time_may_explain => {
+            &format!("differs, as it may at another time; add --at {} to test it", stored.evaluated_at)
+        }
+        (_, true, false) if stored.purpose == verdict.purpose => "does NOT reproduce",
         (_, false, true) => "reproduces, though it was reached under another policy",
         _ => "differs, as it may: it was reached under another policy or purpose",
     };

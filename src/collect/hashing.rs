@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
+use std::iter;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use flate2::CrcWriter;
@@ -67,11 +68,10 @@ impl Read for Whole<'_> {
     }
 }
 
-/// `known` is metadata that was just read of the same inode, and saves asking for it again.
-pub(super) fn hash(file: &File, mut known: Option<Metadata>, care: Care) -> Result<Hashed, Problem> {
+/// `metadata` was just read of the same inode. Only a further attempt asks for it again.
+pub(super) fn hash(file: &File, metadata: Metadata, care: Care) -> Result<Hashed, Problem> {
     let is_elf = &Cell::new(false);
-    let mut attempt = || {
-        let before = known.take().map_or_else(|| file.metadata(), Ok)?;
+    let attempt = |before: Metadata| {
         limits::OBSERVED_FILE.check(before.len()).map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
         let reader = || Whole { file, is_elf, position: 0, size: before.len() };
         // The second reading only has to show a change, and a checksum does that in a fraction of the time.
@@ -91,8 +91,8 @@ pub(super) fn hash(file: &File, mut known: Option<Metadata>, care: Care) -> Resu
         let steady = agrees && first.1 == before.len() && stamp(&file.metadata()?) == stamp(&before);
         Ok(steady.then_some(Hashed { digest: first.0, metadata: before, is_elf: is_elf.get() }))
     };
-    for _ in 0..ATTEMPTS {
-        if let Some(hashed) = attempt().map_err(|error: io::Error| unreadable(&error))? {
+    for before in iter::once(Ok(metadata)).chain(iter::repeat_with(|| file.metadata())).take(ATTEMPTS) {
+        if let Some(hashed) = before.and_then(attempt).map_err(|error| unreadable(&error))? {
             return Ok(hashed);
         }
     }

@@ -256,7 +256,7 @@ impl<'a> Snapshot<'a> {
         if let Some(digest) = hashes().get(&hashing::stamp(&metadata)) {
             return Ok((*digest, metadata));
         }
-        let hashing::Hashed { digest, metadata, .. } = hashing::hash(file, None, Care::ReadAgain)?;
+        let hashing::Hashed { digest, metadata, .. } = hashing::hash(file, metadata, Care::ReadAgain)?;
         hashes().insert(hashing::stamp(&metadata), digest);
         Ok((digest, metadata))
     }

@@ -108,7 +108,7 @@ fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
 
 fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<crate::observation::Problem>> {
     let (opened, metadata) = rootfs::reopen_with_metadata(&root.find_direct(&file.path.0)?)?;
-    let Hashed { digest, metadata, is_elf } = match hashing::hash(&opened, Some(metadata), Care::Metadata) {
+    let Hashed { digest, metadata, is_elf } = match hashing::hash(&opened, metadata, Care::Metadata) {
         Ok(hashed) => hashed,
         Err(problem) => return Ok(Some(problem)),
     };

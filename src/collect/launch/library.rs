@@ -373,8 +373,8 @@ impl Library {
         }
         history.hashes += 1;
         let now = Timestamp::now();
-        let opened = rootfs::reopen(handle).map_err(|error| hashing::unreadable(&error));
-        match opened.and_then(|file| hashing::hash(&file, None, Care::Metadata)) {
+        let opened = rootfs::reopen_with_metadata(handle).map_err(|error| hashing::unreadable(&error));
+        match opened.and_then(|(file, metadata)| hashing::hash(&file, metadata, Care::Metadata)) {
             Err(problem) => version.file.problem = Some(problem),
             Ok(hashing::Hashed { digest, metadata, .. }) => {
                 let file = &mut version.file;
