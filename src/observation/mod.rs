@@ -280,6 +280,9 @@ pub(crate) struct File {
     pub(crate) read_via: Option<ReadVia>,
     #[serde(default, skip_serializing_if = "Kind::is_regular")]
     pub(crate) kind: Kind,
+    /// The text of a symlink.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) target: Option<SubjectPath>,
     /// A `#!` script that a launched process executed. It counts as code, and is not mapped.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) script: bool,
@@ -321,9 +324,25 @@ pub(crate) enum Kind {
     /// A file that lives in memory under a name of the process's choice.
     MemoryFile,
     Device,
+    Symlink,
+    Folder,
+    Fifo,
+    Socket,
 }
 
 impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Regular => "regular file",
+            Self::MemoryFile => "memory-file",
+            Self::Device => "device",
+            Self::Symlink => "symlink",
+            Self::Folder => "folder",
+            Self::Fifo => "fifo",
+            Self::Socket => "socket",
+        }
+    }
+
     fn is_regular(&self) -> bool {
         *self == Self::Regular
     }

@@ -162,6 +162,9 @@ impl<'a> Binder<'a> {
         let sha256 = match (file.kind, &file.problem, file.sha256) {
             (Kind::Device, ..) => return Binding::Open(Reason::Device, None),
             (Kind::MemoryFile, ..) => return Binding::Open(Reason::MemoryFile, None),
+            (Kind::Symlink | Kind::Folder | Kind::Fifo | Kind::Socket, ..) => {
+                return Binding::Open(Reason::NotInArchive, None);
+            }
             (_, Some(Problem::ChangedWhileReading), _) => {
                 return Binding::Open(Reason::ChangedWhileReading, None);
             }

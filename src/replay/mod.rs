@@ -146,6 +146,8 @@ pub(crate) fn judge(
         chains: evidence.chains.iter().map(|chain| chains::describe(chain, &trust)).collect(),
         not_covered: coverage::not_covered(observation),
         files,
+        links: None,
+        missing: Vec::new(),
         findings,
     };
     verdict.scope = scope::paragraph(&verdict);

@@ -5,6 +5,7 @@
 
 mod chain;
 mod subject;
+mod tree;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::chain::{Archive, Chain, Index, Publisher, Signer};
 pub use self::subject::{Custody, Process, Root, Skipped, Subject, Tool};
+pub use self::tree::{Link, Missing};
 use crate::digest::Digest;
 pub use crate::observation::{Account, Capture, Content, Declared, Launch};
 use crate::trust::Purpose;
@@ -50,8 +52,16 @@ pub struct Verdict {
     pub cache: bool,
     /// The number of files in each status.
     pub summary: Summary,
-    /// Every observed file, in the order of the observation.
+    /// Every observed file, in the order of the observation. At rest, each link, folder and special
+    /// file that is not as its package ships it follows them.
     pub files: Vec<File>,
+    /// Every symlink of a root at rest. Absent if the observation has no record of links.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<Vec<Link>>,
+    /// The packaged files that a root at rest lacks, apart from those that the package manager was
+    /// told to leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Missing>,
     /// Every signed text in the bundle.
     pub chains: Vec<Chain>,
     /// What is wrong, open or worth knowing, worst first.
@@ -149,6 +159,15 @@ pub struct File {
     /// In bytes; absent when nobody recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// Absent for a regular file. Otherwise `symlink`, `folder`, `fifo`, `socket`, `device` or `memory-file`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Its permission bits, with set-uid, set-gid and sticky; absent when nobody recorded them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<u32>,
+    /// The text of a symlink.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_target: Option<String>,
     /// Mapped executable, executable at rest, or of unknown kind.
     pub code: bool,
     /// What the evidence says of it.
