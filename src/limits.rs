@@ -57,6 +57,7 @@ limits! {
     TAR_HEADER: bytes(MIB), "size of the headers before one tar member";
     DECODER: bytes(128 * MIB), "memory of one decompressor";
     DATABASE_FILE: bytes(256 * MIB), "size of one file of a package database";
+    PATH_FILTERS: count(1_000), "path-exclude and path-include rules that are applied";
     ENVELOPE: bytes(512 * MIB), "size of an attestation";
     RECORD: bytes(64 * MIB), "size of one ledger record";
     ATTACHMENT: bytes(GIB), "size of a file attached to a record";

@@ -46,8 +46,8 @@ reasons! {
         "the bundle holds no signed evidence of this version",
         "Without --offline, --archive debian (or ubuntu) finds a version that its mirror has dropped; --from and --mirror supply one. Or upgrade the package.";
     OtherDistribution = "other-distribution",
-        "the only evidence is another distribution's build of this version",
-        "Retain evidence from the subject's own distribution with --mirror SOURCE or --from PATH.";
+        "the only evidence is a build of this version for another distribution, release or processor",
+        "Retain evidence from the repository that the subject installed from, with --mirror SOURCE or --from PATH.";
     VersionUnknown = "version-unknown",
         "the installed version is not known for certain, and none at hand has these bytes",
         "Finish any interrupted installation and observe again; in a supplied list, add package, version and architecture.";
@@ -60,6 +60,18 @@ reasons! {
     NotInArchive = "not-in-archive",
         "the package database claims the path, and the signed archive ships no regular file there",
         "Find out what put the file there; reinstalling the package restores the shipped state.";
+    LinkChanged = "link-changed",
+        "a link leads elsewhere than its package says",
+        "Find out what changed the link; reinstalling the package restores it. If the change is intended, excuse it with when = [\"link-changed\"].";
+    ModeChanged = "mode-changed",
+        "it has a set-uid or set-gid bit that its archive lacks",
+        "Remove the bit with chmod. If the package's own script or dpkg-statoverride sets it, excuse the file with when = [\"mode-changed\"].";
+    Missing = "missing",
+        "a package ships the file, and the root lacks it",
+        "Reinstall the package. If the file was removed on purpose, excuse it with when = [\"missing\"].";
+    PinDiffers = "pin-differs",
+        "the policy pins other bytes at this path",
+        "Find out what changed the file, and restore the bytes that were reviewed.";
     Configuration = "configuration",
         "a configuration file that is not as its package ships it",
         "Review the edit; then pin its hash, or excuse it with when = [\"configuration\"].";

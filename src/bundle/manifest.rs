@@ -84,6 +84,9 @@ pub(crate) struct Gap {
     #[serde(deserialize_with = "json::name")]
     pub(crate) reason: String,
     pub(crate) detail: String,
+    /// A signed index listed the version, and downloading was turned off.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub(crate) not_downloaded: bool,
 }
 
 impl BlobKind {

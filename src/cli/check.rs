@@ -68,22 +68,20 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let written: Vec<&Path> =
         arguments.output.as_deref().into_iter().chain(reporting.files()).chain(recording.folder()).collect();
     let mut observation = arguments.subject.observe(&written, reporting.is_for_programs(), terminal)?;
+    let workspace = Workspace::open(false, terminal)?;
+    let cache = judging.caching.open_unless(recording.purpose(), terminal);
+    let mut derived = cache.derived();
+    derived.by_digest = derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
+    let request = workspace.request(&arguments.sources, &derived, terminal);
+    let retained = retain(&observation, judging.trust(&policy), &request)?;
+    #[cfg(target_os = "linux")]
+    crate::collect::compare_with_database(&mut observation, retained.unconfirmed.iter().copied());
     let bytes = observation.to_json()?;
     if destination.is_some() {
         // What is kept is judged as a later replay will read it.
         observation = Observation::from_json(&bytes)?;
     }
-    let workspace = Workspace::open(false, terminal)?;
-    let cache = judging.caching.open_unless(recording.purpose(), terminal);
-    let mut derived = cache.derived();
-    derived.by_digest = derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
-    let bundle = retain(
-        &observation,
-        bytes,
-        judging.trust(&policy),
-        false,
-        &workspace.request(&arguments.sources, &derived, terminal),
-    )?;
+    let bundle = retained.into_bundle(bytes, false, request.store)?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
     // This digest never left the process, so it is as separate from the bundle as one can be.

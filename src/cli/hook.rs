@@ -138,13 +138,7 @@ fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
             && !archive.starts_with("**")
         {
             let identity = package::normalised(name, version, architecture);
-            wanted.packages.push(Package {
-                id: archives.len(),
-                root: 0,
-                identity,
-                installed_at: None,
-                source: None,
-            });
+            wanted.packages.push(Package::new(archives.len(), 0, identity));
             archives.push(PathBuf::from(archive));
         }
     }

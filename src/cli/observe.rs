@@ -36,7 +36,11 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let observation = arguments.subject.observe(&[&arguments.output], true, terminal)?;
+    let mut observation = arguments.subject.observe(&[&arguments.output], true, terminal)?;
+    // It is not known yet which files the evidence will leave open.
+    let every_file = 0..observation.files.len();
+    #[cfg(target_os = "linux")]
+    crate::collect::compare_with_database(&mut observation, every_file);
     let bytes = observation.to_json()?;
     disk::write(&arguments.output, &bytes, existing)?;
     terminal.clear();

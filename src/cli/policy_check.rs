@@ -65,6 +65,8 @@ fn explain(policy: &Policy, at: Timestamp) -> Vec<String> {
         (require.memory_compared, "all code compared in memory"),
         (require.no_anonymous_code, "no anonymous executable memory"),
         (require.custody, "a subject that could replace neither report nor collector"),
+        (require.modes, "at rest, no added set-uid or set-gid bit"),
+        (require.no_missing, "at rest, no missing file"),
         (!require.collector_sha256.is_empty(), "a collector with a listed hash"),
         (!require.collector_commit.is_empty(), "a collector from a listed commit"),
     ];
@@ -106,6 +108,12 @@ fn explain(policy: &Policy, at: Timestamp) -> Vec<String> {
             format!("when {}", list(excuse.when.iter().map(|reason| reason.name())))
         };
         rules.push(format!("Excuse    {} {when}: {}", excuse.path, excuse.reason));
+        if excuse.path.matches_anywhere() {
+            rules.push(
+                "  warning: this also matches in system folders such as /usr/lib; ./ stands for a launch's working folder."
+                    .to_owned(),
+            );
+        }
         if excuse.when.iter().any(|reason| reason.is_lack_of_evidence()) {
             rules.push(
                 "  warning: this excuses missing evidence, so a bundle's author can hide a mismatch there."
@@ -143,6 +151,11 @@ fn terms(publisher: &Publisher) -> impl Iterator<Item = String> {
             "may vouch for {scope}, with signatures by {}",
             counted(publisher.min_signatures, "key")
         )),
+        (!publisher.builds_for.is_empty()).then(|| format!("builds for {}", list(&publisher.builds_for))),
+        (!publisher.frozen.is_empty()).then(|| {
+            let suites = publisher.frozen.iter().map(|(suite, last)| format!("{suite} since {}", last.0));
+            format!("frozen, and current beside fresh security or updates metadata: {}", list(suites))
+        }),
         publisher
             .allow_weak
             .then(|| "warning: weak signatures (SHA-1, short keys) count for historical purposes".to_owned()),

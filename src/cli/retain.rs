@@ -156,7 +156,11 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         place_in_packages(&mut observation, &request)?;
         bytes = observation.to_json()?;
     }
-    let bundle = retain(&observation, bytes, arguments.judging.trust(&policy), arguments.thin, &request)?;
+    let bundle = retain(&observation, arguments.judging.trust(&policy), &request)?.into_bundle(
+        bytes,
+        arguments.thin,
+        &workspace.store,
+    )?;
     if earlier.is_some_and(|earlier| !packages_in(&earlier).is_subset(&packages_in(&bundle))) {
         let cause = format!(
             "the result has less evidence than {} names: its blobs are neither there nor in the store {}",

@@ -5,10 +5,10 @@ use std::io;
 
 use rayon::prelude::*;
 
-use super::database::{Database, Installed, Owned, split};
+use super::database::{Database, Installed, Owned};
 use super::rootfs::RootFs;
 use crate::chain::deb;
-use crate::observation::{Claim, File, Kind, Observation, Package, SubjectPath};
+use crate::observation::{Claim, File, Kind, Observation, PackageId, State, SubjectPath, split};
 
 /// What one state of the database says of a file that may be from another.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,8 +64,11 @@ pub(super) fn add(
         Ok(None) => return,
         Err(error) => return observation.losses.push(lost("the package database", error)),
     };
-    observation.roots[id].family = Some(deb::FAMILY.to_owned());
-    observation.roots[id].architecture = database.architecture();
+    let recorded = &mut observation.roots[id];
+    // A root that is given a second database has changed, and no one table of diversions holds for it.
+    recorded.diversions = recorded.family.is_none().then(|| database.diversions());
+    recorded.family = Some(deb::FAMILY.to_owned());
+    recorded.architecture = database.architecture();
     for package in &database.packages {
         let unread = package.list.as_ref().err();
         observation
@@ -77,38 +80,50 @@ pub(super) fn add(
     if let Some(unchecked) = &mut observation.roots[id].unchecked {
         unchecked.missing = missing;
     }
-    let mut ids: HashMap<usize, usize> = HashMap::new();
+    let mut packages = Packages::of(observation, id);
     for (file, position, claim) in found {
         let (installed, seen) = (&database.packages[position], &observation.files[file]);
         let bearing = bearing(seen, observation.path_in_root(seen), installed);
         if bearing == Bearing::None {
             continue;
         }
-        let package =
-            *ids.entry(position).or_insert_with(|| package_id(installed, id, &mut observation.packages));
+        let package = packages.id(installed, observation);
         let claim = Claim { package, uncertain: claim.uncertain || bearing == Bearing::Uncertain, ..claim };
         let claims = &mut observation.files[file].claims;
         if !claims.contains(&claim) {
             claims.push(claim);
         }
     }
+    // A package without a list may ship any file that no other claims, and only its archive can say.
+    if observation.files.iter().any(|file| file.root == id && deb::seeks_a_twin(file, observation)) {
+        for unlisted in database.packages.iter().filter(|package| package.is_unlisted()) {
+            packages.id(unlisted, observation);
+        }
+    }
 }
 
-fn package_id(installed: &Installed, root: usize, packages: &mut Vec<Package>) -> usize {
-    packages
-        .iter()
-        .position(|known| known.root == root && known.identity == installed.identity)
-        .unwrap_or_else(|| {
-            let (id, identity) = (packages.len(), installed.identity.clone());
-            packages.push(Package {
-                id,
-                root,
-                identity,
-                installed_at: installed.installed_at,
-                source: installed.source.clone(),
-            });
-            id
-        })
+/// The ids of one root's packages in an observation.
+pub(super) struct Packages {
+    root: usize,
+    ids: HashMap<PackageId, usize>,
+}
+
+impl Packages {
+    pub(super) fn of(observation: &Observation, root: usize) -> Self {
+        let known = observation.packages.iter().filter(|package| package.root == root);
+        Self { root, ids: known.map(|package| (package.identity.clone(), package.id)).collect() }
+    }
+
+    /// Adds the package to the observation, unless it is there.
+    pub(super) fn id(&mut self, installed: &Installed, observation: &mut Observation) -> usize {
+        if let Some(id) = self.ids.get(&installed.identity) {
+            return *id;
+        }
+        let id = observation.packages.len();
+        observation.packages.push(installed.describe(id, self.root));
+        self.ids.insert(installed.identity.clone(), id);
+        id
+    }
 }
 
 /// The claims, and under a walk at rest the listed paths that do not exist.
@@ -118,10 +133,12 @@ fn search(
     id: usize,
     observation: &Observation,
 ) -> (Vec<Found>, Vec<SubjectPath>) {
-    let files = || observation.files.iter().filter(|file| file.root == id && file.kind == Kind::Regular);
+    let at_rest = root.filter(|_| observation.roots[id].unchecked.is_some());
+    // Every package shares its folders with others, so a claim on one would say nothing.
+    let can_be_claimed = |kind: Kind| kind == Kind::Regular || (at_rest.is_some() && kind != Kind::Folder);
+    let files = || observation.files.iter().filter(|file| file.root == id && can_be_claimed(file.kind));
     let mut by_path = ByPath::new();
     files().for_each(|file| by_path.entry(observation.path_in_root(file)).or_default().push(file.id));
-    let at_rest = root.filter(|_| observation.roots[id].unchecked.is_some());
     let replaced: Vec<&File> = files().filter(|file| file.replaced && file.is_code()).collect();
     let names = (at_rest.is_none() && replaced.is_empty())
         .then(|| by_path.keys().map(|path| split(path).1).collect());
@@ -129,13 +146,13 @@ fn search(
 
     let (mut found, mut others) = (Vec::new(), Vec::new());
     for (position, owned) in every(&lists) {
-        let whole = database.packages[position].whole;
+        let state = database.packages[position].state;
         match by_path.get(owned.path.as_slice()) {
             Some(files) => {
-                let claim = claim(owned, owned.diverted_from.as_deref(), whole);
+                let claim = claim(owned, state);
                 found.extend(files.iter().map(|file| (*file, position, claim.clone())));
             }
-            None if whole && at_rest.is_some() => others.push(owned.path.as_slice()),
+            None if state == State::Installed && at_rest.is_some() => others.push(owned.path.as_slice()),
             None => {}
         }
     }
@@ -168,12 +185,13 @@ fn every(lists: &[Vec<Owned>]) -> impl Iterator<Item = (usize, &Owned)> {
     lists.iter().enumerate().flat_map(|(position, list)| list.iter().map(move |owned| (position, owned)))
 }
 
-fn claim(owned: &Owned, diverted_from: Option<&[u8]>, whole: bool) -> Claim {
+fn claim(owned: &Owned, state: State) -> Claim {
     Claim {
         package: 0,
-        diverted_from: diverted_from.map(Into::into),
+        diverted_from: owned.diverted_from.as_deref().map(Into::into),
+        by_diversion: owned.diverted_from.is_some(),
         configuration: owned.configuration,
-        uncertain: !whole,
+        uncertain: state != State::Installed,
     }
 }
 
@@ -199,7 +217,11 @@ fn behind_moved_folders(
         let (folder, name) = split(&owned.path);
         let Some(strays) = strays.get(name).filter(|_| root.find_direct(folder).is_err()) else { continue };
         let shipped = owned.diverted_from.as_ref().unwrap_or(&owned.path);
-        let claim = claim(owned, Some(shipped), database.packages[position].whole);
+        let claim = Claim {
+            diverted_from: Some(shipped.as_slice().into()),
+            by_diversion: false,
+            ..claim(owned, database.packages[position].state)
+        };
         let behind = strays.iter().filter(|(real, _)| root.is_same(real, folder));
         moved.extend(behind.map(|(_, file)| (*file, position, claim.clone())));
     }

@@ -1,6 +1,7 @@
 //! Reading dpkg's database. dpkg itself is never run.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 
 use jiff::Timestamp;
@@ -9,22 +10,24 @@ use rayon::prelude::*;
 use super::hashing::{self, Stamp};
 use super::rootfs::{self, RootFs};
 use crate::chain::deb::layout::{self, DATABASE};
-use crate::chain::deb::package;
 use crate::chain::deb::stanza::{Stanza, lines, stanzas};
-use crate::observation::{Observation, Package, PackageId};
+use crate::chain::deb::{md5sums, package};
+use crate::observation::{Diversion, Observation, Package, PackageId, State, split};
+
+/// No real package replaces nearly so many others.
+const MOST_REPLACED: usize = 2_000;
 
 /// A package that has files on disk.
 pub(super) struct Installed {
     pub(super) identity: PackageId,
-    /// Fully unpacked, so that its files are this version's.
-    pub(super) whole: bool,
-    pub(super) source: Option<String>,
+    pub(super) state: State,
+    source: Option<String>,
+    variant: Option<String>,
+    replaces: Vec<String>,
     /// When its list was written.
-    pub(super) installed_at: Option<Timestamp>,
-    /// The text of its list of files; empty until [`Database::load`].
-    pub(super) list: io::Result<Vec<u8>>,
-    /// Removed, with only its configuration left.
-    removed: bool,
+    installed_at: Option<Timestamp>,
+    /// The text of its list of files, if it has one; absent until [`Database::load`].
+    pub(super) list: io::Result<Option<Vec<u8>>>,
     conffiles: HashSet<Vec<u8>>,
     /// The stem of its files in a distroless image's `status.d`.
     distroless: Option<Vec<u8>>,
@@ -54,23 +57,15 @@ pub(super) struct Database {
 pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io::Result<()> {
     let Some(database) = Database::read(root)? else { return Ok(()) };
     observation.roots[0].architecture = database.architecture();
-    let installed = database.packages.into_iter().filter(|package| !package.removed).enumerate();
+    let installed = database.packages.iter().filter(|package| package.state != State::Removed).enumerate();
     observation.packages.extend(installed.map(|(id, package)| Package {
-        id,
-        root: 0,
-        identity: package.identity,
-        installed_at: None,
-        source: None,
+        variant: package.variant.clone(),
+        ..Package::new(id, 0, package.identity.clone())
     }));
     Ok(())
 }
 
-/// The folder, with its final slash, and the name in it.
-pub(super) fn split(path: &[u8]) -> (&[u8], &[u8]) {
-    path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1))
-}
-
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
@@ -97,16 +92,50 @@ impl Installed {
             words.join(&b' ')
         };
         let conffiles = lines(stanza.field("Conffiles").unwrap_or_default()).map(path_of).collect();
-        (state != "not-installed").then_some(Self {
+        // "a (<< 2), b:any" names a and b.
+        let replaces = stanza.text("Replaces").into_iter().flat_map(|relations| relations.split(','));
+        let replaces = replaces.filter_map(|relation| relation.trim().split([' ', '(', ':']).next());
+        Some(Self {
             identity,
-            whole: !matches!(state, "half-installed" | "config-files"),
+            state: match state {
+                "not-installed" => return None,
+                "half-installed" => State::Changing,
+                "config-files" => State::Removed,
+                _ => State::Installed,
+            },
             installed_at: None,
             source: stanza.text("Source").map(|source| crate::text::shortened(source, 200)),
-            list: Ok(Vec::new()),
-            removed: state == "config-files",
+            variant: package::variant(stanza),
+            replaces: replaces.take(MOST_REPLACED).map(str::to_ascii_lowercase).collect(),
+            list: Ok(None),
             conffiles,
             distroless,
         })
+    }
+
+    /// Whether its files should be there, and the database does not say which they are.
+    pub(super) fn is_unlisted(&self) -> bool {
+        matches!(self.list, Ok(None)) && self.state != State::Removed
+    }
+
+    pub(super) fn describe(&self, id: usize, root: usize) -> Package {
+        Package {
+            installed_at: self.installed_at,
+            source: self.source.clone(),
+            variant: self.variant.clone(),
+            replaces: self.replaces.clone(),
+            state: self.state,
+            unlisted: self.is_unlisted(),
+            ..Package::new(id, root, self.identity.clone())
+        }
+    }
+
+    fn listed_paths(&self) -> Box<dyn Iterator<Item = &[u8]> + '_> {
+        let list = self.list.as_ref().ok().and_then(Option::as_deref).unwrap_or_default();
+        match self.distroless {
+            Some(_) => Box::new(md5sums(list).map(|(_, path)| path)),
+            None => Box::new(unterminated(list)),
+        }
     }
 }
 
@@ -125,8 +154,10 @@ impl Database {
         let lists: Vec<_> =
             database.packages.par_iter().map(|package| database.read_list(root, package)).collect();
         for (package, list) in database.packages.iter_mut().zip(lists) {
-            package.installed_at = list.as_ref().ok().and_then(|(_, written)| *written);
-            package.list = list.map(|(text, _)| text);
+            let metadata = list.as_ref().ok().and_then(Option::as_ref).map(|(_, metadata)| metadata);
+            package.installed_at =
+                metadata.and_then(|metadata| Timestamp::try_from(metadata.modified().ok()?).ok());
+            package.list = list.map(|list| list.map(|(text, _)| text));
         }
         Ok(Some(database))
     }
@@ -137,10 +168,37 @@ impl Database {
 
     /// Whether it has this very installation of a package.
     pub(super) fn has(&self, package: &Installed) -> bool {
-        let is_same = |own: &Installed| {
-            own.whole && own.installed_at == package.installed_at && own.identity == package.identity
+        // The packages are in the order of their names.
+        let name = &package.identity.name;
+        let from_name = &self.packages[self.packages.partition_point(|own| own.identity.name < *name)..];
+        from_name.iter().take_while(|own| own.identity.name == *name).any(|own| {
+            own.state == package.state
+                && own.installed_at == package.installed_at
+                && own.identity == package.identity
+        })
+    }
+
+    pub(super) fn diversions(&self) -> Vec<Diversion> {
+        let diversion = |(from, (to, by)): (&Vec<u8>, &(Vec<u8>, Vec<u8>))| Diversion {
+            from: from.as_slice().into(),
+            to: to.as_slice().into(),
+            by: crate::text::lossless(by),
         };
-        self.packages.iter().any(is_same)
+        let mut diversions: Vec<Diversion> = self.diversions.iter().map(diversion).collect();
+        diversions.sort_by(|left, right| left.from.cmp(&right.from));
+        diversions
+    }
+
+    /// The names of the packages that have a list of files and are not in `status`. dpkg leaves none.
+    pub(super) fn forgotten_packages(&self) -> Vec<String> {
+        let known: HashSet<&[u8]> =
+            self.packages.iter().map(|package| package.identity.name.as_bytes()).collect();
+        let stems = self.info.values().flatten().filter_map(|name| name.strip_suffix(b".list"));
+        let names = stems.filter_map(|stem| stem.split(|byte| *byte == b':').next());
+        let mut forgotten: Vec<String> =
+            names.filter(|name| !known.contains(name)).map(crate::text::lossless).collect();
+        forgotten.sort();
+        forgotten
     }
 
     fn read(root: &RootFs) -> io::Result<Option<Self>> {
@@ -219,25 +277,12 @@ impl Database {
             .unwrap_or_else(|| name.clone())
     }
 
-    /// The text, and when it was written.
-    fn read_list(&self, root: &RootFs, package: &Installed) -> io::Result<(Vec<u8>, Option<Timestamp>)> {
+    fn read_list(&self, root: &RootFs, package: &Installed) -> io::Result<Option<(Vec<u8>, Metadata)>> {
         let list = match &package.distroless {
             Some(stem) => in_database(&[b"status.d/", stem, b".md5sums"]),
             None => in_database(&[b"info/", self.stem(package).as_bytes(), b".list"]),
         };
-        match root.read(&list) {
-            Ok((text, metadata)) => {
-                Ok((text, metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok())))
-            }
-            // Older distroless images list no files, and a removed package may have none left.
-            Err(error)
-                if error.kind() == ErrorKind::NotFound
-                    && (package.distroless.is_some() || !package.whole) =>
-            {
-                Ok((Vec::new(), None))
-            }
-            Err(error) => Err(error),
-        }
+        if_present(root.read(&list))
     }
 
     /// Each package's files; with `names`, only those that can lie under one of these last components.
@@ -254,17 +299,14 @@ impl Database {
             names.as_ref().is_none_or(|names| sketches[row] & bit != 0 && names.contains(name))
         };
         let files_of = |package: &Installed| {
-            // A line of `md5sums` is 32 digits, two spaces and a path.
-            let listed = unterminated(package.list.as_deref().unwrap_or_default())
-                .filter_map(|line| line.get(if package.distroless.is_some() { 34 } else { 0 }..));
-            let listed = listed
+            let listed = package
+                .listed_paths()
                 .filter(is_wanted)
                 .map(|path| self.place(package, [b"/", &layout::relative(path)[..]].concat()));
             let control =
                 self.info.get(self.stem(package).as_bytes()).into_iter().flatten().map(Vec::as_slice);
-            let control = control
-                .filter(is_wanted)
-                .filter(|file| package.whole && package.list.is_ok() && !file.ends_with(b".list"));
+            let control =
+                control.filter(is_wanted).filter(|file| package.list.is_ok() && !file.ends_with(b".list"));
             let own = |file: &[u8]| Owned {
                 path: in_database(&[b"info/", file]),
                 diverted_from: None,

@@ -1,8 +1,10 @@
 //! Reading live processes and root file systems. This is the only Linux-only code.
 
+mod at_rest;
 mod claims;
 pub(crate) mod custody;
 mod database;
+mod database_sums;
 mod hashing;
 pub(crate) mod launch;
 mod mapped;
@@ -19,6 +21,7 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
+pub(crate) use self::database_sums::compare_with_database;
 use self::rootfs::RootFs;
 use self::snapshot::Snapshot;
 use crate::digest::Digest;
@@ -68,7 +71,7 @@ pub(crate) fn command(request: &launch::Request<'_>, progress: &dyn Progress) ->
     })
 }
 
-/// Observes every regular file below a folder.
+/// Observes every entry below a folder.
 pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
     observing(SubjectKind::Root, |observation| walk::observe(&RootFs::at(folder)?, observation, progress))
 }
@@ -101,8 +104,11 @@ pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
         };
         file.claims.extend(local.claims.into_iter().map(guess));
     }
-    list.packages
-        .extend(local.packages.into_iter().map(|package| Package { id: offset + package.id, ..package }));
+    list.packages.extend(local.packages.into_iter().map(|package| Package {
+        id: offset + package.id,
+        unlisted: false,
+        ..package
+    }));
     list.roots[0].architecture = local.roots[0].architecture.take();
     Ok(())
 }

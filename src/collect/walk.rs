@@ -1,17 +1,19 @@
-//! Recording every regular file of a root file system at rest.
+//! Recording every entry of a root file system at rest.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::FileType;
 
-use super::claims;
+use super::at_rest::DatabaseBefore;
 use super::hashing::{self, Care, Hashed};
 use super::rootfs::{self, RootFs};
 use crate::error::Result;
 use crate::limits;
-use crate::observation::{File, Observation, ReadVia, Root, RootKind, SubjectPath, Unchecked};
+use crate::observation::{
+    self, File, Kind, Observation, Problem, ReadVia, Root, RootKind, SubjectPath, Unchecked,
+};
 use crate::progress::Progress;
 
 /// proc, sysfs, devpts, cgroup, cgroup2, debugfs, tracefs, securityfs, bpf and mqueue: their files
@@ -31,53 +33,79 @@ const KERNEL_FILE_SYSTEMS: [u32; 10] = [
 
 pub(super) fn observe(root: &RootFs, observation: &mut Observation, progress: &dyn Progress) -> Result<()> {
     progress.stage("Listing files", 0);
-    let (mut paths, mut unchecked, mut folders) = (Vec::new(), Unchecked::default(), vec![b"/".to_vec()]);
-    while !folders.is_empty() {
-        let level = std::mem::take(&mut folders);
-        let listings: Vec<_> = level.par_iter().map(|folder| list(root, folder)).collect();
-        for (folder, listing) in level.into_iter().zip(listings) {
-            match listing {
-                Err(error) => observation
-                    .losses
-                    .push(format!("cannot list {}: {error}. Run as root.", SubjectPath(folder))),
-                Ok(None) => unchecked.mounts.push(SubjectPath(folder)),
-                Ok(Some(entries)) => {
-                    for (name, kind) in entries {
-                        match kind {
-                            FileType::RegularFile => paths.push([&folder[..], &name].concat()),
-                            FileType::Directory => folders.push([&folder[..], &name, b"/"].concat()),
-                            FileType::Symlink => unchecked.symlinks += 1,
-                            _ => unchecked.special_files += 1,
+    let database = DatabaseBefore::read(root);
+    let Listing { mut paths, mounts, unlistable } = Listing::of(root)?;
+    paths.par_sort();
+
+    progress.stage("Hashing files", paths.len());
+    let read = |path: Vec<u8>| read(root, path).inspect(|_| progress.step());
+    let found: Vec<File> = paths.into_par_iter().with_max_len(16).filter_map(read).collect();
+    let (files, mut entries): (Vec<File>, Vec<File>) =
+        found.into_iter().partition(|file| file.kind == Kind::Regular);
+    for (folder, error) in unlistable {
+        if let Ok(position) = entries.binary_search_by(|entry| entry.path.cmp(&folder)) {
+            entries[position].problem = Some(hashing::unreadable(&error));
+        }
+        observation.losses.push(format!("cannot list {folder}: {error}. Run as root."));
+    }
+    let count = |kinds: &[Kind]| entries.iter().filter(|entry| kinds.contains(&entry.kind)).count() as u64;
+    let unchecked = Unchecked {
+        symlinks: count(&[Kind::Symlink]),
+        special_files: count(&[Kind::Device, Kind::Fifo, Kind::Socket]),
+        missing: Vec::new(),
+        mounts,
+    };
+    observation.roots.push(Root { unchecked: Some(unchecked), ..root.describe(0, RootKind::Folder) });
+    observation.requires.push(observation::ENTRIES.to_owned());
+
+    // Entries get their claims as files do, and then go into a list of their own.
+    let regular = files.len();
+    observation.files =
+        files.into_iter().chain(entries).enumerate().map(|(id, file)| File { id, ..file }).collect();
+    database.annotate(root, observation);
+    observation.entries = observation.files.split_off(regular);
+    Ok(())
+}
+
+/// All that lies below a root.
+#[derive(Default)]
+struct Listing {
+    paths: Vec<Vec<u8>>,
+    /// Where the kernel's own file systems are mounted.
+    mounts: Vec<SubjectPath>,
+    unlistable: Vec<(SubjectPath, io::Error)>,
+}
+
+impl Listing {
+    fn of(root: &RootFs) -> Result<Self> {
+        let (mut listing, mut folders) = (Self::default(), vec![b"/".to_vec()]);
+        let mut regular = 0;
+        while !folders.is_empty() {
+            let level = std::mem::take(&mut folders);
+            let listed: Vec<_> = level.par_iter().map(|folder| list(root, folder)).collect();
+            for (folder, entries) in level.into_iter().zip(listed) {
+                match entries {
+                    // It was removed since its own folder was listed.
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) => {
+                        let name = &folder[..(folder.len() - 1).max(1)];
+                        listing.unlistable.push((name.into(), error));
+                    }
+                    Ok(None) => listing.mounts.push(SubjectPath(folder)),
+                    Ok(Some(entries)) => {
+                        for (name, kind) in entries {
+                            let path = [&folder[..], &name].concat();
+                            folders.extend((kind == FileType::Directory).then(|| [&path[..], b"/"].concat()));
+                            regular += usize::from(kind == FileType::RegularFile);
+                            listing.paths.push(path);
                         }
                     }
                 }
             }
+            limits::FILES.check(regular.max(listing.paths.len() - regular))?;
         }
-        limits::FILES.check(paths.len())?;
+        Ok(listing)
     }
-    paths.par_sort();
-    progress.stage("Hashing files", paths.len());
-    let read = |path: Vec<u8>| {
-        let mut file = File { path: SubjectPath(path), ..File::default() };
-        file.problem = measure(root, &mut file).unwrap_or_else(|error| Some(hashing::unreadable(&error)));
-        progress.step();
-        file
-    };
-    let files: Vec<File> = paths.into_par_iter().with_max_len(16).map(read).collect();
-    // A device that is mounted over a file, as containers hide files, is listed as that file.
-    let is_special = |file: &File| {
-        file.problem.is_some()
-            && root
-                .find_direct(&file.path.0)
-                .and_then(|found| found.metadata())
-                .is_ok_and(|found| !found.is_file())
-    };
-    let (special, files): (Vec<File>, Vec<File>) = files.into_iter().partition(is_special);
-    unchecked.special_files += special.len() as u64;
-    observation.files = files.into_iter().enumerate().map(|(id, file)| File { id, ..file }).collect();
-    observation.roots.push(Root { unchecked: Some(unchecked), ..root.describe(0, RootKind::Folder) });
-    claims::annotate(root, 0, observation, |_, _| false);
-    Ok(())
 }
 
 /// A name, and what it is.
@@ -91,23 +119,36 @@ fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
     {
         return Ok(None);
     }
-    let mut entries = Vec::new();
-    for (name, listed) in rootfs::entries_in(&folder)? {
-        // What is mounted over an entry can be of another kind. A regular file's kind is checked when it is opened.
-        let kind = match listed {
-            FileType::RegularFile | FileType::Directory => listed,
-            _ => match rustix::fs::statat(&folder, &name, AtFlags::SYMLINK_NOFOLLOW) {
-                Err(rustix::io::Errno::NOENT) => continue,
-                other => FileType::from_raw_mode(other?.st_mode),
-            },
-        };
-        entries.push((name, kind));
+    let mut entries = rootfs::entries_in(&folder)?;
+    // Some file systems list names without their kinds.
+    for (name, kind) in entries.iter_mut().filter(|(_, kind)| *kind == FileType::Unknown) {
+        match rustix::fs::statat(&folder, &name[..], rustix::fs::AtFlags::SYMLINK_NOFOLLOW) {
+            Err(rustix::io::Errno::NOENT) => {}
+            other => *kind = FileType::from_raw_mode(other?.st_mode),
+        }
     }
     Ok(Some(entries))
 }
 
-fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<crate::observation::Problem>> {
-    let (opened, metadata) = rootfs::reopen_with_metadata(&root.find_direct(&file.path.0)?)?;
+/// `None` if the entry was removed since it was listed.
+fn read(root: &RootFs, path: Vec<u8>) -> Option<File> {
+    let mut file = File { path: SubjectPath(path), ..File::default() };
+    file.problem = match measure(root, &mut file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return None,
+        Err(error) => Some(hashing::unreadable(&error)),
+        Ok(problem) => problem,
+    };
+    Some(file)
+}
+
+/// The kind is asked of the entry itself, since what is mounted over a name can be of another kind than
+/// its folder lists. Containers hide files that way.
+fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<Problem>> {
+    let handle = root.find_direct(&file.path.0)?;
+    let (opened, metadata) = match rootfs::reopen_with_metadata(&handle) {
+        Ok(regular) => regular,
+        Err(error) => return describe_other(&handle, file)?.then_some(None).ok_or(error),
+    };
     let Hashed { digest, metadata, is_elf } = match hashing::hash(&opened, metadata, Care::Metadata) {
         Ok(hashed) => hashed,
         Err(problem) => return Ok(Some(problem)),
@@ -117,4 +158,22 @@ fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<crate::observati
         (Some(digest), Some(metadata.len()), Some(metadata.mode() & 0o7777));
     file.read_via = Some(ReadVia::Path);
     Ok(None)
+}
+
+/// Records an entry that is no regular file, without opening it. False if it is a regular file after all.
+fn describe_other(handle: &std::fs::File, file: &mut File) -> io::Result<bool> {
+    let mode = handle.metadata()?.mode();
+    let kind = match FileType::from_raw_mode(mode) {
+        FileType::RegularFile => return Ok(false),
+        FileType::Directory => Kind::Folder,
+        FileType::Symlink => Kind::Symlink,
+        FileType::Fifo => Kind::Fifo,
+        FileType::Socket => Kind::Socket,
+        _ => Kind::Device,
+    };
+    if kind == Kind::Symlink {
+        file.target = Some(SubjectPath(rustix::fs::readlinkat(handle, "", Vec::new())?.into_bytes()));
+    }
+    (file.kind, file.mode, file.code) = (kind, Some(mode & 0o7777), Some(false));
+    Ok(true)
 }

@@ -1,21 +1,25 @@
 //! The record of what was seen. `docs/formats.md` describes its JSON form.
 
 mod custody;
+mod database;
 mod launch;
 mod path;
 mod validate;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::custody::{Custody, Expected, Place};
+pub(crate) use self::database::{Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State};
 pub use self::launch::{Account, Capture, Content, Declared, Launch};
-pub(crate) use self::path::{SubjectPath, below};
+pub(crate) use self::path::{SubjectPath, below, split};
 use crate::digest::Digest;
 use crate::json::{self, is_false};
+
+/// The feature in `requires` of an observation with [`Observation::entries`].
+pub(crate) const ENTRIES: &str = "entries";
 
 /// Roots, packages and files refer to each other by `id`, which is the position in their list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,6 +53,9 @@ pub(crate) struct Observation {
     pub(crate) processes: Vec<Process>,
     #[serde(deserialize_with = "json::files")]
     pub(crate) files: Vec<File>,
+    /// At rest, all that is no regular file: links, folders and special files. Their ids follow the files'.
+    #[serde(default, deserialize_with = "json::files", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) entries: Vec<File>,
     #[serde(default, deserialize_with = "json::list")]
     pub(crate) skipped: Vec<Skipped>,
     /// What collection should have seen and did not. Any entry keeps the verdict from passing.
@@ -97,9 +104,16 @@ pub(crate) struct Root {
     /// The package family of its database; absent when it has none.
     pub(crate) family: Option<String>,
     pub(crate) architecture: Option<String>,
-    /// What a walk at rest met and did not check.
+    /// What a walk at rest met beside regular files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unchecked: Option<Unchecked>,
+    /// Every diversion in its database. Absent if they were not recorded, and then only the database's
+    /// lists say where a package's files lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) diversions: Option<Vec<Diversion>>,
+    /// At rest, which files its package manager was told to leave out.
+    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) path_filters: Vec<PathFilter>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,64 +158,6 @@ pub(crate) struct Unchecked {
     /// Mount points of the kernel's own file systems.
     #[serde(deserialize_with = "json::list")]
     pub(crate) mounts: Vec<SubjectPath>,
-}
-
-/// What tells one built package from another.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct PackageId {
-    #[serde(deserialize_with = "json::name")]
-    pub(crate) name: String,
-    #[serde(deserialize_with = "json::name")]
-    pub(crate) version: String,
-    #[serde(deserialize_with = "json::name")]
-    pub(crate) architecture: String,
-}
-
-impl fmt::Display for PackageId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} ({})", self.name, self.version, self.architecture)
-    }
-}
-
-/// A package as the root's database describes it: a hint.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[cfg_attr(test, schemars(!from))]
-#[serde(from = "StoredPackage")]
-pub(crate) struct Package {
-    pub(crate) id: usize,
-    pub(crate) root: usize,
-    #[serde(flatten)]
-    pub(crate) identity: PackageId,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(test, schemars(with = "Option<crate::schema::Time>"))]
-    pub(crate) installed_at: Option<Timestamp>,
-    /// What it was built from, if that has another name or version.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) source: Option<String>,
-}
-
-/// Reading a flattened field would hold every unknown one in memory.
-#[derive(Deserialize)]
-struct StoredPackage {
-    id: usize,
-    root: usize,
-    #[serde(deserialize_with = "json::name")]
-    name: String,
-    #[serde(deserialize_with = "json::name")]
-    version: String,
-    #[serde(deserialize_with = "json::name")]
-    architecture: String,
-    installed_at: Option<Timestamp>,
-    source: Option<String>,
-}
-
-impl From<StoredPackage> for Package {
-    fn from(stored: StoredPackage) -> Self {
-        let StoredPackage { id, root, name, version, architecture, installed_at, source } = stored;
-        Self { id, root, identity: PackageId { name, version, architecture }, installed_at, source }
-    }
 }
 
 /// One program in one process. Under a launch, a process has an entry for each program that it ran.
@@ -299,6 +255,9 @@ pub(crate) struct File {
     pub(crate) memory: Option<Memory>,
     #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
     pub(crate) claims: Vec<Claim>,
+    /// Recorded for files that signed evidence may not confirm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) database_sum: Option<DatabaseSum>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -373,21 +332,6 @@ pub(crate) enum Memory {
     Differs(u64),
 }
 
-/// The package database's word that a package owns a file.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct Claim {
-    pub(crate) package: usize,
-    /// The path under which the package ships the file, when a diversion moved it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) diverted_from: Option<SubjectPath>,
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub(crate) configuration: bool,
-    /// The file may be from another version of the package, so this one cannot contradict it.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub(crate) uncertain: bool,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Skipped {
@@ -436,9 +380,21 @@ impl Observation {
             packages: Vec::new(),
             processes: Vec::new(),
             files: Vec::new(),
+            entries: Vec::new(),
             skipped: Vec::new(),
             losses: Vec::new(),
         }
+    }
+
+    /// Whether it records a root at rest whole: every entry, and every package of its database.
+    pub(crate) fn has_entries(&self) -> bool {
+        self.requires.iter().any(|feature| feature == ENTRIES)
+    }
+
+    /// The canonical path at which the claiming package ships the file.
+    pub(crate) fn shipped_path(&self, file: &File, claim: &Claim) -> Vec<u8> {
+        let path = claim.diverted_from.as_ref().map_or(self.path_in_root(file), |from| &from.0);
+        crate::chain::deb::layout::canonical(path)
     }
 
     /// The path at which the file's own root has it.

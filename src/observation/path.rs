@@ -24,6 +24,11 @@ pub(crate) fn below<'a>(path: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     path.strip_prefix(prefix.strip_suffix(b"/").unwrap_or(prefix)).filter(|rest| rest.starts_with(b"/"))
 }
 
+/// The folder, with its final slash, and the name in it.
+pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1))
+}
+
 impl From<&[u8]> for SubjectPath {
     fn from(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())

@@ -5,11 +5,15 @@ use crate::error::{Error, Result};
 use crate::{json, limits};
 
 /// The features named in `requires` that this release understands.
-const FEATURES: &[&str] = &["launch", "expected"];
+const FEATURES: &[&str] = &["launch", "expected", super::ENTRIES];
 
 impl Observation {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
-        let observation: Self = json::read(bytes, "observation", FEATURES)?;
+        let mut observation: Self = json::read(bytes, "observation", FEATURES)?;
+        // Nothing in the document refers to an entry, so their ids only have to differ from the files'.
+        for (entry, id) in observation.entries.iter_mut().zip(observation.files.len()..) {
+            entry.id = id;
+        }
         observation.check_ids().map_err(|cause| {
             Error::new(
                 format!("not a valid observation: {cause}"),
@@ -21,7 +25,7 @@ impl Observation {
 
     /// Refuses to write what no reader would accept.
     pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
-        limits::FILES.check(self.files.len())?;
+        limits::FILES.check(self.files.len().max(self.entries.len()))?;
         limits::LIST.check(self.processes.len().max(self.packages.len()).max(self.losses.len()))?;
         let bytes = json::write(self)?;
         limits::OBSERVATION.check(bytes.len())?;
@@ -32,11 +36,12 @@ impl Observation {
     fn check_ids(&self) -> Result<(), String> {
         numbered("root", self.roots.iter().map(|root| root.id))?;
         numbered("package", self.packages.iter().map(|package| package.id))?;
-        numbered("file", self.files.iter().map(|file| file.id))?;
+        let files = || self.files.iter().chain(&self.entries);
+        numbered("file", files().map(|file| file.id))?;
         let roots = self.packages.iter().map(|package| package.root);
-        let roots = roots.chain(self.files.iter().map(|file| file.root));
+        let roots = roots.chain(files().map(|file| file.root));
         known("root", roots.chain(self.processes.iter().map(|process| process.root)), self.roots.len())?;
-        let claims = self.files.iter().flat_map(|file| &file.claims);
+        let claims = files().flat_map(|file| &file.claims);
         known("package", claims.map(|claim| claim.package), self.packages.len())?;
         let mappings = self.processes.iter().flat_map(|process| &process.mappings);
         known("file", mappings.map(|mapping| mapping.file), self.files.len())

@@ -51,6 +51,7 @@ pub(super) fn describe(chain: &Chain<'_>, trust: &Trust<'_>) -> verdict::Chain {
         signers: signatures.map(|(signature, counted)| signer(signature, *counted, trust)).collect(),
         publishers: publishers.collect(),
         current: state == "approved" && not_current.is_empty(),
+        frozen: assessment.is_some_and(|assessment| assessment.frozen.is_some()),
         not_current,
         indexes: chain.indexes.iter().map(|link| index(link, chain.origin())).collect(),
     }

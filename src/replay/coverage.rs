@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::observation::{Capture, Memory, Observation, SubjectKind};
+use super::placement::Placement;
+use crate::observation::{Capture, Memory, Observation, PathFilter, SubjectKind};
 use crate::text::{self, counted};
 
 /// Programs that run code which they read instead of mapping it.
@@ -11,10 +12,10 @@ const INTERPRETERS: [&str; 21] = [
     "busybox", "luajit", "deno", "bun", "gawk", "mawk", "dotnet", "guile",
 ];
 
-pub(super) fn not_covered(observation: &Observation) -> Vec<String> {
+pub(super) fn not_covered(observation: &Observation, placement: &Placement<'_>) -> Vec<String> {
     let mut limits = match observation.subject {
         SubjectKind::Processes | SubjectKind::Host | SubjectKind::Launch => of_processes(observation),
-        SubjectKind::Root => at_rest(observation),
+        SubjectKind::Root => at_rest(observation, placement),
         SubjectKind::Supplied => vec![
             "Whether the supplied list is true and whole, and whether any process used these files."
                 .to_owned(),
@@ -98,21 +99,38 @@ fn interpreter(executable: &[u8]) -> Option<&'static str> {
     INTERPRETERS.into_iter().find(|known| name.strip_prefix(known.as_bytes()).is_some_and(is_version))
 }
 
-fn at_rest(observation: &Observation) -> Vec<String> {
-    let mut limits =
-        vec!["What runs: these are files at rest. Owners, permissions and extended attributes.".to_owned()];
-    for unchecked in observation.roots.iter().filter_map(|root| root.unchecked.as_ref()) {
+fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> {
+    let mut limits = vec![
+        "What runs: these are files at rest. Owners, extended attributes, and permissions other than set-uid and set-gid."
+            .to_owned(),
+    ];
+    if !placement.without_archive.is_empty() {
+        let names = placement.without_archive.iter().map(|package| &package.identity.name);
         limits.push(format!(
-            "Where {} lead, and {}.",
-            counted(unchecked.symlinks, "symlink"),
-            counted(unchecked.special_files, "special file")
+            "The links and modes of {} whose archives are not at hand, and any files that their lists leave out: {}.",
+            counted(placement.without_archive.len(), "package"),
+            text::some_of(names, 5)
         ));
-        limits.push(match &unchecked.missing[..] {
-            [] => "Missing files that the package database does not list either.".to_owned(),
-            missing => {
-                let paths = text::some_of(missing.iter().map(ToString::to_string), 5);
-                format!("{} that packages list: {paths}.", counted(missing.len(), "missing file"))
-            }
+    }
+    let filters = observation.roots.iter().flat_map(|root| &root.path_filters);
+    let excluded = filters.filter_map(|filter| match filter {
+        PathFilter::Exclude(pattern) => Some(pattern),
+        PathFilter::Include(_) => None,
+    });
+    let excluded = text::some_of(excluded, 20);
+    if !excluded.is_empty() {
+        limits
+            .push(format!("Whether files are missing at {excluded}, which dpkg is configured to leave out."));
+    }
+    for unchecked in observation.roots.iter().filter_map(|root| root.unchecked.as_ref()) {
+        let (links, special) =
+            (counted(unchecked.symlinks, "symlink"), counted(unchecked.special_files, "special file"));
+        limits.push(if observation.has_entries() {
+            format!(
+                "The root has {links} and {special}. Those at paths that no package ships were not checked."
+            )
+        } else {
+            format!("The targets of {links} were not checked, and {special} were not read.")
         });
         if !unchecked.mounts.is_empty() {
             limits.push(format!(

@@ -13,14 +13,17 @@ use crate::chain::{Approved, Derived, Fault};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::limits::{self, Budget};
-use crate::observation::Observation;
+use crate::observation::{Observation, PackageId, Root};
 use crate::parallel;
+use crate::reason::Reason;
 use crate::trust::{Assessment, Keyring, Trust};
 
 /// All that a bundle's blobs turned out to be.
 pub(super) struct Evidence<'a> {
     pub(super) chains: Vec<Chain<'a>>,
     pub(super) gaps: &'a [Gap],
+    /// The packages whose archives could have been downloaded.
+    not_downloaded: HashSet<&'a PackageId>,
     /// Named by the manifest and not there.
     pub(super) missing: Vec<(Digest, BlobKind)>,
     /// Contradicting their names, and on no chain that reached them.
@@ -91,14 +94,41 @@ impl<'a> Evidence<'a> {
         trust.supply(&keys);
 
         let trust = &*trust;
-        let chains = manifest.chains.par_iter().map(|link| walk.chain(link, trust)).collect::<Result<_>>()?;
+        let mut chains: Vec<Chain<'_>> =
+            manifest.chains.par_iter().map(|link| walk.chain(link, trust)).collect::<Result<_>>()?;
+        count_frozen_suites_as_maintained(&mut chains, trust);
         altered.extend(walk.blobs.sweep()?);
         let missing = manifest
             .named_blobs()
             .into_iter()
             .filter(|(name, _)| !bundle.blobs().contains_key(name))
             .collect();
-        Ok(Self { chains, gaps: &manifest.gaps, missing, altered })
+        let not_downloaded =
+            manifest.gaps.iter().filter(|gap| gap.not_downloaded).map(|gap| &gap.package).collect();
+        Ok(Self { chains, gaps: &manifest.gaps, not_downloaded, missing, altered })
+    }
+
+    /// Better advice than the reason's own, where the manifest says why a package has no evidence.
+    pub(super) fn next_step(&self, package: &PackageId, reason: Reason) -> Option<String> {
+        (reason == Reason::VersionNotAvailable && self.not_downloaded.contains(package)).then(|| {
+            "Drop --offline, so that the archive can be downloaded; or supply it with --from.".to_owned()
+        })
+    }
+}
+
+/// A frozen suite's age stops counting if the bundle has current metadata of its updates.
+fn count_frozen_suites_as_maintained(chains: &mut [Chain<'_>], trust: &Trust<'_>) {
+    let is_maintained = |chain: &Chain<'_>| {
+        let Some(frozen) = chain.assessment().and_then(|assessment| assessment.frozen.as_ref()) else {
+            return false;
+        };
+        chains.iter().filter_map(Chain::assessment).any(|other| frozen.is_maintained_by(other, trust.policy))
+    };
+    let maintained: Vec<bool> = chains.iter().map(is_maintained).collect();
+    for (chain, is_maintained) in chains.iter_mut().zip(maintained) {
+        if let (Ok(text), true) = (&mut chain.text, is_maintained) {
+            text.assessment.count_as_maintained();
+        }
     }
 }
 
@@ -112,6 +142,13 @@ impl Chain<'_> {
 
     pub(super) fn origin(&self) -> Option<&str> {
         self.text.as_ref().ok()?.description.origin.as_deref()
+    }
+
+    /// Whether its packages are built for the system in this root.
+    pub(super) fn is_built_for(&self, root: &Root, trust: &Trust<'_>) -> bool {
+        self.text.as_ref().is_ok_and(|text| {
+            text.description.is_built_for(root.distribution.as_ref(), &text.assessment, trust.policy)
+        })
     }
 
     pub(super) fn assessment(&self) -> Option<&Assessment> {
@@ -198,14 +235,29 @@ impl Walk<'_> {
     }
 
     fn archive(&self, link: &ArchiveLink, entries: &[Entry<Approved>]) -> Step<Archive<Approved>> {
-        // An index can list one package twice; the entry with the blob's own hash goes first.
-        let mut entries: Vec<_> = entries.iter().filter(|entry| *entry.package() == link.package).collect();
-        entries.sort_by_key(|entry| !entry.signed().is_ok_and(|signed| signed.sha256 == Some(link.sha256)));
+        // An index can list one package twice, or under another architecture than its archive has. The
+        // entry with the blob's own hash goes first.
+        let has_its_hash =
+            |entry: &Entry<Approved>| entry.signed().is_ok_and(|signed| signed.sha256 == Some(link.sha256));
+        let mut entries: Vec<_> =
+            entries.iter().filter(|entry| entry.package().is_same_version(&link.package)).collect();
+        if entries.iter().any(|entry| *entry.package() == link.package) {
+            entries.retain(|entry| *entry.package() == link.package || has_its_hash(entry));
+        }
+        entries.sort_by_key(|entry| !has_its_hash(entry));
         self.blobs.check(link.sha256, |blob| {
             let mut first_fault = None;
             for entry in entries {
                 match entry.open(blob, self.wishes.for_package(&link.package), self.derived) {
-                    Ok(archive) => return Ok((archive.digest(), archive)),
+                    Ok(archive) if *archive.contents().package() == link.package => {
+                        return Ok((archive.digest(), archive));
+                    }
+                    Ok(archive) => {
+                        return Err(Fault::Unusable(format!(
+                            "it calls itself {}",
+                            archive.contents().package()
+                        )));
+                    }
                     Err(fault) => drop(first_fault.get_or_insert(fault)),
                 }
             }

@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::blobs::Break;
-use super::evidence::{Chain, Evidence};
+use super::evidence::{Chain, Evidence, SignedText};
 use crate::bundle::{BlobKind, Bundle};
-use crate::chain::deb::package::{compare_versions, is_other_distribution};
+use crate::chain::deb::package::compare_versions;
 use crate::digest::Digest;
 use crate::observation::{Capture, Observation, SubjectKind};
 use crate::reason::Reason;
 use crate::text::{self, counted};
-use crate::trust::{Check, Policy, Purpose, Trust};
+use crate::trust::{Check, Frozen, Policy, Purpose, Trust};
 use crate::verdict::{Effect, File, Finding, Package, Status};
 
 const DISTRUST: &str = "Do not rely on this bundle; get it again from whoever made it.";
@@ -132,7 +132,7 @@ fn about_links(chain: &Chain<'_>, findings: &mut Vec<Finding>) {
 }
 
 fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, findings: &mut Vec<Finding>) {
-    let Some(assessment) = chain.assessment() else { return };
+    let Ok(text @ SignedText { assessment, .. }) = &chain.text else { return };
     let title = chain.title();
     if let Some(forgery) = &assessment.forgery {
         findings.push(Finding::new(
@@ -160,14 +160,30 @@ fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, f
         );
         findings.push(Finding::new(Effect::Note, "unknown-signer", message));
     }
+    let has_no_age_limit = assessment.frozen.as_ref().is_some_and(|frozen| frozen.is_maintained);
+    if trust.purpose == Purpose::Current
+        && not_current.is_empty()
+        && !has_no_age_limit
+        && !chain.indexes.is_empty()
+        && let Some(end) = text.description.dates.ages_out_soon(trust.policy.max_age_seconds, trust.at)
+    {
+        let message = format!(
+            "{title} reaches max_age on {}, and stops being current then. {}.",
+            end.strftime("%Y-%m-%d"),
+            remedy_for_age(text)
+        );
+        findings.push(Finding::new(Effect::Note, "metadata-ages-out", message));
+    }
     for objection in not_current {
-        let remedy = if objection.code.starts_with("metadata-") {
-            "Retain fresh metadata, set max_age to suit the publisher"
+        let remedy = if objection.is_about_age() {
+            remedy_for_age(text)
+        } else if objection.code.starts_with("metadata-") {
+            "Retain fresh metadata".to_owned()
         } else {
-            "Put the publisher's present key into the policy's keyring and retain fresh metadata"
+            "Put the publisher's present key into the policy's keyring and retain fresh metadata".to_owned()
         };
         let message = format!(
-            "{title} is not current: {}. {remedy}, or use --purpose historical if origin alone matters.",
+            "{title} is not current: {}. {remedy}. If origin alone matters, use --purpose historical.",
             objection.message
         );
         findings.push(Finding::new(
@@ -176,6 +192,25 @@ fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, f
             message,
         ));
     }
+}
+
+fn remedy_for_age(text: &SignedText) -> String {
+    if let Some(Frozen { suite, .. }) = &text.assessment.frozen {
+        return format!(
+            "The suite is frozen, and counts as current beside fresh metadata of {suite}-security or {suite}-updates. \
+             Add one of those to apt's sources, or supply it with --mirror or --from"
+        );
+    }
+    let description = &text.description;
+    let suite = description.codename.as_ref().or(description.suite.as_ref());
+    let setting = suite.zip(description.dates.issued).map_or_else(
+        || "frozen".to_owned(),
+        |(suite, issued)| format!("frozen = {{ {suite} = \"{}\" }}", issued.strftime("%Y-%m-%d")),
+    );
+    format!(
+        "Retain fresh metadata, or set max_age to suit the publisher. If the suite will not be signed again, give its \
+         [[publisher]] the setting {setting}"
+    )
 }
 
 pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec<Finding> {
@@ -227,9 +262,10 @@ pub(super) fn about_files(files: &[File]) -> Vec<Finding> {
         let reason = Reason::named(code);
         let (effect, state, next_step) = match (reason, code) {
             (Some(reason), _) => (Effect::Incomplete, "Unverified", reason.next_step()),
-            (_, "not-current") => (Effect::Incomplete, "Not current", "Retain fresh metadata."),
+            (_, "not-current") => (Effect::Incomplete, "Not current", "See the finding about that metadata."),
             _ => (Effect::Fail, "Mismatch", crate::reason::after_mismatch(code == "memory-mismatch")),
         };
+        let next_step = files.first().and_then(|file| file.next_step.as_deref()).unwrap_or(next_step);
         let cause = files.first().and_then(|file| file.detail.as_deref());
         let cause =
             cause.or(reason.map(Reason::meaning)).unwrap_or("signed, but under metadata that is not current");
@@ -246,6 +282,7 @@ pub(super) fn about_versions(
     observation: &Observation,
     evidence: &Evidence<'_>,
     files: &[File],
+    trust: &Trust<'_>,
 ) -> Vec<Finding> {
     let mut listed: HashMap<(&str, &str), Vec<(&str, &Chain<'_>)>> = HashMap::new();
     for chain in &evidence.chains {
@@ -258,12 +295,11 @@ pub(super) fn about_versions(
         files.iter().filter_map(|file| Some((file.package.as_ref()?, file.root))).collect();
     let note = |(package, root): (&Package, usize)| {
         let is_later = |version: &str, than: &str| compare_versions(version, than) == Some(Ordering::Greater);
-        let subject = observation.roots[root].distribution.as_ref();
         let (version, chain) = listed
             .get(&(package.name.as_str(), package.architecture.as_str()))?
             .iter()
             .filter(|(version, chain)| {
-                is_later(version, &package.version) && !is_other_distribution(chain.origin(), subject)
+                is_later(version, &package.version) && chain.is_built_for(&observation.roots[root], trust)
             })
             .reduce(|latest, next| if is_later(next.0, latest.0) { next } else { latest })?;
         Some(Finding::new(

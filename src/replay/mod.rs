@@ -4,21 +4,33 @@
 mod binding;
 mod blobs;
 mod chains;
+mod comparison;
 mod coverage;
 mod custody;
+mod entries;
 mod evidence;
 mod findings;
+mod missing;
+mod placement;
+mod proofs;
+mod remarks;
 mod requirements;
 mod run;
 mod scope;
 mod standing;
 mod subject;
+mod tree;
 
 use jiff::Timestamp;
 use rayon::prelude::*;
 
 use self::binding::Binder;
 use self::evidence::Evidence;
+use self::missing::Exclusions;
+use self::placement::Placement;
+use self::proofs::Proofs;
+use self::standing::{Judge, Judged};
+use self::tree::Tree;
 use crate::bundle::Bundle;
 use crate::chain::Derived;
 use crate::digest::Digest;
@@ -99,21 +111,31 @@ pub(crate) fn judge(
     let mut trust = Trust::new(policy, purpose, at);
     let evidence = Evidence::gather(bundle, observation, &mut trust, derived)?;
 
-    // 3. Each file is held against the members at its path, and then against the policy.
-    let binder = Binder::new(observation, &evidence, &trust);
-    let files: Vec<verdict::File> = observation
-        .files
-        .par_iter()
-        .map(|file| standing::judge(file, binder.bind(file), observation, &evidence, &trust))
-        .collect();
+    // 3. The signed archives say which entries of the subject are theirs.
+    let (proofs, tree) = (Proofs::new(observation, &evidence, &trust), Tree::of(observation));
+    let (placement, exclusions) = (Placement::of(&proofs, &tree), Exclusions::of(observation));
 
-    // 4. Whatever contradicts or stays open is a finding, and the findings alone decide.
+    // 4. Each file is held against the members at its path, and then against the policy.
+    let binder = Binder::new(&proofs, &tree, &placement);
+    let judge = Judge { observation, evidence: &evidence, trust: &trust };
+    let mut judged: Vec<Judged<'_>> =
+        observation.files.par_iter().map(|file| judge.judge(file, &binder.bind_file(file))).collect();
+    let changed = entries::changed(&proofs, &placement, &binder, &exclusions);
+    judged.extend(changed.iter().map(|(entry, bound)| judge.judge(entry, bound)));
+    let missing = missing::list(observation, &evidence, &proofs, &placement, &exclusions, policy);
+
+    // 5. Whatever contradicts or stays open is a finding, and the findings alone decide.
+    findings.extend(remarks::about_packages(&judged, &placement, &proofs));
+    findings.extend(remarks::about_files(&judged, observation));
+    findings.extend(missing::findings(&missing));
+    let files: Vec<verdict::File> =
+        judged.into_iter().enumerate().map(|(id, judged)| verdict::File { id, ..judged.file }).collect();
     findings.extend(findings::about_evidence(&evidence, &files, &trust));
     findings.extend(findings::about_collection(observation, &files));
     findings.extend(run::findings(observation));
     findings.extend(requirements::open(observation, policy));
     findings.extend(findings::about_files(&files));
-    findings.extend(findings::about_versions(observation, &evidence, &files));
+    findings.extend(findings::about_versions(observation, &evidence, &files, &trust));
     findings.extend(derived.shelf.map(|_| {
         let message = "Member tables and index entries may have come from this machine's cache. Replay without --cache \
                        for a result that rests on the bundle alone.";
@@ -144,10 +166,10 @@ pub(crate) fn judge(
         policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },
         summary: summary(&files),
         chains: evidence.chains.iter().map(|chain| chains::describe(chain, &trust)).collect(),
-        not_covered: coverage::not_covered(observation),
+        not_covered: coverage::not_covered(observation, &placement),
         files,
-        links: None,
-        missing: Vec::new(),
+        links: subject::links(observation),
+        missing,
         findings,
     };
     verdict.scope = scope::paragraph(&verdict);

@@ -1,6 +1,5 @@
 //! What a policy asks of the observation as a whole, beyond the standing of each file.
 
-use crate::chain::deb::layout;
 use crate::observation::{Capture, Kind, Memory, Observation};
 use crate::text::{self, counted};
 use crate::trust::Policy;
@@ -104,7 +103,7 @@ fn expected(observation: &Observation, policy: &Policy) -> Vec<String> {
         if unseen.is_empty() {
             break;
         }
-        let spellings = layout::spellings(&file.path.0);
+        let spellings = super::standing::spellings(&file.path, observation);
         unseen.retain(|expected| !expected.path.matches(&spellings));
     }
     let message = |expected: &crate::trust::Expect| {

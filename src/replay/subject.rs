@@ -1,7 +1,7 @@
 //! The verdict's account of what was observed, with a result for each process.
 
 use crate::observation::{self, Observation, RootKind, SubjectKind};
-use crate::verdict::{File, Finding, Outcome, Process, Root, Skipped, Subject, Tool};
+use crate::verdict::{File, Finding, Link, Outcome, Process, Root, Skipped, Subject, Tool};
 
 pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Finding]) -> Subject {
     // Evidence that contradicts itself casts doubt on every process.
@@ -41,6 +41,17 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
             .map(|skipped| Skipped { pid: skipped.pid, reason: skipped.reason.clone() })
             .collect(),
     }
+}
+
+pub(super) fn links(observation: &Observation) -> Option<Vec<Link>> {
+    let link = |entry: &observation::File| {
+        Some(Link {
+            root: entry.root,
+            path: entry.path.to_string(),
+            target: entry.target.as_ref()?.to_string(),
+        })
+    };
+    observation.has_entries().then(|| observation.entries.iter().filter_map(link).collect())
 }
 
 fn root(root: &observation::Root) -> Root {

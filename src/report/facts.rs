@@ -122,7 +122,10 @@ pub(super) fn why(file: &File) -> String {
 }
 
 /// For a file that blocks.
-pub(super) fn next_step(file: &File) -> &'static str {
+pub(super) fn next_step(file: &File) -> &str {
+    if let Some(particular) = &file.next_step {
+        return particular;
+    }
     match (file.status, file.reason.as_deref().and_then(Reason::named)) {
         (_, Some(reason)) => reason.next_step(),
         (Status::Mismatch, _) => after_mismatch(file.memory.as_deref() == Some("differs")),

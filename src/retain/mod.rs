@@ -13,6 +13,7 @@ mod snapshots;
 mod source;
 mod stored;
 mod supplied;
+mod updates;
 mod want;
 
 use std::cell::OnceCell;
@@ -28,7 +29,7 @@ use self::http::Http;
 use self::mirror::{Address, Mirror};
 pub(crate) use self::places::Places;
 use self::reading::Reader;
-use self::search::{Retained, Search};
+use self::search::{Reach, Retained, Search};
 use self::snapshots::Snapshots;
 use self::source::Source;
 use self::stored::Stored;
@@ -74,24 +75,25 @@ pub(crate) fn check_sources(from: &[PathBuf], mirrors: &[String]) -> Result<()> 
     mirrors.iter().try_for_each(|line| Address::parse(line).map(drop))
 }
 
-/// Gathers evidence into the store, and gives a bundle that reads it from there. `trust` only
-/// decides which chain is preferred and when the search may stop. With `thin`, the store holds on
-/// to the evidence.
-pub(crate) fn retain(
-    observation: &Observation,
-    observation_bytes: Vec<u8>,
-    trust: Trust<'_>,
-    thin: bool,
-    request: &Request<'_>,
-) -> Result<Bundle> {
-    let Retained { blobs, chains, gaps } = gather(observation, want::for_files(observation), trust, request)?;
-    request.store.record(&Record::new(blobs.clone(), chains.clone(), thin))?;
-    Bundle::assemble(observation_bytes, blobs, chains, gaps)?.with_store(request.store.folder())
+/// Gathers evidence for an observation's files into the store. `trust` only decides which chain is
+/// preferred and when the search may stop.
+pub(crate) fn retain(observation: &Observation, trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
+    gather(observation, want::for_files(observation), trust, request)
+}
+
+impl Retained {
+    /// A bundle that reads its evidence from the store. With `thin`, the store holds on to that evidence.
+    pub(crate) fn into_bundle(self, observation_bytes: Vec<u8>, thin: bool, store: &Store) -> Result<Bundle> {
+        let Self { blobs, chains, gaps, .. } = self;
+        store.record(&Record::new(blobs.clone(), chains.clone(), thin))?;
+        Bundle::assemble(observation_bytes, blobs, chains, gaps)?.with_store(store.folder())
+    }
 }
 
 /// Gathers evidence for each package of an observation of one root, and says which have none.
 pub(crate) fn sync(installed: &Observation, trust: Trust<'_>, request: &Request<'_>) -> Result<Vec<Gap>> {
-    let Retained { blobs, chains, gaps } = gather(installed, want::for_packages(installed), trust, request)?;
+    let Retained { blobs, chains, gaps, .. } =
+        gather(installed, want::for_packages(installed), trust, request)?;
     let mut record = Record::new(blobs, chains, false);
     record.root = installed.roots.first().map(|root| root.path.to_string());
     request.store.record(&record).map(|()| gaps)
@@ -156,7 +158,7 @@ fn gather(
         search.consult(&on_disk, Standing::Accepted)?;
     }
     if request.network.is_none() {
-        return search.finish("the evidence at hand (offline)");
+        return search.finish(Reach::Offline);
     }
 
     for mirror in http
@@ -197,7 +199,7 @@ fn gather(
             }
         }
     }
-    search.finish("the evidence at hand or the repositories that were asked")
+    search.finish(Reach::Network)
 }
 
 /// Asks by the lists that apt has, by those of a guest's release, and by fresh ones.
@@ -232,7 +234,11 @@ fn ask_apt(
 /// Those whose indexes can list the observed packages; empty when any can.
 fn architectures(observation: &Observation) -> BTreeSet<String> {
     let of_packages = observation.packages.iter().map(|package| &package.identity.architecture);
-    let all = of_packages.chain(observation.roots.iter().filter_map(|root| root.architecture.as_ref()));
+    // A variant such as amd64v3 has an index of its own.
+    let variants = observation.packages.iter().filter_map(|package| package.variant.as_ref());
+    let all = of_packages
+        .chain(variants)
+        .chain(observation.roots.iter().filter_map(|root| root.architecture.as_ref()));
     all.filter(|architecture| *architecture != package::ANY_ARCHITECTURE).cloned().collect()
 }
 

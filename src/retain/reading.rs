@@ -15,6 +15,7 @@ use crate::store::Store;
 use crate::trust::{Assessment, Check, Trust};
 
 /// Metadata that parses, before its signatures are checked.
+#[derive(Clone)]
 pub(super) struct Parsed {
     pub(super) offer: Offer,
     pub(super) metadata: Metadata<Unapproved>,

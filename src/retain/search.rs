@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::reading::{Listed, Parsed, Reader, Rejection};
+use super::reading::{Listed, Parsed, Reader, Rejection, Text};
 use super::source::Source;
+use super::updates::Updates;
 use super::want::{Standing, Want};
 use crate::bundle::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink};
 use crate::chain::Unapproved;
@@ -16,7 +17,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::observation::PackageId;
 use crate::reason::Reason;
-use crate::trust::Trust;
+use crate::trust::{Frozen, Purpose, Trust};
 
 pub(super) struct Search<'a> {
     reader: Reader<'a>,
@@ -31,13 +32,23 @@ pub(super) struct Search<'a> {
     pending: Vec<(Arc<Listed>, usize)>,
     /// Evidence that was left out before it could be told which packages it covers.
     rejected: Option<Rejection>,
+    updates: Updates,
+}
+
+/// How far a search was allowed to go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Offline,
+    Network,
 }
 
 /// What a bundle's manifest lists.
-pub(super) struct Retained {
+pub(crate) struct Retained {
     pub(super) blobs: Vec<Blob>,
     pub(super) chains: Vec<Chain>,
     pub(super) gaps: Vec<Gap>,
+    /// The ids of the claimed files that this evidence does not confirm.
+    pub(crate) unconfirmed: Vec<usize>,
 }
 
 impl<'a> Search<'a> {
@@ -58,6 +69,7 @@ impl<'a> Search<'a> {
             scanned: HashSet::new(),
             pending: Vec::new(),
             rejected: None,
+            updates: Updates::default(),
         }
     }
 
@@ -68,6 +80,12 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn is_settled(&self, least: Standing) -> bool {
+        let is_maintained = |frozen: &Frozen| self.updates.of(frozen, &self.trust).is_some();
+        self.has_every_archive(least)
+            && (self.trust.purpose == Purpose::Historical || frozen_suites(&self.wants).all(is_maintained))
+    }
+
+    fn has_every_archive(&self, least: Standing) -> bool {
         self.wants.iter().all(|want| want.is_settled(least, &self.trust))
     }
 
@@ -102,15 +120,18 @@ impl<'a> Search<'a> {
                 parsed.metadata.description().dates.issued,
             ))
         });
+        offers.iter().for_each(|parsed| self.updates.consider(parsed, &self.trust));
         self.collect_archives(source, least, false)?;
         for parsed in offers {
-            if self.is_settled(least) {
-                return Ok(());
+            if self.has_every_archive(least) {
+                break;
             }
             self.read_indexes(source, parsed, least);
             self.collect_archives(source, least, false)?;
         }
-        self.collect_archives(source, least, true)
+        self.collect_archives(source, least, true)?;
+        frozen_suites(&self.wants).for_each(|frozen| self.updates.find(frozen, &self.reader, &self.trust));
+        Ok(())
     }
 
     fn read_indexes(&mut self, source: &dyn Source, parsed: Parsed, least: Standing) {
@@ -136,8 +157,16 @@ impl<'a> Search<'a> {
                 Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
             }
         }
+        let in_indexes: HashSet<PackageId> =
+            indexes.iter().flat_map(|index| &index.entries).map(|entry| entry.package().clone()).collect();
+        // An entry of another architecture is worth a look only where none has the right one.
+        let could_serve = |want: &Want, listed: &PackageId| {
+            want.admits(listed) || (want.admits_entry(listed) && !in_indexes.contains(&want.package))
+        };
         for index in &mut indexes {
-            index.entries.retain(|entry| open.iter().any(|want| self.wants[*want].admits(entry.package())));
+            index
+                .entries
+                .retain(|entry| open.iter().any(|want| could_serve(&self.wants[*want], entry.package())));
         }
         indexes.retain(|index| !index.entries.is_empty());
         if indexes.is_empty() {
@@ -145,6 +174,7 @@ impl<'a> Search<'a> {
         }
         match self.reader.verify(parsed, &self.trust).map(Arc::new) {
             Ok(text) => {
+                self.updates.add_checked(&text);
                 for listed in
                     indexes.into_iter().map(|index| Arc::new(Listed { text: Arc::clone(&text), index }))
                 {
@@ -173,7 +203,7 @@ impl<'a> Search<'a> {
             open.get(entry.package().name.as_str())
                 .into_iter()
                 .flatten()
-                .any(|want| want.admits(entry.package()))
+                .any(|want| want.admits_entry(entry.package()))
         };
         let (mut needed, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.pending)
             .into_iter()
@@ -200,12 +230,13 @@ impl<'a> Search<'a> {
             crate::parallel::in_order(&entries, check).into_iter().collect::<Result<_>>()?;
 
         for ((listed, position), archive) in needed.into_iter().zip(archives) {
-            let package = listed.index.entries[position].package();
+            let listed_as = listed.index.entries[position].package();
+            let package = archive.as_ref().map_or(listed_as, |archive| archive.contents().package());
             for want in self.wants.iter_mut().filter(|want| want.admits(package)) {
                 let is_installed_version = want.package == *package;
                 want.listed |= is_installed_version;
                 match &archive {
-                    Ok(archive) => want.link(Arc::clone(&listed), archive.clone()),
+                    Ok(archive) => want.link(Arc::clone(&listed), archive.clone(), &self.trust),
                     Err(rejection) if is_installed_version && rejection.is_some() => {
                         want.rejected.clone_from(rejection)
                     }
@@ -219,12 +250,39 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Copies the chosen chains into the store, and lists them. `searched` completes "no signed index in ...".
-    pub(super) fn finish(self, searched: &str) -> Result<Retained> {
+    /// Why nothing was found for a package.
+    fn gap(&self, want: &Want, reach: Reach) -> Gap {
+        let searched = match reach {
+            Reach::Offline => "the evidence at hand (offline)",
+            Reach::Network => "the evidence at hand or the repositories that were asked",
+        };
+        let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
+            (Some(rejection), ..) => (Reason::ChainBroken, rejection.clone()),
+            // Where other packages were found, what was left out is likely of another repository.
+            (None, false, Some(rejection)) if self.wants.iter().all(|want| want.links.is_empty()) => {
+                (Reason::ChainBroken, rejection.clone())
+            }
+            (_, true, _) => (
+                Reason::VersionNotAvailable,
+                format!("a signed index listed this version, but its archive was not in {searched}"),
+            ),
+            (.., rejection) => {
+                let aside = rejection.as_ref().map(|rejection| format!(" ({rejection})")).unwrap_or_default();
+                (
+                    Reason::VersionNotAvailable,
+                    format!("no signed index in {searched} listed this version{aside}"),
+                )
+            }
+        };
+        let not_downloaded = reach == Reach::Offline && want.listed && reason == Reason::VersionNotAvailable;
+        Gap { package: want.package.clone(), reason: reason.name().to_owned(), detail, not_downloaded }
+    }
+
+    /// Copies the chosen chains into the store, and lists them.
+    pub(super) fn finish(self, reach: Reach) -> Result<Retained> {
         self.reader.progress.stage("Keeping the evidence", 0);
         let mut by_index: HashMap<*const Listed, (&Listed, BTreeSet<ArchiveLink>)> = HashMap::new();
         let (mut blobs, mut gaps) = (BTreeSet::new(), BTreeMap::new());
-        let nothing_found = self.wants.iter().all(|want| want.links.is_empty());
         for want in &self.wants {
             let chosen = want.chosen(&self.trust);
             for link in &chosen {
@@ -244,29 +302,7 @@ impl<'a> Search<'a> {
                     .insert(archive);
             }
             if chosen.is_empty() {
-                let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
-                    (Some(rejection), ..) => (Reason::ChainBroken, rejection.clone()),
-                    // Where other packages were found, what was left out is likely of another repository.
-                    (None, false, Some(rejection)) if nothing_found => {
-                        (Reason::ChainBroken, rejection.clone())
-                    }
-                    (_, true, _) => (
-                        Reason::VersionNotAvailable,
-                        format!("a signed index listed this version, but its archive was not in {searched}"),
-                    ),
-                    (.., rejection) => {
-                        let aside =
-                            rejection.as_ref().map(|rejection| format!(" ({rejection})")).unwrap_or_default();
-                        (
-                            Reason::VersionNotAvailable,
-                            format!("no signed index in {searched} listed this version{aside}"),
-                        )
-                    }
-                };
-                gaps.insert(
-                    &want.package,
-                    Gap { package: want.package.clone(), reason: reason.name().to_owned(), detail },
-                );
+                gaps.insert(&want.package, self.gap(want, reach));
             }
         }
 
@@ -278,18 +314,20 @@ impl<'a> Search<'a> {
             })
             .collect::<Result<Vec<_>>>()?;
         let mut chains: BTreeMap<(Digest, Option<Digest>), BTreeMap<&str, IndexLink>> = BTreeMap::new();
-        let mut signers = BTreeSet::new();
+        let mut texts: Vec<&Text> = indexes.iter().map(|(listed, _)| &*listed.text).collect();
+        for frozen in texts.clone().into_iter().filter_map(|text| text.assessment.frozen.as_ref()) {
+            let is_kept =
+                texts.iter().any(|text| frozen.is_maintained_by(&text.assessment, self.trust.policy));
+            if let Some(updates) = self.updates.of(frozen, &self.trust).filter(|_| !is_kept) {
+                let (metadata, signature) = self.reader.keep_text(updates)?;
+                blobs.extend([metadata].into_iter().chain(signature));
+                chains.entry((metadata.sha256, signature.map(|blob| blob.sha256))).or_default();
+                texts.push(updates);
+            }
+        }
         for ((listed, archives), (index, (metadata, signature))) in indexes.into_iter().zip(kept) {
             let name = listed.index.name.as_str();
             blobs.extend([index, metadata].into_iter().chain(signature));
-            signers.extend(
-                listed
-                    .text
-                    .assessment
-                    .signatures
-                    .iter()
-                    .filter_map(|signature| Some(&signature.key()?.primary)),
-            );
             let link = IndexLink {
                 name: name.to_owned(),
                 sha256: index.sha256,
@@ -300,6 +338,9 @@ impl<'a> Search<'a> {
                 .or_default()
                 .insert(name, link);
         }
+        let signatures = texts.iter().flat_map(|text| &text.assessment.signatures);
+        let signers: BTreeSet<_> =
+            signatures.filter_map(|signature| Some(&signature.key()?.primary)).collect();
         for key in signers.into_iter().filter_map(|signer| self.trust.keys().export(signer)) {
             blobs.insert(self.reader.store.put_bytes(BlobKind::Key, &key)?);
         }
@@ -314,6 +355,12 @@ impl<'a> Search<'a> {
             blobs: blobs.into_iter().collect(),
             chains: chains.into_iter().map(chain).collect(),
             gaps: gaps.into_values().collect(),
+            unconfirmed: self.wants.iter().flat_map(|want| want.unconfirmed(&self.trust)).collect(),
         })
     }
+}
+
+/// The frozen suite of each archive that was found in one.
+fn frozen_suites(wants: &[Want]) -> impl Iterator<Item = &Frozen> {
+    wants.iter().flat_map(|want| &want.links).filter_map(|link| link.listed.text.assessment.frozen.as_ref())
 }

@@ -13,6 +13,7 @@ use crate::trust::Keyring;
 use crate::{disk, limits};
 
 /// Signed metadata, as a source has it.
+#[derive(Clone)]
 pub(super) struct Offer {
     pub(super) document: Found,
     /// `None` when the document is signed in the clear.

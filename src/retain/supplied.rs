@@ -98,13 +98,7 @@ fn add(observation: &mut Observation, fields: &BTreeMap<String, Vec<u8>>) -> Res
         let (identity, packages) =
             (package::normalised(&name, &version, &architecture), &mut observation.packages);
         let id = packages.iter().rposition(|package| package.identity == identity).unwrap_or(packages.len());
-        packages.extend((id == packages.len()).then_some(Package {
-            id,
-            root: 0,
-            identity,
-            installed_at: None,
-            source: None,
-        }));
+        packages.extend((id == packages.len()).then_some(Package::new(id, 0, identity)));
         file.claims.push(Claim { package: id, ..Claim::default() });
     }
     observation.files.push(file);
@@ -230,7 +224,7 @@ pub(crate) fn guess_packages(list: &mut Observation, request: &Request<'_>) -> R
             Contents::unpack(archive.open().ok()?, &crate::chain::deb::Wanted::Everything, &|| true).ok()?;
         let equal = contents.members().iter().flat_map(|member| {
             let files = unclaimed.get(&*member.path).into_iter().flatten().copied();
-            files.filter(|file| list.files[*file].sha256 == member.bytes.map(|(sha256, _)| sha256))
+            files.filter(|file| list.files[*file].sha256 == member.bytes().map(|(sha256, _)| sha256))
         });
         Some((contents.package().clone(), equal.collect::<Vec<_>>()))
     };
@@ -238,7 +232,7 @@ pub(crate) fn guess_packages(list: &mut Observation, request: &Request<'_>) -> R
         archives.par_iter().filter_map(shipped).filter(|(_, files)| !files.is_empty()).collect();
     for (identity, files) in found {
         let id = list.packages.len();
-        list.packages.push(Package { id, root: 0, identity, installed_at: None, source: None });
+        list.packages.push(Package::new(id, 0, identity));
         files.into_iter().for_each(|file| {
             list.files[file].claims.push(Claim { package: id, uncertain: true, ..Claim::default() })
         });

@@ -1,20 +1,23 @@
 //! What an observation needs evidence for, and which of the evidence found serves it best.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::reading::{Listed, Text};
 use crate::chain::Unapproved;
-use crate::chain::deb::{Archive, layout, package};
+use crate::chain::deb::{Archive, Member, Shape, layout};
 use crate::digest::Digest;
-use crate::observation::{Distribution, Observation, PackageId};
+use crate::observation::{Distribution, Observation, PackageId, State};
 use crate::trust::{Purpose, Trust};
 
 /// One package of one root.
 pub(super) struct Want {
     pub(super) package: PackageId,
+    variant: Option<String>,
     distribution: Option<Distribution>,
     files: Vec<WantedFile>,
+    /// For a package without a list, the files that no package claims, by canonical path.
+    unclaimed: Option<Arc<HashMap<Vec<u8>, Digest>>>,
     pub(super) links: Vec<Link>,
     /// Evidence for it that failed its checks.
     pub(super) rejected: Option<String>,
@@ -23,12 +26,21 @@ pub(super) struct Want {
 }
 
 struct WantedFile {
+    /// Its id in the observation.
+    id: usize,
     /// Canonical, as the package ships it.
     path: Vec<u8>,
     sha256: Digest,
-    /// Whether it should be from the installed version; if not, any version may have it.
-    held: bool,
-    configuration: bool,
+    need: Need,
+}
+
+/// Which archive could prove a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    InstalledVersion,
+    AnyVersion,
+    /// It is configuration data of a package that is not fully installed, which needs no proof.
+    Nothing,
 }
 
 /// A whole chain, checked.
@@ -53,8 +65,10 @@ pub(super) fn for_packages(observation: &Observation) -> Vec<Want> {
     (observation.packages.iter())
         .map(|package| Want {
             package: package.identity.clone(),
+            variant: package.variant.clone(),
             distribution: observation.roots[package.root].distribution.clone(),
             files: Vec::new(),
+            unclaimed: None,
             links: Vec::new(),
             rejected: None,
             listed: false,
@@ -62,25 +76,35 @@ pub(super) fn for_packages(observation: &Observation) -> Vec<Want> {
         .collect()
 }
 
-/// The packages that claim a hashed file.
+/// The packages that claim a hashed file, and those whose archives must say what they ship.
 pub(super) fn for_files(observation: &Observation) -> Vec<Want> {
-    let mut wants = for_packages(observation);
+    let (mut wants, mut unclaimed) = (for_packages(observation), HashMap::new());
+    let any_unlisted = observation.packages.iter().any(|package| package.unlisted);
     for (file, sha256) in observation.files.iter().filter_map(|file| Some((file, file.sha256?))) {
+        if any_unlisted && file.claims.is_empty() {
+            unclaimed.insert(layout::canonical(observation.path_in_root(file)), sha256);
+        }
         for claim in &file.claims {
-            let path = layout::canonical(
-                claim.diverted_from.as_ref().map_or(observation.path_in_root(file), |from| &from.0),
-            );
-            wants[claim.package].files.push(WantedFile {
-                path,
-                sha256,
-                held: file.is_held_to(claim),
-                configuration: claim.configuration,
-            });
+            let path = observation.shipped_path(file, claim);
+            let need = if file.is_held_to(claim) {
+                Need::InstalledVersion
+            } else if claim.configuration && !file.is_code() && layout::is_in_configuration_folder(&path) {
+                Need::Nothing
+            } else {
+                Need::AnyVersion
+            };
+            wants[claim.package].files.push(WantedFile { id: file.id, path, sha256, need });
         }
     }
-    // What a removed package left in /etc needs no evidence.
-    wants.retain(|want| want.files.iter().any(|file| file.held || !file.configuration));
-    wants
+    let unclaimed = Arc::new(unclaimed);
+    let wanted = wants.into_iter().zip(&observation.packages).filter_map(|(mut want, package)| {
+        want.files.retain(|file| file.need != Need::Nothing);
+        want.unclaimed = package.unlisted.then(|| Arc::clone(&unclaimed));
+        let needs_its_archive =
+            package.unlisted || (observation.has_entries() && package.state != State::Removed);
+        (needs_its_archive || !want.files.is_empty()).then_some(want)
+    });
+    wanted.collect()
 }
 
 impl WantedFile {
@@ -100,13 +124,19 @@ impl Want {
                 && any_version())
     }
 
-    pub(super) fn link(&mut self, listed: Arc<Listed>, archive: Archive<Unapproved>) {
+    /// Whether the archive of an index entry could serve. An index may name another architecture than
+    /// the archive does, and apt accepts that.
+    pub(super) fn admits_entry(&self, listed: &PackageId) -> bool {
+        self.admits(listed) || listed.is_same_version(&self.package)
+    }
+
+    pub(super) fn link(&mut self, listed: Arc<Listed>, archive: Archive<Unapproved>, trust: &Trust<'_>) {
         let link = Link { listed, archive, explains: false };
-        self.links.push(Link { explains: self.explains(&link), ..link });
+        self.links.push(Link { explains: self.explains(&link, trust), ..link });
     }
 
     fn needs_installed_version(&self) -> bool {
-        self.files.is_empty() || self.files.iter().any(|file| file.held)
+        self.files.is_empty() || self.unclaimed.is_some() || self.of_this_version().next().is_some()
     }
 
     pub(super) fn lacks_installed_version(&self) -> bool {
@@ -115,15 +145,33 @@ impl Want {
     }
 
     fn loose(&self) -> impl Iterator<Item = &WantedFile> {
-        self.files.iter().filter(|file| !file.held && !file.configuration)
+        self.files.iter().filter(|file| file.need == Need::AnyVersion)
     }
 
-    fn standing(&self, text: &Text, trust: &Trust<'_>) -> Standing {
-        let covers =
-            |path: &[u8]| trust.covers(&text.assessment, &self.package.name, || layout::spellings(path));
-        let covered =
-            self.files.iter().any(|file| covers(&file.path)) || (self.files.is_empty() && covers(b""));
-        let stale = trust.purpose == Purpose::Current && !text.assessment.not_current.is_empty();
+    fn of_this_version(&self) -> impl Iterator<Item = &WantedFile> {
+        self.files.iter().filter(|file| file.need == Need::InstalledVersion)
+    }
+
+    /// The ids of the files that no approved archive among those found has.
+    pub(super) fn unconfirmed(&self, trust: &Trust<'_>) -> Vec<usize> {
+        let is_approved = |link: &&Link| self.standing(link, trust) > Standing::Unapproved;
+        let approved: Vec<&Link> = self.links.iter().filter(is_approved).collect();
+        let open =
+            self.of_this_version().filter(|file| !approved.iter().any(|link| file.is_in(&link.archive)));
+        open.map(|file| file.id).collect()
+    }
+
+    fn standing(&self, link: &Link, trust: &Trust<'_>) -> Standing {
+        let Text { assessment, .. } = &*link.listed.text;
+        let covers = |path: &[u8]| trust.covers(assessment, &self.package.name, || layout::spellings(path));
+        let covered = match &self.files[..] {
+            [] => covers(b"") || link.archive.contents().members().iter().any(|member| covers(&member.path)),
+            files => files.iter().any(|file| covers(&file.path)),
+        };
+        // No source has fresher metadata of a frozen suite. The search looks for its updates instead.
+        let stale = trust.purpose == Purpose::Current
+            && !assessment.not_current.is_empty()
+            && !assessment.is_only_frozen();
         match (covered, stale) {
             (true, false) => Standing::Accepted,
             (true, true) => Standing::Stale,
@@ -135,22 +183,32 @@ impl Want {
     /// Whether the archive says all that can be said of the files that are held to this version.
     /// If it does not, another build of the version might, and the search goes on before a
     /// difference is left to stand as a mismatch.
-    fn explains(&self, link: &Link) -> bool {
-        let explained = |file: &WantedFile| {
-            let members = || link.archive.contents().at(&file.path).iter();
-            file.is_in(&link.archive)
-                || members().all(|member| member.configuration || member.bytes.is_none())
+    fn explains(&self, link: &Link, trust: &Trust<'_>) -> bool {
+        let (contents, text) = (link.archive.contents(), &link.listed.text);
+        let is_own_build = contents.variant() == self.variant.as_deref()
+            && text.metadata.description().is_built_for(
+                self.distribution.as_ref(),
+                &text.assessment,
+                trust.policy,
+            );
+        let is_explained = |path: &[u8], sha256: Digest| {
+            contents.has(path, sha256)
+                || (is_own_build && !contents.at(path).iter().any(Member::fixes_its_bytes))
         };
-        let origin = link.listed.text.metadata.description().origin.as_deref();
-        let all_equal = || self.files.iter().all(|file| !file.held || file.is_in(&link.archive));
-        *link.archive.contents().package() == self.package
-            && self.files.iter().filter(|file| file.held).all(explained)
-            && (!package::is_other_distribution(origin, self.distribution.as_ref()) || all_equal())
+        let explains_unclaimed = |unclaimed: &Arc<HashMap<Vec<u8>, Digest>>| {
+            let mut members = contents.members().iter().filter(|member| member.shape != Shape::Folder);
+            members.all(|member| {
+                unclaimed.get(&*member.path).is_none_or(|sha256| is_explained(&member.path, *sha256))
+            })
+        };
+        *contents.package() == self.package
+            && self.of_this_version().all(|file| is_explained(&file.path, file.sha256))
+            && self.unclaimed.as_ref().is_none_or(explains_unclaimed)
     }
 
     /// Whether every file has evidence of at least this standing.
     pub(super) fn is_settled(&self, least: Standing, trust: &Trust<'_>) -> bool {
-        let good = || self.links.iter().filter(|link| self.standing(&link.listed.text, trust) >= least);
+        let good = || self.links.iter().filter(|link| self.standing(link, trust) >= least);
         (!self.needs_installed_version() || good().any(|link| link.explains))
             && self.loose().all(|file| good().any(|link| file.is_in(&link.archive)))
     }
@@ -161,14 +219,13 @@ impl Want {
         let mut links: Vec<&Link> = self.links.iter().collect();
         links.sort_by_key(|link| {
             std::cmp::Reverse((
-                self.standing(&link.listed.text, trust),
+                self.standing(link, trust),
                 link.listed.text.metadata.description().dates.issued,
             ))
         });
-        let is_accepted = |link: &Link| self.standing(&link.listed.text, trust) == Standing::Accepted;
-        let any_explains = links
-            .iter()
-            .any(|link| link.explains && self.standing(&link.listed.text, trust) > Standing::Unapproved);
+        let is_accepted = |link: &Link| self.standing(link, trust) == Standing::Accepted;
+        let any_explains =
+            links.iter().any(|link| link.explains && self.standing(link, trust) > Standing::Unapproved);
         let mut chosen: BTreeMap<(Digest, BTreeSet<&str>), &Link> = BTreeMap::new();
         let mut keep = |serves: &dyn Fn(&Link) -> bool, enough: &dyn Fn(&Link) -> bool| {
             let only = links.iter().find(|link| enough(link) && is_accepted(link));

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Check, Dates, KeyState, Keyring, Objection, Packets, Policy, Publisher, Purpose, Signature};
+use super::{
+    Check, Dates, Frozen, KeyState, Keyring, Objection, Packets, Policy, Publisher, Purpose, Signature,
+};
 use crate::text;
 
 /// A policy applied for one purpose at one time.
@@ -19,11 +21,18 @@ pub(crate) struct Trust<'a> {
 /// What a signed text says of itself.
 pub(crate) struct Claims<'a> {
     pub(crate) origin: Option<&'a str>,
-    /// Its suite and its codename.
-    pub(crate) suites: Vec<&'a str>,
+    pub(crate) suite: Option<&'a str>,
+    pub(crate) codename: Option<&'a str>,
     pub(crate) dates: Dates,
     /// A form of signature that package managers no longer accept.
     pub(crate) outdated_form: Option<&'static str>,
+}
+
+impl<'a> Claims<'a> {
+    /// Its suite and its codename.
+    pub(super) fn suites(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.suite.into_iter().chain(self.codename)
+    }
 }
 
 /// The three decisions about one signed text.
@@ -36,7 +45,11 @@ pub(crate) struct Assessment {
     /// either purpose: a key that has since expired still contradicts a changed file.
     pub(crate) publishers: Vec<usize>,
     /// Those among them whose signatures also count today.
-    current: Vec<usize>,
+    pub(super) current: Vec<usize>,
+    /// Set if it is the last metadata of a frozen suite.
+    pub(crate) frozen: Option<Frozen>,
+    /// The suites whose updates it carries.
+    pub(super) updated_suites: Vec<String>,
     /// Set when an approved key's signature is bad. Then nobody vouches.
     pub(crate) forgery: Option<Objection>,
     /// Why nobody vouches.
@@ -127,7 +140,19 @@ impl<'a> Trust<'a> {
                 None => {}
             }
         }
-        Assessment { signatures, counted, publishers, current, forgery, refusals, not_current, notes }
+        let (frozen, updated_suites) = (Frozen::find(self.policy, &current, claims), claims.updated_suites());
+        Assessment {
+            signatures,
+            counted,
+            publishers,
+            current,
+            frozen,
+            updated_suites,
+            forgery,
+            refusals,
+            not_current,
+            notes,
+        }
     }
 
     fn forgery(&self, signature: &Signature) -> Option<Objection> {
@@ -147,6 +172,7 @@ impl<'a> Trust<'a> {
         purpose: Purpose,
     ) -> (Vec<usize>, Vec<Objection>) {
         let (mut publishers, mut refusals) = (Vec::new(), Vec::new());
+        let suites: Vec<&str> = claims.suites().collect();
         for (position, publisher) in self.policy.publishers.iter().enumerate() {
             let mut keys = BTreeSet::new();
             for signature in signatures {
@@ -167,12 +193,12 @@ impl<'a> Trust<'a> {
                     keys.len()
                 );
                 refusals.push(Objection::new("too-few-signatures", message));
-            } else if !publisher.covers_repository(claims.origin, &claims.suites) {
+            } else if !publisher.covers_repository(claims.origin, &suites) {
                 let message = format!(
                     "the policy does not approve {} for the origin \"{}\" and the suite \"{}\"",
                     publisher.name,
                     claims.origin.unwrap_or_default(),
-                    claims.suites.join("\" or \"")
+                    suites.join("\" or \"")
                 );
                 refusals.push(Objection::new("out-of-scope", message));
             } else {

@@ -1,5 +1,6 @@
 //! The policy file's syntax. Every mistake in it is reported with its line and column.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -9,6 +10,7 @@ use jiff::{Span, SpanRelativeTo, Unit};
 use serde::{Deserialize, Deserializer, de};
 use toml::Spanned;
 
+use super::frozen::LastSigned;
 use super::pattern::{NamePattern, PathPattern};
 use super::{Fingerprint, Purpose};
 use crate::digest::Digest;
@@ -67,9 +69,17 @@ pub(super) struct PublisherTable {
     #[serde(default, deserialize_with = "some")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) packages: Vec<NamePattern>,
-    #[serde(default, deserialize_with = "some")]
+    #[serde(default, deserialize_with = "absolute_paths")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) paths: Vec<PathPattern>,
+    /// The systems that its packages are built for, by the ID in their os-release.
+    #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub(super) builds_for: Vec<NamePattern>,
+    /// Suites that it no longer signs anew, each with the day of its last signature.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
+    pub(super) frozen: BTreeMap<String, LastSigned>,
     #[cfg_attr(test, schemars(with = "Option<usize>"))]
     pub(super) min_signatures: Option<Spanned<usize>>,
     #[serde(default)]
@@ -98,6 +108,12 @@ pub(crate) struct Require {
     /// That the subject could have replaced neither report nor collector.
     #[serde(default)]
     pub(crate) custody: bool,
+    /// At rest, no file has a set-uid or set-gid bit that its archive lacks.
+    #[serde(default)]
+    pub(crate) modes: bool,
+    /// At rest, no packaged file is gone, unless the package manager was told to leave it out.
+    #[serde(default)]
+    pub(crate) no_missing: bool,
     #[serde(default, deserialize_with = "some")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(crate) collector_sha256: Vec<Digest>,
@@ -228,6 +244,17 @@ fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Resu
         return Err(de::Error::custom("this list must not be empty"));
     }
     Ok(items)
+}
+
+/// A publisher signs files for their own places, wherever a command is launched.
+fn absolute_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathPattern>, D::Error> {
+    let patterns: Vec<PathPattern> = some(deserializer)?;
+    match patterns.iter().find(|pattern| pattern.is_relative()) {
+        Some(pattern) => {
+            Err(de::Error::custom(format!("a publisher's paths are absolute, and \"{pattern}\" is not")))
+        }
+        None => Ok(patterns),
+    }
 }
 
 fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

@@ -8,6 +8,12 @@ use crate::text;
 /// How far a publisher's clock may run ahead; apt allows the same.
 const CLOCK_SKEW_SECONDS: i64 = 10;
 
+/// How long before metadata reaches `max_age` the verdict warns of that.
+const WARNING_SECONDS: i64 = 14 * 86_400;
+
+pub(super) const TOO_OLD: &str = "metadata-too-old";
+pub(super) const UNBOUNDED: &str = "metadata-unbounded";
+
 /// The dates inside the signed text.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Dates {
@@ -22,8 +28,16 @@ impl Dates {
         self.issued.map(|issued| at.as_second() - issued.as_second())
     }
 
+    /// When the metadata reaches `max_age`, if that is within two weeks of `at`. Metadata whose own
+    /// validity ends sooner is signed anew in time, and needs no warning.
+    pub(crate) fn ages_out_soon(&self, max_age_seconds: Option<i64>, at: Timestamp) -> Option<Timestamp> {
+        let end = Timestamp::from_second(self.issued?.as_second().checked_add(max_age_seconds?)?).ok()?;
+        let is_soon = (0..=WARNING_SECONDS).contains(&(end.as_second() - at.as_second()));
+        (is_soon && self.valid_until.is_none_or(|valid_until| valid_until > end)).then_some(end)
+    }
+
     /// Everything that makes the metadata not fresh at `at`.
-    pub(super) fn objections(&self, max_age_seconds: Option<i64>, at: Timestamp) -> Vec<Objection> {
+    pub(crate) fn objections(&self, max_age_seconds: Option<i64>, at: Timestamp) -> Vec<Objection> {
         let mut objections = Vec::new();
         let mut object = |code, message: String| objections.push(Objection::new(code, message));
         match (self.issued.zip(self.age_seconds(at)), max_age_seconds) {
@@ -31,10 +45,9 @@ impl Dates {
             (Some((issued, age)), _) if age < -CLOCK_SKEW_SECONDS => {
                 object("metadata-from-future", format!("it is dated {issued}, which is after {at}"));
             }
-            (Some((_, age)), Some(most)) if age > most => object(
-                "metadata-too-old",
-                format!("it is {} old, and max_age is {}", text::span(age), text::span(most)),
-            ),
+            (Some((_, age)), Some(most)) if age > most => {
+                object(TOO_OLD, format!("it is {} old, and max_age is {}", text::span(age), text::span(most)))
+            }
             _ => {}
         }
         match self.valid_until {
@@ -42,10 +55,9 @@ impl Dates {
             None if self.unreadable_end => {
                 object("metadata-undated", "its Valid-Until cannot be read".to_owned())
             }
-            None if max_age_seconds.is_none() => object(
-                "metadata-unbounded",
-                "it has no Valid-Until, and the policy sets no max_age".to_owned(),
-            ),
+            None if max_age_seconds.is_none() => {
+                object(UNBOUNDED, "it has no Valid-Until, and the policy sets no max_age".to_owned())
+            }
             _ => {}
         }
         objections

@@ -6,6 +6,7 @@ mod approval;
 mod document;
 mod fingerprint;
 mod freshness;
+mod frozen;
 mod keyring;
 mod pattern;
 mod policy;
@@ -14,10 +15,12 @@ mod signature;
 pub(crate) use self::approval::{Assessment, Claims, Trust};
 #[cfg(test)]
 pub(crate) use self::document::Document;
-pub(crate) use self::document::{Age, Expect};
+pub(crate) use self::document::{Age, Excuse, Expect, Pin};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::freshness::Dates;
+pub(crate) use self::frozen::Frozen;
 pub(crate) use self::keyring::{KeyState, Keyring};
+pub(crate) use self::pattern::Spellings;
 pub(crate) use self::policy::Publisher;
 pub use self::policy::{Policy, Purpose};
 pub(crate) use self::signature::{Check, Packets, Signature};
@@ -32,5 +35,10 @@ pub(crate) struct Objection {
 impl Objection {
     pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
+    }
+
+    /// Whether it rests on `max_age` alone, and not on a date that the publisher set.
+    pub(crate) fn is_about_age(&self) -> bool {
+        [freshness::TOO_OLD, freshness::UNBOUNDED].contains(&self.code)
     }
 }

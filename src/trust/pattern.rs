@@ -21,9 +21,18 @@ struct Glob {
 #[derive(Debug, Clone)]
 pub(crate) struct NamePattern(Glob);
 
-/// For absolute paths: `*` does not cross `/`, and `**` does.
+/// For paths: `*` does not cross `/`, and `**` does. One that begins with `./` is relative to the
+/// working folder of a launch, and matches nothing in any other subject.
 #[derive(Debug, Clone)]
 pub(crate) struct PathPattern(Glob);
+
+/// The ways to write one file's path.
+#[derive(Default)]
+pub(crate) struct Spellings {
+    pub(crate) absolute: Vec<Vec<u8>>,
+    /// With `./` in front, if the file lies below a launch's working folder.
+    pub(crate) relative: Option<Vec<u8>>,
+}
 
 impl Glob {
     fn new(text: &str, is_path: bool) -> Result<Self, String> {
@@ -52,8 +61,43 @@ impl NamePattern {
 
 impl PathPattern {
     /// Whether any spelling of one path matches.
-    pub(crate) fn matches(&self, spellings: &[Vec<u8>]) -> bool {
-        spellings.iter().any(|path| self.0.matches(path))
+    pub(crate) fn matches(&self, path: &Spellings) -> bool {
+        if self.is_relative() {
+            path.relative.as_ref().is_some_and(|path| self.0.matches(path))
+        } else {
+            path.absolute.iter().any(|path| self.0.matches(path))
+        }
+    }
+
+    /// Whether the pattern names this path alone, with no wildcard.
+    pub(crate) fn names_only(&self, path: &Spellings) -> bool {
+        let mut characters = self.0.text.bytes();
+        let mut literal = Vec::new();
+        while let Some(character) = characters.next() {
+            literal.push(match character {
+                b'\\' => characters.next().unwrap_or(character),
+                // `[*]` is the other way to write a special character.
+                b'[' if characters.clone().nth(1) == Some(b']') => {
+                    let special = characters.next().unwrap_or(character);
+                    characters.next();
+                    special
+                }
+                _ => character,
+            });
+        }
+        path.absolute
+            .iter()
+            .chain(&path.relative)
+            .any(|path| *path == literal || path == self.0.text.as_bytes())
+    }
+
+    pub(crate) fn is_relative(&self) -> bool {
+        self.0.text.starts_with("./")
+    }
+
+    /// Whether it can match below any folder at all.
+    pub(crate) fn matches_anywhere(&self) -> bool {
+        self.0.text.trim_start_matches('/').starts_with("**")
     }
 }
 
@@ -69,8 +113,15 @@ impl FromStr for PathPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if !text.starts_with('/') && !text.starts_with("**") {
-            return Err(format!("\"{text}\" can match no file: begin it with / or **/"));
+        if !["/", "./", "**"].iter().any(|start| text.starts_with(start)) {
+            return Err(format!(
+                "\"{text}\" can match no file: begin it with / or **/, or with ./ for a launch's working folder"
+            ));
+        }
+        if text.starts_with("./") && text.split('/').any(|part| part == "..") {
+            return Err(format!(
+                "\"{text}\" can match no file: write a path outside the working folder in full"
+            ));
         }
         if text.ends_with('/') {
             return Err(format!("\"{text}\" can match no file: write \"{text}**\" for all below it"));

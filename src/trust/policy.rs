@@ -1,6 +1,6 @@
 //! A reviewer's policy, loaded with its keyrings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write as _};
 use std::path::Path;
 use std::str::FromStr;
@@ -8,10 +8,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Document, Excuse, Expect, Pin, PublisherTable, Require, mistake};
-use super::pattern::{NamePattern, PathPattern};
+use super::frozen::LastSigned;
+use super::pattern::{NamePattern, PathPattern, Spellings};
 use super::{Fingerprint, Keyring};
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
+use crate::reason::Reason;
 use crate::{disk, limits, text};
 
 const BUILT_IN: &str = include_str!("../../policy/built-in.toml");
@@ -61,6 +63,10 @@ pub(crate) struct Publisher {
     pub(crate) suites: Vec<NamePattern>,
     pub(crate) packages: Vec<NamePattern>,
     pub(crate) paths: Vec<PathPattern>,
+    /// The systems that its packages are built for. If this is empty, the repository's origin says.
+    pub(crate) builds_for: Vec<NamePattern>,
+    /// By the suite's name in lower case.
+    pub(crate) frozen: BTreeMap<String, LastSigned>,
     pub(crate) min_signatures: usize,
     pub(crate) allow_weak: bool,
     pub(crate) approved_by: Option<String>,
@@ -94,14 +100,21 @@ impl Policy {
             .map_err(|error| error.about(path.display()))
     }
 
+    /// The first excuse that covers a file at this path for this reason.
+    pub(crate) fn excuse_for(&self, reason: Reason, path: &Spellings) -> Option<&Excuse> {
+        self.excuses.iter().find(|excuse| excuse.when.contains(&reason) && excuse.path.matches(path))
+    }
+
     pub(crate) fn parse(source: String, keyrings: Keyrings<'_>) -> Result<Self> {
         let document = Document::parse(&source)?;
         let mut loader = Loader { source: &source, keys: Keyring::default(), inputs: String::new() };
         loader.record("policy", source.as_bytes());
         let mut publishers = Vec::new();
         for name in &document.include {
-            let mut tables = Document::parse(BUILT_IN)?.publisher.into_iter();
-            let Some(table) = tables.find(|table| table.name.eq_ignore_ascii_case(name.get_ref().trim()))
+            let texts = BUILT_IN.split("[[publisher]]").skip(1);
+            let mut tables = Document::parse(BUILT_IN)?.publisher.into_iter().zip(texts);
+            let Some((table, text)) =
+                tables.find(|(table, _)| table.name.eq_ignore_ascii_case(name.get_ref().trim()))
             else {
                 let message = format!(
                     "\"{}\" is not a built-in publisher; they are \"debian\" and \"ubuntu\"",
@@ -109,7 +122,8 @@ impl Policy {
                 );
                 return Err(mistake(&source, name.span(), message));
             };
-            loader.record("include", BUILT_IN.as_bytes());
+            // Only this publisher's own table counts, so that adding another leaves the digest alone.
+            loader.record("include", text.trim().as_bytes());
             loader.read_keyring(&table, &built_in_keyring)?;
             publishers.push(loader.publisher(table)?);
         }
@@ -199,6 +213,12 @@ impl Loader<'_> {
             suites: table.suites,
             packages: table.packages,
             paths: table.paths,
+            builds_for: table.builds_for,
+            frozen: table
+                .frozen
+                .into_iter()
+                .map(|(suite, day)| (suite.trim().to_ascii_lowercase(), day))
+                .collect(),
             min_signatures: table.min_signatures.map_or(1, toml::Spanned::into_inner),
             allow_weak: table.allow_weak,
             approved_by: table.approved_by,
@@ -216,7 +236,9 @@ impl Publisher {
 
     pub(super) fn covers_member(&self, package: &str, path: impl Fn() -> Vec<Vec<u8>>) -> bool {
         in_scope(&self.packages, |pattern| pattern.matches(package))
-            && in_scope(&self.paths, |pattern| pattern.matches(&path()))
+            && in_scope(&self.paths, |pattern| {
+                pattern.matches(&Spellings { absolute: path(), relative: None })
+            })
     }
 }
 

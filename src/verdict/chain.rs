@@ -40,7 +40,10 @@ pub struct Chain {
     pub publishers: Vec<Publisher>,
     /// Whether the purpose `current` accepts it, or would.
     pub current: bool,
-    /// Why not.
+    /// Whether it is the last metadata of a suite that the policy lists as frozen.
+    #[serde(default, skip_serializing_if = "crate::json::is_false")]
+    pub frozen: bool,
+    /// Why it is not current.
     pub not_current: Vec<String>,
     /// The retained indexes.
     pub indexes: Vec<Index>,

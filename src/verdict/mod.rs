@@ -178,6 +178,9 @@ pub struct File {
     /// The particulars of a mismatch or a reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// What to do about it, where that is not the usual advice for its reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_step: Option<String>,
     /// The archive member that it was compared with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,

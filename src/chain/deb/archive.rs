@@ -10,7 +10,7 @@ use crate::chain::{Checksums, Derived, Fault, Readable};
 use crate::digest::Digest;
 
 /// How a member table is named on a shelf.
-const TABLE: &str = "members";
+const TABLE: &str = "members-2";
 
 /// An archive that an index vouches for.
 #[derive(Debug, Clone)]
@@ -37,7 +37,8 @@ impl<Mark> Entry<Mark> {
         };
         let digest = signed.sha256.filter(is_enough).map_or_else(|| derived.check(bytes, signed), Ok)?;
         let contents = derived.unpack(bytes, digest, signed.size, wanted, &|| true)?;
-        if contents.package() != self.package() {
+        // apt installs an archive whose architecture differs from its entry's, and dpkg records the archive's.
+        if !contents.package().is_same_version(self.package()) {
             let (own, listed) = (contents.package(), self.package());
             return Err(Fault::unusable(format!(
                 "it calls itself {own}, and the index lists it as {listed}"

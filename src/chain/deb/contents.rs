@@ -9,6 +9,7 @@ use crate::observation::{File, Kind, Observation, PackageId};
 #[derive(Debug)]
 pub(crate) struct Contents {
     package: PackageId,
+    variant: Option<String>,
     /// Ordered by `path`.
     members: Vec<Member>,
     /// If not, unpacking stopped once all that was wanted had matched.
@@ -21,10 +22,48 @@ pub(crate) struct Member {
     pub(crate) name: Box<[u8]>,
     /// Where it is installed, in [`layout::canonical`] form.
     pub(crate) path: Box<[u8]>,
-    /// Digest and size of a regular file or of a hard link's target; `None` for any other kind.
-    pub(crate) bytes: Option<(Digest, u64)>,
-    /// The archive invites the administrator to edit it.
-    pub(crate) configuration: bool,
+    pub(crate) shape: Shape,
+    /// The permission bits, with set-uid, set-gid and sticky.
+    pub(crate) mode: u32,
+    pub(crate) role: Role,
+}
+
+/// What kind of entry a member is. A hard link has the shape of its target.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Regular(Digest, u64),
+    Symlink(Box<[u8]>),
+    Folder,
+    /// A device, a FIFO, or anything else that has no bytes.
+    Special,
+}
+
+/// What the archive says may become of a member after it is installed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It stays as it is.
+    Fixed,
+    /// The administrator may edit it.
+    Configuration,
+    /// Installation fills it.
+    Placeholder,
+    /// It stays as it is, in the package database.
+    Control,
+}
+
+impl Member {
+    /// The digest and size of a regular file.
+    pub(crate) fn bytes(&self) -> Option<(Digest, u64)> {
+        match self.shape {
+            Shape::Regular(sha256, size) => Some((sha256, size)),
+            _ => None,
+        }
+    }
+
+    /// Whether other bytes at its path contradict it.
+    pub(crate) fn fixes_its_bytes(&self) -> bool {
+        self.bytes().is_some() && matches!(self.role, Role::Fixed | Role::Control)
+    }
 }
 
 #[derive(Debug)]
@@ -42,19 +81,20 @@ impl Wishes {
     pub(crate) const EVERYTHING: Self = Self(None);
 
     pub(crate) fn of(observation: &Observation) -> Self {
+        if observation.has_entries() {
+            return Self::EVERYTHING;
+        }
         let mut wanted: HashMap<String, Wanted> = HashMap::new();
         for file in &observation.files {
             if seeks_a_twin(file, observation) {
                 return Self::EVERYTHING;
             }
             for (claim, sha256) in file.claims.iter().filter_map(|claim| Some((claim, file.sha256?))) {
-                let path =
-                    claim.diverted_from.as_ref().map_or(observation.path_in_root(file), |from| &from.0);
                 let name = observation.packages[claim.package].identity.name.clone();
                 if let Wanted::Only(members) =
                     wanted.entry(name).or_insert_with(|| Wanted::Only(HashSet::new()))
                 {
-                    members.insert((layout::canonical(path).into(), sha256));
+                    members.insert((observation.shipped_path(file, claim).into(), sha256));
                 }
             }
         }
@@ -81,13 +121,22 @@ impl Wanted {
 }
 
 impl Contents {
-    pub(super) fn new(package: PackageId, mut members: Vec<Member>, complete: bool) -> Self {
+    pub(super) fn new(
+        package: PackageId,
+        variant: Option<String>,
+        mut members: Vec<Member>,
+        complete: bool,
+    ) -> Self {
         members.sort_by(|left, right| left.path.cmp(&right.path));
-        Self { package, members, complete }
+        Self { package, variant, members, complete }
     }
 
     pub(crate) fn package(&self) -> &PackageId {
         &self.package
+    }
+
+    pub(crate) fn variant(&self) -> Option<&str> {
+        self.variant.as_deref()
     }
 
     pub(crate) fn members(&self) -> &[Member] {
@@ -102,7 +151,7 @@ impl Contents {
     }
 
     pub(crate) fn has(&self, path: &[u8], sha256: Digest) -> bool {
-        self.at(path).iter().any(|member| member.bytes.is_some_and(|(own, _)| own == sha256))
+        self.at(path).iter().any(|member| member.bytes().is_some_and(|(own, _)| own == sha256))
     }
 
     pub(super) fn serves(&self, wanted: &Wanted) -> bool {
@@ -115,11 +164,22 @@ impl Contents {
         let mut encoded = Vec::new();
         let mut put = |field: &[u8]| encoded.extend((field.len() as u32).to_le_bytes().iter().chain(field));
         let PackageId { name, version, architecture } = &self.package;
-        [name, version, architecture].into_iter().for_each(|field| put(field.as_bytes()));
+        let variant = self.variant.clone().unwrap_or_default();
+        [name, version, architecture, &variant].into_iter().for_each(|field| put(field.as_bytes()));
         for member in &self.members {
-            let bytes =
-                member.bytes.map(|(sha256, size)| [&sha256.bytes()[..], &size.to_le_bytes()].concat());
-            [&member.name[..], &member.path, &bytes.unwrap_or_default(), &[member.configuration.into()]]
+            let shape = match &member.shape {
+                Shape::Regular(sha256, size) => [b"r", &sha256.bytes()[..], &size.to_le_bytes()].concat(),
+                Shape::Symlink(target) => [b"l", &target[..]].concat(),
+                Shape::Folder => b"d".to_vec(),
+                Shape::Special => b"s".to_vec(),
+            };
+            let role = match member.role {
+                Role::Fixed => b"f",
+                Role::Configuration => b"c",
+                Role::Placeholder => b"p",
+                Role::Control => b"k",
+            };
+            [&member.name[..], &member.path, &shape, &member.mode.to_le_bytes(), role]
                 .into_iter()
                 .for_each(&mut put);
         }
@@ -134,16 +194,29 @@ impl Contents {
             encoded = rest;
         }
         let (identity, members) = fields.split_first_chunk()?;
-        let [name, version, architecture] = identity.map(|field| String::from_utf8_lossy(field).into_owned());
-        let member = |[name, path, bytes, configuration]: &[&[u8]; 4]| Member {
-            name: (*name).into(),
-            path: (*path).into(),
-            bytes: bytes.split_first_chunk().and_then(|(sha256, size)| {
-                Some((Digest::from_bytes(*sha256), u64::from_le_bytes(size.try_into().ok()?)))
-            }),
-            configuration: *configuration == [1],
+        let [name, version, architecture, variant] =
+            identity.map(|field| String::from_utf8_lossy(field).into_owned());
+        let member = |[name, path, shape, mode, role]: &[&[u8]; 5]| {
+            let shape = match *shape {
+                [b'r', bytes @ ..] => {
+                    let (sha256, size) = bytes.split_first_chunk()?;
+                    Shape::Regular(Digest::from_bytes(*sha256), u64::from_le_bytes(size.try_into().ok()?))
+                }
+                [b'l', target @ ..] => Shape::Symlink(target.into()),
+                b"d" => Shape::Folder,
+                _ => Shape::Special,
+            };
+            let role = match *role {
+                b"c" => Role::Configuration,
+                b"p" => Role::Placeholder,
+                b"k" => Role::Control,
+                _ => Role::Fixed,
+            };
+            let mode = u32::from_le_bytes((*mode).try_into().ok()?);
+            Some(Member { name: (*name).into(), path: (*path).into(), shape, mode, role })
         };
-        let members = members.as_chunks().0.iter().map(member).collect();
-        Some(Self::new(PackageId { name, version, architecture }, members, true))
+        let members = members.as_chunks().0.iter().map(member).collect::<Option<_>>()?;
+        let variant = Some(variant).filter(|variant| !variant.is_empty());
+        Some(Self::new(PackageId { name, version, architecture }, variant, members, true))
     }
 }

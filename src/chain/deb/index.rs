@@ -36,6 +36,7 @@ pub(crate) struct Index<Mark> {
 #[derive(Debug, Clone)]
 pub(crate) struct Entry<Mark> {
     package: PackageId,
+    variant: Option<String>,
     filename: String,
     /// `Err` says why the stanza cannot vouch for any bytes.
     signed: Result<Checksums, Fault>,
@@ -89,7 +90,7 @@ impl<Mark> Listing<Mark> {
         let named = Digest::of(format!("{stored} {:?}", Compression::split(&self.name).1).as_bytes());
         let witness = witness(named, &self.signed);
         let shelf = derived.shelf.zip(self.signed.sha256);
-        let variant = format!("entries-{witness}");
+        let variant = format!("entries-2-{witness}");
         derived.indexes.with(witness, |known| {
             if known.is_none() {
                 *known = shelf
@@ -153,6 +154,7 @@ impl<Mark> Entry<Mark> {
         let filename = stanza.text("Filename").filter(|name| name.len() <= 4096).unwrap_or_default();
         Some(Self {
             package: package::identity(stanza)?,
+            variant: package::variant(stanza),
             filename: filename.trim_start_matches("./").to_owned(),
             signed: signed(),
             mark: PhantomData,
@@ -161,6 +163,10 @@ impl<Mark> Entry<Mark> {
 
     pub(crate) fn package(&self) -> &PackageId {
         &self.package
+    }
+
+    pub(crate) fn variant(&self) -> Option<&str> {
+        self.variant.as_deref()
     }
 
     /// Where the repository keeps the archive.

@@ -57,6 +57,18 @@ pub(super) fn control_paths(package: &PackageId, file: &[u8]) -> impl Iterator<I
     stems.map(|stem| [stem.as_bytes(), file].concat()).into_iter()
 }
 
+/// Whether dpkg runs a file of this name in its `info` folder. It first makes the file executable.
+pub(crate) fn is_maintainer_script(name: &[u8]) -> bool {
+    [".preinst", ".postinst", ".prerm", ".postrm", ".config"]
+        .iter()
+        .any(|ending| name.ends_with(ending.as_bytes()))
+}
+
+/// Whether a canonical path lies where packages keep their configuration.
+pub(crate) fn is_in_configuration_folder(path: &[u8]) -> bool {
+    path.starts_with(b"/etc/")
+}
+
 /// Whether a canonical path is one where the system writes files that it derives from packaged
 /// ones. This only picks the words for an unverified data file; it verifies nothing.
 pub(crate) fn is_generated(path: &[u8]) -> bool {

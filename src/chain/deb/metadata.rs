@@ -13,7 +13,7 @@ use crate::text;
 use crate::trust::{Assessment, Claims, Dates, Purpose, Trust};
 
 /// A repository's signed metadata; `Mark` says whether anybody vouches for it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Metadata<Mark> {
     parsed: Arc<Parsed>,
     /// Whether MD5 and SHA-1 hashes are held against the bytes too. They prove nothing, but apt
@@ -67,16 +67,8 @@ impl Metadata<Unapproved> {
 
     /// Checks the signatures. This is the only way to an [`Approved`] link.
     pub(crate) fn approve(&self, trust: &Trust<'_>) -> (Assessment, Option<Metadata<Approved>>) {
-        let Parsed { signed, description, .. } = &*self.parsed;
-        let claims = Claims {
-            origin: description.origin.as_deref(),
-            suites: description.suite.iter().chain(&description.codename).map(String::as_str).collect(),
-            dates: description.dates,
-            outdated_form: signed
-                .binary_signature
-                .then_some("its detached signature is not armored, which apt refuses"),
-        };
-        let assessment = trust.assess(&signed.text, &signed.signatures, &claims);
+        let signed = &self.parsed.signed;
+        let assessment = trust.assess(&signed.text, &signed.signatures, &self.claims());
         let approved = (!assessment.publishers.is_empty()).then(|| Metadata {
             parsed: Arc::clone(&self.parsed),
             every_hash: self.every_hash,
@@ -89,6 +81,19 @@ impl Metadata<Unapproved> {
 impl<Mark> Metadata<Mark> {
     pub(crate) fn description(&self) -> &Description {
         &self.parsed.description
+    }
+
+    pub(crate) fn claims(&self) -> Claims<'_> {
+        let Parsed { signed, description, .. } = &*self.parsed;
+        Claims {
+            origin: description.origin.as_deref(),
+            suite: description.suite.as_deref(),
+            codename: description.codename.as_deref(),
+            dates: description.dates,
+            outdated_form: signed
+                .binary_signature
+                .then_some("its detached signature is not armored, which apt refuses"),
+        }
     }
 
     /// The paths of the binary package indexes, in each compression that is listed.

@@ -6,6 +6,7 @@
 //! ```
 
 mod archive;
+mod builds;
 mod contents;
 pub(crate) mod date;
 mod index;
@@ -13,15 +14,17 @@ pub(crate) mod layout;
 mod metadata;
 pub(crate) mod package;
 mod picked;
+mod roles;
 mod signed;
 pub(crate) mod stanza;
 mod unpack;
 
 pub(crate) use self::archive::Archive;
-pub(crate) use self::contents::{Contents, Member, Wanted, Wishes, seeks_a_twin};
+pub(crate) use self::contents::{Contents, Member, Role, Shape, Wanted, Wishes, seeks_a_twin};
 pub(crate) use self::index::{Entry, Listing};
 pub(crate) use self::metadata::{Description, Metadata};
 pub(super) use self::picked::Picked;
+pub(crate) use self::roles::md5sums;
 pub(crate) use self::signed::Signed;
 
 /// The family's name in observations and manifests.

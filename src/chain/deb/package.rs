@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::stanza::Stanza;
 use crate::limits;
-use crate::observation::{Distribution, PackageId};
+use crate::observation::PackageId;
 
 /// The architecture of a package that runs on any.
 pub(crate) const ANY_ARCHITECTURE: &str = "all";
@@ -36,29 +36,22 @@ pub(crate) fn index_architecture(index: &str) -> Option<&str> {
     index.rsplit('/').nth(1)?.strip_prefix("binary-")
 }
 
-/// Whether a repository builds its own binaries of the versions that the subject's distribution
-/// has too. Then its bytes differ with nothing wrong, and it cannot contradict the subject.
-pub(crate) fn is_other_distribution(origin: Option<&str>, subject: Option<&Distribution>) -> bool {
-    let Some((origin, subject)) = origin.zip(subject) else { return false };
-    let is_ubuntu = subject.is_like("ubuntu");
-    match vendor(origin).as_str() {
-        "debian" => is_ubuntu || subject.id == "raspbian",
-        "ubuntu" => !is_ubuntu,
-        _ => false,
-    }
+/// The build of an architecture for newer processors, such as `amd64v3`.
+pub(crate) fn variant(stanza: Stanza<'_>) -> Option<String> {
+    stanza
+        .text("Architecture-Variant")
+        .filter(|name| limits::NAME.check(name.len()).is_ok())
+        .map(str::to_owned)
 }
 
-/// An origin as a package URL's namespace. "Debian Backports" and "UbuntuESM" are their distributions.
+/// An origin as a package URL's namespace.
 fn vendor(origin: &str) -> String {
     let origin = origin.to_ascii_lowercase();
     let words: Vec<&str> = origin
         .split(|character: char| !character.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())
         .collect();
-    ["debian", "ubuntu"]
-        .into_iter()
-        .find(|name| origin.starts_with(name))
-        .map_or_else(|| words.join("-"), str::to_owned)
+    super::builds::distribution_of_origin(&origin).map_or_else(|| words.join("-"), str::to_owned)
 }
 
 /// The package URL; `origin` is the repository's, or failing that the distribution's name.

@@ -9,8 +9,18 @@ use crate::digest::{CHUNK, Digest};
 use crate::limits;
 
 /// All that an entry is made from.
-const FIELDS: [&str; 9] =
-    ["Package", "Version", "Architecture", "Filename", "Size", "SHA256", "SHA512", "SHA1", "MD5sum"];
+const FIELDS: [&str; 10] = [
+    "Package",
+    "Version",
+    "Architecture",
+    "Architecture-Variant",
+    "Filename",
+    "Size",
+    "SHA256",
+    "SHA512",
+    "SHA1",
+    "MD5sum",
+];
 /// Longer than any value that is used, so that one which is cut here is still refused.
 const LONGEST_VALUE: usize = 4097;
 

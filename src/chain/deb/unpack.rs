@@ -1,10 +1,11 @@
 //! Reading a `.deb`, deb(5), as a stream: each member is hashed and none is kept.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, Read};
 
-use super::contents::{Contents, Member, Wanted};
-use super::stanza::{lines, stanzas};
+use super::contents::{Contents, Member, Role, Shape, Wanted};
+use super::roles::Roles;
+use super::stanza::stanzas;
 use super::{layout, package};
 use crate::chain::Fault;
 use crate::compression::Compression;
@@ -45,32 +46,39 @@ impl Contents {
         if ar.next()? != "debian-binary" || ar.member.read_exact(&mut format).is_err() || format != *b"2." {
             return Err(Fault::unusable("it is not a Debian package of format 2"));
         }
-        let (mut control, mut conffiles) = (Vec::new(), Vec::new());
+        let (mut control, mut conffiles, mut md5sums) = (Vec::new(), Vec::new(), Vec::new());
         let (scripts, _) = read_tar(
             Impatient(ar.next_tar("control.tar")?, goes_on),
             |_| false,
             |name, reader| {
-                let kept = match name {
-                    b"control" => &mut control,
-                    b"conffiles" => &mut conffiles,
+                let (kept, limit) = match name {
+                    b"control" => (&mut control, limits::STANZA),
+                    b"conffiles" => (&mut conffiles, limits::STANZA),
+                    b"md5sums" => (&mut md5sums, limits::DATABASE_FILE),
                     _ => return Digest::of_reader(reader),
                 };
                 kept.clear();
-                Digest::of_copy(Capped::new(reader, limits::STANZA), kept)
+                Digest::of_copy(Capped::new(reader, limit), kept)
             },
         )?;
-        let package = stanzas(&control).next().and_then(package::identity);
+        let control = stanzas(&control).next();
+        let package = control.and_then(package::identity);
         let package = package
             .ok_or_else(|| Fault::unusable("its control file lacks a name, version or architecture"))?;
-        // A line of `conffiles` is a path, perhaps after flags.
-        let conffiles = lines(&conffiles).filter_map(|line| line.get(memchr::memchr(b'/', line)?..));
-        let conffiles: HashSet<Vec<u8>> =
-            conffiles.map(|path| layout::canonical(path.trim_ascii_end())).collect();
+        let roles = Roles::new(&conffiles, &md5sums);
 
-        let scripts = scripts.iter().filter(|script| *script.name != *b"control").flat_map(|script| {
+        // dpkg keeps neither `control` nor a file named like its own list.
+        let is_kept =
+            |script: &&Member| script.bytes().is_some() && !matches!(&*script.name, b"control" | b"list");
+        let scripts = scripts.iter().filter(is_kept).flat_map(|script| {
             let name: Box<[u8]> = [b"DEBIAN/", &*script.name].concat().into();
             let paths = layout::control_paths(&package, &script.name);
-            paths.map(move |path| Member { name: name.clone(), path: path.into(), ..*script })
+            paths.map(move |path| Member {
+                name: name.clone(),
+                path: path.into(),
+                role: Role::Control,
+                ..script.clone()
+            })
         });
         let scripts: Vec<Member> = scripts.collect();
 
@@ -79,7 +87,7 @@ impl Contents {
             Wanted::Only(members) => Some(members.clone()),
         };
         let mut is_last = |member: &Member| {
-            open.as_mut().zip(member.bytes).is_some_and(|(open, (sha256, _))| {
+            open.as_mut().zip(member.bytes()).is_some_and(|(open, (sha256, _))| {
                 open.remove(&(member.path.clone(), sha256));
                 open.is_empty()
             })
@@ -88,10 +96,10 @@ impl Contents {
         let data = Impatient(ar.next_tar("data.tar")?, goes_on);
         let (mut members, complete) = read_tar(data, is_last, |_, reader| Digest::of_reader(reader))?;
         for member in &mut members {
-            member.configuration = conffiles.contains(&*member.path);
+            member.role = roles.of(member);
         }
         members.extend(scripts);
-        Ok(Self::new(package, members, complete))
+        Ok(Self::new(package, control.and_then(package::variant), members, complete))
     }
 }
 
@@ -101,21 +109,28 @@ fn read_tar(
     mut is_last: impl FnMut(&Member) -> bool,
     mut hash: impl FnMut(&[u8], &mut dyn Read) -> io::Result<(Digest, u64)>,
 ) -> Result<(Vec<Member>, bool), Fault> {
-    let mut members = Vec::new();
-    let mut earlier: HashMap<Vec<u8>, Option<(Digest, u64)>> = HashMap::new();
+    let mut members: Vec<Member> = Vec::new();
+    let mut earlier: HashMap<Vec<u8>, usize> = HashMap::new();
     let (mut count, mut name_bytes) = (0_u64, 0);
     let walked = tarball::stream(Capped::new(reader, limits::UNPACKED), |entry| {
         let name = layout::relative(&entry.path_bytes());
         count += 1;
-        name_bytes += name.len();
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        name_bytes += name.len() + target.len();
         limits::MEMBERS.allows(count)?;
         limits::MEMBER_NAMES.allows(name_bytes)?;
         let kind = entry.header().entry_type();
-        let bytes = if kind.is_dir() || kind.is_pax_global_extensions() || entry.path_bytes().ends_with(b"/")
-        {
+        let mut mode = entry.header().mode().unwrap_or(0) & 0o7777;
+        let shape = if kind.is_pax_global_extensions() || name.is_empty() {
             return Ok(());
+        } else if kind.is_dir() || entry.path_bytes().ends_with(b"/") {
+            Shape::Folder
+        } else if kind.is_symlink() {
+            Shape::Symlink(target.into())
         } else if kind.is_hard_link() {
-            entry.link_name_bytes().and_then(|target| *earlier.get(&layout::relative(&target))?)
+            let linked = earlier.get(&layout::relative(&target)).map(|position| &members[*position]);
+            mode |= linked.map_or(0, |linked| linked.mode);
+            linked.map_or(Shape::Special, |linked| linked.shape.clone())
         } else if kind.is_file() || kind.is_contiguous() {
             let (digest, size) = hash(&name, entry)?;
             if size != entry.size() {
@@ -123,17 +138,13 @@ fn read_tar(
                     Fault::unusable(format!("it ends within the member {}", text::lossless(&name))).into()
                 );
             }
-            Some((digest, size))
+            Shape::Regular(digest, size)
         } else {
-            None
+            Shape::Special
         };
-        members.push(Member {
-            name: name.as_slice().into(),
-            path: layout::canonical(&name).into(),
-            bytes,
-            configuration: false,
-        });
-        earlier.insert(name, bytes);
+        let path = layout::canonical(&name).into();
+        members.push(Member { name: name.as_slice().into(), path, shape, mode, role: Role::Fixed });
+        earlier.insert(name, members.len() - 1);
         if members.last().is_some_and(&mut is_last) { Err(Stop::Satisfied) } else { Ok(()) }
     });
     match walked {

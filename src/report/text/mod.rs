@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::{Layout, Replayed, facts};
-use crate::reason::{Reason, after_mismatch};
+use crate::reason::Reason;
 use crate::text::{self, counted, printable};
 use crate::verdict::{Chain, Effect, File, Finding, Outcome, Package, Status, Verdict};
 
@@ -172,24 +172,18 @@ impl<'a> Page<'a> {
                 (style, &title),
                 (PLAIN, &format!(" ({})", counted(files.len(), "file"))),
             ])?;
-            let in_memory = files.iter().any(|file| file.memory.as_deref() == Some("differs"));
-            let mut by_cause: BTreeMap<&str, Vec<&File>> = BTreeMap::new();
+            let mut by_next_step: BTreeMap<&str, BTreeMap<&str, Vec<&File>>> = BTreeMap::new();
             for file in files {
-                by_cause
-                    .entry(file.detail.as_deref().or(reason.map(Reason::meaning)).unwrap_or_default())
-                    .or_default()
-                    .push(file);
+                let cause = file.detail.as_deref().or(reason.map(Reason::meaning)).unwrap_or_default();
+                by_next_step.entry(facts::next_step(file)).or_default().entry(cause).or_default().push(file);
             }
-            for (cause, files) in by_cause {
-                self.by_package("    ", &files)?;
-                self.paragraph("    why:  ", "          ", PLAIN, &format!("{cause}."))?;
+            for (next_step, by_cause) in by_next_step {
+                for (cause, files) in by_cause {
+                    self.by_package("    ", &files)?;
+                    self.paragraph("    why:  ", "          ", PLAIN, &format!("{cause}."))?;
+                }
+                self.paragraph("    next: ", "          ", PLAIN, next_step)?;
             }
-            self.paragraph(
-                "    next: ",
-                "          ",
-                PLAIN,
-                reason.map_or(after_mismatch(in_memory), Reason::next_step),
-            )?;
         }
         Ok(())
     }
@@ -274,6 +268,7 @@ impl<'a> Page<'a> {
             None => String::new(),
         };
         let state = match (chain.state.as_str(), chain.not_current.first()) {
+            ("approved", None) if chain.frozen => "approved and frozen, and would pass as current".to_owned(),
             ("approved", None) => "approved, and would pass as current".to_owned(),
             ("approved", Some(why)) => format!("approved, but not current ({why})"),
             ("not-approved", _) => "no publisher of the policy vouches for it".to_owned(),
@@ -330,16 +325,20 @@ impl<'a> Page<'a> {
             self.paragraph("  - ", "    ", PLAIN, &format!("Supplied label: {key}={value}"))?;
         }
         for (code, messages) in notes {
+            // These notes are the only place that names their files.
+            let lists_files =
+                [Reason::Missing, Reason::ModeChanged].iter().any(|reason| reason.name() == code);
+            let shown = if lists_files && !self.layout.brief { messages.len() } else { NOTES_OF_A_KIND };
             messages
                 .iter()
-                .take(NOTES_OF_A_KIND)
+                .take(shown)
                 .try_for_each(|message| self.paragraph("  - ", "    ", PLAIN, message))?;
-            if messages.len() > NOTES_OF_A_KIND {
+            if messages.len() > shown {
                 self.line(&[(
                     DIM,
                     &format!(
                         "    and {} more of the kind {code}; --format json has them all",
-                        messages.len() - NOTES_OF_A_KIND
+                        messages.len() - shown
                     ),
                 )])?;
             }
