@@ -6,6 +6,7 @@ mod blobs;
 mod chains;
 mod coverage;
 mod custody;
+mod digest;
 mod evidence;
 mod findings;
 mod requirements;
@@ -65,7 +66,7 @@ pub(crate) fn replay_with(
     let observation = match Observation::from_json(&bundle.observation_bytes) {
         Ok(observation) => observation,
         Err(_)
-            if outcome(&findings::about_digest(digest, bundle, options.observation_digest, policy))
+            if outcome(&digest::about_digest(digest, bundle, options.observation_digest, policy))
                 == Outcome::Fail =>
         {
             Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)
@@ -85,7 +86,7 @@ pub(crate) fn judge(
     derived: &Derived<'_>,
 ) -> Result<Verdict> {
     // 1. The observation is the one that was recorded.
-    let mut findings = findings::about_digest(digest, bundle, options.observation_digest, policy);
+    let mut findings = digest::about_digest(digest, bundle, options.observation_digest, policy);
 
     // 2. Each chain holds, link by link, from an approved key to an archive.
     let purpose = options.purpose.unwrap_or(policy.purpose);
