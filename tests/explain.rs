@@ -78,3 +78,43 @@ fn diff_lists_packages_files_statuses_and_signers() {
         .says("libdemo (amd64): 1.0 -> 1.1");
     before.run("diff run.bundle run.bundle --exit-code").exits(0).says("0 packages and 0 files");
 }
+
+#[test]
+fn diff_shows_what_a_run_was_given_and_what_it_made() {
+    let world = World::for_jobs(&[]);
+    let job = |name: &str, given: &str, source: &str, steps: &str| {
+        write(world.path("given"), given);
+        write(world.path("made"), source);
+        world.job(&format!("-o {name} --input given --output made"), steps).exits(0);
+    };
+    job("first", "1", "1", "");
+    job("same", "1", "1", "");
+    job("inputs", "2", "1", "");
+    job("outputs", "1", "2", "");
+    job("arguments", "1", "1", "exit 0");
+    let diff = |name: &str, flags: &str| {
+        world.run(&format!("diff first {name} --policy policy.toml --exit-code {flags}"))
+    };
+    diff("same", "").exits(0);
+    let lists = [("inputs", "given"), ("outputs", "made"), ("arguments", "the command")];
+    for (name, shown) in lists {
+        diff(name, "").exits(1).says(&format!("changed    {shown}: "));
+        let json = diff(name, "--format json").json;
+        for (list, _) in lists {
+            assert_eq!(json[list].as_array().unwrap().len(), usize::from(list == name), "{list} in {name}");
+        }
+    }
+}
+
+#[test]
+fn diff_shows_a_changed_mode() {
+    let world = World::new();
+    for mode in ["755", "4755"] {
+        crate::support::shell(&world.path(""), &format!("chmod {mode} root{LIBRARY}"));
+        world.check(&format!("-o {mode}"));
+    }
+    let diff = |flags: &str| world.run(&format!("diff 755 4755 --policy policy.toml --exit-code {flags}"));
+    diff("").exits(1).says("mode 0755 -> ").says("mode 4755");
+    let change = &diff("--format json").json["files"][0];
+    assert_eq!((&change["change"], &change["after"][0]["mode"]), (&json!("mode"), &json!(0o4755)));
+}

@@ -9,7 +9,7 @@ use super::terminal::Terminal;
 use crate::error::Result;
 use crate::report::{self, diff::Difference};
 
-/// Compare two bundles: packages, files, statuses and signers
+/// Compare two bundles: packages, files, modes, links, signers, arguments, inputs and outputs
 #[derive(clap::Args)]
 #[command(after_help = "\
 Both are replayed under the same policy. Exits 0 whatever differs, unless --exit-code is given.
