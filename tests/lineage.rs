@@ -206,3 +206,51 @@ fn other_ways_of_linking_keep_each_approval_with_its_own_change() {
     assert_eq!((ids(&rework)[0], &rework.json["records"][2]["earlier"]), ("story", &json!(true)));
     assert_eq!(verdicts(&rework), json!([["r3", "undecided", true]]));
 }
+
+#[test]
+fn a_range_of_versions_follows_dpkgs_order_and_nonsense_is_refused() {
+    let world = World::new();
+    for (id, version) in
+        [("rc", "3.0.19~rc1-1"), ("nine", "3.0.9-1"), ("fixed", "3.0.19-1"), ("epoch", "1:0.5-1")]
+    {
+        world.install(&demo(version));
+        world.check(&format!("--ledger history --run-id {id}"));
+    }
+    let lineage = |target: &str| Run::of(world.command("lineage --ledger history --format json").arg(target));
+    for (target, runs) in [
+        ("libdemo<3.0.19-1", json!(["rc", "nine"])),
+        ("libdemo<<3.0.19-1", json!(["rc", "nine"])),
+        ("libdemo <= 3.0.19-1", json!(["rc", "nine", "fixed"])),
+        ("libdemo:amd64 (>= 3.0.19-1)", json!(["fixed", "epoch"])),
+        ("libdemo>3.0.19-1", json!(["epoch"])),
+        ("libdemo>>1:0.5-1", json!([])),
+        ("libdemo>=3.0.10, <3.0.19", json!(["rc"])),
+        ("libdemo==0:3.0.9-1", json!(["nine"])),
+    ] {
+        assert_eq!(lineage(target).exits(0).json["starts"], runs, "{target}");
+    }
+    lineage("libdemo<=3.0.19")
+        .says("2 archived runs")
+        .says("Runs with 1:0.5-1, 3.0.19-1 are left out only because");
+    for target in [
+        "libdemo<",
+        "libdemo=",
+        "<3",
+        "libdemo=<3",
+        "libdemo!=3",
+        "libdemo~=3",
+        "libdemo<>3",
+        "libdemo 3",
+        "libdemo@3",
+        "libdemo\u{2264}3",
+        "libdemo<3.*",
+        "libdemo<v3",
+        "libdemo<3,",
+        "libdemo(<3",
+        "libdemo:3.0",
+        "libdemo*",
+        "libdemo<3<4",
+    ] {
+        assert_eq!(lineage(target).code, Some(2), "{target}");
+    }
+}

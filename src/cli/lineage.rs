@@ -14,9 +14,10 @@ Exits 0 whether or not anything is found, and 1 if the ledger's chain is broken.
 Examples:
   distproof lineage src/date.rs:40-52 --ledger history
   distproof lineage libssl3=3.0.19-1~deb12u2 --ledger history
+  distproof lineage 'libssl3<3.0.19-1~deb12u2' --ledger history
   distproof lineage build-7 --steps --ledger history")]
 pub(super) struct Arguments {
-    /// An ID, a commit, FILE, FILE:LINE, FILE:FIRST-LAST, PACKAGE, PACKAGE=VERSION or sha256:HEX
+    /// An ID, a commit, FILE, FILE:LINE, FILE:FIRST-LAST, PACKAGE, PACKAGE=VERSION (also with <, <=, >= or >) or sha256:HEX
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     target: String,
     #[command(flatten)]

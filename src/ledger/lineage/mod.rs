@@ -1,6 +1,7 @@
 //! From a line of code, a package, a digest or a record to its history. Only recorded links are followed.
 
 mod graph;
+pub(crate) mod query;
 mod render;
 mod target;
 

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::graph::Graph;
+use super::query::{Fit, PackageQuery};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::ledger::run::{RUN, VERDICT};
@@ -45,7 +46,8 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
         return Ok(by_digest(target.parse()?, graph));
     }
     let (file, lines) = file_and_lines(target)?;
-    let package = by_package(target, graph);
+    let query = PackageQuery::parse(target);
+    let package = query.as_ref().map(|query| by_package(target, query, graph)).unwrap_or_default();
     if Path::new(file).is_file() && (lines.is_some() || package.starts.is_empty()) {
         return by_lines(Path::new(file), lines, graph);
     }
@@ -65,7 +67,7 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
     if let Ok(digest) = target.parse() {
         return Ok(by_digest(digest, graph));
     }
-    if !package.starts.is_empty() || target.contains('=') {
+    if !package.starts.is_empty() || query.as_ref().is_ok_and(PackageQuery::has_bounds) {
         return Ok(package);
     }
     match git::commit_named(target) {
@@ -74,11 +76,11 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
             answer: format!("The ledger has no record of the commit {commit}."),
             ..Found::default()
         }),
-        None if target.contains(['/', ':']) => Err(Error::new(
+        None if target.contains(['/', ':']) && !target.contains(['<', '=', '>']) => Err(Error::new(
             format!("there is no file {file}, and no record with that ID"),
             "Check the path and the working folder.",
         )),
-        None => Ok(Found {
+        None => query.map(|_| Found {
             answer: format!(
                 "No record has the ID {target}, and no archived run used a package of that name."
             ),
@@ -161,21 +163,19 @@ fn by_digest(digest: Digest, graph: &Graph) -> Found {
     });
     let mut found = with_runs(&records, graph, &format!("the bytes sha256:{digest}"));
     if found.starts.is_empty() {
-        found.answer += " A file that was only read, or lay in a declared folder, has no digest on record.";
+        found.answer += " A file that was only read, or lay in a declared folder, has no digest on record. Neither has \
+                         a bundle's tar file: give the observation's or the bundle's digest, as a report prints them.";
     }
     found
 }
 
-fn by_package(target: &str, graph: &Graph) -> Found {
+fn by_package(target: &str, query: &PackageQuery, graph: &Graph) -> Found {
     #[derive(Deserialize)]
     struct Used {
         packages: Vec<String>,
         sources: Vec<String>,
     }
-    let (name, version) =
-        target.split_once('=').map_or((target, None), |(name, version)| (name.trim(), Some(version.trim())));
-    // apt writes an architecture after the name, and advisories often leave out a version's epoch.
-    let prefix = format!("{}=", name.split(':').next().unwrap_or(name).to_lowercase());
+    let prefix = format!("{}=", query.name);
     let versions_in = |position: usize| {
         let record = Some(&graph.records[position])
             .filter(|record| record.kind == VERDICT && record.observed.get().contains(&prefix));
@@ -184,19 +184,29 @@ fn by_package(target: &str, graph: &Graph) -> Found {
             .flat_map(|used| used.packages.into_iter().chain(used.sources))
             .filter_map(|package| Some(package.strip_prefix(&prefix)?.to_owned()))
     };
-    let fits = |used: String| {
-        version.is_none_or(|version| {
-            used == version || used.split_once(':').is_some_and(|(_, rest)| rest == version)
-        })
-    };
-    let mut found = with_runs(&matching(graph, |position| versions_in(position).any(fits)), graph, target);
+    let versions: BTreeSet<String> =
+        (0..graph.records.len()).into_par_iter().flat_map_iter(versions_in).collect();
+    let those = |fit: Fit| BTreeSet::from_iter(versions.iter().filter(|version| query.fit(version) == fit));
+    let inside = those(Fit::Inside);
+    let records = matching(graph, |position| versions_in(position).any(|version| inside.contains(&version)));
+    let mut found = with_runs(&records, graph, target);
     // "None" is the answer that a mistyped version gives too.
-    if found.starts.is_empty() || version.is_none() {
-        let versions: BTreeSet<String> =
-            (0..graph.records.len()).into_par_iter().flat_map_iter(versions_in).collect();
-        if !versions.is_empty() {
-            found.answer += &format!(" The archived versions are {}.", text::some_of(versions, 20));
-        }
+    if !versions.is_empty() && (found.starts.is_empty() || !query.has_bounds()) {
+        found.answer += &format!(" The archived versions are {}.", text::some_of(&versions, 20));
+    }
+    let (near, unknown) = (those(Fit::Near), those(Fit::Unknown));
+    if !near.is_empty() {
+        found.answer += &format!(
+            " Runs with {} are left out only because dpkg's order counts the epoch and the revision; write the \
+             version in full to include them.",
+            text::some_of(near, 20)
+        );
+    }
+    if !unknown.is_empty() {
+        found.answer += &format!(
+            " Runs with {} are left out because that cannot be compared as a version.",
+            text::some_of(unknown, 20)
+        );
     }
     found
 }
