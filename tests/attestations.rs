@@ -137,3 +137,34 @@ fn keys_are_read_as_people_save_them_and_mistakes_are_named() {
     world.run("attest verify signed --key p256.pem").exits(2).says("-pubout");
     world.run("attest verify policy.toml --key p256.pub").exits(2).says("no DSSE envelope");
 }
+
+#[test]
+fn every_public_key_in_a_file_is_tried_and_a_private_one_is_never_chosen() {
+    let world = World::new();
+    world.signing_keys(1);
+    world.check("-o run.bundle --ledger history");
+    let read = |name: &str| fs::read_to_string(world.path(name)).unwrap();
+    sign(&world, "").exits(0);
+    world.run("ledger checkpoint --ledger history --key ed25519.pem -o checkpoint").exits(0);
+    let signer = verify(&world, "").stdout.lines().next().unwrap().to_owned();
+
+    let (own, other) = (read("ed25519.pub"), read("p256.pub"));
+    let unsupported = "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n";
+    let cut_short = "-----BEGIN PUBLIC KEY-----\n!\n";
+    for keys in
+        [[&own, &*other], [&other, &own], [unsupported, &own], [cut_short, &own], [&read("p256.pem"), &own]]
+    {
+        write(world.path("keys"), keys.join("a comment\n"));
+        world.run("attest verify signed --key keys").exits(0).says(&signer);
+        world.run("ledger verify --ledger history --checkpoint checkpoint --key keys").exits(0);
+    }
+    write(world.path("keys"), [&other, unsupported].concat());
+    world.run("attest verify signed --key keys").exits(1).says("1 other key could not be tried");
+    write(world.path("keys"), unsupported);
+    world.run("attest verify signed --key keys").exits(2).says("neither Ed25519 nor");
+
+    write(world.path("ed25519.pem"), own + &read("ed25519.pem"));
+    sign(&world, "").exits(0);
+    write(world.path("ed25519.pem"), read("ed25519.pem") + &read("p256.pem"));
+    sign(&world, "").exits(2).says("holds 2 private keys");
+}

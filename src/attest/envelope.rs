@@ -5,7 +5,8 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{PrivateKey, PublicKey, STATEMENT, Statement};
+use super::{PrivateKey, PublicKeys, STATEMENT, Statement};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::{disk, json, limits, text};
 
@@ -28,7 +29,11 @@ struct Signature {
 }
 
 pub(crate) enum Opened {
-    Signed(Statement),
+    Signed {
+        statement: Statement,
+        /// The ID of the key whose signature holds.
+        signer: Digest,
+    },
     /// Says so, with the next step.
     NotSigned(String),
 }
@@ -63,7 +68,7 @@ pub(crate) fn seal(statement: &Statement, key: &PrivateKey) -> Result<Vec<u8>> {
 }
 
 /// The payload is parsed only once its signature holds.
-pub(crate) fn open(path: &Path, key: &PublicKey) -> Result<Opened> {
+pub(crate) fn open(path: &Path, keys: &PublicKeys) -> Result<Opened> {
     let refusal = |what: &str, error: String| {
         Error::new(
             format!("{} is {what}: {}", path.display(), text::shortened(&error, 200)),
@@ -76,20 +81,18 @@ pub(crate) fn open(path: &Path, key: &PublicKey) -> Result<Opened> {
     let envelope: Envelope =
         serde_json::from_str(&text).map_err(|error| refusal("no DSSE envelope", error.to_string()))?;
     limits::SIGNATURES.check(envelope.signatures.len()).map_err(about)?;
-    let is_signed = |payload: &Vec<u8>| {
-        let message = encoded(&envelope.payload_type, payload);
-        envelope
-            .signatures
+    let signatures: Vec<Vec<u8>> =
+        envelope.signatures.iter().filter_map(|signature| decode(&signature.sig)).collect();
+    let with_signer = |payload: Vec<u8>| {
+        let message = encoded(&envelope.payload_type, &payload);
+        let signer = keys
+            .usable
             .iter()
-            .filter_map(|signature| decode(&signature.sig))
-            .any(|signature| key.made(&signature, &message))
+            .find(|key| signatures.iter().any(|signature| key.made(signature, &message)))?;
+        Some((payload, signer.id()))
     };
-    let Some(payload) = decode(&envelope.payload).filter(is_signed) else {
-        return Ok(Opened::NotSigned(format!(
-            "{} has no good signature by the key sha256:{}. Check that it is the signer's key; if it is, the file was altered.",
-            path.display(),
-            key.id()
-        )));
+    let Some((payload, signer)) = decode(&envelope.payload).and_then(with_signer) else {
+        return Ok(Opened::NotSigned(not_signed(path, keys)));
     };
     json::check_shape(&payload).map_err(about)?;
     let statement: Statement = serde_json::from_slice(&payload)
@@ -100,7 +103,23 @@ pub(crate) fn open(path: &Path, key: &PublicKey) -> Result<Opened> {
             format!("{} of {}", statement.kind, envelope.payload_type),
         ));
     }
-    Ok(Opened::Signed(statement))
+    Ok(Opened::Signed { statement, signer })
+}
+
+fn not_signed(path: &Path, keys: &PublicKeys) -> String {
+    let ids = text::some_of(keys.usable.iter().map(|key| format!("sha256:{}", key.id())), 5);
+    let (tried, check) = match keys.usable.len() {
+        1 => (format!("the key {ids}"), "it is the signer's key; if it is"),
+        _ => (format!("any of the keys {ids}"), "one of them is the signer's key; if one is"),
+    };
+    let untried = keys.unusable.first().map(|error| {
+        format!(" {} could not be tried: {}.", text::counted(keys.unusable.len(), "other key"), error.cause())
+    });
+    format!(
+        "{} has no good signature by {tried}.{} Check that {check}, the file was altered.",
+        path.display(),
+        untried.unwrap_or_default()
+    )
 }
 
 #[cfg(test)]

@@ -24,26 +24,56 @@ pub(crate) enum PublicKey {
     P256(ecdsa::VerifyingKey),
 }
 
-/// The label and the bytes of the file's first key. `openssl ecparam` puts another block before it.
-fn first_key(path: &Path) -> Result<(String, Vec<u8>)> {
-    let bytes = disk::read(path, limits::KEYRING)?;
-    let text = text::decode(&bytes).unwrap_or_default();
-    let mut blocks = text.split("-----BEGIN ").skip(1).filter_map(|block| block.split_once("-----"));
-    let (label, rest) = blocks
-        .find(|(label, _)| label.ends_with(" KEY"))
-        .ok_or_else(|| refusal(path, "holds no key in PEM", MAKE))?;
-    if label.starts_with("ENCRYPTED") || rest.contains("Proc-Type:") {
-        return Err(refusal(
-            path,
-            "is encrypted",
-            "Pass it decrypted, without storing it so: --key <(openssl pkey -in KEY.pem).",
-        ));
+/// The keys of one file, of which any may have signed.
+pub(crate) struct PublicKeys {
+    pub(super) usable: Vec<PublicKey>,
+    /// Why each other key of the file cannot be tried.
+    pub(super) unusable: Vec<Error>,
+}
+
+/// A PEM block that holds a key.
+#[derive(PartialEq)]
+struct Block {
+    label: String,
+    /// Without white space.
+    body: String,
+}
+
+/// The keys in a file, of which there is at least one. Text and other blocks may stand between them, as
+/// `openssl ecparam` writes one. A damaged block does not hide those after it.
+fn key_blocks(bytes: &[u8], path: &Path) -> Result<Vec<Block>> {
+    let text = text::decode(bytes).unwrap_or_default();
+    let blocks: Vec<Block> = (text.split("-----BEGIN ").skip(1))
+        .filter_map(|block| block.split_once("-----"))
+        .filter(|(label, _)| label.ends_with(" KEY"))
+        .map(|(label, rest)| Block {
+            label: label.to_owned(),
+            body: rest.split("-----END").next().unwrap_or_default().split_whitespace().collect(),
+        })
+        .collect();
+    if blocks.is_empty() {
+        return Err(refusal(path, "holds no key in PEM", MAKE));
     }
-    let digits: String = rest.split("-----END").next().unwrap_or_default().split_whitespace().collect();
-    let der = BASE64_STANDARD
-        .decode(digits)
-        .map_err(|_| refusal(path, "is damaged: its key is not base64", "Copy the file again."))?;
-    Ok((label.to_owned(), der))
+    Ok(blocks)
+}
+
+impl Block {
+    fn is_private(&self) -> bool {
+        self.label.contains("PRIVATE")
+    }
+
+    fn der(&self, path: &Path) -> Result<Vec<u8>> {
+        if self.label.starts_with("ENCRYPTED") || self.body.contains("Proc-Type:") {
+            return Err(refusal(
+                path,
+                "is encrypted",
+                "Pass it decrypted, without storing it so: --key <(openssl pkey -in KEY.pem).",
+            ));
+        }
+        BASE64_STANDARD
+            .decode(&self.body)
+            .map_err(|_| refusal(path, "is damaged: a key is not base64", "Copy the file again."))
+    }
 }
 
 fn refusal(path: &Path, what: &str, next_step: &str) -> Error {
@@ -63,21 +93,34 @@ fn unsupported(path: &Path, label: &str) -> Error {
 
 impl PrivateKey {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let (label, der) = first_key(path)?;
-        if label.contains("PUBLIC") {
-            return Err(refusal(
-                path,
-                "is a public key, and signing needs the private one",
-                "Name the private key's file.",
-            ));
-        }
+        let mut blocks = key_blocks(&disk::read(path, limits::KEYRING)?, path)?;
+        blocks.retain(Block::is_private);
+        blocks.dedup();
+        let block = match &blocks[..] {
+            [block] => block,
+            [] => {
+                return Err(refusal(
+                    path,
+                    "is a public key, and signing needs the private one",
+                    "Name the private key's file.",
+                ));
+            }
+            several => {
+                return Err(refusal(
+                    path,
+                    &format!("holds {} private keys, and it is not clear which should sign", several.len()),
+                    "Name a file that holds only the key to sign with.",
+                ));
+            }
+        };
+        let der = block.der(path)?;
         let ed25519 = edwards::DecodePrivateKey::from_pkcs8_der(&der).ok().map(Self::Ed25519);
         let p256 = || {
             nist::DecodePrivateKey::from_pkcs8_der(&der)
                 .ok()
                 .or_else(|| p256::SecretKey::from_sec1_der(&der).ok())
         };
-        ed25519.or_else(|| Some(Self::P256(p256()?.into()))).ok_or_else(|| unsupported(path, &label))
+        ed25519.or_else(|| Some(Self::P256(p256()?.into()))).ok_or_else(|| unsupported(path, &block.label))
     }
 
     /// ECDSA is over SHA-256 with the nonce of RFC 6979, in DER.
@@ -98,20 +141,41 @@ impl PrivateKey {
     }
 }
 
-impl PublicKey {
+impl PublicKeys {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let (label, der) = first_key(path)?;
-        if label.contains("PRIVATE") {
+        Self::parse(&disk::read(path, limits::KEYRING)?, path)
+    }
+
+    /// Fails unless at least one key can be used; `path` names the file in errors.
+    pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        let mut keys = Self { usable: Vec::new(), unusable: Vec::new() };
+        for block in key_blocks(bytes, path)? {
+            match PublicKey::in_block(&block, path) {
+                Ok(key) => keys.usable.push(key),
+                Err(error) => keys.unusable.push(error),
+            }
+        }
+        match keys.unusable.first() {
+            Some(error) if keys.usable.is_empty() => Err(error.clone()),
+            _ => Ok(keys),
+        }
+    }
+}
+
+impl PublicKey {
+    fn in_block(block: &Block, path: &Path) -> Result<Self> {
+        if block.is_private() {
             return Err(refusal(
                 path,
-                "is a private key, and verifying needs only the public one",
+                "holds a private key, and verifying needs only the public one",
                 "Make that with `openssl pkey -in KEY.pem -pubout -out PUBLIC.pem`.",
             ));
         }
+        let der = block.der(path)?;
         let ed25519 = edwards::DecodePublicKey::from_public_key_der(&der).ok().map(Self::Ed25519);
         ed25519
             .or_else(|| nist::DecodePublicKey::from_public_key_der(&der).ok().map(Self::P256))
-            .ok_or_else(|| unsupported(path, &label))
+            .ok_or_else(|| unsupported(path, &block.label))
     }
 
     /// The SHA-256 of the key in DER, as `openssl pkey -pubin -outform DER` writes it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::envelope::{Opened, open, seal};
-pub(crate) use self::key::{PrivateKey, PublicKey};
+pub(crate) use self::key::{PrivateKey, PublicKeys};
 pub(crate) use self::predicate::{Attested, Predicate};
 use crate::digest::Digest;
 

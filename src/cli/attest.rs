@@ -8,7 +8,7 @@ use super::judging::Plain;
 use super::replaying::Replaying;
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::attest::{self, Attested, Opened, Predicate, PrivateKey, PublicKey};
+use crate::attest::{self, Attested, Opened, Predicate, PrivateKey, PublicKeys};
 use crate::bundle::Bundle;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -68,7 +68,7 @@ Example:
 pub(super) struct Verify {
     /// The DSSE envelope
     file: PathBuf,
-    /// The signer's public key in PEM
+    /// The signer's public key in PEM; each key in the file is tried
     #[arg(long, value_name = "PUBLIC.pem")]
     key: PathBuf,
     /// Also check that this is the attested bundle, and that no blob in it was altered
@@ -136,20 +136,17 @@ fn verify(arguments: &Verify, terminal: &Terminal) -> Result<Exit> {
         }
         Ok(Exit::Fail)
     };
-    let key = PublicKey::load(&arguments.key)?;
-    let statement = match attest::open(&arguments.file, &key)? {
-        Opened::Signed(statement) => statement,
+    let keys = PublicKeys::load(&arguments.key)?;
+    let (statement, signer) = match attest::open(&arguments.file, &keys)? {
+        Opened::Signed { statement, signer } => (statement, signer),
         Opened::NotSigned(why) => return fail(why),
     };
     let attested = match Attested::in_statement(&statement) {
         Err(_) if arguments.signature_only && arguments.bundle.is_none() => None,
         attested => Some(attested?),
     };
-    let mut lines = vec![format!(
-        "The signature by the key sha256:{} is good, over {}.",
-        key.id(),
-        statement.predicate_type
-    )];
+    let mut lines =
+        vec![format!("The signature by the key sha256:{signer} is good, over {}.", statement.predicate_type)];
     if let Some(attested) = &attested {
         lines.push(match arguments.bundle.as_deref().map(|path| compare(path, attested)).transpose()? {
             Some(Ok(sameness)) => sameness,

@@ -6,7 +6,7 @@ use super::Exit;
 use super::attest::Signing;
 use super::subject::{distinct, pair};
 use super::terminal::Terminal;
-use crate::attest::{self, Opened, PublicKey};
+use crate::attest::{self, Opened, PublicKeys};
 use crate::error::Result;
 use crate::ledger::{Audit, Checkpoint, Kind, Ledger};
 use crate::text::counted;
@@ -154,12 +154,12 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             let opened = checkpoint
                 .as_ref()
                 .zip(key.as_ref())
-                .map(|(file, key)| attest::open(file, &PublicKey::load(key)?));
+                .map(|(file, key)| attest::open(file, &PublicKeys::load(key)?));
             let checkpoint = match opened.transpose()? {
                 Some(Opened::NotSigned(why)) => {
                     return terminal.lines(&[format!("FAIL  {why}")]).map(|()| Exit::Fail);
                 }
-                Some(Opened::Signed(statement)) => Some(Checkpoint::in_statement(&statement)?),
+                Some(Opened::Signed { statement, .. }) => Some(Checkpoint::in_statement(&statement)?),
                 None => None,
             };
             verify(&place.ledger().verify(false, checkpoint.as_ref())?, checkpoint.as_ref(), terminal)
