@@ -13,6 +13,7 @@ mod binding;
 mod boundaries;
 mod cache;
 mod command;
+mod drafts;
 mod explain;
 mod keys;
 mod launch;

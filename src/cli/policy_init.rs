@@ -8,24 +8,27 @@ use jiff::Timestamp;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::bundle::{BlobKind, Bundle};
+use crate::chain::Derived;
 use crate::error::{During, Result};
-use crate::replay::{Options, replay};
+use crate::replay::{Options, replay_with};
+use crate::report::draft::{self, literal, quoted};
 use crate::text::{printable, shell_word};
 use crate::trust::{Fingerprint, Keyring, Policy, Purpose};
-use crate::verdict::{Status, Verdict};
+use crate::verdict::Verdict;
 use crate::{disk, limits};
 
 const TEMPLATE: &str = include_str!("../../policy/draft.toml");
 /// Where the template takes the publishers.
 const PUBLISHERS: &str = "# PUBLISHERS\n";
-/// A draft with more pins than this would not be read.
-const MOST_PINS: usize = 20;
+/// The name under which a trial of the draft finds the bundle's keys.
+const TRIAL_KEYRING: &str = "keys";
 
 /// Draft a commented policy for a person to review; it approves no key by itself
 #[derive(clap::Args)]
 #[command(after_help = "\
 Every key in the draft is commented out. With -o, the keys are saved beside it in FILE's name with
-.keys.asc, as key material only.
+.keys.asc, as key material only. Each file that would still block gets a commented pin or excuse, or
+is listed with the reason why it gets none.
 
 Examples:
   distproof policy init run.bundle -o audit.toml
@@ -54,9 +57,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     let keyring_path = arguments.output.as_ref().map(|path| path.with_extension("keys.asc"));
     arguments.output.iter().chain(&keyring_path).try_for_each(|path| existing.check(path))?;
-    let (keys, verdict) = match &arguments.bundle {
-        Some(path) => from_bundle(path).map(|(keys, verdict)| (keys, Some(verdict)))?,
-        None => (crate::retain::machine_keys(), None),
+    let bundle = arguments.bundle.as_ref().map(Bundle::open).transpose()?;
+    let keys = match arguments.bundle.as_ref().zip(bundle.as_ref()) {
+        Some((path, bundle)) => keys_in(bundle, path)?,
+        None => crate::retain::machine_keys(),
     };
     let armored: Vec<u8> =
         keys.primaries().filter_map(|primary| keys.export_armored(primary)).flatten().collect();
@@ -64,12 +68,15 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let keyring_name =
         keyring_path.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
 
-    let candidates = verdict.as_ref().map_or_else(|| one_for_each_key(&keys), signers);
-    let publishers: String = candidates
-        .iter()
-        .map(|(name, candidate)| publisher(name, candidate, &keys, keyring_name.as_deref()))
-        .collect();
-    let draft = TEMPLATE.replace(PUBLISHERS, &publishers) + &verdict.as_ref().map(pins).unwrap_or_default();
+    let (candidates, files) = match &bundle {
+        Some(bundle) => from_bundle(bundle, &keys, &armored)?,
+        None => (one_for_each_key(&keys), String::new()),
+    };
+    let commented = |(name, candidate): (&String, &Candidate)| {
+        let lines = publisher(name, candidate, &keys, keyring_name.as_deref());
+        lines.iter().map(|line| format!("# {line}\n")).collect::<String>() + "\n"
+    };
+    let draft = TEMPLATE.replace(PUBLISHERS, &candidates.iter().map(commented).collect::<String>()) + &files;
     let Some(output) = &arguments.output else {
         return terminal.output(|out| out.write_all(draft.as_bytes())).map(|()| Exit::Success);
     };
@@ -80,19 +87,36 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn from_bundle(path: &Path) -> Result<(Keyring, Verdict)> {
-    let bundle = Bundle::open(path)?;
-    let verdict = replay(
-        &bundle,
-        &Policy::built_in()?,
-        &Options { purpose: Some(Purpose::Historical), ..Options::default() },
-    )?;
+/// The bundle's signers, and the draft for the files that block once those are approved.
+fn from_bundle(
+    bundle: &Bundle,
+    keys: &Keyring,
+    armored: &[u8],
+) -> Result<(BTreeMap<String, Candidate>, String)> {
+    let mut derived = Derived::default();
+    derived.copies = true;
+    let options = Options { purpose: Some(Purpose::Historical), ..Options::default() };
+    let replay = |policy: &Policy| replay_with(bundle, policy, &options, &derived);
+    let candidates = signers(&replay(&Policy::built_in()?)?);
+
+    let keyring = (!armored.is_empty()).then_some(TRIAL_KEYRING);
+    let publishers: Vec<String> =
+        candidates.iter().flat_map(|(name, candidate)| publisher(name, candidate, keys, keyring)).collect();
+    let trial = |entries: &str| {
+        let source =
+            format!("version = 1\ninclude = [\"debian\", \"ubuntu\"]\n{}\n{entries}", publishers.join("\n"));
+        replay(&Policy::parse(source, &|_| Ok(armored.to_vec())).map_err(|error| error.about("the draft"))?)
+    };
+    Ok((candidates, draft::for_files(bundle, &trial)?))
+}
+
+fn keys_in(bundle: &Bundle, path: &Path) -> Result<Keyring> {
     let mut keys = Keyring::default();
     let blobs = bundle.manifest.blobs.iter().filter(|blob| blob.kind == BlobKind::Key);
     for blob in blobs.filter_map(|blob| bundle.blobs().get(&blob.sha256)) {
         let _ = keys.add(&disk::read_sized(blob.open().during("read", path)?, 0, path, limits::BUNDLE_KEYS)?);
     }
-    Ok((keys, verdict))
+    Ok(keys)
 }
 
 fn one_for_each_key(keys: &Keyring) -> BTreeMap<String, Candidate> {
@@ -110,7 +134,7 @@ fn signers(verdict: &Verdict) -> BTreeMap<String, Candidate> {
     for chain in &verdict.chains {
         let candidate =
             candidates.entry(chain.origin.clone().unwrap_or_else(|| chain.title.clone())).or_default();
-        candidate.origin.clone_from(&chain.origin);
+        candidate.origin = chain.origin.clone().filter(|origin| !origin.is_empty());
         candidate.keys.extend(
             chain
                 .signers
@@ -123,23 +147,15 @@ fn signers(verdict: &Verdict) -> BTreeMap<String, Candidate> {
             chain.indexes.iter().flat_map(|index| &index.archives).filter(|_| chain.publishers.is_empty());
         candidate.packages.extend(archives.map(|archive| archive.package.name.clone()));
     }
+    candidates.retain(|_, candidate| !candidate.keys.is_empty());
     candidates
 }
 
-/// A TOML string on one line, whatever the text holds.
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", printable(text).replace('\\', "\\\\").replace('"', "\\\""))
-}
-
-/// A pattern that matches only this text.
-fn literal(text: &str) -> String {
-    quoted(&globset::escape(text))
-}
-
-fn publisher(name: &str, candidate: &Candidate, keys: &Keyring, keyring: Option<&str>) -> String {
+/// The lines of a publisher's TOML table.
+fn publisher(name: &str, candidate: &Candidate, keys: &Keyring, keyring: Option<&str>) -> Vec<String> {
     let mut lines = vec![
         "[[publisher]]".to_owned(),
-        format!("name = {}", quoted(name.trim())),
+        format!("name = {}", quoted(if name.trim().is_empty() { "unnamed" } else { name.trim() })),
         "fingerprints = [".to_owned(),
     ];
     for fingerprint in &candidate.keys {
@@ -155,31 +171,26 @@ fn publisher(name: &str, candidate: &Candidate, keys: &Keyring, keyring: Option<
     }
     lines.push("]".to_owned());
     lines.extend(keyring.map(|keyring| format!("keyring = {}", quoted(keyring))));
-    lines.extend(candidate.origin.as_ref().map(|origin| format!("origins = [{}]", literal(origin))));
+    lines.extend(
+        candidate
+            .origin
+            .as_ref()
+            .map(|origin| format!("origins = [{}]", quoted(&literal(origin.as_bytes())))),
+    );
     if !candidate.packages.is_empty() {
         lines.push(format!(
             "packages = [{}]",
-            candidate.packages.iter().map(|name| literal(name)).collect::<Vec<_>>().join(", ")
+            candidate
+                .packages
+                .iter()
+                .map(|name| quoted(&literal(name.as_bytes())))
+                .collect::<Vec<_>>()
+                .join(", ")
         ));
     }
     lines.extend([
         "approved_by = \"your name\"".to_owned(),
         "reason = \"how you confirmed the fingerprints\"".to_owned(),
     ]);
-    lines.iter().map(|line| format!("# {line}\n")).chain(["\n".to_owned()]).collect()
-}
-
-fn pins(verdict: &Verdict) -> String {
-    let unpackaged = verdict
-        .files
-        .iter()
-        .filter(|file| file.blocking && file.status == Status::Unverified && file.package.is_none());
-    let pin = |file: &crate::verdict::File| {
-        Some(format!(
-            "\n## {}\n# [[pin]]\n# sha256 = \"{}\"\n# reason = \"why you accept these bytes\"\n",
-            printable(&file.path),
-            file.sha256?
-        ))
-    };
-    unpackaged.filter_map(pin).take(MOST_PINS).collect()
+    lines
 }

@@ -3,6 +3,7 @@
 mod csv;
 mod cyclonedx;
 pub(crate) mod diff;
+pub(crate) mod draft;
 pub(crate) mod explain;
 mod facts;
 mod html;
