@@ -41,7 +41,12 @@ fn every_format_has_the_unverified_files_the_limits_and_the_labels_and_no_live_t
         let replayed = world.run(&format!(
             "replay run.bundle --policy policy.toml --observation-digest {digest} --format {format}"
         ));
-        assert_eq!(replayed.exits(1).stdout, report, "{format}");
+        // Only the trust assumption about the digest differs: `check` computed it, and `replay` was given it.
+        let without_that = |text: &str| {
+            let pieces = text.split_inclusive(['\n', '>']).filter(|piece| !piece.contains("is trusted."));
+            pieces.collect::<String>()
+        };
+        assert_eq!(without_that(&replayed.exits(1).stdout), without_that(&report), "{format}");
     }
 }
 

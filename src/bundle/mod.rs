@@ -79,6 +79,13 @@ impl Bundle {
         Digest::of(&self.manifest_bytes)
     }
 
+    /// What `sha256sum` gives for a bundle that is one tar file.
+    pub(crate) fn tar_file_digest(&self) -> Option<Digest> {
+        let tar = self.observation.as_ref().filter(|location| location.member.is_some())?;
+        let (digest, _) = disk::open_regular(&tar.path).and_then(Digest::of_reader).ok()?;
+        Some(digest)
+    }
+
     /// A thin bundle in memory.
     pub(crate) fn assemble(
         observation_bytes: Vec<u8>,

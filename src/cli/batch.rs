@@ -46,7 +46,7 @@ pub(super) fn run(
     }
     terminal.stage("Replaying bundles", batch.bundles.len());
     let (mut exits, mut kept) = (BTreeMap::<Exit, usize>::new(), Vec::new());
-    let (is_streamed, mut recorded) = (reporting.format().is_streamed(), Ok(()));
+    let (is_streamed, mut errors) = (reporting.format().is_streamed(), Vec::new());
     for paths in batch.bundles.chunks(AT_ONCE * rayon::current_num_threads()) {
         let judged = |path: &PathBuf| {
             let (result, path) = (judge(path), text::lossless(path.as_os_str().as_encoded_bytes()));
@@ -62,19 +62,19 @@ pub(super) fn run(
         let results: Vec<Replayed> = paths.par_iter().with_max_len(1).map(judged).collect();
         for result in &results {
             *exits.entry(result.as_ref().map_or(Exit::CouldNotRun, Exit::from)).or_default() += 1;
-            match result {
-                Ok(verdict) => recorded = recorded.and_then(|()| recording.record(verdict, terminal)),
-                Err(unread) => terminal.error(&unread.error),
+            if let Err(unread) = result {
+                terminal.error(&unread.error);
             }
         }
+        errors.extend(recording.record_all(&results, terminal));
         if is_streamed {
-            reporting.print(&results, terminal)?;
+            errors.extend(reporting.print(&results, terminal).err());
         }
         kept.extend(results.into_iter().filter(|_| !is_streamed || reporting.has_reports()));
     }
     terminal.clear();
     if !is_streamed {
-        reporting.print(&kept, terminal)?;
+        errors.extend(reporting.print(&kept, terminal).err());
     }
     if !batch.others.is_empty() {
         let names = text::some_of(batch.others.iter().map(|path| path.to_string_lossy()), 3);
@@ -94,8 +94,8 @@ pub(super) fn run(
         text::some_of(counts, usize::MAX)
     ));
     let worst = exits.into_keys().next().unwrap_or(Exit::CouldNotRun);
-    Ok(reporting
-        .write_reports(&kept)
-        .and(recorded)
-        .map_or_else(|error| worst.despite(&error, terminal), |()| worst))
+    // A ledger that takes no record gives the same error for each bundle.
+    errors.dedup_by(|later, earlier| later.cause() == earlier.cause());
+    errors.extend(reporting.write_reports(&kept));
+    Ok(worst.despite(errors, terminal))
 }

@@ -14,6 +14,7 @@ use crate::observation::Observation;
 use crate::progress::Progress;
 use crate::replay::judge;
 use crate::retain::retain;
+use crate::verdict::DigestSource;
 use crate::{json, text};
 
 /// Observe a subject, retain its evidence and judge it
@@ -86,9 +87,10 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     )?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
-    // This digest never left the process, so it is as separate from the bundle as one can be.
+    // The observation never left this process, so nobody could have edited it since its digest was computed.
     let digest = bundle.manifest.observation_sha256;
     options.observation_digest = Some(digest);
+    options.digest_source = DigestSource::SameRun;
     let verdict = judge(&bundle, digest, &observation, &policy, &options, &derived)?;
 
     terminal.stage("Writing the bundle", 0);
@@ -99,15 +101,14 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     // The verdict is worth having even if the bundle could not be written.
     let (exit, results) = (Exit::from(&verdict), [Ok(verdict)]);
     terminal.clear();
-    reporting.print(&results, terminal)?;
-    let recorded = results.iter().flatten().try_for_each(|verdict| recording.record(verdict, terminal));
-    let reported = reporting.write_reports(&results);
+    let mut errors = Vec::from_iter(reporting.print(&results, terminal).err());
+    errors.extend(recording.record_all(&results, terminal));
+    errors.extend(reporting.write_reports(&results));
     // The process is about to end, which frees these at once. File by file, that takes a share of the run.
     std::mem::forget((results, observation, derived));
-    if let Err(error) = reported.and(written.transpose()).and(recorded) {
-        return Ok(exit.despite(&error, terminal));
-    }
-    if let Some(destination) = destination {
+    if let Some(Err(error)) = written {
+        errors.push(error);
+    } else if let Some(destination) = destination {
         let path = text::shell_word(&destination.path().to_string_lossy());
         terminal.say("");
         terminal.say(&format!(
@@ -118,5 +119,5 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             judging.as_flags(&options)
         ));
     }
-    Ok(exit)
+    Ok(exit.despite(errors, terminal))
 }

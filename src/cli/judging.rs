@@ -98,11 +98,7 @@ impl Judging {
     /// Replay reads no clock, so this is where "now" comes from.
     pub(super) fn options(&self, policy: &Policy) -> Options {
         let needs_now = self.purpose.unwrap_or(policy.purpose) == Purpose::Current;
-        Options {
-            purpose: self.purpose,
-            at: self.at.or_else(|| needs_now.then(now)),
-            observation_digest: None,
-        }
+        Options { purpose: self.purpose, at: self.at.or_else(|| needs_now.then(now)), ..Options::default() }
     }
 }
 
@@ -174,13 +170,14 @@ impl Reporting {
         !self.report.is_empty()
     }
 
-    pub(super) fn write_reports(&self, results: &[Replayed]) -> Result<()> {
-        for (format, path) in &self.report {
+    /// Tries every report, and gives the errors of those that could not be written.
+    pub(super) fn write_reports(&self, results: &[Replayed]) -> Vec<Error> {
+        let write = |(format, path): &(Format, PathBuf)| {
             let mut plain = anstream::StripStream::new(Vec::new());
             let layout = Layout { columns: 110, brief: self.brief, one_line: false };
             format.render(results, layout, &mut plain).during("write", path)?;
-            disk::write(path, &plain.into_inner(), Existing::Replace)?;
-        }
-        Ok(())
+            disk::write(path, &plain.into_inner(), Existing::Replace)
+        };
+        self.report.iter().filter_map(|report| write(report).err()).collect()
     }
 }

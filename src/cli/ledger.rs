@@ -7,8 +7,9 @@ use super::attest::Signing;
 use super::subject::{distinct, pair};
 use super::terminal::Terminal;
 use crate::attest::{self, Opened, PublicKeys};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::{Audit, Checkpoint, Kind, Ledger};
+use crate::report::Replayed;
 use crate::text::counted;
 use crate::verdict::Verdict;
 
@@ -58,7 +59,7 @@ Examples:
         /// Also check that the ledger extends this checkpoint
         #[arg(long, value_name = "FILE", requires = "key")]
         checkpoint: Option<PathBuf>,
-        /// The public key of the checkpoint's signer
+        /// The public key of the checkpoint's signer; each key in the file is tried
         #[arg(long, value_name = "PUBLIC.pem", requires = "checkpoint")]
         key: Option<PathBuf>,
     },
@@ -121,7 +122,12 @@ impl Recording {
         self.ledger.iter().try_for_each(|folder| Ledger::at(folder).check_ahead(id, &self.link, terminal))
     }
 
-    pub(super) fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
+    /// Tries to record every verdict, and gives the errors of those that could not be recorded.
+    pub(super) fn record_all(&self, results: &[Replayed], terminal: &Terminal) -> Vec<Error> {
+        results.iter().flatten().filter_map(|verdict| self.record(verdict, terminal).err()).collect()
+    }
+
+    fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
         let Some(folder) = &self.ledger else { return Ok(()) };
         let [run, verdict] = Ledger::at(folder).record(
             verdict,

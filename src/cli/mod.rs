@@ -17,6 +17,7 @@ mod policy_init;
 mod replay;
 mod replaying;
 mod retain;
+mod stdout;
 mod store;
 mod subject;
 mod terminal;
@@ -110,10 +111,13 @@ impl Exit {
         }
     }
 
-    /// Reports an error that came after the verdict. It must not hide a failure.
-    fn despite(self, error: &Error, terminal: &Terminal) -> Self {
-        terminal.error(error);
-        self.min(Self::CouldNotRun)
+    /// Reports the errors that came after the verdict. They turn a pass into "could not run", and never
+    /// hide a failure.
+    fn despite(self, errors: impl IntoIterator<Item = Error>, terminal: &Terminal) -> Self {
+        errors.into_iter().fold(self, |exit, error| {
+            terminal.error(&error);
+            exit.min(Self::CouldNotRun)
+        })
     }
 }
 
@@ -156,6 +160,7 @@ pub fn main() -> ExitCode {
         Exit::CouldNotRun
     });
     terminal.clear();
+    let exit = exit.despite(terminal.lost_output(), &terminal);
     ExitCode::from(if exit == Exit::Success { 0 } else { exit as u8 })
 }
 

@@ -71,13 +71,11 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let (verdict, bundle) = replaying.one(path, recording.purpose(), terminal)?;
     let (exit, reproduction, results) =
         (Exit::from(&verdict), reproduction(&bundle, &verdict), [Ok(verdict)]);
-    reporting.print(&results, terminal)?;
+    let mut errors = Vec::from_iter(reporting.print(&results, terminal).err());
     reproduction.iter().for_each(|line| terminal.say(line));
-    let recorded = results.iter().flatten().try_for_each(|verdict| recording.record(verdict, terminal));
-    Ok(reporting
-        .write_reports(&results)
-        .and(recorded)
-        .map_or_else(|error| exit.despite(&error, terminal), |()| exit))
+    errors.extend(recording.record_all(&results, terminal));
+    errors.extend(reporting.write_reports(&results));
+    Ok(exit.despite(errors, terminal))
 }
 
 /// Says whether the verdict in the bundle is the one just reached. The bundle's digest does not

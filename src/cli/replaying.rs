@@ -11,14 +11,14 @@ use crate::chain::Derived;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::replay::{Options, replay_with};
+use crate::replay::{Options, lookalikes, replay_with};
 use crate::trust::Policy;
 use crate::verdict::Verdict;
 use crate::{disk, limits, text};
 
 #[derive(clap::Args)]
 pub(super) struct Replaying {
-    /// The observation's digest, kept apart from the bundle
+    /// The observation's digest, kept apart from the bundle; not the sha256sum of a tar file
     #[arg(long, value_name = "sha256:HEX", conflicts_with = "observation_digests")]
     observation_digest: Option<Digest>,
     /// A file with one digest on each line; every bundle's observation must be among them
@@ -72,20 +72,15 @@ impl Replaying {
 impl Judge<'_> {
     /// How many of the listed digests no bundle has had.
     pub(super) fn unmet_digests(&self) -> usize {
-        self.digests
-            .iter()
-            .flat_map(|(_, all)| all.values())
-            .filter(|met| !met.load(Ordering::Relaxed))
-            .count()
+        let listed = self.digests.iter().flat_map(|digests| digests.met.values());
+        listed.filter(|met| !met.load(Ordering::Relaxed)).count()
     }
 
     pub(super) fn replay(&self, path: &Path, derived: &Derived<'_>) -> Result<(Verdict, Bundle)> {
         let bundle = self.store.into_iter().try_fold(Bundle::open(path)?, Bundle::with_store)?;
         let mut options = self.options.clone();
-        if let Some((any, all)) = &self.digests {
-            let listed = all.get_key_value(&Digest::of(&bundle.observation_bytes));
-            listed.iter().for_each(|(_, met)| met.store(true, Ordering::Relaxed));
-            options.observation_digest = Some(*listed.map_or(any, |(digest, _)| digest));
+        if let Some(digests) = &self.digests {
+            options.observation_digest = Some(digests.for_bundle(&bundle, &self.policy));
         }
         let verdict = replay_with(&bundle, &self.policy, &options, derived)
             .map_err(|error| error.about(path.display()))?;
@@ -93,8 +88,25 @@ impl Judge<'_> {
     }
 }
 
-/// Digests that were kept apart: one of them, and all of them with whether a bundle has had it.
-type Digests = (Digest, HashMap<Digest, AtomicBool>);
+/// A list of digests that were kept apart.
+struct Digests {
+    first: Digest,
+    /// For each digest, whether a bundle has had it.
+    met: HashMap<Digest, AtomicBool>,
+}
+
+impl Digests {
+    /// The listed digest to hold a bundle against. If its observation's is not listed, any other makes it
+    /// fail, and one that was listed by mistake lets the verdict say what the mistake is.
+    fn for_bundle(&self, bundle: &Bundle, policy: &Policy) -> Digest {
+        let listed = |digest: Digest| self.met.get_key_value(&digest);
+        let found = listed(Digest::of(&bundle.observation_bytes))
+            .or_else(|| lookalikes(bundle, policy).into_iter().find_map(|(digest, _)| listed(digest)));
+        let Some((digest, met)) = found else { return self.first };
+        met.store(true, Ordering::Relaxed);
+        *digest
+    }
+}
 
 /// The first word of each line, so that `sha256sum` output serves.
 fn read_digests(path: &Path) -> Result<Digests> {
@@ -113,5 +125,8 @@ fn read_digests(path: &Path) -> Result<Digests> {
     let first = digests.first().ok_or_else(|| {
         Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
     })?;
-    Ok((*first, digests.iter().map(|digest| (*digest, AtomicBool::new(false))).collect()))
+    Ok(Digests {
+        first: *first,
+        met: digests.iter().map(|digest| (*digest, AtomicBool::new(false))).collect(),
+    })
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::error::{Error, Result};
+use super::stdout::Stdout;
+use crate::error::{During, Error, Result};
 use crate::progress::Progress;
 use crate::text::{printable, without_credentials};
 
@@ -17,11 +18,12 @@ const WIDEST: usize = 110;
 pub(super) struct Terminal {
     bar: Mutex<Option<ProgressBar>>,
     noticed: Mutex<HashSet<String>>,
+    stdout: Stdout,
 }
 
 impl Terminal {
     pub(super) fn new() -> Self {
-        Self { bar: Mutex::default(), noticed: Mutex::default() }
+        Self { bar: Mutex::default(), noticed: Mutex::default(), stdout: Stdout::default() }
     }
 
     fn bar(&self) -> std::sync::MutexGuard<'_, Option<ProgressBar>> {
@@ -69,8 +71,10 @@ impl Terminal {
         self.output(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
     }
 
-    /// Writes a result. Styles reach only a terminal. A reader that has had enough is no error,
-    /// so the exit status still tells the outcome.
+    /// Writes a result. Styles reach only a terminal.
+    ///
+    /// An error means that the result could not be rendered. If standard output does not take it, the
+    /// command goes on to write its records and reach its outcome, and [`Self::lost_output`] tells.
     pub(super) fn output(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         self.clear();
         self.output_beside_progress(write)
@@ -83,22 +87,30 @@ impl Terminal {
     ) -> Result<()> {
         let bar = self.bar().clone();
         match bar {
-            Some(bar) => bar.suspend(|| Self::write(write)),
-            None => Self::write(write),
+            Some(bar) => bar.suspend(|| self.write(write)),
+            None => self.write(write),
         }
     }
 
-    fn write(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         // Standard output writes each piece that stripping leaves by itself, so a buffer goes between them.
-        let buffered: Box<dyn Write> = Box::new(BufWriter::with_capacity(64 << 10, io::stdout()));
+        let buffered: Box<dyn Write> = Box::new(BufWriter::with_capacity(64 << 10, self.stdout.clone()));
         let styled = anstream::AutoStream::new(buffered, anstream::AutoStream::choice(&io::stdout()));
         let mut out = BufWriter::with_capacity(64 << 10, styled);
-        match write(&mut out).and_then(|()| out.flush()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Error::io("write to", "standard output".as_ref(), &error))
+        write(&mut out).and_then(|()| out.flush()).during("write to", "standard output".as_ref())
+    }
+
+    /// Why standard output did not take all that was written to it.
+    pub(super) fn lost_output(&self) -> Option<Error> {
+        let failure = self.stdout.failure()?;
+        let next_step = match failure.kind() {
+            io::ErrorKind::BrokenPipe => "Let the reader take all of the output, or send it to a file.",
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "Free some space on that file system, or send the output elsewhere."
             }
-            _ => Ok(()),
-        }
+            _ => "Send the output to a file that can be written, or to /dev/null to discard it.",
+        };
+        Some(Error::new(format!("cannot write to standard output: {failure}"), next_step))
     }
 }
 

@@ -19,6 +19,8 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use self::binding::Binder;
+use self::digest::DigestCheck;
+pub(crate) use self::digest::lookalikes;
 use self::evidence::Evidence;
 use crate::bundle::Bundle;
 use crate::chain::Derived;
@@ -28,8 +30,7 @@ use crate::json;
 use crate::observation::{Observation, SubjectKind};
 use crate::trust::{Policy, Purpose, Trust};
 use crate::verdict::{
-    self, BundleIdentity, Effect, Finding, ObservationIdentity, Outcome, PolicyIdentity, Status, Summary,
-    Verdict,
+    self, BundleIdentity, DigestSource, Effect, Finding, Outcome, PolicyIdentity, Status, Summary, Verdict,
 };
 
 /// What a replay is asked, beyond the policy.
@@ -43,6 +44,7 @@ pub struct Options {
     pub at: Option<Timestamp>,
     /// The observation's digest, kept apart from the bundle.
     pub observation_digest: Option<Digest>,
+    pub(crate) digest_source: DigestSource,
 }
 
 /// Judges a bundle. The same release, bundle, policy and options give the same verdict.
@@ -65,10 +67,7 @@ pub(crate) fn replay_with(
     let digest = Digest::of(&bundle.observation_bytes);
     let observation = match Observation::from_json(&bundle.observation_bytes) {
         Ok(observation) => observation,
-        Err(_)
-            if outcome(&digest::about_digest(digest, bundle, options.observation_digest, policy))
-                == Outcome::Fail =>
-        {
+        Err(_) if outcome(&digest::check(digest, bundle, options, policy).findings) == Outcome::Fail => {
             Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)
         }
         Err(error) => return Err(error),
@@ -86,7 +85,7 @@ pub(crate) fn judge(
     derived: &Derived<'_>,
 ) -> Result<Verdict> {
     // 1. The observation is the one that was recorded.
-    let mut findings = digest::about_digest(digest, bundle, options.observation_digest, policy);
+    let DigestCheck { mut findings, identity } = digest::check(digest, bundle, options, policy);
 
     // 2. Each chain holds, link by link, from an approved key to an archive.
     let purpose = options.purpose.unwrap_or(policy.purpose);
@@ -136,10 +135,7 @@ pub(crate) fn judge(
         evaluated_at: at,
         subject: subject::describe(observation, &files, &findings),
         labels: observation.labels.clone(),
-        observation: ObservationIdentity {
-            sha256: digest,
-            held_against_digest: options.observation_digest.is_some(),
-        },
+        observation: identity,
         bundle: BundleIdentity { sha256: bundle.digest(), path: None },
         cache: derived.shelf.is_some(),
         policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::text::{self, counted};
 use crate::trust::Purpose;
-use crate::verdict::{Capture, Effect, Status, Verdict};
+use crate::verdict::{Capture, DigestSource, Effect, Status, Verdict};
 
 pub(super) fn paragraph(verdict: &Verdict) -> String {
     let sentences = [Some(subject(verdict)), matched(verdict), open(verdict), Some(trust(verdict))];
@@ -98,21 +98,28 @@ fn open(verdict: &Verdict) -> Option<String> {
         .collect();
     let sentences = [
         (!parts.is_empty()).then(|| format!("{}.", parts.join("; "))),
-        others(Effect::Fail).then(|| {
-            let mut failures = verdict
-                .findings
-                .iter()
-                .filter(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
-            if failures.all(|finding| finding.code == "unexpected-process") {
-                "The process is not the one that was expected.".to_owned()
-            } else {
-                "The bundle itself was altered, so none of this can be relied on.".to_owned()
-            }
-        }),
+        others(Effect::Fail).then(|| failure(verdict).to_owned()),
         (others(Effect::Incomplete) && summary.blocking == 0)
             .then(|| "Another requirement is open.".to_owned()),
     ];
     sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
+}
+
+/// Sums up the failures that are about no file.
+fn failure(verdict: &Verdict) -> &'static str {
+    let failures =
+        verdict.findings.iter().filter(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
+    let mut codes: BTreeSet<&str> = failures.map(|finding| finding.code.as_str()).collect();
+    if verdict.observation.digest_source == DigestSource::Mistaken {
+        codes.remove("observation-digest-mismatch");
+    }
+    if codes.is_empty() {
+        "The digest given is not an observation's, so the observation is not confirmed."
+    } else if codes.iter().all(|code| *code == "unexpected-process") {
+        "The process is not the one that was expected."
+    } else {
+        "The bundle itself was altered, so none of this can be relied on."
+    }
 }
 
 fn trust(verdict: &Verdict) -> String {

@@ -2,7 +2,9 @@
 
 use crate::reason::{Reason, after_mismatch};
 use crate::text::counted;
-use crate::verdict::{Content, Custody, Declared, File, Launch, Status, Subject, Summary, Tool, Verdict};
+use crate::verdict::{
+    Content, Custody, Declared, DigestSource, File, Launch, Status, Subject, Summary, Tool, Verdict,
+};
 
 /// "3 of 4 files verified, 1 unverified".
 pub(crate) fn counts(summary: &Summary) -> String {
@@ -86,10 +88,33 @@ pub(super) fn title(verdict: &Verdict) -> String {
 
 /// Whether the observation is not the one that was recorded, so that nothing it says of a file counts.
 pub(super) fn is_forged(verdict: &Verdict) -> bool {
-    verdict
-        .findings
-        .iter()
-        .any(|finding| matches!(finding.code.as_str(), "observation-altered" | "observation-digest-mismatch"))
+    verdict.findings.iter().any(|finding| match finding.code.as_str() {
+        "observation-altered" => true,
+        "observation-digest-mismatch" => verdict.observation.digest_source != DigestSource::Mistaken,
+        _ => false,
+    })
+}
+
+/// What the observation's digest shows, and on whose word.
+fn digest_assumption(verdict: &Verdict) -> &'static str {
+    match verdict.observation.digest_source {
+        _ if is_forged(verdict) => {
+            "The observation differs from its digest, so nothing that it says can be relied on."
+        }
+        _ if !verdict.observation.held_against_digest => {
+            "The observation was not held against a separately kept digest, so whoever had the bundle could have dropped a file from it."
+        }
+        DigestSource::Mistaken => {
+            "The digest given is not an observation's, so whoever had the bundle could have dropped a file from it."
+        }
+        DigestSource::SameRun => {
+            "The observation was made and judged in one run of `distproof check`, which computed its digest itself. \
+             Whoever ran that command and holds this report is trusted."
+        }
+        DigestSource::KeptApart => {
+            "The observation was held against a digest kept apart from the bundle; whoever kept that digest is trusted."
+        }
+    }
 }
 
 /// Follows the counts in a headline.
@@ -168,13 +193,7 @@ pub(super) fn assumptions(verdict: &Verdict) -> Vec<String> {
         .policy
         .built_in
         .then_some("The policy is the built-in one, which no reviewer of yours approved.");
-    let digest = if is_forged(verdict) {
-        "The observation differs from its digest, so nothing that it says can be relied on."
-    } else if verdict.observation.held_against_digest {
-        "The observation was held against a digest kept apart from the bundle; whoever kept that digest is trusted."
-    } else {
-        "The observation was not held against a separately kept digest, so whoever had the bundle could have dropped a file from it."
-    };
+    let digest = digest_assumption(verdict);
     let source = if verdict.subject.kind == "supplied" {
         "The author of the supplied list told the truth."
     } else {

@@ -91,8 +91,24 @@ pub enum Outcome {
 pub struct ObservationIdentity {
     /// Of `observation.json`.
     pub sha256: Digest,
-    /// Whether it was held against a digest kept apart from the bundle. A difference is a finding.
+    /// Whether it was held against a digest from outside the bundle: the one given to a replay, or the one
+    /// that `check` computed itself in the same run. A difference is a finding.
     pub held_against_digest: bool,
+    /// Only for the wording of reports. It is not written, so that `check` and a later replay give the same JSON.
+    #[serde(skip)]
+    pub(crate) digest_source: DigestSource,
+}
+
+/// Where the digest came from that an observation was held against.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum DigestSource {
+    /// Somebody kept it apart from the bundle.
+    #[default]
+    KeptApart,
+    /// `check` computed it in the run that made the observation.
+    SameRun,
+    /// The digest of something else was given, such as the bundle's tar file.
+    Mistaken,
 }
 
 /// Names a bundle.
