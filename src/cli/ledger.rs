@@ -6,9 +6,10 @@ use super::Exit;
 use super::attest::Signing;
 use super::subject::{distinct, pair};
 use super::terminal::Terminal;
-use crate::attest::{self, Opened, PublicKey};
-use crate::error::Result;
+use crate::attest::{self, Opened, PublicKeys};
+use crate::error::{Error, Result};
 use crate::ledger::{Audit, Checkpoint, Kind, Ledger};
+use crate::report::Replayed;
 use crate::text::counted;
 use crate::verdict::Verdict;
 
@@ -58,7 +59,7 @@ Examples:
         /// Also check that the ledger extends this checkpoint
         #[arg(long, value_name = "FILE", requires = "key")]
         checkpoint: Option<PathBuf>,
-        /// The public key of the checkpoint's signer
+        /// The public key of the checkpoint's signer; each key in the file is tried
         #[arg(long, value_name = "PUBLIC.pem", requires = "checkpoint")]
         key: Option<PathBuf>,
     },
@@ -121,7 +122,12 @@ impl Recording {
         self.ledger.iter().try_for_each(|folder| Ledger::at(folder).check_ahead(id, &self.link, terminal))
     }
 
-    pub(super) fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
+    /// Tries to record every verdict, and gives the errors of those that could not be recorded.
+    pub(super) fn record_all(&self, results: &[Replayed], terminal: &Terminal) -> Vec<Error> {
+        results.iter().flatten().filter_map(|verdict| self.record(verdict, terminal).err()).collect()
+    }
+
+    fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
         let Some(folder) = &self.ledger else { return Ok(()) };
         let [run, verdict] = Ledger::at(folder).record(
             verdict,
@@ -154,12 +160,12 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             let opened = checkpoint
                 .as_ref()
                 .zip(key.as_ref())
-                .map(|(file, key)| attest::open(file, &PublicKey::load(key)?));
+                .map(|(file, key)| attest::open(file, &PublicKeys::load(key)?));
             let checkpoint = match opened.transpose()? {
                 Some(Opened::NotSigned(why)) => {
                     return terminal.lines(&[format!("FAIL  {why}")]).map(|()| Exit::Fail);
                 }
-                Some(Opened::Signed(statement)) => Some(Checkpoint::in_statement(&statement)?),
+                Some(Opened::Signed { statement, .. }) => Some(Checkpoint::in_statement(&statement)?),
                 None => None,
             };
             verify(&place.ledger().verify(false, checkpoint.as_ref())?, checkpoint.as_ref(), terminal)

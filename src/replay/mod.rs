@@ -7,6 +7,7 @@ mod chains;
 mod comparison;
 mod coverage;
 mod custody;
+mod digest;
 mod entries;
 mod evidence;
 mod findings;
@@ -25,6 +26,8 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use self::binding::Binder;
+use self::digest::DigestCheck;
+pub(crate) use self::digest::lookalikes;
 use self::evidence::Evidence;
 use self::missing::Exclusions;
 use self::placement::Placement;
@@ -39,8 +42,7 @@ use crate::json;
 use crate::observation::{Observation, SubjectKind};
 use crate::trust::{Policy, Purpose, Trust};
 use crate::verdict::{
-    self, BundleIdentity, Effect, Finding, ObservationIdentity, Outcome, PolicyIdentity, Status, Summary,
-    Verdict,
+    self, BundleIdentity, DigestSource, Effect, Finding, Outcome, PolicyIdentity, Status, Summary, Verdict,
 };
 
 /// What a replay is asked, beyond the policy.
@@ -54,6 +56,7 @@ pub struct Options {
     pub at: Option<Timestamp>,
     /// The observation's digest, kept apart from the bundle.
     pub observation_digest: Option<Digest>,
+    pub(crate) digest_source: DigestSource,
 }
 
 /// Judges a bundle. The same release, bundle, policy and options give the same verdict.
@@ -76,10 +79,7 @@ pub(crate) fn replay_with(
     let digest = Digest::of(&bundle.observation_bytes);
     let observation = match Observation::from_json(&bundle.observation_bytes) {
         Ok(observation) => observation,
-        Err(_)
-            if outcome(&findings::about_digest(digest, bundle, options.observation_digest, policy))
-                == Outcome::Fail =>
-        {
+        Err(_) if outcome(&digest::check(digest, bundle, options, policy).findings) == Outcome::Fail => {
             Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)
         }
         Err(error) => return Err(error),
@@ -97,7 +97,7 @@ pub(crate) fn judge(
     derived: &Derived<'_>,
 ) -> Result<Verdict> {
     // 1. The observation is the one that was recorded.
-    let mut findings = findings::about_digest(digest, bundle, options.observation_digest, policy);
+    let DigestCheck { mut findings, identity } = digest::check(digest, bundle, options, policy);
 
     // 2. Each chain holds, link by link, from an approved key to an archive.
     let purpose = options.purpose.unwrap_or(policy.purpose);
@@ -157,10 +157,7 @@ pub(crate) fn judge(
         evaluated_at: at,
         subject: subject::describe(observation, &files, &findings),
         labels: observation.labels.clone(),
-        observation: ObservationIdentity {
-            sha256: digest,
-            held_against_digest: options.observation_digest.is_some(),
-        },
+        observation: identity,
         bundle: BundleIdentity { sha256: bundle.digest(), path: None },
         cache: derived.shelf.is_some(),
         policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },
