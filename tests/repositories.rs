@@ -1,8 +1,11 @@
 //! Repositories and archives in the forms that real ones have.
 
 use std::fs;
+use std::path::PathBuf;
 
-use crate::support::{Deb, LIBRARY, Repository, World, compress, demo, edit, flipped, write};
+use crate::support::{
+    Deb, LIBRARY, Repository, World, clearsign, compress, demo, edit, flipped, sha256, write,
+};
 
 /// A change to the usual repository.
 type Form = fn(&mut Repository);
@@ -71,6 +74,67 @@ fn concatenated_gzip_is_read_to_its_end() {
     let halves = [&index[..40], &index[40..]].map(|half| compress(".gz", half.as_bytes()));
     write(world.path("repo/dists/stable/main/binary-amd64/Packages.gz"), halves.concat());
     world.check("").exits(0);
+}
+
+/// Publishes the index only in this compressed form, and signs only that.
+fn publish_index(world: &World, suffix: &str, bytes: &[u8]) -> PathBuf {
+    let name = format!("main/binary-amd64/Packages{suffix}");
+    let repository = Repository { listed: vec![], served: vec![], ..world.repository.clone() };
+    world.publish(&repository);
+    let text = format!("{} {} {} {name}\n", repository.release_text(), sha256(bytes), bytes.len());
+    write(world.path("repo/dists/stable/InRelease"), clearsign(&text, &[world.key.sign_clear(&text)]));
+    let path = world.path("repo/dists/stable").join(name);
+    write(&path, bytes);
+    path
+}
+
+#[test]
+fn bytes_after_an_indexs_stream_are_ignored_and_still_hashed() {
+    let world = World::new();
+    let index = world.repository.index_text();
+    for suffix in [".gz", ".bz2", ".xz", ".lzma", ".lz4"] {
+        let stream = compress(suffix, index.as_bytes());
+        // The last is longer than any buffer that reads ahead.
+        for tail in [&stream[..1], b"trailing words", &vec![0; (2 << 20) + 1]] {
+            println!("{suffix} and {} bytes", tail.len());
+            let mut bytes = [&stream, tail].concat();
+            publish_index(&world, suffix, &bytes);
+            world.check("").exits(0);
+
+            let path = publish_index(&world, suffix, &bytes);
+            *bytes.last_mut().unwrap() ^= 1;
+            write(path, bytes);
+            world.check("").exits(3).has(LIBRARY, "chain-broken").says("its signed SHA-256 is");
+        }
+    }
+}
+
+#[test]
+fn every_stream_of_an_index_is_read_and_none_may_be_cut() {
+    let world = World::new();
+    let index = world.repository.index_text();
+    let (first, second) = index.as_bytes().split_at(index.len() - 40);
+    for (suffix, gap) in [(".gz", 0), (".bz2", 0), (".xz", 0), (".xz", 8), (".zst", 0)] {
+        let bytes = [compress(suffix, first), vec![0; gap], compress(suffix, second)].concat();
+        publish_index(&world, suffix, &bytes);
+        world.check("").exits(0);
+        publish_index(&world, suffix, &bytes[..bytes.len() - 3]);
+        world.check("").exits(3).has(LIBRARY, "chain-broken");
+    }
+}
+
+#[test]
+fn bytes_after_the_stream_of_an_archives_member_are_ignored() {
+    let world = World::new();
+    for suffix in [".gz", ".bz2", ".xz", ".lzma", ".zst"] {
+        for tail in [&[0; 17][..], b"trailing words"] {
+            let deb = Deb { compression: [".gz", suffix], ..demo("1.0") };
+            let archive = deb.around([&compress(suffix, &deb.data_tar()), tail].concat());
+            world.publish(&Repository::new(&world.key, &[Deb { prebuilt: Some(archive), ..deb }]));
+            // With the cache, the archive is read to its last member.
+            world.check("--cache").exits(0).has(LIBRARY, "verified");
+        }
+    }
 }
 
 #[test]
