@@ -235,3 +235,9 @@ fn a_key_that_has_since_expired_still_contradicts_a_changed_file() {
     write(world.in_root(LIBRARY), "changed");
     world.check(CURRENT).exits(1).has(LIBRARY, "mismatch");
 }
+
+#[test]
+fn a_key_whose_self_signature_proves_nothing_is_refused_for_that() {
+    let key = Key::rsa(2048).bound_with(HashAlgorithm::MD5);
+    signed_by(&key, &key).check("").exits(3).finds("signature-unusable").says("self-signature uses MD5");
+}

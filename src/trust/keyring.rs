@@ -6,12 +6,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
 use sequoia_openpgp::cert::prelude::*;
+use sequoia_openpgp::crypto::mpi;
 use sequoia_openpgp::packet::key::{PublicParts, UnspecifiedRole};
 use sequoia_openpgp::packet::{Key, Signature};
 use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
 use sequoia_openpgp::policy::HashAlgoSecurity;
 use sequoia_openpgp::serialize::SerializeInto;
-use sequoia_openpgp::types::{HashAlgorithm, RevocationType, SignatureType};
+use sequoia_openpgp::types::{Curve, HashAlgorithm, RevocationType, SignatureType};
 use sequoia_openpgp::{KeyHandle, Packet};
 
 use super::Fingerprint;
@@ -56,7 +57,11 @@ impl Held {
     }
 
     fn states(&self) -> &[KeyState] {
-        self.states.get_or_init(|| states(&self.certificate))
+        self.states.get_or_init(|| {
+            let mut states = states(&self.certificate);
+            states.extend(unbound_keys(&self.certificate, &states));
+            states
+        })
     }
 }
 
@@ -74,6 +79,8 @@ pub(crate) struct KeyState {
     /// Revoked as compromised, or without a reason.
     pub(crate) compromised: bool,
     pub(crate) sha1_self_signature: bool,
+    /// Why nothing that the key signs can be judged. Such a key has no proven dates, flags or owner.
+    pub(super) unusable: Option<String>,
     pub(super) key: PublicKey,
 }
 
@@ -227,9 +234,10 @@ impl Keyring {
         (!self.certificates.contains_key(fingerprint)).then_some(primary)
     }
 
-    /// The primary key and then its subkeys; empty if the keyring lacks it.
+    /// The primary key and then its subkeys; empty if the keyring lacks it, or its self-signatures do not hold.
     pub(crate) fn states(&self, primary: &Fingerprint) -> Vec<KeyState> {
-        self.certificates.get(primary).map(|held| held.states().to_vec()).unwrap_or_default()
+        let states = self.certificates.get(primary).into_iter().flat_map(|held| held.states());
+        states.filter(|state| state.unusable.is_none()).cloned().collect()
     }
 
     /// The keys that a signature names.
@@ -316,8 +324,63 @@ fn states(certificate: &Cert) -> Vec<KeyState> {
                 .and_then(timestamp),
             compromised: !revocations.iter().all(|revocation| is_soft(revocation)),
             sha1_self_signature: bindings.iter().any(|binding| binding.hash_algo() == HashAlgorithm::SHA1),
+            unusable: None,
             key: key.key().clone(),
         }
     };
     valid.keys().map(state).collect()
+}
+
+/// The keys of a certificate that no valid self-signature binds. They are kept only so that a
+/// signature by one of them is refused for its real cause, and not as by an unknown key.
+fn unbound_keys(certificate: &Cert, bound: &[KeyState]) -> Vec<KeyState> {
+    let primary: PublicKey = certificate.primary_key().key().clone().role_into_unspecified();
+    let is_md5 = |signature: &Signature| signature.hash_algo() == HashAlgorithm::MD5;
+    let has_md5 = certificate.userids().any(|user| user.self_signatures().any(is_md5))
+        || certificate.keys().any(|key| key.self_signatures().any(is_md5));
+    let cause = |key: &PublicKey| match (unsupported_algorithm(key), unsupported_algorithm(&primary)) {
+        (Some(algorithm), _) => format!("the key uses {algorithm}, which distproof does not support"),
+        (_, Some(algorithm)) => format!("its primary key uses {algorithm}, which distproof does not support"),
+        _ if has_md5 => "the key's self-signature uses MD5".to_owned(),
+        _ => "the key has no valid self-signature".to_owned(),
+    };
+    let state = |key: &PublicKey| KeyState {
+        primary: certificate.fingerprint().into(),
+        subkey: (key.fingerprint() != primary.fingerprint()).then(|| key.fingerprint().into()),
+        user_id: None,
+        can_sign: false,
+        expires: None,
+        retired: None,
+        compromised: false,
+        sha1_self_signature: false,
+        unusable: Some(cause(key)),
+        key: key.clone(),
+    };
+    let bound: HashSet<_> = bound.iter().map(|state| state.key.fingerprint()).collect();
+    certificate
+        .keys()
+        .filter(|key| !bound.contains(&key.key().fingerprint()))
+        .map(|key| state(key.key()))
+        .collect()
+}
+
+/// The name of the key's algorithm or curve, if signatures with it cannot be checked.
+pub(super) fn unsupported_algorithm(key: &PublicKey) -> Option<String> {
+    match key.mpis() {
+        mpi::PublicKey::ECDSA { curve, .. } | mpi::PublicKey::EdDSA { curve, .. }
+            if !curve.is_supported() =>
+        {
+            Some(format!("the curve {}", curve_name(curve)))
+        }
+        _ => (!key.pk_algo().is_supported()).then(|| key.pk_algo().to_string()),
+    }
+}
+
+/// GnuPG offers two curves that Sequoia knows only by their object identifiers.
+pub(super) fn curve_name(curve: &Curve) -> String {
+    match curve.oid() {
+        [0x2b, 0x81, 0x04, 0x00, 0x0a] => "secp256k1".to_owned(),
+        [0x2b, 0x65, 0x71] => "Ed448 in GnuPG's form".to_owned(),
+        _ => curve.to_string(),
+    }
 }

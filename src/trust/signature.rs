@@ -10,7 +10,7 @@ use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
 use sequoia_openpgp::types::{HashAlgorithm, SignatureType};
 use sequoia_openpgp::{Packet, packet};
 
-use super::keyring::{KeyState, Keyring, PublicKey, timestamp};
+use super::keyring::{KeyState, Keyring, PublicKey, curve_name, timestamp, unsupported_algorithm};
 use crate::limits;
 
 /// Signature packets, parsed and not yet checked.
@@ -92,7 +92,10 @@ fn examine(signature: &packet::Signature, document: &[u8], keys: &Keyring) -> Si
     };
     // A key id can name several keys; the one that made the signature decides.
     let checks = keys.named(&issuers).into_iter().map(|key| check(signature, &signed, key));
-    let check = checks.min_by_key(|check| !matches!(check, Check::Good(_))).unwrap_or(Check::UnknownKey);
+    // Anyone can attach a key to a certificate of their own, so an unbound copy is the last choice.
+    let is_unbound = |check: &Check| matches!(check, Check::Unusable(key, _) if key.unusable.is_some());
+    let best = checks.min_by_key(|check| (!matches!(check, Check::Good(_)), is_unbound(check)));
+    let check = best.unwrap_or(Check::UnknownKey);
     let mut examined = Signature {
         issuer: issuers.first().map_or_else(|| "an unnamed key".to_owned(), |issuer| issuer.to_hex()),
         created: signature.signature_creation_time().and_then(timestamp),
@@ -121,12 +124,14 @@ fn check(signature: &packet::Signature, signed: &[u8], key: KeyState) -> Check {
                     | SubpacketTag::SignersUserID
             )
     });
-    let unusable = if !matches!(signature.typ(), SignatureType::Binary | SignatureType::Text) {
+    let unusable = if key.unusable.is_some() {
+        key.unusable.clone()
+    } else if !matches!(signature.typ(), SignatureType::Binary | SignatureType::Text) {
         Some("it is not a signature over a document".to_owned())
     } else if signature.hash_algo() == HashAlgorithm::MD5 || !signature.hash_algo().is_supported() {
         Some(format!("it uses {}", signature.hash_algo()))
-    } else if !key.key.pk_algo().is_supported() {
-        Some(format!("it uses {}", key.key.pk_algo()))
+    } else if let Some(algorithm) = unsupported_algorithm(&key.key) {
+        Some(format!("the key uses {algorithm}, which distproof does not support"))
     } else if !key.can_sign {
         Some("the key is not marked for signing".to_owned())
     } else if not_understood {
@@ -148,7 +153,7 @@ fn describe(key: &PublicKey) -> (String, bool) {
         mpi::PublicKey::RSA { .. } => (format!("RSA-{bits}"), bits < 2040),
         mpi::PublicKey::DSA { .. } => (format!("DSA-{bits}"), bits < 2040),
         mpi::PublicKey::EdDSA { curve, .. } | mpi::PublicKey::ECDSA { curve, .. } => {
-            (curve.to_string(), false)
+            (curve_name(curve), false)
         }
         _ => (key.pk_algo().to_string(), false),
     }
