@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -71,6 +72,7 @@ fn passing_faults_are_outlasted() {
             ("InRelease", 1) => {
                 exchange.reply("503 Unavailable\r\nRetry-After: Sat, 01 Jun 2024 00:00:00 GMT", b"")
             }
+            ("InRelease", 2 | 3) => exchange.reply("429 Too Many Requests", b""),
             ("Packages.gz", 0) => std::thread::sleep(Duration::from_secs(3)),
             ("libdemo.deb", 0) => {
                 drop(exchange.stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 400\r\n\r\ncut"))
@@ -87,8 +89,8 @@ fn passing_faults_are_outlasted() {
 #[test]
 fn lasting_faults_end_in_a_verdict() {
     let world = World::new();
-    let (server, line) = serving(&world, |exchange, _| exchange.reply("503 Unavailable", b""));
-    from_mirror(&world, &line).exits(3).says("503").has(LIBRARY, "version-not-available");
+    let (server, line) = serving(&world, |exchange, _| exchange.reply("502 Bad Gateway", b""));
+    from_mirror(&world, &line).exits(3).says("502").has(LIBRARY, "version-not-available");
     assert_eq!(server.requests().len(), 4);
 
     for endless in ["Packages.gz", "libdemo.deb"] {
@@ -207,7 +209,7 @@ fn a_dropped_version_is_searched_forward_in_debians_snapshots() {
     });
     world.run(CHECK).exits(3).says("--archive debian");
     assert!(server.requests().is_empty());
-    world.run(&format!("{CHECK} --archive debian")).exits(2).says("--archive URL");
+    world.run(&format!("{CHECK} --archive elsewhere")).exits(2).says("names no service");
     world.run(&format!("{CHECK} --archive http://{}", server.host)).exits(0).has(LIBRARY, "verified");
     assert!(!server.requests().iter().any(|target| target.contains("20240605T000000Z/")));
 }
@@ -222,4 +224,97 @@ fn ubuntus_snapshots_are_searched_from_the_time_of_installation() {
     let (server, _) = serving(&world, |exchange, folder| exchange.serve(folder));
     world.run(&format!("{CHECK} --archive http://{}", server.host)).exits(0);
     assert_eq!(server.requests()[0], "/ubuntu/20240608T000000Z/dists/one-updates/InRelease");
+}
+
+#[test]
+fn ubuntus_snapshots_are_searched_after_a_backdated_installation() {
+    let world = World::new();
+    write(world.in_root("/etc/os-release"), "ID=ubuntu\nVERSION_CODENAME=one\n");
+    shell(&world.path("root"), "touch -d 2024-05-25T00:00:00Z var/lib/dpkg/info/*.list");
+    Repository { folder: "dists/one-security", ..world.repository.clone() }
+        .publish(&world.path("repo/ubuntu/20240601T000000Z"));
+    let (server, _) = serving(&world, |exchange, folder| exchange.serve(folder));
+    world.run(&format!("{CHECK} --archive http://{}", server.host)).exits(0);
+}
+
+/// Debian's service, which first saw every package on 1 June 2024 and has one later import.
+fn answer_as_debian(exchange: Exchange<'_>, folder: &Path) {
+    let answer = if exchange.target.starts_with("/mr/binary/") {
+        let sighting =
+            json!({ "archive_name": "debian", "first_seen": "20240601T000000Z", "path": "/pool/main/a" });
+        json!({ "result": [{ "architecture": "amd64", "hash": "ab" }], "fileinfo": { "ab": [sighting] } })
+    } else if exchange.target.starts_with("/mr/timestamp/") {
+        json!({ "result": { "debian": ["20240602T000000Z"] } })
+    } else {
+        return exchange.serve(folder);
+    };
+    exchange.reply("200 OK", answer.to_string().as_bytes());
+}
+
+#[test]
+fn sid_is_searched_but_a_releases_own_suite_comes_first() {
+    let world = World::new();
+    let publish = |folder, suite, time| {
+        Repository { folder, ..world.repository.clone().field("Suite", suite) }
+            .publish(&world.path("repo/archive/debian").join(time));
+    };
+    publish("dists/sid", "unstable", "20240601T000000Z");
+    publish("dists/one", "stable", "20240602T000000Z");
+    let (server, _) = serving(&world, answer_as_debian);
+    for (release, suite) in [
+        ("VERSION_CODENAME=one\nVERSION_ID=1", "stable"),
+        ("VERSION_CODENAME=two\nVERSION_ID=2", "unstable"),
+        ("VERSION_CODENAME=one", "unstable"),
+        ("PRETTY_NAME=\"Debian GNU/Linux one/sid\"", "unstable"),
+    ] {
+        write(world.in_root("/etc/os-release"), format!("ID=debian\n{release}\n"));
+        let _ = fs::remove_dir_all(world.path("home"));
+        let run = world.run(&format!("{CHECK} --archive http://{}", server.host));
+        assert_eq!(run.exits(0).json["chains"][0]["suite"], suite, "{release}");
+    }
+}
+
+#[test]
+fn a_server_that_failed_one_package_is_asked_for_the_next() {
+    let debs =
+        ["first", "second", "third"].map(|name| Deb::new(name, "1").file(&format!("/usr/bin/{name}"), name));
+    let world = World::with(&debs);
+    write(world.in_root("/etc/os-release"), "ID=debian\nVERSION_CODENAME=stable\n");
+    world.repository.publish(&world.path("repo/archive/debian/20240601T000000Z"));
+    for flag in ["--mirror", "--archive"] {
+        // Whichever package is asked for first, it fails for good.
+        let failing = OnceLock::new();
+        let (server, line) = serving(&world, move |exchange, folder| {
+            let is_for_a_package = exchange.target.ends_with(".deb") || exchange.target.contains("/binfiles");
+            if is_for_a_package && failing.get_or_init(|| exchange.target.to_owned()) == exchange.target {
+                return exchange.reply("502 Bad Gateway", b"");
+            }
+            answer_as_debian(exchange, folder);
+        });
+        let source = if flag == "--mirror" { line } else { format!("http://{}", server.host) };
+        let _ = fs::remove_dir_all(world.path("home"));
+        let run = Run::of(world.command(CHECK).args([flag, &source]).env("RAYON_NUM_THREADS", "1"));
+        assert_eq!(run.exits(3).says("502").json["summary"]["verified"], 2, "{flag}");
+    }
+}
+
+#[test]
+fn paths_are_escaped_as_apt_escapes_them() {
+    let world = World::with(&[Deb::new("lib++", "1~rc1").file(LIBRARY, "code")]);
+    let repository = Repository {
+        folder: "dists/one+two three",
+        edit_index: |index| index.replace("pool/0/", "pool/~a b%3a/"),
+        ..world.repository.clone()
+    };
+    repository.publish(&world.path("repo/c++ x"));
+    fs::rename(world.path("repo/c++ x/pool/0"), world.path("repo/c++ x/pool/~a b%3a")).unwrap();
+    let (server, _) = serving(&world, |exchange, folder| exchange.serve(folder));
+    for line in [
+        format!("deb http://{}/c++%20x one+two%20three main", server.host),
+        format!("deb \"http://{}/c%2b%2b x/\" \"one+two three\" main", server.host),
+        format!("deb \"file:{}\" one%2btwo%20three main", world.path("repo/c++ x").display()),
+    ] {
+        from_mirror(&world, &line).exits(0).has(LIBRARY, "verified");
+    }
+    assert!(server.requests().contains(&"/c%2B%2B%20x/pool/%7Ea%20b%253a/lib%2B%2B.deb".to_owned()));
 }

@@ -184,9 +184,11 @@ impl<'a> Apt<'a> {
     }
 }
 
-/// Only package indexes are fetched. Dates are left to the policy.
+/// Only package indexes are fetched. Dates are left to the policy. A default release is cleared, since apt
+/// refuses to work with lists that lack it, as those of a guest's release do.
 const CONFIGURATION: &str = r#"
 #clear APT::Update;
+#clear APT::Default-Release;
 #clear DPkg;
 #clear AptCli::Hooks;
 #clear Acquire::IndexTargets;

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use percent_encoding::percent_decode;
 use rayon::prelude::*;
 
 use super::source::{Found, Offer, Source};
@@ -141,6 +142,13 @@ fn beside(document: &Path, name: &str) -> [PathBuf; 2] {
     [document.with_file_name(name), document.with_file_name(format!("{prefix}{}", name.replace('/', "_")))]
 }
 
+/// apt escapes characters such as `_`, `~` and `+` in the names of its lists; those that it has escaped
+/// in the address already, it escapes a second time.
+fn unescaped(path: &Path) -> Vec<u8> {
+    let once: Vec<u8> = percent_decode(path.as_os_str().as_encoded_bytes()).collect();
+    percent_decode(&once).collect()
+}
+
 impl Source for Folder {
     fn name(&self) -> &str {
         &self.name
@@ -179,9 +187,10 @@ impl Source for Folder {
 
     fn indexes(&self, offer: &Offer, listing: &Listing<Unapproved>) -> Vec<Found> {
         let (stem, signed_as) = Compression::split(listing.name());
-        let places = beside(offer.document.path(), stem);
+        let places = beside(offer.document.path(), stem).map(|place| unescaped(&place));
         let is_named = |piece: &&Piece| {
-            places.iter().any(|place| *place == piece.path || *place == piece.path.with_extension(""))
+            places.contains(&unescaped(&piece.path))
+                || places.contains(&unescaped(&piece.path.with_extension("")))
         };
         if signed_as != Compression::None {
             let same = self.of_form(Form::Index).filter(|piece| piece.compression == signed_as);

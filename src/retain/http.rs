@@ -1,44 +1,65 @@
 //! Downloading, politely and within bounds. No address leaves this file with more than its host:
 //! a user name, a password, a path or a query can be a credential.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use reqwest::Url;
 use reqwest::blocking::{Client, Response};
-use reqwest::{StatusCode, Url};
 use tempfile::TempDir;
 
+use super::retry::{History, Trouble, Turn};
 use crate::chain::deb::date;
 use crate::digest::CHUNK;
 use crate::error::{During, Error, Result};
 
-const ATTEMPTS: u32 = 4;
 const AT_ONCE: usize = 2;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A server that sends less than this, on average, is given up on.
 const LEAST_BYTES_PER_SECOND: u64 = 4 << 10;
+
+/// What apt escapes in a path, beyond what any URL must: S3 reads a plus as a space.
+const ESCAPED_BY_APT: &AsciiSet = &CONTROLS.add(b'+').add(b'~').add(b' ');
+/// In a file's name, these have no special meaning either.
+const ESCAPED_IN_NAMES: &AsciiSet = &ESCAPED_BY_APT.add(b'%').add(b'\\');
 
 pub(super) struct Http {
     client: Client,
     timeout: Duration,
     downloads: TempDir,
     under_way: (Mutex<usize>, Condvar),
-    /// Servers that failed every attempt at something, and are not asked again.
-    given_up: Mutex<HashSet<String>>,
+    /// By [`host_of`].
+    histories: Mutex<HashMap<String, History>>,
 }
 
 #[derive(Debug)]
 pub(super) enum Failure {
     NotFound,
+    /// The server was not asked, since an earlier request failed for good and has said why.
+    Suspended,
     Other(String),
 }
 
-/// A failure, with the pause after which it is worth another attempt.
-struct Setback(Failure, Option<Duration>);
+/// Why one attempt failed.
+enum Setback {
+    /// Another attempt would end the same way.
+    Final(Failure),
+    Passing {
+        trouble: Trouble,
+        why: String,
+        retry_after: Duration,
+    },
+}
+
+impl Setback {
+    fn passing(trouble: Trouble, why: String) -> Self {
+        Self::Passing { trouble, why, retry_after: Duration::ZERO }
+    }
+}
 
 pub(super) fn host_of(url: &Url) -> String {
     if url.has_host() { url.origin().ascii_serialization() } else { url.to_string() }
@@ -47,8 +68,13 @@ pub(super) fn host_of(url: &Url) -> String {
 /// The address of a path below `base`; `None` if the path would lead elsewhere.
 pub(super) fn below(base: &Url, path: &str) -> Option<Url> {
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let mut escaped = utf8_percent_encode(base.path().trim_end_matches('/'), ESCAPED_BY_APT).to_string();
+    for part in &parts {
+        escaped.push('/');
+        escaped.extend(utf8_percent_encode(part, ESCAPED_IN_NAMES));
+    }
     let mut url = base.clone();
-    url.path_segments_mut().ok()?.pop_if_empty().extend(&parts);
+    url.set_path(&escaped);
     (!parts.contains(&"..")).then_some(url)
 }
 
@@ -71,72 +97,83 @@ impl Http {
             Error::new(format!("cannot set up HTTP: {error}"), "Check the proxy variables.")
         })?;
         let downloads = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
-        Ok(Self { client, timeout, downloads, under_way: Default::default(), given_up: Mutex::default() })
+        Ok(Self { client, timeout, downloads, under_way: Default::default(), histories: Mutex::default() })
     }
 
     /// Gives a local file with what the address serves. Reading stops just past `most` bytes, so
     /// that the caller's check of the size fails.
-    pub(super) fn get(&self, url: &Url, most: u64) -> Result<PathBuf, Failure> {
+    pub(super) fn get(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
         if url.scheme() == "file" {
             return url.to_file_path().ok().filter(|path| path.is_file()).ok_or(Failure::NotFound);
         }
         let (count, freed) = &self.under_way;
         let lock = || count.lock().unwrap_or_else(PoisonError::into_inner);
         *freed.wait_while(lock(), |count| *count >= AT_ONCE).unwrap_or_else(PoisonError::into_inner) += 1;
-        let result = self.with_retries(url, most);
+        let result = self.with_retries(url, most, turn);
         *lock() -= 1;
         freed.notify_one();
         result
     }
 
-    fn with_retries(&self, url: &Url, most: u64) -> Result<PathBuf, Failure> {
-        let given_up = || self.given_up.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut attempt = 0;
-        while !given_up().contains(&host_of(url)) {
-            attempt += 1;
+    /// Lets a server that has failed be asked again.
+    pub(super) fn next_package(&self, url: &Url) {
+        self.with_history(url, History::next_package);
+    }
+
+    fn with_history<T>(&self, url: &Url, change: impl FnOnce(&mut History) -> T) -> T {
+        change(self.histories.lock().unwrap_or_else(PoisonError::into_inner).entry(host_of(url)).or_default())
+    }
+
+    fn with_retries(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
+        let mut backoff =
+            self.with_history(url, |history| history.begin_request(turn)).ok_or(Failure::Suspended)?;
+        let answer = loop {
             match self.attempt(url, most) {
-                Ok(path) => return Ok(path),
-                Err(Setback(failure, None)) => return Err(failure),
-                Err(Setback(failure, _)) if attempt == ATTEMPTS => {
-                    given_up().insert(host_of(url));
-                    return Err(failure);
-                }
-                Err(Setback(_, Some(asked))) => {
+                Ok(path) => break Ok(path),
+                Err(Setback::Final(failure)) => break Err(failure),
+                Err(Setback::Passing { trouble, why, retry_after }) => {
+                    let Some(pause) = backoff.after(trouble, retry_after) else {
+                        self.with_history(url, |history| history.failed(trouble));
+                        return Err(Failure::Other(why));
+                    };
                     let jitter = Duration::from_millis(fastrand::u64(..250));
-                    std::thread::sleep(
-                        asked.max(Duration::from_millis(100 << attempt)).min(LONGEST_PAUSE) + jitter,
-                    );
+                    std::thread::sleep(pause + jitter);
                 }
             }
-        }
-        Err(Failure::Other("it keeps failing, and is not asked again".to_owned()))
+        };
+        self.with_history(url, History::answered);
+        answer
     }
 
     fn attempt(&self, url: &Url, most: u64) -> Result<PathBuf, Setback> {
         let response = self.client.get(url.clone()).send().map_err(|error| {
-            let pause = (!error.is_redirect() && !error.is_builder()).then_some(Duration::ZERO);
-            Setback(Failure::Other(root_cause(&error.without_url())), pause)
-        })?;
-        let refusal = || Failure::Other(format!("it answered {}", response.status()));
-        match response.status().as_u16() {
-            200 => self.save(response, most),
-            404 | 410 => Err(Setback(Failure::NotFound, None)),
-            408 | 429 | 500 | 502 | 503 | 504 => {
-                Err(Setback(refusal(), Some(retry_after(&response).unwrap_or_default())))
+            let is_final = error.is_redirect() || error.is_builder();
+            let why = root_cause(&error.without_url());
+            if is_final {
+                Setback::Final(Failure::Other(why))
+            } else {
+                Setback::passing(Trouble::Unreachable, why)
             }
-            _ if response.status() == StatusCode::UNAUTHORIZED => Err(Setback(
-                Failure::Other("it answered 401; check the user and password in the address".to_owned()),
-                None,
+        })?;
+        let why = format!("it answered {}", response.status());
+        let retry_after = retry_after(&response).unwrap_or_default();
+        Err(match response.status().as_u16() {
+            200 => return self.save(response, most),
+            404 | 410 => Setback::Final(Failure::NotFound),
+            429 | 503 => Setback::Passing { trouble: Trouble::Busy, why, retry_after },
+            408 | 500 | 502 | 504 => Setback::Passing { trouble: Trouble::Faulty, why, retry_after },
+            401 => Setback::Final(Failure::Other(
+                "it answered 401; check the user and password in the address".to_owned(),
             )),
-            _ => Err(Setback(refusal(), None)),
-        }
+            _ => Setback::Final(Failure::Other(why)),
+        })
     }
 
     fn save(&self, response: Response, most: u64) -> Result<PathBuf, Setback> {
         let local = |error: io::Error| {
-            Setback(Failure::Other(format!("the download cannot be saved: {error}")), None)
+            Setback::Final(Failure::Other(format!("the download cannot be saved: {error}")))
         };
-        let remote = |why: &str| Setback(Failure::Other(why.to_owned()), Some(Duration::ZERO));
+        let remote = |why: &str| Setback::passing(Trouble::Faulty, why.to_owned());
         let mut file = tempfile::NamedTempFile::new_in(self.downloads.path()).map_err(local)?;
         let (mut body, mut buffer) = (response.take(most.saturating_add(1)), vec![0; CHUNK]);
         let (started, mut received) = (Instant::now(), 0);
@@ -169,4 +206,21 @@ fn retry_after(response: &Response) -> Option<Duration> {
         .map(Duration::from_secs)
         .ok()
         .or_else(|| Timestamp::now().duration_until(date::parse(value)?).try_into().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_escaped_once_and_stays_below_its_base() {
+        let base = Url::parse("http://localhost/c++/~me/a%20b/").unwrap();
+        let path = |name| below(&base, name).map(|url| url.path().to_owned());
+        assert_eq!(
+            path("./g++_1%3a2~b c?#.deb").unwrap(),
+            "/c%2B%2B/%7Eme/a%20b/g%2B%2B_1%253a2%7Eb%20c%3F%23.deb"
+        );
+        assert_eq!(path("%2e%2e/..\\x").unwrap(), "/c%2B%2B/%7Eme/a%20b/%252e%252e/..%5Cx");
+        assert_eq!(path("pool/../../x"), None);
+    }
 }

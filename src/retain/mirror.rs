@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use percent_encoding::percent_decode_str;
 use rayon::prelude::*;
 use reqwest::Url;
 
 use super::http::{self, Failure, Http};
+use super::retry::Turn;
 use super::source::{Found, Offer, Source};
 use crate::chain::deb::{Entry, Listing, Metadata, Signed};
 use crate::chain::{Checksums, Unapproved};
@@ -67,21 +69,34 @@ impl Address {
             .trim_start();
         let line =
             line.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(line, |(_, rest)| rest);
-        let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+        let mut words = words_of(line);
         let base = words
             .next()
-            .and_then(parse_url)
+            .and_then(|word| parse_url(&word))
             .ok_or_else(|| mistake("needs an http, https or file address"))?;
+        let mut words = words.map(|word| percent_decode_str(&word).decode_utf8_lossy().into_owned());
         let suite = words
             .next()
-            .ok_or_else(|| mistake("needs a suite after the address, or ./ for a flat repository"))?
-            .to_owned();
-        let components: Vec<String> = words.map(str::to_owned).collect();
+            .ok_or_else(|| mistake("needs a suite after the address, or ./ for a flat repository"))?;
+        let components: Vec<String> = words.collect();
         if components.is_empty() != suite.ends_with('/') {
             return Err(mistake("needs components after a suite, and none after a flat repository's folder"));
         }
         Ok(Self { base, suite, components })
     }
+}
+
+/// The words before any comment. As in apt, double quotation marks keep a space within a word.
+fn words_of(line: &str) -> impl Iterator<Item = String> {
+    let mut is_quoted = false;
+    let ends_word = move |character: char| {
+        is_quoted ^= character == '"';
+        character.is_whitespace() && !is_quoted
+    };
+    line.split(ends_word)
+        .filter(|word| !word.is_empty())
+        .take_while(|word| !word.starts_with('#'))
+        .map(|word| word.replace('"', ""))
 }
 
 pub(super) fn parse_url(text: &str) -> Option<Url> {
@@ -102,10 +117,10 @@ impl<'a> Mirror<'a> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn get(&self, path: &str, most: u64) -> Option<PathBuf> {
-        match self.http.get(&http::below(&self.address.base, path)?, most) {
+    fn get(&self, path: &str, most: u64, turn: Turn) -> Option<PathBuf> {
+        match self.http.get(&http::below(&self.address.base, path)?, most, turn) {
             Ok(file) => return Some(file),
-            Err(Failure::NotFound) => {}
+            Err(Failure::NotFound | Failure::Suspended) => {}
             Err(Failure::Other(why)) => {
                 self.progress.notice(&format!("cannot fetch from {}: {why}", self.name))
             }
@@ -115,12 +130,17 @@ impl<'a> Mirror<'a> {
 
     fn get_in_suite(&self, name: &str, most: u64) -> Option<PathBuf> {
         let Address { suite, components, .. } = &self.address;
-        self.get(&format!("{}{suite}/{name}", if components.is_empty() { "" } else { "dists/" }), most)
+        let top = if components.is_empty() { "" } else { "dists/" };
+        self.get(&format!("{top}{suite}/{name}"), most, Turn::SamePackage)
     }
 
     /// Fetches the metadata, and says whether it differs from what was fetched before.
     pub(super) fn refresh(&self) -> bool {
         self.progress.stage(&format!("Fetching from {}", self.name), 0);
+        if self.only.is_none() {
+            // The failure of one suite on this server says little about the next.
+            self.http.next_package(&self.address.base);
+        }
         let get = |name: &str| self.get_in_suite(name, limits::METADATA.most);
         let offered = get("InRelease")
             .map(|document| (document, None))
@@ -236,8 +256,10 @@ impl Source for Mirror<'_> {
         let sizes: HashMap<&str, u64> =
             entries.filter_map(|entry| Some((entry.filename(), entry.signed().ok()?.size))).collect();
         self.progress.stage(&format!("Downloading archives from {}", self.name), sizes.len());
+        // A snapshot is searched for one package, whose turn has begun already.
+        let turn = if self.only.is_some() { Turn::SamePackage } else { Turn::NextPackage };
         sizes.into_par_iter().for_each(|(name, size)| {
-            let fetched = self.get(name, size);
+            let fetched = self.get(name, size, turn);
             self.state().archives.extend(fetched.map(|path| (name.to_owned(), path)));
             self.progress.step();
         });

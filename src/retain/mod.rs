@@ -8,6 +8,7 @@ mod import;
 mod mirror;
 mod places;
 mod reading;
+mod retry;
 mod search;
 mod snapshots;
 mod source;
@@ -178,9 +179,8 @@ fn gather(
             let mut addresses = None;
             // The service is asked nothing about a package that needs nothing.
             while search.lacks(&package.identity) {
-                let distribution = observation.roots[package.root].distribution.as_ref();
-                let Some(address) =
-                    addresses.get_or_insert_with(|| snapshots.places(package, distribution)).next()
+                let root = &observation.roots[package.root];
+                let Some(address) = addresses.get_or_insert_with(|| snapshots.places(package, root)).next()
                 else {
                     break;
                 };

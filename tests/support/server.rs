@@ -63,8 +63,9 @@ impl Exchange<'_> {
         }
     }
 
+    /// Reads a plus as a space, as S3 does.
     pub(crate) fn serve(self, folder: &Path) {
-        let target = self.target;
-        self.file(folder, target);
+        let target = self.target.replace('+', " ");
+        self.file(folder, &percent_encoding::percent_decode_str(&target).decode_utf8_lossy());
     }
 }

@@ -346,6 +346,8 @@ fn a_roots_own_release_and_architecture_are_found_on_the_hosts_mirror() {
     };
     world.publish(&repository.field("Codename", "two").field("Architectures", "arm64"));
     configure_apt(&world);
+    // The host's default release is not among the lists that are fetched for the root.
+    write(world.path("apt/etc/apt/apt.conf.d/release"), "APT::Default-Release \"stable\";");
     assert_eq!(check(&world, "").exits(0).stderr, "");
 }
 
@@ -364,4 +366,47 @@ fn a_snapshot_service_is_found_by_its_distributions_name() {
     write(world.path("apt/etc/apt/apt.conf.d/snapshots"), setting);
     check(&world, "--archive debian").exits(3);
     assert_eq!(server.requests(), ["/mr/binary/libdemo/1.0/binfiles?fileinfo=1"]);
+}
+
+#[test]
+#[ignore = "needs apt"]
+fn apts_lists_are_found_under_their_escaped_names() {
+    let world = World::new();
+    let repository = Repository { index: "a+b~c_d/binary-amd64/Packages", ..world.repository.clone() };
+    world.publish(&repository.field("Components", "a+b~c_d"));
+    configure_apt(&world);
+    edit(world.path("apt/etc/apt/sources.list"), |sources| sources.replace(" main", " a+b~c_d"));
+    check(&world, "").exits(0);
+}
+
+#[test]
+#[ignore = "needs apt and gpg"]
+fn a_curve_that_only_apt_supports_is_named() {
+    for (primary, subkey, cause) in [
+        ("brainpoolP256r1", "", "the key uses the curve brainpoolP256r1"),
+        ("secp256k1", "", "the key uses the curve secp256k1"),
+        ("ed25519", "brainpoolP384r1/ecdsa", "the key uses the curve brainpoolP384r1"),
+        ("brainpoolP512r1", "ed25519", "its primary key uses the curve brainpoolP512r1"),
+    ] {
+        let world = World::new();
+        write(world.path("text"), world.repository.release_text());
+        let script = format!(
+            "export GNUPGHOME=$PWD/gnupg; mkdir -m700 gnupg; trap 'gpgconf --kill all' EXIT
+             gpg -q --batch --passphrase '' --quick-generate-key Example {primary} sign never
+             key=$(gpg --with-colons --list-keys | awk -F: '/^fpr/ {{ print $10; exit }}')
+             [ -z '{subkey}' ] || gpg -q --batch --passphrase '' --quick-add-key $key '{subkey}' sign never
+             gpg --armor --export >key.asc; gpg --clearsign <text >{IN_RELEASE}; echo $key"
+        );
+        let fingerprint = shell(&world.path(""), &script);
+        edit(world.path("policy.toml"), |policy| {
+            policy.replace(&world.key.fingerprint(), fingerprint.trim())
+        });
+        configure_apt(&world);
+        assert!(apt_get(&world, "update --error-on=any"));
+        let run = world.check("");
+        run.exits(3).finds("signature-unusable").says(cause);
+        for wrong in ["bad-signature", "altered", "no such key", "key-missing"] {
+            assert!(!run.stdout.contains(wrong), "{wrong} in {}", run.stdout);
+        }
+    }
 }
