@@ -60,9 +60,12 @@ pub fn archive(input: &[u8]) {
     }
 }
 
-/// What users type: a policy, a keyring, and a supplied list.
+/// What users type: a policy, a keyring, and a supplied list in any of its formats.
 pub fn policy(input: &[u8]) {
-    let _ = crate::retain::read_list(input);
+    if let Ok(written) = crate::retain::read_list(input, None).and_then(|list| list.to_json()) {
+        let list = Observation::from_json(&written).expect("what is written can be read");
+        assert!(list.files.iter().all(|file| file.sha256.is_some() != file.problem.is_some()));
+    }
     let _ = crate::text::decode(input).and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
     let mut keys = Keyring::default();
     let _ = keys.add(input);
@@ -114,6 +117,25 @@ pub fn subject(input: &[u8]) {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+
+    /// A seed that is refused at its first line would leave the parser of its format unexplored.
+    #[test]
+    fn every_format_of_list_has_a_seed_that_is_read() {
+        for format in [
+            "checksum",
+            "zero",
+            "csv",
+            "json",
+            "hashdeep",
+            "ima",
+            "keylime-flat",
+            "keylime-hashes",
+            "keylime-digests",
+        ] {
+            let seed = fs::read(format!("{}/testdata/fuzz/policy/{format}-list", env!("CARGO_MANIFEST_DIR")));
+            crate::retain::read_list(&seed.unwrap(), None).expect(format);
+        }
+    }
 
     #[test]
     fn every_kept_input_is_survived() {

@@ -27,9 +27,10 @@ preferred, and whether stale metadata is refreshed; `replay` judges.
 
 Examples:
   distproof retain observation.json -o run.bundle
-  distproof retain observation.json -o run.tar --from /srv/mirror --offline")]
+  distproof retain observation.json -o run.tar --from /srv/mirror --offline
+  distproof retain files.sha256 -o run.tar --distribution \"debian bookworm\"")]
 pub(super) struct Arguments {
-    /// An observation; a thin or incomplete bundle to make whole; or a list of paths and hashes (sha256sum, CSV, JSON)
+    /// An observation; a thin or incomplete bundle to make whole; or a list of paths and hashes (sha256sum, CSV, JSON, hashdeep, IMA, Keylime)
     #[arg(value_name = "OBSERVATION")]
     input: PathBuf,
     /// Where to write the bundle: a folder, or one file if the name ends in .tar
@@ -41,6 +42,9 @@ pub(super) struct Arguments {
     /// Replace an existing bundle
     #[arg(long)]
     force: bool,
+    /// The system that a list was made on, such as "ubuntu" or "debian bookworm"; overrides what the list says
+    #[arg(long, value_name = "NAME")]
+    distribution: Option<String>,
     #[command(flatten)]
     sources: Sources,
     #[command(flatten)]
@@ -144,7 +148,15 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         None => disk::read(input, limits::OBSERVATION)?,
     };
     let is_supplied = !is_observation(&bytes);
-    let observation = if is_supplied { read_list(&bytes) } else { Observation::from_json(&bytes) };
+    let distribution = arguments.distribution.as_deref();
+    if distribution.is_some() && !is_supplied {
+        return Err(Error::new(
+            format!("--distribution is for a list, and {} has an observation", input.display()),
+            "Leave the flag out: an observation records its own distribution.",
+        ));
+    }
+    let observation =
+        if is_supplied { read_list(&bytes, distribution) } else { Observation::from_json(&bytes) };
     let mut observation = observation.map_err(|error| error.about(input.display()))?;
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
@@ -198,7 +210,14 @@ fn place_in_packages(list: &mut Observation, request: &Request<'_>) -> Result<()
     #[cfg(target_os = "linux")]
     crate::collect::guess_packages(list)?;
     guess_packages(list, request)?;
-    let unplaced = list.files.iter().filter(|file| file.claims.is_empty()).count();
+    let unhashed = list.files.iter().filter(|file| file.sha256.is_none()).count();
+    if unhashed > 0 {
+        request.progress.notice(&format!(
+            "the list has no SHA-256 for {}, which will stay unverified.",
+            counted(unhashed, "file")
+        ));
+    }
+    let unplaced = list.files.iter().filter(|file| file.sha256.is_some() && file.claims.is_empty()).count();
     if unplaced > 0 {
         request.progress.notice(&format!(
             "no package is known for {}. If they are packaged, pass their archives with --from, or add the \
