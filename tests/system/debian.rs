@@ -4,17 +4,15 @@ use std::process::Command;
 
 use crate::support::{Run, Subject, World, shell, write};
 
-#[test]
-#[ignore = "needs root and Debian's mirror"]
-fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
-    let world = World::with(&[]);
-    // The machine's own packages may be superseded, so the process runs on fresh ones. apt gets
-    // only the sources that Debian's keyring signs, and no lists.
+/// Unpacks the mirror's libc6 and dash into `root`, since the machine's own packages may be superseded.
+/// Writes an `apt.conf` with only the sources that Debian's keyring signs, and no lists. The mirror may
+/// be of any age.
+pub(super) fn install_from_mirror(world: &World) {
     let script = r#"
         mkdir -p parts lists/partial empty/partial debs; chmod -R a+rX .
         cp $(grep -ls debian-archive-keyring /etc/apt/sources.list /etc/apt/sources.list.d/*) parts
         printf 'Dir::Etc::sourcelist "/dev/null"; Dir::Etc::sourceparts "%s/parts"; Dir::State::lists "%s/empty"; Dir::Cache "%s/debs";\n' "$PWD" "$PWD" "$PWD" >apt.conf
-        printf '#clear APT::Update;\nDir::State::lists "%s/lists"; Dir::State::status "/dev/null";\n' "$PWD" >fetch.conf
+        printf '#clear APT::Update;\nAcquire::Check-Valid-Until "false"; Acquire::Check-Date "false";\nDir::State::lists "%s/lists"; Dir::State::status "/dev/null";\n' "$PWD" >fetch.conf
         export APT_CONFIG=$PWD/apt.conf; apt-get -qq -c fetch.conf update; (cd debs; apt-get -qq -c ../fetch.conf download libc6 dash)
         mkdir -p root/var/lib/dpkg/info root/usr/lib64; ln -s usr/lib64 root/lib64
         for deb in debs/*.deb; do
@@ -22,6 +20,13 @@ fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
             { dpkg-deb -f "$deb"; echo; } >>root/var/lib/dpkg/status
         done; rm debs/*.deb"#;
     shell(&world.path(""), script);
+}
+
+#[test]
+#[ignore = "needs root and Debian's mirror"]
+fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
+    let world = World::with(&[]);
+    install_from_mirror(&world);
     let subject = Subject::start(Command::new("chroot").arg(world.path("root")).args([
         "/bin/dash",
         "-c",
@@ -71,9 +76,11 @@ fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
         "mkdir -p rustup/toolchains/one; cc -o stray main.c; cp stray rustup/toolchains/one/compiler",
     );
     let gate = |script: &str| {
-        let mut command = world.command("check --policy gate.toml --format json -- sh -c");
+        // How fresh the mirror is today is not what is tested here.
+        let mut command =
+            world.command("check --policy gate.toml --purpose historical --format json -- sh -c");
         let run = Run::of(command.arg(script).env("PATH", "/usr/bin:/bin"));
-        // This machine may have a version that its mirror has dropped, or a suite that is overdue.
+        // This machine may have a version that its mirror has dropped.
         let is_the_machines = |file: &&serde_json::Value| {
             file["reason"] == "version-not-available" || file["status"] == "verified"
         };
@@ -84,7 +91,9 @@ fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
     };
     let (run, open) = gate("make test");
     assert_eq!((open, run.has_finding("command-failed")), (vec![], false));
-    run.exits(if run.json["summary"]["blocking"] == 0 { 0 } else { 3 }).has("/usr/bin/make", "verified");
+    run.exits(if run.json["summary"]["blocking"] == 0 { 0 } else { 3 });
+    assert!(run.json["summary"]["verified"].as_u64().unwrap() > 0);
+    assert_eq!(run.file("/usr/bin/make")["excuse"], serde_json::Value::Null);
     assert_eq!(run.file("/build/app")["excuse"], "built by this job");
     assert!(run.file("/one/compiler")["excuse"].is_string());
     let (run, open) = gate("make test; ./stray");

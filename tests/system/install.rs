@@ -3,20 +3,24 @@
 use std::path::Path;
 use std::process::Command;
 
+use super::debian::install_from_mirror;
 use super::guides::bash;
 use crate::support::{Run, World, own, shell, tool, write};
 
 /// The main job, with nothing but the binary's own policy and keys.
 fn proves_a_command(world: &World, binary: &str) {
-    let mut command = world.command_of(world.path(binary), "check --format json -- /bin/true");
-    let run = Run::of(command.env("PATH", "/usr/bin:/bin"));
-    assert_eq!(run.has("/libc.so.6", "verified").json["policy"]["built_in"], true);
+    let mut command =
+        world.command_of(world.path(binary), "check --format json -- chroot root /bin/dash -c :");
+    let run =
+        Run::of(command.env("PATH", "/usr/sbin:/usr/bin:/bin").env("APT_CONFIG", world.path("apt.conf")));
+    assert_eq!(run.has("/usr/bin/dash", "verified").json["policy"]["built_in"], true);
 }
 
 #[test]
-#[ignore = "needs git, cargo-deb and Debian's mirror"]
+#[ignore = "needs root, git, cargo-deb and Debian's mirror"]
 fn it_installs_from_a_package_archive_from_git_and_as_a_deb() {
     let world = World::with(&[]);
+    install_from_mirror(&world);
     // A copy, so that uncommitted work is tested and nothing reaches back into the checkout.
     let copy = format!(
         "mkdir source; (cd '{}'; cargo package --list --allow-dirty | grep -v '^.cargo_vcs\\|.orig$' | tar -cT -) | tar -xmC source
