@@ -91,6 +91,7 @@ fn a_bad_list_is_refused_with_its_place() {
         (format!("path,sha256\n/a,{hash}\nTotal: 1\n"), "line 3: it has no sha256"),
         (format!("path,sha256\n/a,{hash}\n/b,{}\n", &hash[1..]), "line 3: \""),
         (format!("path,sha256\n/a,{SHA1}\n"), "is not a SHA-256 digest"),
+        (format!("path,sha256\n/a,{hash}\n/b,хеш\n"), "line 3"),
         (format!("{SHA1}  /a\n"), "line 1: its digest is SHA-1"),
         (format!("{hash}  /a\nError reading files\n"), "line 2"),
         (format!("{hash}  /a\0{}  /b\0", &hash[1..]), "entry 2"),

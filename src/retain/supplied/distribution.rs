@@ -33,9 +33,9 @@ pub(super) fn in_comment(line: &[u8]) -> Option<&[u8]> {
 /// Reads "ubuntu", "debian bookworm", "debian:12" or "Debian GNU/Linux 12 (bookworm)".
 pub(super) fn parse(name: &str) -> Result<Distribution> {
     limits::NAME.check(name.len())?;
-    let lower_case = name.to_ascii_lowercase();
+    let lower_case = name.to_lowercase();
     let (versions, names): (Vec<&str>, Vec<&str>) = lower_case
-        .split(|character: char| !character.is_ascii_alphanumeric() && character != '.')
+        .split(|character: char| !character.is_alphanumeric() && character != '.')
         .map(|word| word.trim_matches('.'))
         .filter(|word| !FILLER_WORDS.contains(word))
         .partition(|word| word.starts_with(|first: char| first.is_ascii_digit()));

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::observation::PackageId;
 use crate::{limits, text};
 
-/// What collectors write where they have no value, in the form that [`letters_and_digits`] gives.
+/// What collectors write where they have no value, in lower case and without punctuation.
 /// The empty one stands for "-", "?", "***" and the like, and "n" for a database's "\N".
 const PLACEHOLDERS: [&str; 18] = [
     "",
@@ -188,7 +188,9 @@ pub(super) fn letters_and_digits(name: &[u8]) -> String {
 }
 
 pub(super) fn is_placeholder(value: &[u8]) -> bool {
-    PLACEHOLDERS.contains(&letters_and_digits(value).as_str())
+    let word: String =
+        text::lossless(value).chars().filter(|character| character.is_alphanumeric()).collect();
+    PLACEHOLDERS.contains(&word.to_lowercase().as_str())
 }
 
 pub(super) fn is_zeros(digits: &[u8]) -> bool {
