@@ -67,6 +67,8 @@ pub fn policy(input: &[u8]) {
         assert!(list.files.iter().all(|file| file.sha256.is_some() != file.problem.is_some()));
     }
     let _ = crate::text::decode(input).and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
+    let _ = crate::attest::PublicKeys::parse(input, "keys".as_ref());
+    let _ = crate::ledger::lineage::query::PackageQuery::parse(&String::from_utf8_lossy(input));
     let mut keys = Keyring::default();
     let _ = keys.add(input);
     keys.primaries().for_each(|primary| drop(keys.states(primary)));
@@ -102,8 +104,13 @@ pub fn subject(input: &[u8]) {
     }
     crate::collect::parse_proc_text(input);
     let root = tempfile::tempdir().expect("a temporary folder");
-    let files =
-        ["var/lib/dpkg/status", "var/lib/dpkg/info/a.list", "var/lib/dpkg/diversions", "etc/os-release"];
+    let files = [
+        "var/lib/dpkg/status",
+        "var/lib/dpkg/info/a.list",
+        "var/lib/dpkg/diversions",
+        "etc/os-release",
+        "etc/dpkg/dpkg.cfg",
+    ];
     for (name, content) in files.into_iter().zip(input.split(|byte| *byte == 0)) {
         let path = root.path().join(name);
         fs::create_dir_all(crate::disk::folder_of(&path))

@@ -95,7 +95,7 @@ reasons! {
         "If the program is known to patch itself, excuse it with when = [\"writable-code\"].";
     Unreadable = "unreadable",
         "the file could not be read",
-        "Observe again as root.";
+        "Observe again as root; in a supplied list, give the file's SHA-256.";
     ChangedWhileReading = "changed-while-reading",
         "the file kept changing while it was read",
         "Observe again when nothing writes to it.";

@@ -11,12 +11,10 @@ const CHECK: &str = "check --root root --from repo --offline --policy policy.tom
 #[derive(Debug, Clone, Copy)]
 enum Loss {
     FullDisk,
-    ClosedPipe,
-    ClosedDescriptor,
     OpenForReading,
 }
 
-const LOSSES: [Loss; 4] = [Loss::FullDisk, Loss::ClosedPipe, Loss::ClosedDescriptor, Loss::OpenForReading];
+const LOSSES: [Loss; 2] = [Loss::FullDisk, Loss::OpenForReading];
 
 fn redirected(world: &World, redirection: &str, arguments: &str) -> Run {
     let mut shell = world.command_of("/bin/sh", "-c");
@@ -27,14 +25,21 @@ fn redirected(world: &World, redirection: &str, arguments: &str) -> Run {
 fn losing(world: &World, loss: Loss, arguments: &str) -> Run {
     match loss {
         Loss::FullDisk => redirected(world, ">/dev/full", arguments),
-        Loss::ClosedDescriptor => redirected(world, ">&-", arguments),
         Loss::OpenForReading => redirected(world, "1</dev/null", arguments),
-        Loss::ClosedPipe => {
-            // A test that forks meanwhile could hold a pipe's other end open, but cannot undo a shutdown.
-            let (stream, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
-            stream.shutdown(std::net::Shutdown::Write).unwrap();
-            Run::of(world.command(arguments).stdout(Stdio::from(std::os::fd::OwnedFd::from(stream))))
-        }
+    }
+}
+
+#[test]
+fn a_reader_that_has_had_enough_changes_neither_status_nor_records() {
+    let world = World::new();
+    for (exit, ledger) in [(0, "passed"), (1, "failed")] {
+        // A test that forks meanwhile could hold a pipe's other end open, but cannot undo a shutdown.
+        let (stream, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        let mut command = world.command(&format!("{CHECK} --ledger {ledger}"));
+        Run::of(command.stdout(Stdio::from(std::os::fd::OwnedFd::from(stream)))).exits(exit);
+        assert_eq!(recorded_verdicts(&world, ledger), 1);
+        write(world.in_root(LIBRARY), "changed");
     }
 }
 

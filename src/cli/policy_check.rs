@@ -173,7 +173,9 @@ fn describe_key(policy: &Policy, primary: &Fingerprint, at: Timestamp, lines: &m
             .trim_end()
             .to_owned(),
     );
-    if states.is_empty() {
+    if states.is_empty() && policy.keys.export(primary).is_some() {
+        lines.push("    warning: the key cannot be used: its curve is not supported (Brainpool, secp256k1), or it has no valid self-signature.".to_owned());
+    } else if states.is_empty() {
         lines.push("    warning: no keyring of this policy holds the key. A bundle's copy serves for historical purposes only.".to_owned());
     }
     for key in states.iter().filter(|key| key.can_sign || key.subkey.is_none()) {

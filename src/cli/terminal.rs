@@ -104,7 +104,6 @@ impl Terminal {
     pub(super) fn lost_output(&self) -> Option<Error> {
         let failure = self.stdout.failure()?;
         let next_step = match failure.kind() {
-            io::ErrorKind::BrokenPipe => "Let the reader take all of the output, or send it to a file.",
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 "Free some space on that file system, or send the output elsewhere."
             }

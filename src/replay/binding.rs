@@ -178,9 +178,10 @@ impl<'a> Binder<'a> {
     fn decide(&self, observed: &Observed<'_>, first: &Answered<'a>, all: &[Answered<'a>]) -> Bound<'a> {
         let mut unproved = all.iter().filter(|answered| answered.is_unproved_at_its_own_path());
         let deciding = match first.answer {
-            // Withholding one archive must not let bytes from another path stand in for its member.
-            Answer::Equal(..) | Answer::MayDiffer(_) if first.ground == Ground::Moved => {
-                unproved.next().unwrap_or(first)
+            // The package that the database names as the owner has not spoken. Until it does, neither
+            // another package's archive nor bytes from another path may stand in for its member.
+            Answer::Equal(..) | Answer::MayDiffer(_) if first.ground != Ground::Listed => {
+                unproved.find(|other| other.ground != first.ground).unwrap_or(first)
             }
             Answer::Contradicted(..) | Answer::Changed(..) if first.ground == Ground::Shipped => {
                 let took_it_over = |other: &&Answered<'_>| {

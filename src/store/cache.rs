@@ -79,7 +79,8 @@ fn is_open_to_others(_: &Metadata, _: bool) -> bool {
 fn is_ours(name: &str) -> bool {
     name.starts_with(".distproof-")
         || name.split_once('.').is_some_and(|(digits, variant)| {
-            Digest::from_name(digits).is_some() && (variant == "members" || variant.starts_with("entries-"))
+            Digest::from_name(digits).is_some()
+                && ["members", "entries-"].iter().any(|kind| variant.starts_with(kind))
         })
 }
 

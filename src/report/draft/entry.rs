@@ -58,9 +58,9 @@ pub(super) enum Refusal {
 impl Refusal {
     /// For a file that evidence or a reviewer's pin contradicts.
     pub(super) fn for_contradiction(status: Status, reason: Option<&str>) -> Option<Self> {
-        match (status, reason) {
+        match (status, reason.and_then(Reason::named)) {
             (Status::Mismatch, _) => Some(Self::Mismatch),
-            (_, Some("pin-differs")) => Some(Self::PinDiffers),
+            (_, Some(Reason::PinDiffers)) => Some(Self::PinDiffers),
             _ => None,
         }
     }
