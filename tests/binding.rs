@@ -179,18 +179,19 @@ fn a_distroless_database_gives_hints() {
 }
 
 #[test]
-fn no_link_leads_out_of_a_root_and_a_lost_list_blocks() {
+fn no_link_leads_out_of_a_root() {
     let world = World::with(&[
         demo("1.0"),
         Deb::new("other", "1").file("/usr/share/other", "a").file("/usr/share/gone", "b"),
     ]);
     fs::remove_file(world.in_root("/usr/share/gone")).unwrap();
-    world.check("").exits(0).says("1 missing file that packages list: /usr/share/gone");
+    world.check("").exits(0).says("lacks 1 file of other 1 (amd64): /usr/share/gone");
 
     let list = world.in_root("/var/lib/dpkg/info/other:amd64.list");
     fs::rename(&list, world.path("outside")).unwrap();
     std::os::unix::fs::symlink(world.path("outside"), list).unwrap();
-    world.check("").exits(3).finds("collection-incomplete").has("/usr/share/other", "not-packaged");
+    world.publish(&Repository::new(&world.key, &[demo("1.0")]));
+    world.check("").exits(3).finds("package-contents-unknown").has("/usr/share/other", "not-packaged");
 }
 
 #[test]

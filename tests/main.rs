@@ -6,6 +6,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod advice;
+mod at_rest;
 mod attestations;
 mod bad_input;
 mod batches;
@@ -16,6 +18,7 @@ mod command;
 mod digests;
 mod drafts;
 mod explain;
+mod frozen;
 mod keys;
 mod launch;
 mod ledger;
@@ -32,3 +35,4 @@ mod store;
 mod supplied;
 mod support;
 mod system;
+mod untouched;

@@ -104,3 +104,64 @@ fn path_filter(line: &str) -> Option<PathFilter> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use crate::observation::State;
+    use crate::progress::Progress;
+
+    fn install(root: &Path, version: &str) {
+        let stanza =
+            |name: &str, version: &str| format!("Package: {name}\nVersion: {version}\nArchitecture: all\n\n");
+        fs::write(root.join("var/lib/dpkg/status"), stanza("steady", "1") + &stanza("upgraded", version))
+            .unwrap();
+        fs::write(root.join("upgraded"), version).unwrap();
+    }
+
+    /// Upgrades a package once the files are listed, and before they are hashed.
+    struct Upgrade<'a>(&'a Path);
+
+    impl Progress for Upgrade<'_> {
+        fn stage(&self, name: &str, _: usize) {
+            if name == "Hashing files" {
+                install(self.0, "2.0");
+                fs::remove_file(self.0.join("dropped")).unwrap();
+            }
+        }
+        fn step(&self) {}
+        fn notice(&self, _: &str) {}
+    }
+
+    #[test]
+    fn a_package_that_is_upgraded_during_the_walk_holds_no_file_to_one_version() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
+        fs::create_dir_all(root.join("var/lib/dpkg/info")).unwrap();
+        for name in ["steady", "upgraded"] {
+            fs::write(root.join(format!("var/lib/dpkg/info/{name}.list")), format!("/{name}\n")).unwrap();
+        }
+        ["steady", "dropped"].iter().for_each(|name| fs::write(root.join(name), "").unwrap());
+        install(root, "1");
+
+        let observation = crate::collect::root(root, &Upgrade(root)).unwrap();
+        let claims = |path: &str| -> Option<Vec<_>> {
+            let file = observation.files.iter().find(|file| file.path.0 == path.as_bytes())?;
+            let packages =
+                file.claims.iter().map(|claim| (&observation.packages[claim.package], claim.uncertain));
+            Some(
+                packages
+                    .map(|(package, uncertain)| (&*package.identity.version, package.state, uncertain))
+                    .collect(),
+            )
+        };
+        assert_eq!(
+            claims("/upgraded").unwrap(),
+            [("1", State::Changing, true), ("2.0", State::Changing, true)]
+        );
+        assert_eq!(claims("/steady").unwrap(), [("1", State::Installed, false)]);
+        assert_eq!(claims("/dropped"), None);
+    }
+}

@@ -11,6 +11,10 @@ pub(crate) struct Deb {
     pub(crate) architecture: String,
     /// Kind, path without a leading slash, and content or link target.
     pub(crate) members: Vec<(EntryType, String, Vec<u8>)>,
+    /// The mode of every member.
+    pub(crate) mode: u32,
+    /// Further lines of the control file.
+    pub(crate) fields: &'static str,
     pub(crate) conffiles: Vec<String>,
     pub(crate) scripts: Vec<(String, Vec<u8>)>,
     /// The suffixes of `control.tar` and `data.tar`.
@@ -53,6 +57,8 @@ impl Deb {
             version: version.into(),
             architecture: "amd64".into(),
             members: Vec::new(),
+            mode: 0o644,
+            fields: "",
             conffiles: Vec::new(),
             scripts: Vec::new(),
             compression: [".gz", ".zst"],
@@ -77,9 +83,9 @@ impl Deb {
     }
 
     pub(crate) fn control(&self) -> String {
-        let Self { name, version, architecture, .. } = self;
+        let Self { name, version, architecture, fields, .. } = self;
         format!(
-            "Package: {name}\nVersion: {version}\nArchitecture: {architecture}\nMaintainer: Example <archive@example.org>\nSection: misc\nPriority: optional\nDescription: for tests\n"
+            "Package: {name}\nVersion: {version}\nArchitecture: {architecture}\n{fields}Maintainer: Example <archive@example.org>\nSection: misc\nPriority: optional\nDescription: for tests\n"
         )
     }
 
@@ -90,7 +96,7 @@ impl Deb {
             let body: &[u8] = if kind.is_file() { content } else { &[] };
             header.set_entry_type(*kind);
             header.set_size(body.len() as u64);
-            header.set_mode(0o644);
+            header.set_mode(self.mode);
             header.set_uid(0);
             header.set_gid(0);
             if !kind.is_file() {
