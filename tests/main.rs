@@ -12,6 +12,7 @@ mod batches;
 mod binding;
 mod boundaries;
 mod cache;
+mod calls;
 mod command;
 mod explain;
 mod keys;

@@ -22,6 +22,10 @@ pub(super) fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.dev(), metadata.ino(), metadata.len(), times)
 }
 
+pub(super) fn has_same_mtime((.., times): Stamp, metadata: &Metadata) -> bool {
+    times[..2] == [metadata.mtime(), metadata.mtime_nsec()]
+}
+
 /// When the inode last changed, which no user can set.
 pub(super) fn changed_at(metadata: &Metadata) -> jiff::Timestamp {
     jiff::Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).unwrap_or(jiff::Timestamp::MAX)
@@ -47,6 +51,7 @@ pub(super) struct Hashed {
 struct Whole<'a> {
     file: &'a File,
     is_elf: &'a Cell<bool>,
+    is_mapped: &'a dyn Fn() -> bool,
     position: u64,
     size: u64,
 }
@@ -59,6 +64,11 @@ impl Read for Whole<'_> {
         {
             return Ok(0);
         }
+        if (1..self.size).contains(&self.position) && !(self.is_mapped)() {
+            return Err(io::Error::other(
+                "it was unmapped first, and holding it would have kept the job from unmounting it",
+            ));
+        }
         let length = self.file.read_at(buffer, self.position)?;
         if self.position == 0 {
             self.is_elf.set(buffer[..length].starts_with(b"\x7fELF"));
@@ -70,10 +80,20 @@ impl Read for Whole<'_> {
 
 /// `metadata` was just read of the same inode. Only a further attempt asks for it again.
 pub(super) fn hash(file: &File, metadata: Metadata, care: Care) -> Result<Hashed, Problem> {
+    hash_while(file, metadata, care, &|| true)
+}
+
+/// As [`hash`], and gives up once the file is no longer mapped.
+pub(super) fn hash_while(
+    file: &File,
+    metadata: Metadata,
+    care: Care,
+    is_mapped: &dyn Fn() -> bool,
+) -> Result<Hashed, Problem> {
     let is_elf = &Cell::new(false);
     let attempt = |before: Metadata| {
         limits::OBSERVED_FILE.check(before.len()).map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
-        let reader = || Whole { file, is_elf, position: 0, size: before.len() };
+        let reader = || Whole { file, is_elf, is_mapped, position: 0, size: before.len() };
         // The second reading only has to show a change, and a checksum does that in a fraction of the time.
         let checksum = |reading: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
             let mut sum = CrcWriter::new(io::sink());

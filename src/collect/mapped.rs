@@ -4,14 +4,15 @@ use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 
-use rustix::fs::MemfdFlags;
+use rustix::fs::{AtFlags, MemfdFlags, StatxFlags};
 
 use super::maps::{self, MappedInode, Region};
 use super::process::Thread;
 use super::rootfs::{self, RootFs};
 use crate::observation::{self, Kind, Problem, ReadVia, below};
 
-const DELETED: &[u8] = b" (deleted)";
+/// What the kernel adds to the name of a file that has been unlinked.
+pub(super) const DELETED: &[u8] = b" (deleted)";
 
 /// The devices of the kernel's own mounts for shared memory, on which no path can put a file.
 static MEMORY_DEVICES: LazyLock<Vec<[u32; 2]>> = LazyLock::new(|| {
@@ -34,6 +35,12 @@ pub(super) struct Located {
 }
 
 impl Located {
+    /// A path can lead to a file with the mapped inode's number in another btrfs subvolume. Only its
+    /// bytes can then show that it is not the mapped one.
+    pub(super) fn may_be_of_another_subvolume(&self) -> bool {
+        self.handle.as_ref().is_some_and(|(handle, via)| *via == ReadVia::Path && rootfs::is_on_btrfs(handle))
+    }
+
     /// What is known before it is read.
     pub(super) fn file(&self, mapped: MappedInode, code: bool) -> observation::File {
         let handle = self.handle.as_ref().filter(|_| self.kind != Kind::Device);
@@ -57,6 +64,18 @@ pub(super) fn stat_inode(metadata: &Metadata) -> MappedInode {
     ([rustix::fs::major(metadata.dev()), rustix::fs::minor(metadata.dev())], metadata.ino())
 }
 
+/// The device and the inode as `stat` gives them, without asking the file system.
+pub(super) fn inode_of(folder: &File, link: &str) -> Option<MappedInode> {
+    let flags = AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH;
+    let found = rustix::fs::statx(folder, link, flags, StatxFlags::INO).ok()?;
+    Some(([found.stx_dev_major, found.stx_dev_minor], found.stx_ino))
+}
+
+/// As [`inode_of`], for a region's file. Only root may ask.
+pub(super) fn inode_behind(process: &Thread, region: &Region) -> Option<MappedInode> {
+    inode_of(&process.folder, &region.link_name())
+}
+
 fn has_inode(handle: &File, mapped: MappedInode) -> bool {
     handle.metadata().is_ok_and(|metadata| stat_inode(&metadata) == mapped)
 }
@@ -74,7 +93,19 @@ pub(super) fn locate(process: &Thread, region: &Region, roots: &[&RootFs]) -> Op
     let direct = rootfs::handle(&process.folder, region.link_name())
         .ok()
         .filter(|handle| is_mapped_as(handle, region.inode));
-    place(process, name, region.inode, direct.map(|handle| (handle, ReadVia::MapFiles)), roots)
+    let direct = direct.map(|handle| (handle, ReadVia::MapFiles)).or_else(|| {
+        // On btrfs a path cannot show which file is mapped, so the kernel's handle is better.
+        executable(process, &name, region.inode).filter(|(handle, _)| rootfs::is_on_btrfs(handle))
+    });
+    place(process, name, region.inode, direct, roots)
+}
+
+/// The process's executable, if it is the mapped file.
+fn executable(process: &Thread, name: &[u8], mapped: MappedInode) -> Option<(File, ReadVia)> {
+    let handle = rootfs::handle(&process.folder, "exe").ok()?;
+    let is_it =
+        has_inode(&handle, mapped) || (process.link("exe").ok()? == name && is_mapped_as(&handle, mapped));
+    is_it.then_some((handle, ReadVia::Executable))
 }
 
 /// As [`locate`], given the kernel's name for the inode and perhaps a handle on it.
@@ -93,14 +124,19 @@ pub(super) fn place(
 
     // A file can really be called "x (deleted)". It is, if that path leads to the mapped inode.
     let inside = |root: &RootFs, name: &[u8]| below(name, &root.path.0).map(<[u8]>::to_vec);
+    let on_btrfs = direct.as_ref().map(|(handle, _)| handle).filter(|handle| rootfs::is_on_btrfs(handle));
+    let exact = on_btrfs.and_then(|handle| inode_of(handle, ""));
+    let is_mapped =
+        |handle: &File| exact.map_or_else(|| is_mapped_as(handle, inode), |exact| has_inode(handle, exact));
     let at_its_path = roots.iter().enumerate().find_map(|(position, root)| {
         let path = inside(root, &name)?;
-        let handle = root.find(&path).ok().filter(|handle| is_mapped_as(handle, inode))?;
+        let handle = root.find(&path).ok().filter(is_mapped)?;
         Some((position, path, handle))
     });
     let (root, path, handle, replaced) = match at_its_path {
         Some((root, path, handle)) => (root, path, direct.or(Some((handle, ReadVia::Path))), false),
         None => {
+            let handle = direct.or_else(|| held_open(process, &name, inode));
             let name = undeleted.unwrap_or(&name);
             let within =
                 roots.iter().enumerate().find_map(|(position, root)| Some((position, inside(root, name)?)));
@@ -109,12 +145,7 @@ pub(super) fn place(
             let hidden = roots[root]
                 .find(&path)
                 .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
-            (
-                root,
-                path,
-                direct.or_else(|| held_open(process, inode)),
-                !in_memory && (undeleted.is_some() || !hidden),
-            )
+            (root, path, handle, !in_memory && (undeleted.is_some() || !hidden))
         }
     };
     let metadata = handle.as_ref().and_then(|(handle, _)| handle.metadata().ok());
@@ -129,10 +160,8 @@ pub(super) fn place(
 }
 
 /// The ways to a deleted file that need no privilege.
-fn held_open(process: &Thread, mapped: MappedInode) -> Option<(File, ReadVia)> {
-    let executable =
-        rootfs::handle(&process.folder, "exe").ok().filter(|handle| is_mapped_as(handle, mapped));
-    executable.map(|handle| (handle, ReadVia::Executable)).or_else(|| {
+fn held_open(process: &Thread, name: &[u8], mapped: MappedInode) -> Option<(File, ReadVia)> {
+    executable(process, name, mapped).or_else(|| {
         let descriptors = rootfs::handle(&process.folder, "fd").ok()?;
         let mut handles = rootfs::names_in(&descriptors)
             .ok()?

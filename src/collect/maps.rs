@@ -12,7 +12,7 @@ use crate::observation::AnonymousMemory;
 /// Code that the kernel supplies.
 const KERNEL_PAGES: [&[u8]; 5] = [b"[vdso]", b"[vsyscall]", b"[sigpage]", b"[vectors]", b"[uprobes]"];
 
-/// Device (major, minor) and inode, as `maps` prints them.
+/// Device (major, minor) and inode, as `maps` prints them. They repeat across btrfs subvolumes.
 pub(super) type MappedInode = ([u32; 2], u64);
 
 /// One line.
@@ -34,6 +34,14 @@ impl Region {
 
     pub(super) fn is_writable(&self) -> bool {
         self.permissions.contains('w')
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.permissions.ends_with('s')
+    }
+
+    pub(super) fn is_file_code(&self) -> bool {
+        self.has_file() && self.is_executable()
     }
 
     pub(super) fn has_file(&self) -> bool {
@@ -81,6 +89,11 @@ impl AnonymousMemory {
 
 pub(super) fn of(thread: &Thread) -> io::Result<Vec<Region>> {
     parse(&thread.read("maps")?).ok_or_else(|| io::Error::other("its maps have an unknown form"))
+}
+
+/// Whether the thread still has any region of a file.
+pub(super) fn has(thread: &Thread, inode: MappedInode) -> bool {
+    of(thread).is_ok_and(|regions| regions.iter().any(|region| region.inode == inode))
 }
 
 /// `None` if any line has an unknown form: a line passed over would be a file passed over.

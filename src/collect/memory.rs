@@ -60,6 +60,16 @@ impl Pages {
         Some(runs)
     }
 
+    /// The parts of which the process has its own copy; `None` if the kernel does not say.
+    pub(super) fn copies(&self, regions: &[Region]) -> Option<Vec<Region>> {
+        let runs = regions.iter().map(|region| self.runs(region)).collect::<Option<Vec<_>>>()?;
+        Some(runs.into_iter().flatten().filter(|(_, is_copy)| *is_copy).map(|(run, _)| run).collect())
+    }
+
+    pub(super) fn has_copies(&self, region: &Region) -> bool {
+        self.runs(region).is_some_and(|runs| runs.iter().any(|(_, is_copy)| *is_copy))
+    }
+
     /// The parts of a region of which the process has no copy of its own.
     pub(super) fn unwritten(&self, region: &Region) -> Vec<Region> {
         // A writable page that is untouched now may be written before it is compared.

@@ -56,6 +56,8 @@ pub(super) struct Status {
     /// The same, and then the supplementary groups.
     pub(super) gids: Vec<u32>,
     pub(super) capable: bool,
+    /// With a main thread that has exited.
+    threads: u32,
     ignored: u64,
     caught: u64,
 }
@@ -101,6 +103,9 @@ impl Absence {
                 "kept changing its executable, user or root while it was read".to_owned(),
                 "Observe it again once it has finished starting.",
             ),
+            Self::Failed(error) if rootfs::lacks_openat2(error) => {
+                (format!("has a root of its own, and {error}"), rootfs::HOW_TO_GET_OPENAT2)
+            }
             Self::Failed(error) => {
                 (format!("cannot be read: {error}"), "Check that /proc is mounted, and try again.")
             }
@@ -211,11 +216,11 @@ impl Thread {
         Ok(Digest::of_reader(self.open_file("cmdline")?)?.0)
     }
 
-    /// Whether personality(2) makes each of its readable mappings executable.
-    pub(super) fn reading_implies_executing(&self) -> bool {
+    /// Whether personality(2) makes each of its readable mappings executable, if that can be read.
+    pub(super) fn reading_implies_executing(&self) -> Option<bool> {
         let flags = self.read("personality").ok().and_then(|text| String::from_utf8(text).ok());
         let flags = flags.and_then(|flags| i32::from_str_radix(flags.trim(), 16).ok());
-        flags.is_some_and(|flags| flags & libc::READ_IMPLIES_EXEC != 0)
+        flags.map(|flags| flags & libc::READ_IMPLIES_EXEC != 0)
     }
 
     /// Its process, still without `root`, `user` and what it maps. Of the environment, only the names
@@ -272,6 +277,7 @@ impl Status {
             uids: numbers("Uid").filter(|uids| uids.len() >= 2)?,
             gids: [numbers("Gid")?, numbers("Groups").unwrap_or_default()].concat(),
             capable: bits("CapPrm") != 0,
+            threads: number("Threads").unwrap_or(1),
             ignored: bits("SigIgn"),
             caught: bits("SigCgt"),
         })
@@ -283,6 +289,11 @@ impl Status {
 
     pub(super) fn effective_uid(&self) -> u32 {
         self.uids[1]
+    }
+
+    /// Whether it ignores SIGCHLD, so that the kernel collects its children.
+    pub(super) fn discards_children(&self) -> bool {
+        self.ignored & 1 << (libc::SIGCHLD - 1) != 0
     }
 
     pub(super) fn ignores(&self, signal: i32) -> bool {
@@ -307,6 +318,25 @@ static BOOT_ID: LazyLock<String> = LazyLock::new(|| {
 /// Whether `/proc` has the collector under this pid.
 pub(super) fn is_own(pid: u32) -> bool {
     fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == pid.to_string().as_str())
+}
+
+/// Whether no other thread of its process lives.
+pub(super) fn is_last_thread(id: u32) -> bool {
+    let has_exited = |id: u32| {
+        Thread::open(id).and_then(|main| main.stat()).is_ok_and(|(_, flags, _)| flags & EXITING != 0)
+    };
+    let status = Thread::open(id).and_then(|thread| thread.status());
+    status.is_ok_and(|status| status.threads == 1 || (status.threads == 2 && has_exited(status.pid)))
+}
+
+/// Whether two threads have one address space; `None` where kcmp(2) is refused.
+#[allow(unsafe_code)]
+pub(super) fn share_memory(one: u32, other: u32) -> Option<bool> {
+    const KCMP_VM: libc::c_long = 1;
+    let [one, other, unused] = [one, other, 0].map(|id| libc::c_long::from(id.cast_signed()));
+    // SAFETY: the call takes only numbers.
+    let order = unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, unused, unused) };
+    (order >= 0).then_some(order == 0)
 }
 
 /// `None` if the kernel does not list children.

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -12,7 +12,7 @@ use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 
-use crate::error::{During, Result};
+use crate::error::{During, Error, Result};
 use crate::limits;
 use crate::observation::{Distribution, Root, RootKind, SubjectPath};
 
@@ -24,6 +24,25 @@ pub(super) struct RootFs {
     pub(super) inode: Inode,
     /// Where the collector found it.
     pub(super) path: SubjectPath,
+}
+
+pub(super) const HOW_TO_GET_OPENAT2: &str =
+    "Use Linux 5.6 or later. In a container, update the engine or allow openat2 in its seccomp profile.";
+
+/// Without `openat2`, a look-up cannot be confined to a root. Only the collector's own root needs no confining.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("the openat2 system call, which keeps look-ups inside a root, is missing or refused: {0}")]
+struct NoOpenat2(Errno);
+
+/// An old kernel answers ENOSYS, and a container profile that does not know the call answers EPERM.
+static NO_OPENAT2: LazyLock<Option<NoOpenat2>> = LazyLock::new(|| {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let tried = rustix::fs::openat2(rustix::fs::CWD, "/", flags, Mode::empty(), ResolveFlags::empty());
+    tried.err().filter(|error| [Errno::NOSYS, Errno::PERM].contains(error)).map(NoOpenat2)
+});
+
+pub(super) fn lacks_openat2(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<NoOpenat2>())
 }
 
 pub(super) fn inode(metadata: &Metadata) -> Inode {
@@ -60,6 +79,10 @@ pub(super) fn is_on_overlay(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|system| u32::try_from(system.f_type) == Ok(0x794c_7630))
 }
 
+pub(super) fn is_on_btrfs(file: &File) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == 0x9123_683e)
+}
+
 /// In the order of their names. A kind may be unknown.
 pub(super) fn entries_in(folder: &File) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
@@ -81,11 +104,21 @@ impl RootFs {
         let real = path.canonicalize().during("open the root", path)?;
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let folder = rustix::fs::open(&real, flags, Mode::empty()).during("open the root", path)?;
-        Self::new(folder.into(), SubjectPath(real.into_os_string().into_vec())).during("open the root", path)
+        match Self::new(folder.into(), SubjectPath(real.into_os_string().into_vec())) {
+            Err(error) if lacks_openat2(&error) => Err(Error::new(
+                format!("cannot open the root {}: {error}", path.display()),
+                HOW_TO_GET_OPENAT2,
+            )),
+            opened => opened.during("open the root", path),
+        }
     }
 
     pub(super) fn new(folder: File, path: SubjectPath) -> io::Result<Self> {
-        Ok(Self { inode: inode(&folder.metadata()?), folder, path })
+        let root = Self { inode: inode(&folder.metadata()?), folder, path };
+        match *NO_OPENAT2 {
+            Some(cause) if inode(&Path::new("/").metadata()?) != root.inode => Err(io::Error::other(cause)),
+            _ => Ok(root),
+        }
     }
 
     pub(super) fn try_clone(&self) -> io::Result<Self> {
@@ -103,20 +136,17 @@ impl RootFs {
 
     fn resolve(&self, path: &[u8], flags: OFlags, resolve: ResolveFlags) -> io::Result<File> {
         let flags = flags | OFlags::PATH | OFlags::CLOEXEC;
+        if NO_OPENAT2.is_some() {
+            return Ok(rustix::fs::open(path, flags, Mode::empty())?.into());
+        }
         let resolve = resolve | ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         // The kernel asks for another try when a rename anywhere raced with the look-up.
         let mut attempts =
             (0..32).map(|_| rustix::fs::openat2(&self.folder, path, flags, Mode::empty(), resolve));
-        let opened: OwnedFd =
-            match attempts.find(|attempt| !matches!(attempt, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))
-            {
-                // Before Linux 5.6 a look-up cannot be confined, and only the collector's own root needs none.
-                Err(Errno::NOSYS) if Path::new("/").metadata().is_ok_and(|own| inode(&own) == self.inode) => {
-                    rustix::fs::open(path, flags, Mode::empty())?
-                }
-                other => other?,
-            };
-        Ok(opened.into())
+        Ok(attempts
+            .find(|attempt| !matches!(attempt, Err(Errno::AGAIN)))
+            .unwrap_or(Err(Errno::AGAIN))?
+            .into())
     }
 
     /// A handle on what an absolute path leads to inside this root.

@@ -15,7 +15,7 @@ use super::hashing::{self, Care, Stamp};
 use super::mapped::{self, Located};
 use super::maps::{self, MappedInode, Region};
 use super::memory::{self, Pages};
-use super::process::{self, Absence, Process};
+use super::process::{self, Absence, Process, Thread};
 use super::rootfs::{self, RootFs};
 use crate::digest::Digest;
 use crate::error::Result;
@@ -41,7 +41,11 @@ pub(super) struct Snapshot<'a> {
     hashes: Mutex<HashMap<Stamp, Digest>>,
 }
 
-/// The regions of one inode under one name.
+/// What tells mapped files apart: the inode in `maps`, the name, and the inode by `stat`, where this
+/// user may ask for it. The first two can be the same in two btrfs subvolumes.
+type GroupKey = (MappedInode, Vec<u8>, Option<MappedInode>);
+
+/// The regions of one file under one name.
 type Group = Vec<Region>;
 
 impl<'a> Snapshot<'a> {
@@ -109,16 +113,18 @@ impl<'a> Snapshot<'a> {
         let pages = Pages::open(process);
 
         let mut found: Vec<(File, Group)> = Vec::new();
-        let mut seen: BTreeSet<(MappedInode, Vec<u8>, bool)> = BTreeSet::new();
+        let mut seen: BTreeSet<(GroupKey, bool)> = BTreeSet::new();
         let mut anonymous = AnonymousMemory::default();
         // A process that is starting maps more while it is read; the snapshot follows it a little way.
         for _ in 0..ATTEMPTS {
             let (backed, unbacked): (Vec<Region>, Vec<Region>) =
                 maps::of(process)?.into_iter().partition(Region::has_file);
-            let mut groups = grouped(backed);
-            groups.retain(|group| {
-                seen.insert((group[0].inode, group[0].name.clone(), group.iter().any(Region::is_executable)))
-            });
+            let groups: Vec<Group> = grouped(process, backed)
+                .into_iter()
+                .filter_map(|(key, group)| {
+                    seen.insert((key, group.iter().any(Region::is_executable))).then_some(group)
+                })
+                .collect();
             if groups.is_empty() {
                 break;
             }
@@ -182,8 +188,9 @@ impl<'a> Snapshot<'a> {
         started_at: Timestamp,
     ) -> File {
         let mut file = located.file(group[0].inode, group.iter().any(Region::is_executable));
-        if let Some((handle, _)) = located.handle.filter(|_| located.kind != Kind::Device) {
-            file.problem = self.measure(&mut file, &handle, group, pages, started_at).err();
+        if let Some((handle, _)) = located.handle.as_ref().filter(|_| located.kind != Kind::Device) {
+            let is_certain = !located.may_be_of_another_subvolume();
+            file.problem = self.measure(&mut file, (handle, is_certain), group, pages, started_at).err();
         }
         file
     }
@@ -191,7 +198,7 @@ impl<'a> Snapshot<'a> {
     fn measure(
         &self,
         file: &mut File,
-        handle: &fs::File,
+        (handle, is_certain): (&fs::File, bool),
         group: &Group,
         pages: Option<&Pages>,
         started_at: Timestamp,
@@ -209,7 +216,7 @@ impl<'a> Snapshot<'a> {
         let on_overlay = rootfs::is_on_overlay(&opened);
         let code = group.iter().filter(|region| region.is_executable());
         file.memory = file.is_code().then(|| {
-            if on_overlay {
+            if on_overlay || !is_certain {
                 compare(Region::is_executable)
             } else {
                 memory::compare_written(pages, &opened, metadata.len(), code)
@@ -291,13 +298,18 @@ impl<'a> Snapshot<'a> {
 }
 
 /// In the order of each file's first region.
-fn grouped(regions: Vec<Region>) -> Vec<Group> {
+fn grouped(process: &Thread, regions: Vec<Region>) -> Vec<(GroupKey, Group)> {
     let mut positions = HashMap::new();
-    let mut groups: Vec<Group> = Vec::new();
+    let mut groups: Vec<(GroupKey, Group)> = Vec::new();
     for region in regions {
-        let position = *positions.entry((region.inode, region.name.clone())).or_insert(groups.len());
-        groups.resize_with(groups.len().max(position + 1), Vec::new);
-        groups[position].push(region);
+        // A file system with subvolumes has a device with the major number 0.
+        let by_stat = (region.inode.0[0] == 0).then(|| mapped::inode_behind(process, &region)).flatten();
+        let key = (region.inode, region.name.clone(), by_stat);
+        let position = *positions.entry(key.clone()).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some((_, group)) => group.push(region),
+            None => groups.push((key, vec![region])),
+        }
     }
     groups
 }

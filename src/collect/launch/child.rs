@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_ulong};
+use std::ffi::c_ulong;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
@@ -14,21 +14,12 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{Order, filter};
+use super::filter;
+use super::protocol::Order;
 use crate::error::{Error, Result};
 use crate::observation::Capture;
 use crate::text;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct User {
-    pub(super) name: String,
-    pub(super) uid: u32,
-    gid: u32,
-    groups: Vec<u32>,
-    home: String,
-}
 
 /// The keeper's side of the process.
 pub(super) struct Child {
@@ -46,40 +37,6 @@ pub(super) struct Filtered {
 const FILTERED: u8 = 0;
 const FILTERED_WITHOUT_PRIVILEGES: u8 = 1;
 const FAILED: u8 = 2;
-
-impl User {
-    /// By name or by uid.
-    pub(super) fn named(given: &str) -> Result<Self> {
-        if !rustix::process::geteuid().is_root() {
-            return Err(Error::new("--user needs root", "Run distproof as root, or leave --user out."));
-        }
-        Self::look_up(given.trim()).ok_or_else(|| {
-            Error::new(format!("there is no user \"{given}\""), "Name one that `getent passwd` lists.")
-        })
-    }
-
-    fn look_up(given: &str) -> Option<Self> {
-        let (name, mut buffer) = (CString::new(given).ok()?, vec![0; 64 << 10]);
-        let (mut entry, mut found) = (MaybeUninit::<libc::passwd>::uninit(), std::ptr::null_mut());
-        let mut groups = vec![0; 64 << 10];
-        let mut count = libc::c_int::try_from(groups.len()).ok()?;
-        // SAFETY: each buffer is passed with its own length. `entry` is read only if the call set
-        // `found`, and its strings lie in `buffer`, which outlives them.
-        unsafe {
-            let (strings, size) = (buffer.as_mut_ptr(), buffer.len());
-            match given.parse() {
-                Ok(uid) => libc::getpwuid_r(uid, entry.as_mut_ptr(), strings, size, &raw mut found),
-                Err(_) => libc::getpwnam_r(name.as_ptr(), entry.as_mut_ptr(), strings, size, &raw mut found),
-            };
-            let entry = found.as_ref()?;
-            libc::getgrouplist(entry.pw_name, entry.pw_gid, groups.as_mut_ptr(), &raw mut count);
-            groups.truncate(usize::try_from(count).ok()?);
-            let [name, home] =
-                [entry.pw_name, entry.pw_dir].map(|text| CStr::from_ptr(text).to_string_lossy().into_owned());
-            Some(Self { name, uid: entry.pw_uid, gid: entry.pw_gid, groups, home })
-        }
-    }
-}
 
 impl Child {
     /// Forks. The new process does nothing until [`Self::release`]. The caller must have no other thread.
@@ -101,7 +58,7 @@ impl Child {
         }
     }
 
-    /// Lets the process go on, and waits for its filter.
+    /// Lets the process install its filter, and waits for that. It then waits for [`Self::start`].
     pub(super) fn release(&self) -> Result<Filtered> {
         let (mut state, mut space) = ([FAILED], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -111,7 +68,10 @@ impl Child {
         }
         if state == [FAILED] {
             return Err(self.failure().unwrap_or_else(|| {
-                Error::new("the command's process was killed before it started", "Try --capture snapshot.")
+                Error::new(
+                    "the command's process was killed before it started, as a sandbox may do to one that installs a seccomp filter",
+                    "Use --capture snapshot, which needs no filter.",
+                )
             }));
         }
         let listener = control.drain().find_map(|message| match message {
@@ -119,6 +79,11 @@ impl Child {
             _ => None,
         });
         Ok(Filtered { listener, no_new_privileges: state == [FILTERED_WITHOUT_PRIVILEGES] })
+    }
+
+    /// Lets the process exec. If it has been killed meanwhile, waiting for it shows that.
+    pub(super) fn start(&self) {
+        let _ = (&self.channel).write_all(&[0]);
     }
 
     /// Whether the process has begun to say why it could not exec.
@@ -137,7 +102,7 @@ impl Child {
 }
 
 /// Returns only if it fails.
-fn become_command(order: &Order, channel: &UnixStream) -> Error {
+fn become_command(order: &Order, mut channel: &UnixStream) -> Error {
     let Some((program, arguments)) = order.command.split_first() else {
         return Error::new("there is no command", "Put one after --.");
     };
@@ -147,8 +112,9 @@ fn become_command(order: &Order, channel: &UnixStream) -> Error {
         Capture::Snapshot => Ok(Filtered { listener: None, no_new_privileges: false }),
         capture => install(capture),
     };
-    // Until the keeper has heard this, no call that the filter stops may be made.
-    if let Err(error) = filtered.and_then(|filtered| announce(&filtered, channel)) {
+    // Until the keeper has answered this, no call that the filter stops may be made.
+    let announced = filtered.and_then(|filtered| announce(&filtered, channel));
+    if let Err(error) = announced.and_then(|()| channel.read_exact(&mut [0])) {
         return refusal(order.capture, &error);
     }
     if let Some(user) = &order.user {

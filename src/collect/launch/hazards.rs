@@ -1,10 +1,8 @@
 //! Files that the watcher must not touch, because that would hang or disturb the job.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::time::{Duration, Instant};
-
-use rustix::fs::{AtFlags, StatxFlags};
 
 use crate::collect::process::Thread;
 
@@ -29,14 +27,6 @@ fn mounts(mountinfo: &[u8]) -> Vec<([u32; 2], bool)> {
     String::from_utf8_lossy(mountinfo).lines().filter_map(mount).collect()
 }
 
-/// The device and the inode, without asking the file system.
-pub(super) fn inode_of(folder: &File, link: &str) -> Option<([u32; 2], u64)> {
-    let found =
-        rustix::fs::statx(folder, link, AtFlags::STATX_DONT_SYNC | AtFlags::EMPTY_PATH, StatxFlags::INO)
-            .ok()?;
-    Some(([found.stx_dev_major, found.stx_dev_minor], found.stx_ino))
-}
-
 pub(super) fn is_leased(thread: &Thread, descriptor: u32) -> bool {
     let about = thread.read(&format!("fdinfo/{descriptor}")).unwrap_or_default();
     String::from_utf8_lossy(&about).lines().any(|line| line.contains(" LEASE ") && line.contains(" WRITE "))
@@ -46,6 +36,11 @@ impl Hazards {
     pub(super) fn new() -> Self {
         let mounts = mounts(&fs::read("/proc/self/mountinfo").unwrap_or_default());
         Self { mounted_before: mounts.into_iter().map(|(device, _)| device).collect(), later: HashMap::new() }
+    }
+
+    pub(super) fn was_mounted_by_the_job(&self, thread: &Thread, device: [u32; 2]) -> bool {
+        !self.mounted_before.contains(&device)
+            && mounts(&thread.read("mountinfo").unwrap_or_default()).iter().any(|(other, _)| *other == device)
     }
 
     pub(super) fn is_own_fuse(&mut self, thread: &Thread, device: [u32; 2]) -> bool {

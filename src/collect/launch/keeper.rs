@@ -11,11 +11,13 @@ use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit};
 
 use super::child::{self, Child};
+use super::front::{Front, Served};
 use super::notify::Listener;
+use super::protocol::{Message, Order, Report, send};
 use super::sample::{self, Sampler};
+use super::signals;
 use super::trace::Tracer;
 use super::watcher::Watcher;
-use super::{Message, Order, Report, send, signals};
 use crate::collect::{process, rootfs};
 use crate::error::{Error, Result};
 use crate::observation::Capture;
@@ -26,39 +28,6 @@ pub(super) const ARGUMENT: &str = "--keep-watch";
 /// How long after the command a process may end and not count as a survivor. A shell does not wait
 /// for the last of a process substitution, for one.
 const GRACE: Duration = Duration::from_millis(200);
-
-/// One way of learning what the processes do.
-pub(super) trait Front {
-    /// Answers the next event, if there is a watcher with its help. Returns soon even without one,
-    /// unless `patient`.
-    fn serve(&mut self, watcher: Option<&mut Watcher>, patient: bool) -> Served;
-}
-
-pub(super) enum Served {
-    Something,
-    /// A process, with its wait status.
-    Ended(u32, i32),
-    NobodyLeft,
-}
-
-/// The next change of any child or traced thread; `Ok(None)` if there is none yet.
-#[allow(unsafe_code)]
-pub(super) fn wait(patient: bool) -> Result<Option<(u32, i32)>, Served> {
-    let mut status = 0;
-    // SAFETY: `status` outlives the call.
-    match unsafe {
-        libc::waitpid(-1, &raw mut status, libc::__WALL | if patient { 0 } else { libc::WNOHANG })
-    } {
-        -1 if io::Error::last_os_error().raw_os_error() == Some(libc::ECHILD) => Err(Served::NobodyLeft),
-        ..=0 => Ok(None),
-        pid => Ok(Some((pid.cast_unsigned(), status))),
-    }
-}
-
-/// For the fronts that trace nothing: collects a child that has ended.
-pub(super) fn reap() -> Option<Served> {
-    wait(false).map_or_else(Some, |ended| ended.map(|(pid, status)| Served::Ended(pid, status)))
-}
 
 /// Does the keeper's whole work if this process was started as one. It must have only one thread.
 #[allow(unsafe_code)]
@@ -98,12 +67,14 @@ fn keep(order: &Order, channel: &UnixStream) -> Result<()> {
     detach(&[channel.as_raw_fd(), child.channel.as_raw_fd()]);
     let mut watcher = Watcher::new(order.capture, sysroot.as_deref())?;
 
-    let refused = |error: io::Error| child::refusal(order.capture, &error);
-    let tracer =
-        (order.capture == Capture::Trace).then(|| Tracer::seize(child.pid)).transpose().map_err(refused)?;
     let _ = send(channel, &Message::Started(child.pid));
     let started_at = Timestamp::now();
     let filtered = child.release()?;
+    // Not earlier: a traced process that fails to install the filter would wait for the keeper at its exit.
+    let refused = |error: io::Error| child::refusal(order.capture, &error);
+    let tracer =
+        (order.capture == Capture::Trace).then(|| Tracer::seize(child.pid)).transpose().map_err(refused)?;
+    child.start();
     let mut front: Box<dyn Front> = match (tracer, filtered.listener) {
         (Some(tracer), _) => Box::new(tracer),
         (_, Some(listener)) => Box::new(Listener::new(listener, &child, &mut watcher)?),

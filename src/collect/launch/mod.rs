@@ -4,28 +4,42 @@
 //! process, the [`keeper`], starts the command and answers for as long as any descendant lives.
 //!
 //! ```text
-//! filter --> trace | notify | sample --> watcher --> image (one program in one process)
-//!            (the fronts)                        \-> library (each file, hashed once) --> roots
+//! filter --> trace | notify | sample --> call --> watcher --> image (one program in one process)
+//!            (the fronts)                                     '-> space (its mappings) --> code, uses
+//!                                                                 '-> library (each file, hashed once) --> roots
 //! ```
 
+mod abi;
+mod call;
 mod child;
+mod code;
 mod declared;
 mod filter;
+mod front;
 mod hazards;
 mod image;
 mod keeper;
 mod library;
+mod loan;
 mod notify;
+mod program;
+mod protocol;
+mod ptrace;
 mod restart;
 mod roots;
 mod sample;
 mod script;
 mod signals;
+mod space;
 mod trace;
+mod user;
+mod uses;
+mod versions;
 mod watcher;
+mod writers;
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -33,12 +47,11 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
-use jiff::Timestamp;
 use rustix::io::FdFlags;
-use serde::{Deserialize, Serialize};
 
-use self::child::User;
 pub(crate) use self::keeper::serve_if_asked;
+use self::protocol::{Message, Order, Report, send};
+use self::user::User;
 use super::rootfs::RootFs;
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
@@ -56,40 +69,6 @@ pub(crate) struct Request<'a> {
     pub(crate) outputs: &'a [PathBuf],
     /// Standard output is for a program to read, so the command gets standard error in its place.
     pub(crate) keep_stdout: bool,
-}
-
-/// From the collector to the keeper.
-#[derive(Serialize, Deserialize)]
-struct Order {
-    command: Vec<OsString>,
-    capture: Capture,
-    user: Option<User>,
-    sysroot: Option<OsString>,
-}
-
-/// From the keeper to the collector.
-#[derive(Serialize, Deserialize)]
-enum Message {
-    Started(u32),
-    Notice(String),
-    Failed { cause: String, next_step: String },
-    Ended(Box<Report>),
-}
-
-#[derive(Serialize, Deserialize)]
-struct Report {
-    observation: Observation,
-    pid: u32,
-    times: [Timestamp; 2],
-    wait_status: i32,
-    survivors: Vec<u32>,
-    no_new_privileges: bool,
-    tried_tracing: bool,
-    unlisted_processes: u64,
-}
-
-fn send(mut channel: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    channel.write_all(&[serde_json::to_vec(message)?, vec![b'\n']].concat())
 }
 
 pub(super) fn observe(request: &Request<'_>, progress: &dyn Progress) -> Result<Observation> {

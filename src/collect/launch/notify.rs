@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::call::{self, Stopped};
 use super::child::Child;
-use super::filter;
-use super::keeper::{self, Front, Served};
+use super::front::{self, Front, Served};
 use super::watcher::Watcher;
 use crate::error::Result;
+use crate::observation::Capture;
 
 const PATROL: Duration = Duration::from_millis(10);
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` with `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, since Linux 6.6.
@@ -45,7 +46,7 @@ impl Listener {
             }
         }
         if child.has_failed() {
-            while !matches!(keeper::reap(), Some(Served::NobodyLeft)) {
+            while !matches!(front::reap(), Some(Served::NobodyLeft)) {
                 listener.answer_within(PATROL, None);
             }
             child.failure().map_or(Ok(()), Err)?;
@@ -71,11 +72,12 @@ impl Listener {
         if unsafe { libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
             return;
         }
+        let libc::seccomp_data { arch: abi, nr: number, args: arguments, .. } = call.data;
+        let stopped = Stopped { thread: call.pid, abi, number: number.cast_unsigned(), arguments };
         if let Some(watcher) = watcher
-            && let Some(meaning) =
-                filter::decode(call.pid, call.data.arch, call.data.nr.cast_unsigned(), call.data.args)
+            && let Some(meaning) = call::decode(&stopped, Capture::Notify)
         {
-            watcher.call(call.pid, call.data.arch, meaning);
+            watcher.call(call.pid, meaning);
         }
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
@@ -99,6 +101,6 @@ impl Front for Listener {
         }
         watcher.into_iter().for_each(Watcher::patrol);
         self.patrolled = Instant::now();
-        keeper::reap().unwrap_or(Served::Something)
+        front::reap().unwrap_or(Served::Something)
     }
 }

@@ -10,6 +10,7 @@ use std::ffi::c_int;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use super::abi::EPOLL;
 use crate::collect::process::Thread;
 
 const INTERRUPTED: i64 = -(libc::EINTR as i64);
@@ -19,8 +20,6 @@ const ENTERING: i64 = -(libc::ENOSYS as i64);
 const RESTART: i64 = -514;
 /// A socket's own time-out cannot be seen from here, so restarts must not put it off for ever.
 const SOCKET_PATIENCE: Duration = Duration::from_secs(30);
-/// `epoll_wait` and `epoll_pwait`, which the filter stops when they have a time-out.
-pub(super) const EPOLL: [u32; 2] = [232, 281];
 
 /// All by thread.
 #[derive(Default)]
@@ -141,7 +140,7 @@ impl Registers {
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod machine {
-    use super::super::trace::ptrace;
+    use super::super::ptrace::ptrace;
     use super::Registers;
 
     /// The code segment of 64-bit programs.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::keeper::{self, Front, Served};
+use super::front::{self, Front, Served};
 use super::watcher::Watcher;
 use crate::collect::process::{self, Process, Thread};
 
@@ -27,7 +27,7 @@ impl Front for Sampler {
         let started = Instant::now();
         descendants().into_iter().for_each(|pid| watcher.sample(pid));
         watcher.patrol();
-        keeper::reap().unwrap_or_else(|| {
+        front::reap().unwrap_or_else(|| {
             std::thread::sleep(self.pause.max(started.elapsed()));
             self.pause = (self.pause * 5 / 4).min(PAUSES[1]);
             Served::Something

@@ -10,20 +10,6 @@ use crate::observation::below;
 /// The kernel allows no longer chain of scripts as interpreters, and reads no longer first line.
 const MOST_SCRIPTS: usize = 5;
 const FIRST_LINE: usize = 256;
-const AT_EXECFN: u64 = 31;
-
-/// The name that was given to exec, which the auxiliary vector points to.
-fn executed_name(thread: &Thread, auxv: &[u8]) -> Option<Vec<u8>> {
-    let wide = auxv.as_chunks::<8>().0.iter().map(|word| u64::from_ne_bytes(*word)).collect::<Vec<_>>();
-    let narrow = auxv.as_chunks::<4>().0.iter().map(|word| u32::from_ne_bytes(*word).into()).collect();
-    let find = |words: &Vec<u64>| {
-        words.as_chunks().0.iter().find(|[key, _]| *key == AT_EXECFN).map(|[_, address]| *address)
-    };
-    let mut name = vec![0; libc::PATH_MAX as usize];
-    thread.open_file("mem").ok()?.read_at(&mut name, [wide, narrow].iter().find_map(find)?).ok()?;
-    name.truncate(memchr::memchr(0, &name)?);
-    Some(name)
-}
 
 /// A handle on what a name means to the thread.
 fn find(thread: &Thread, name: &[u8]) -> Option<File> {
@@ -47,8 +33,8 @@ fn find(thread: &Thread, name: &[u8]) -> Option<File> {
 }
 
 /// Handles on the scripts, the outermost first; and the name of one that could not be found.
-pub(super) fn of(thread: &Thread, auxv: &[u8]) -> (Vec<File>, Option<Vec<u8>>) {
-    let (mut scripts, mut next) = (Vec::new(), executed_name(thread, auxv));
+pub(super) fn of(thread: &Thread, executed_name: Option<Vec<u8>>) -> (Vec<File>, Option<Vec<u8>>) {
+    let (mut scripts, mut next) = (Vec::new(), executed_name);
     while let Some(name) = next.take().filter(|_| scripts.len() < MOST_SCRIPTS) {
         let Some(handle) = find(thread, &name) else {
             // The kernel hands an interpreter the script's name, after its own.

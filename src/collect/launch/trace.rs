@@ -2,14 +2,16 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_long};
+use std::ffi::c_int;
 use std::io;
 use std::time::Duration;
 
-use super::filter::{self, Call};
-use super::keeper::{self, Front, Served};
+use super::call::{self, Call, Stopped};
+use super::front::{self, Front, Served};
+use super::ptrace::ptrace;
 use super::restart::Restarts;
 use super::watcher::Watcher;
+use crate::observation::Capture;
 
 /// Were the keeper killed, every watched call would fail; a job that is killed with it fails clearly.
 const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
@@ -39,19 +41,8 @@ pub(super) struct Tracer {
     restarts: Restarts,
     /// Until the first exec, the process runs distproof's own code.
     started: bool,
-}
-
-/// # Safety
-///
-/// `data` must be a number or, if the request reads or writes there, the address of a suitable value.
-pub(super) unsafe fn ptrace(request: i64, thread: u32, address: usize, data: usize) -> io::Result<()> {
-    // SAFETY: the caller answers for `data`, the only argument that can point into this process.
-    match unsafe {
-        libc::syscall(libc::SYS_ptrace, request as c_long, c_long::from(thread.cast_signed()), address, data)
-    } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+    /// A seccomp listener around distproof would take that call, and others, before they reach a tracer.
+    heard_first_exec: bool,
 }
 
 /// Fails only for a thread that was killed meanwhile, which `wait` reports next.
@@ -68,13 +59,17 @@ fn detail(thread: u32) -> Option<u32> {
     Some(detail as u32)
 }
 
-fn stopped_call(thread: u32) -> Option<(u32, Call)> {
+fn stopped_call(thread: u32) -> Option<Call> {
     let mut call = StoppedCall::default();
     // SAFETY: the request writes no more than the size that it is given.
     match unsafe { ptrace(GET_SYSCALL_INFO, thread, size_of::<StoppedCall>(), &raw mut call as usize) } {
-        Ok(()) => Some((call.abi, filter::decode(thread, call.abi, call.number as u32, call.arguments)?)),
+        Ok(()) => {
+            let stopped =
+                Stopped { thread, abi: call.abi, number: call.number as u32, arguments: call.arguments };
+            call::decode(&stopped, Capture::Trace)
+        }
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
-        Err(_) => Some((0, Call::Escape("made calls that a kernel before Linux 5.3 does not describe"))),
+        Err(_) => Some(Call::Escape("made calls that a kernel before Linux 5.3 does not describe")),
     }
 }
 
@@ -82,13 +77,13 @@ impl Tracer {
     pub(super) fn seize(pid: u32) -> io::Result<Self> {
         // SAFETY: the request takes flags.
         unsafe { ptrace(libc::PTRACE_SEIZE.into(), pid, 0, OPTIONS as usize) }?;
-        Ok(Self { restarts: Restarts::default(), started: false })
+        Ok(Self { restarts: Restarts::default(), started: false, heard_first_exec: false })
     }
 }
 
 impl Front for Tracer {
     fn serve(&mut self, watcher: Option<&mut Watcher>, patient: bool) -> Served {
-        let (thread, status) = match keeper::wait(patient) {
+        let (thread, status) = match front::wait(patient) {
             Ok(Some(change)) => change,
             Ok(None) => {
                 std::thread::sleep(Duration::from_micros(200));
@@ -114,12 +109,21 @@ impl Front for Tracer {
             (0, _) if signal == SYSCALL_STOP => self.restarts.at_call(thread),
             (0, _) => self.restarts.at_signal(thread, signal),
             (libc::PTRACE_EVENT_SECCOMP, watcher) => match (stopped_call(thread), watcher) {
-                (Some((_, Call::Wait(number))), _) => self.restarts.at_wait(thread, number),
-                (Some((abi, call)), Some(watcher)) => watcher.call(thread, abi, call),
+                (Some(Call::TimedWait(number)), _) => self.restarts.at_wait(thread, number),
+                (Some(call), Some(watcher)) => watcher.call(thread, call),
+                (Some(Call::Exec), None) => self.heard_first_exec = true,
                 _ => {}
             },
             (_, None) => {}
-            (libc::PTRACE_EVENT_EXEC, Some(watcher)) => watcher.executed(thread),
+            (libc::PTRACE_EVENT_EXEC, Some(watcher)) => {
+                if !std::mem::replace(&mut self.heard_first_exec, true) {
+                    watcher.escaped(
+                        thread,
+                        "runs under another seccomp listener, which comes before the watcher",
+                    );
+                }
+                watcher.executed(thread);
+            }
             (libc::PTRACE_EVENT_EXIT, Some(watcher)) => watcher.thread_ends(thread),
             // A new thread and its parent report in either order. At the first, the parent still lives.
             (libc::PTRACE_EVENT_STOP, Some(watcher)) => watcher.meet(thread),

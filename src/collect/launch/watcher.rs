@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 
-use super::filter::{self, Call};
-use super::image::Image;
+use super::call::Call;
+use super::image::{Ending, Image, LastComparison};
 use super::library::Library;
-use crate::collect::process::{Absence, Process, Thread};
+use crate::collect::process::{self, Absence, Process, Thread};
 use crate::error::Result;
 use crate::limits;
 use crate::observation::{self, Capture, Observation};
@@ -29,8 +29,8 @@ pub(super) struct Watcher {
     ended_size: u64,
     unlisted: u64,
     losses: BTreeSet<String>,
-    /// Whether any process may have READ_IMPLIES_EXEC; few do, and asking takes time.
-    personalities: bool,
+    /// The start time of each process that was met, also after its end.
+    met: HashMap<u32, u64>,
     pub(super) tried_tracing: bool,
 }
 
@@ -44,7 +44,7 @@ impl Watcher {
     pub(super) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
         Ok(Self {
             capture,
-            library: Library::new(sysroot)?,
+            library: Library::new(capture, sysroot)?,
             images: HashMap::new(),
             threads: HashMap::new(),
             execs: HashMap::new(),
@@ -52,7 +52,7 @@ impl Watcher {
             ended_size: 0,
             unlisted: 0,
             losses: BTreeSet::new(),
-            personalities: false,
+            met: HashMap::new(),
             tried_tracing: false,
         })
     }
@@ -64,17 +64,21 @@ impl Watcher {
     }
 
     /// A thread is stopped before a call.
-    pub(super) fn call(&mut self, id: u32, abi: u32, call: Call) {
-        self.personalities |= !filter::is_native(abi);
+    pub(super) fn call(&mut self, id: u32, call: Call) {
         let handled = self.handle(id, call);
         self.account(id, handled);
+    }
+
+    /// A process is out of the watcher's sight. `how` completes "process N ...".
+    pub(super) fn escaped(&mut self, pid: u32, how: &str) {
+        self.lose(format!("process {pid} {how}. Try another --capture."));
     }
 
     /// A process is stopped after an exec.
     pub(super) fn executed(&mut self, pid: u32) {
         self.threads.retain(|_, known| *known != pid);
         self.threads.insert(pid, pid);
-        self.close_at_exec(pid);
+        self.close(pid, Ending::Replaced);
         match Thread::open(pid).and_then(|thread| self.begin(pid, &thread)).map_err(Absence::from) {
             // It was killed before the program's first instruction.
             Ok(()) | Err(Absence::Gone) => {}
@@ -87,18 +91,21 @@ impl Watcher {
         if let Some(pid) = self.threads.remove(&id)
             && !self.threads.values().any(|other| *other == pid)
         {
-            self.last_look(pid, id);
-            self.close(pid);
+            self.compare_before(pid, id, LastComparison::BeforeExit { thread: id });
+            self.close(pid, Ending::Gone);
         }
     }
 
     /// A thread has ended, perhaps without a stop.
     pub(super) fn gone(&mut self, id: u32) {
         self.threads.remove(&id);
-        self.close(id);
+        self.close(id, Ending::Gone);
     }
 
     pub(super) fn awaits_exec(&mut self, pid: u32, thread: u32) {
+        if let (Some(image), Ok(thread)) = (self.images.get_mut(&pid), Thread::open(thread)) {
+            image.mark_program(&thread);
+        }
         self.threads.insert(thread, pid);
         self.execs.insert(pid, AwaitedExec { thread, seen: false });
     }
@@ -111,10 +118,12 @@ impl Watcher {
     pub(super) fn sample(&mut self, pid: u32) {
         let sampled = Process::open(pid).and_then(|process| {
             if !self.follow_exec(pid, &process.thread)? {
-                self.with(pid, |image, library| image.survey(&process.thread, library, &(0..u64::MAX)))?;
+                self.with(pid, |image, library| image.survey(pid, &process.thread, library))?;
             }
             Ok(())
         });
+        // Nothing tells of an unmap or an exit here, and a file that is held makes the job's `umount` fail.
+        self.images.entry(pid).and_modify(|image| image.space.uses.close_all_but(|_| false));
         self.account(pid, sampled);
     }
 
@@ -128,7 +137,7 @@ impl Watcher {
         self.threads.retain(|thread, pid| Path::new(&format!("/proc/{pid}/task/{thread}")).exists());
         for pid in self.images.keys().chain(self.execs.keys()).copied().collect::<BTreeSet<_>>() {
             if Process::is_over(pid) {
-                self.close(pid);
+                self.close(pid, Ending::Gone);
                 if self.execs.remove(&pid).is_some_and(|exec| !exec.seen) {
                     self.lose(format!(
                         "process {pid} began an exec and was killed before its program was seen. Use --capture trace."
@@ -142,7 +151,12 @@ impl Watcher {
     pub(super) fn finish(mut self, survivors: &[u32]) -> (Observation, u64) {
         self.patrol();
         survivors.iter().for_each(|pid| self.sample(*pid));
-        self.images.keys().copied().collect::<Vec<_>>().into_iter().for_each(|pid| self.close(pid));
+        self.images
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|pid| self.close(pid, Ending::Gone));
         let mut observation = self.library.finish();
         self.ended.sort_by_key(|process| process.identified_at[0]);
         observation.processes = self.ended;
@@ -157,39 +171,68 @@ impl Watcher {
         {
             self.execs.remove(&pid);
         }
+        self.images.entry(pid).and_modify(|image| image.hears_from(id));
         match call {
-            Call::Map(mut map) => {
-                if self.personalities && Thread::open(id)?.reading_implies_executing() {
-                    map.protection |= libc::PROT_EXEC.cast_unsigned();
-                }
-                self.with(pid, |image, library| image.maps(id, library, map))?;
+            Call::Memory(change) => {
+                self.with(pid, |image, library| image.space.change(id, library, change))?
             }
-            Call::MakeExecutable { range, writable } => {
-                self.with(pid, |image, library| image.makes_executable(id, library, &range, writable))?
-            }
-            // Code that cannot be compared is listed as that; no mapping is lost.
-            Call::Unmap(range) => drop(self.with(pid, |image, library| image.unmaps(id, library, &range))),
             Call::Exec => {
-                self.last_look(pid, id);
                 if self.capture == Capture::Notify {
+                    self.meet_children(pid);
                     self.awaits_exec(pid, id);
                 }
+                self.compare_before(pid, id, LastComparison::BeforeExec);
             }
-            Call::Exit => {
-                self.last_look(pid, id);
+            Call::ThreadExit if !process::is_last_thread(id) => {}
+            Call::Exit | Call::ThreadExit => {
+                self.meet_children(pid);
+                self.compare_before(pid, id, LastComparison::BeforeExit { thread: id });
                 // Other threads run until the call does, so the image stays; its files need not.
-                self.images.entry(pid).and_modify(Image::release);
+                self.images.entry(pid).and_modify(|image| image.space.uses.release());
             }
-            Call::Personality => self.personalities = true,
-            Call::Wait(_) => {}
+            Call::Reap { open_ended } => {
+                self.meet_children(pid);
+                // Another thread can then fork a child that this call collects unseen.
+                if open_ended && !process::is_last_thread(id) {
+                    self.images.entry(pid).and_modify(|image| image.space.hides_patches());
+                }
+            }
+            Call::TimedWait(_) => {}
             Call::Trace => self.tried_tracing = true,
-            Call::Escape(how) => self.lose(format!("process {pid} {how}. Try another --capture.")),
+            Call::UntracedChild => {
+                self.tried_tracing = true;
+                self.lose(format!(
+                    "process {pid} started a child with CLONE_UNTRACED, which a tracer cannot follow. Use --capture notify."
+                ));
+            }
+            Call::Escape(how) => self.escaped(pid, how),
         }
         Ok(())
     }
 
-    fn last_look(&mut self, pid: u32, id: u32) {
-        let _ = self.with(pid, |image, library| image.survey(&Thread::open(id)?, library, &(0..u64::MAX)));
+    /// Under `notify` no fork is heard, so children are looked for before their parent can lose them.
+    /// One that a signal ended before its first watched call may have patched any of the parent's code.
+    fn meet_children(&mut self, pid: u32) {
+        let children = process::children(pid);
+        let mut missed_one = children.is_none() && !Process::is_over(pid);
+        for child in children.unwrap_or_default() {
+            let is_new = |(.., start_time): (u8, u64, u64)| self.met.get(&child) != Some(&start_time);
+            if !self.images.contains_key(&child)
+                && Thread::open(child).and_then(|child| child.stat()).is_ok_and(is_new)
+            {
+                self.meet(child);
+                missed_one |= !self.images.contains_key(&child);
+            }
+        }
+        if missed_one {
+            self.images.entry(pid).and_modify(|image| image.space.uses.doubt(|_| true));
+        }
+    }
+
+    fn compare_before(&mut self, pid: u32, id: u32, occasion: LastComparison) {
+        if let Some(image) = self.images.get_mut(&pid) {
+            image.compare_before(id, &mut self.library, occasion);
+        }
     }
 
     /// A process without an image was reported as lost when it should have got one.
@@ -212,14 +255,44 @@ impl Watcher {
         }
         self.threads.insert(id, status.pid);
         if !self.images.contains_key(&status.pid) && !self.execs.contains_key(&status.pid) {
-            match self.images.get(&status.parent).filter(|parent| id == status.pid && parent.runs_in(&thread))
-            {
-                Some(parent) => drop(self.images.insert(id, parent.forked(&status, start_time))),
-                None => self.begin(status.pid, &thread)?,
+            let is_parent = |parent: &&Image| id == status.pid && parent.runs_in(&thread);
+            match self.images.get(&status.parent).filter(is_parent) {
+                Some(parent) => {
+                    let mut child = parent.forked(&status, start_time);
+                    if process::share_memory(self.thread_of(status.parent), id).unwrap_or(true) {
+                        child.space.share_with(&parent.space);
+                    }
+                    self.images.insert(id, child);
+                }
+                None => {
+                    self.begin(status.pid, &thread)?;
+                    self.find_shared_memory(status.pid, id);
+                }
             }
+            self.met.insert(
+                status.pid,
+                if id == status.pid { start_time } else { Thread::open(status.pid)?.stat()?.2 },
+            );
             self.library.admit(&status);
         }
         Ok(status.pid)
+    }
+
+    /// One that has not ended, as far as is known.
+    fn thread_of(&self, pid: u32) -> u32 {
+        let any = || self.threads.iter().find(|(_, other)| **other == pid).map(|(thread, _)| *thread);
+        if self.threads.contains_key(&pid) { pid } else { any().unwrap_or(pid) }
+    }
+
+    /// For a process whose parent was not met, or has gone.
+    fn find_shared_memory(&mut self, pid: u32, id: u32) {
+        let Some(mut image) = self.images.remove(&pid) else { return };
+        let shares =
+            |(other, _): &(&u32, &Image)| process::share_memory(self.thread_of(**other), id) == Some(true);
+        if let Some((_, other)) = self.images.iter().find(shares) {
+            image.space.share_with(&other.space);
+        }
+        self.images.insert(pid, image);
     }
 
     /// Begins a new image if the process runs another program than it did, and says whether it does.
@@ -230,12 +303,12 @@ impl Watcher {
         {
             return Ok(false);
         }
-        self.close_at_exec(pid);
+        self.close(pid, Ending::Replaced);
         self.begin(pid, thread).map(|()| true)
     }
 
     fn begin(&mut self, pid: u32, thread: &Thread) -> io::Result<()> {
-        let image = Image::new(pid, thread, &mut self.library)?;
+        let image = Image::new(pid, thread, &mut self.library, self.capture)?;
         let stays_stopped = self.capture != Capture::Snapshot;
         if let Some(name) = image.unfound_script.as_ref().filter(|_| stays_stopped) {
             self.lose(format!(
@@ -246,23 +319,16 @@ impl Watcher {
         self.images.insert(pid, image);
         self.with(pid, |image, library| {
             if stays_stopped {
-                image.look(thread, library).map(drop)
+                image.space.look(pid, thread, library).map(drop)
             } else {
-                image.survey(thread, library, &(0..u64::MAX))
+                image.survey(pid, thread, library)
             }
         })
     }
 
-    /// The copy of its parent that a process is between fork and exec is not worth a line.
-    fn close_at_exec(&mut self, pid: u32) {
-        if self.images.get(&pid).is_some_and(Image::only_forked) {
-            self.images.remove(&pid);
-        }
-        self.close(pid);
-    }
-
-    fn close(&mut self, pid: u32) {
-        let Some(process) = self.images.remove(&pid).map(|image| image.close(&mut self.library)) else {
+    fn close(&mut self, pid: u32, ending: Ending) {
+        let Some(process) = self.images.remove(&pid).and_then(|image| image.close(&mut self.library, ending))
+        else {
             return;
         };
         self.ended_size += 20 + 8 * process.mappings.len() as u64;

@@ -1,0 +1,408 @@
+//! One program's address space: following the calls that change it, and comparing its code.
+//!
+//! A patch, however it is made, gives the process its own copy of a page, and that copy stays until a
+//! call takes it away. So code is compared just before each such call, and at the program's end.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::call::{Change, EVERYWHERE, Map};
+use super::code::{Code, overlap};
+use super::library::Library;
+use super::loan::Loan;
+use super::uses::Uses;
+use crate::collect::maps::{self, MappedInode, Region};
+use crate::collect::memory::Pages;
+use crate::collect::process::{Absence, Thread};
+use crate::observation::{AnonymousMemory, Capture, Memory};
+
+/// How many places are remembered, so that anonymous code which is made there again counts once.
+const MOST_TURNED: usize = 1 << 16;
+
+pub(super) struct Space {
+    capture: Capture,
+    pub(super) uses: Uses,
+    code: Code,
+    shared: Rc<Shared>,
+    /// [`Shared::changes`] after this process's last call.
+    changes_known: u64,
+    /// Where no file has been mapped, so that a compiler's calls to `mprotect` need no look.
+    unbacked: Vec<Range<u64>>,
+    /// Whether any thread may have READ_IMPLIES_EXEC; few do, and asking takes time.
+    reading_may_execute: bool,
+    /// Anonymous code: the most that a look found, what was asked for, and where memory was turned into it.
+    found: AnonymousMemory,
+    asked: AnonymousMemory,
+    turned: HashSet<u64>,
+    /// Whether anything has been mapped since the fork.
+    pub(super) has_mapped: bool,
+}
+
+/// Common to the processes that share their memory, as after `vfork`.
+#[derive(Default)]
+struct Shared {
+    /// Counts their calls, so that each can tell that another made one.
+    changes: Cell<u64>,
+    hides_patches: Cell<bool>,
+}
+
+fn permissions(protection: i32, shared: bool) -> String {
+    let flags = [(libc::PROT_READ, 'r'), (libc::PROT_WRITE, 'w'), (libc::PROT_EXEC, 'x')];
+    let letters = flags.map(|(flag, letter)| if protection & flag == 0 { '-' } else { letter });
+    letters.into_iter().chain([if shared { 's' } else { 'p' }]).collect()
+}
+
+fn code_in(regions: &[Region], range: &Range<u64>) -> Vec<Region> {
+    let touched = |region: &&Region| region.is_file_code() && overlap(&region.range(), range);
+    regions.iter().filter(touched).cloned().collect()
+}
+
+impl Space {
+    pub(super) fn new(capture: Capture) -> Self {
+        Self {
+            capture,
+            uses: Uses::default(),
+            code: Code::default(),
+            shared: Rc::default(),
+            changes_known: 0,
+            unbacked: Vec::new(),
+            reading_may_execute: false,
+            found: AnonymousMemory::default(),
+            asked: AnonymousMemory::default(),
+            turned: HashSet::new(),
+            has_mapped: false,
+        }
+    }
+
+    pub(super) fn forked(&self, child: u32) -> Self {
+        Self {
+            uses: self.uses.inherited(),
+            // Only a tracer hears of a fork before the parent goes on to map more.
+            code: if self.capture == Capture::Trace {
+                self.code.inherited_by(child)
+            } else {
+                Code::default()
+            },
+            shared: Rc::new(Shared { hides_patches: self.shared.hides_patches.clone(), ..Shared::default() }),
+            reading_may_execute: self.reading_may_execute,
+            ..Self::new(self.capture)
+        }
+    }
+
+    pub(super) fn share_with(&mut self, other: &Self) {
+        self.shared = Rc::clone(&other.shared);
+    }
+
+    pub(super) fn hides_patches(&self) {
+        self.shared.hides_patches.set(true);
+    }
+
+    /// The stack, the heap and all other readable memory are executable from then on, with no call to stop.
+    pub(super) fn reading_executes(&mut self) {
+        self.reading_may_execute = true;
+        self.maps_anonymous_code(0);
+    }
+
+    /// An error means that code may have been mapped and not recorded.
+    pub(super) fn change(&mut self, id: u32, library: &mut Library, change: Change) -> io::Result<()> {
+        let changes = self.shared.changes.replace(self.shared.changes.get() + 1);
+        if std::mem::replace(&mut self.changes_known, changes + 1) != changes {
+            self.code.outdate();
+            self.unbacked.clear();
+        }
+        match change {
+            Change::Map(map) => self.maps(id, library, &map)?,
+            Change::Protect { range, protection } => match self.in_effect(id, protection)? {
+                protection if protection & libc::PROT_EXEC != 0 => {
+                    self.makes_executable(id, library, &range, protection)?
+                }
+                protection => self.takes_away(id, library, &range, protection & libc::PROT_WRITE != 0),
+            },
+            Change::Unmap(range) => self.takes_away(id, library, &range, true),
+            Change::Discard(range) => drop(self.compare_before_call(id, library, &[&range], true)),
+            Change::Move { from, onto } => self.moves(id, library, &from, &onto),
+            // The kernel maps the pages anew, so the personality applies to them.
+            Change::Reorder(range) => match self.in_effect(id, libc::PROT_READ)? {
+                libc::PROT_READ => self.moves(id, library, &range, &(0..0)),
+                protection => self.makes_executable(id, library, &range, protection)?,
+            },
+            Change::ReadingExecutes => self.reading_executes(),
+            Change::HidesPatches => self.hides_patches(),
+        }
+        Ok(())
+    }
+
+    /// The protection that the kernel gives for the one that was asked for.
+    fn in_effect(&self, id: u32, protection: i32) -> io::Result<i32> {
+        let implied = self.reading_may_execute
+            && protection & libc::PROT_READ != 0
+            && Thread::open(id)?.reading_implies_executing().unwrap_or(true);
+        Ok(if implied { protection | libc::PROT_EXEC } else { protection })
+    }
+
+    fn maps(&mut self, id: u32, library: &mut Library, map: &Map) -> io::Result<()> {
+        let protection = self.in_effect(id, map.protection)?;
+        let is_code = protection & libc::PROT_EXEC != 0;
+        if let Some(range) = &map.fixed {
+            self.takes_away(id, library, range, true);
+        }
+        let lend =
+            |descriptor: u32| library.lend_descriptor(&Thread::open(id)?, descriptor, is_code, map.shared);
+        match map.descriptor.map(lend).transpose()?.flatten() {
+            Some(loan) => {
+                if is_code {
+                    // Otherwise the file's earlier code could be taken for this mapping, or the reverse.
+                    if map.fixed.is_none() && self.code.has(loan.inode) {
+                        self.look(id, &Thread::open(id)?, library)?;
+                    }
+                    self.code.arrives(id, loan.inode, map.fixed.clone());
+                }
+                self.note(loan, permissions(protection, map.shared));
+                self.unbacked.clear();
+            }
+            None if is_code => self.maps_anonymous_code(map.length),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn maps_anonymous_code(&mut self, length: u64) {
+        self.has_mapped = true;
+        self.asked = AnonymousMemory {
+            regions: self.asked.regions + 1,
+            bytes: self.asked.bytes.saturating_add(length),
+        };
+    }
+
+    fn is_unbacked(&self, range: &Range<u64>) -> bool {
+        self.unbacked.iter().any(|known| known.start <= range.start && range.end <= known.end)
+    }
+
+    /// Compares the pages at once, since that is when a patch is usually made.
+    fn makes_executable(
+        &mut self,
+        id: u32,
+        library: &mut Library,
+        range: &Range<u64>,
+        protection: i32,
+    ) -> io::Result<()> {
+        let mut anonymous = self.is_unbacked(range);
+        if !anonymous {
+            let thread = Thread::open(id)?;
+            for region in
+                self.look(id, &thread, library)?.into_iter().filter(|region| overlap(&region.range(), range))
+            {
+                let permissions = permissions(protection | libc::PROT_READ, region.is_shared());
+                let promised = Region { permissions, ..region };
+                let lent = promised.has_file().then(|| library.lend_region(&thread, &promised));
+                let Some(loan) = lent.transpose()?.flatten() else {
+                    anonymous = true;
+                    continue;
+                };
+                self.code.arrives(id, loan.inode, Some(range.clone()));
+                self.note(loan, promised.permissions.clone());
+                self.compare(&thread, library, &[promised], range);
+            }
+        }
+        if anonymous && self.turned.len() < MOST_TURNED && self.turned.insert(range.start) {
+            self.maps_anonymous_code(range.end - range.start);
+        }
+        Ok(())
+    }
+
+    /// The call unmaps or covers the range, or leaves it not executable.
+    fn takes_away(&mut self, id: u32, library: &mut Library, range: &Range<u64>, may_stay_writable: bool) {
+        let Some(regions) = self.compare_before_call(id, library, &[range], may_stay_writable) else {
+            return;
+        };
+        self.code.leaves(id, range.clone());
+        let stays = |region: &&Region| {
+            region.is_executable() && (region.start < range.start || region.end > range.end)
+        };
+        let staying: HashSet<MappedInode> =
+            regions.iter().filter(stays).map(|region| region.inode).chain(self.code.awaited()).collect();
+        self.uses.close_all_but(|inode| staying.contains(&inode));
+    }
+
+    fn moves(&mut self, id: u32, library: &mut Library, from: &Range<u64>, onto: &Range<u64>) {
+        if let Some(regions) = self.compare_before_call(id, library, &[from, onto], true) {
+            self.code.leaves(id, from.clone());
+            self.code.leaves(id, onto.clone());
+            code_in(&regions, from).iter().for_each(|region| self.code.arrives(id, region.inode, None));
+        }
+        if !self.is_unbacked(from) {
+            self.unbacked.clear();
+        }
+    }
+
+    /// Gives all regions, if the ranges may have code and a look was made. A patch in pages that
+    /// the call makes read-only counts as one in read-only code.
+    fn compare_before_call(
+        &mut self,
+        id: u32,
+        library: &mut Library,
+        ranges: &[&Range<u64>],
+        may_stay_writable: bool,
+    ) -> Option<Vec<Region>> {
+        if !ranges.iter().any(|range| self.code.may_lie_in(range)) {
+            return None;
+        }
+        let looked = Thread::open(id).and_then(|thread| Ok((self.look(id, &thread, library)?, thread)));
+        let (regions, thread) = match looked.map_err(Absence::from) {
+            Ok(looked) => looked,
+            // A thread that was killed makes no call.
+            Err(Absence::Gone) => return None,
+            Err(_) => {
+                self.hides_patches();
+                return None;
+            }
+        };
+        for range in ranges {
+            let mut code = code_in(&regions, range);
+            if !may_stay_writable {
+                code.iter_mut().for_each(|region| region.permissions = region.permissions.replace('w', "-"));
+            }
+            self.compare(&thread, library, &code, range);
+        }
+        Some(regions)
+    }
+
+    /// Records what is mapped now, and compares all code.
+    pub(super) fn survey(&mut self, id: u32, thread: &Thread, library: &mut Library) -> io::Result<()> {
+        let regions = self.look(id, thread, library)?;
+        let pages = Pages::open(thread);
+        self.compare_pages(thread, pages.as_ref(), library, &code_in(&regions, &EVERYWHERE), &EVERYWHERE);
+        // No file backs the kernel's own code, so a patched copy of it is anonymous code.
+        let vdso = regions.iter().find(|region| region.name == b"[vdso]");
+        if let Some(vdso) = vdso.filter(|vdso| pages.is_some_and(|pages| pages.has_copies(vdso)))
+            && self.turned.insert(vdso.start)
+        {
+            self.maps_anonymous_code(vdso.end - vdso.start);
+        }
+        Ok(())
+    }
+
+    /// Records what is mapped now, such as what the kernel mapped without a call.
+    pub(super) fn look(
+        &mut self,
+        id: u32,
+        thread: &Thread,
+        library: &mut Library,
+    ) -> io::Result<Vec<Region>> {
+        let regions = maps::of(thread)?;
+        if regions.is_empty() {
+            return Err(rustix::io::Errno::SRCH.into());
+        }
+        let mut anonymous = AnonymousMemory::default();
+        for region in &regions {
+            if !region.has_file() || !self.record_file(thread, library, region)? {
+                anonymous.count([region]);
+            }
+        }
+        self.found = self.found.max(anonymous);
+        self.unbacked = regions.iter().filter(|region| !region.has_file()).map(Region::range).collect();
+        let missed = self.code.update(id, &regions);
+        if self.capture != Capture::Snapshot && !missed.is_empty() {
+            self.uses.doubt(|inode| missed.contains(&inode));
+        }
+        let code = regions.iter().filter(|region| region.is_file_code()).map(|region| region.inode);
+        let needed: HashSet<MappedInode> = code.chain(self.code.awaited()).collect();
+        self.uses.close_all_but(|inode| needed.contains(&inode));
+        Ok(regions)
+    }
+
+    /// Says whether the region is a file, and not memory that only looks like one.
+    fn record_file(&mut self, thread: &Thread, library: &mut Library, region: &Region) -> io::Result<bool> {
+        let versions = self.uses.behind(thread, region);
+        let mut is_recorded = false;
+        for version in &versions {
+            let Some(used) = self.uses.get(*version) else { continue };
+            if region.is_executable() && versions.len() > 1 {
+                used.code = true;
+                used.record(Memory::NotCompared);
+            } else if region.is_executable() && !(used.code && used.loan.is_open()) {
+                // Snapshots hold no file between them, and open one again only if there is news.
+                let is_sampled = self.capture == Capture::Snapshot && used.code;
+                if !is_sampled || library.may_have_changed(thread, region, &used.loan) {
+                    continue;
+                }
+            }
+            if !used.permissions.contains(&region.permissions) {
+                used.permissions.insert(region.permissions.clone());
+            }
+            is_recorded = true;
+        }
+        if !is_recorded && let Some(loan) = library.lend_region(thread, region)? {
+            self.note(loan, region.permissions.clone());
+            is_recorded = true;
+        }
+        Ok(is_recorded)
+    }
+
+    fn note(&mut self, loan: Loan, permissions: String) {
+        self.has_mapped = true;
+        self.uses.note(loan, permissions);
+    }
+
+    fn compare(&mut self, thread: &Thread, library: &mut Library, code: &[Region], range: &Range<u64>) {
+        if !code.is_empty() {
+            self.compare_pages(thread, Pages::open(thread).as_ref(), library, code, range);
+        }
+    }
+
+    fn compare_pages(
+        &mut self,
+        thread: &Thread,
+        pages: Option<&Pages>,
+        library: &mut Library,
+        code: &[Region],
+        range: &Range<u64>,
+    ) {
+        let mut by_version: BTreeMap<usize, Vec<Region>> = BTreeMap::new();
+        for region in code {
+            if let [version] = self.uses.behind(thread, region)[..] {
+                by_version.entry(version).or_default().extend(region.part(range));
+            }
+        }
+        for (version, parts) in by_version {
+            let (Some(used), Some(first)) = (self.uses.get(version), parts.first()) else { continue };
+            if self.capture == Capture::Snapshot && !used.loan.is_open() {
+                continue;
+            }
+            if let Some(loan) = library.if_rewritten(&used.loan) {
+                // Either bytes may have run, and no page shows which.
+                let inode = loan.inode;
+                self.note(loan, first.permissions.clone());
+                self.uses.doubt(|other| other == inode);
+                continue;
+            }
+            let memory = match library.compare(&used.loan, pages, &parts) {
+                // Under that personality, relocated data is executable too.
+                Memory::Differs(offset) if self.reading_may_execute => Memory::Rewritten(offset),
+                memory => memory,
+            };
+            // A thread that is not stopped may have put something else at those addresses.
+            let is_there =
+                |now: Vec<Region>| parts.iter().all(|part| now.iter().any(|other| other.holds(part)));
+            if memory == Memory::Equal || maps::of(thread).is_ok_and(is_there) {
+                used.record(memory);
+            }
+        }
+    }
+
+    /// The program has ended. Unless its code was compared just before, no earlier comparison stands.
+    pub(super) fn end(&mut self, was_compared: bool) {
+        if self.capture != Capture::Snapshot {
+            let is_all = !was_compared || self.shared.hides_patches.get();
+            let unfound: Vec<MappedInode> = self.code.awaited().collect();
+            self.uses.doubt(|inode| is_all || unfound.contains(&inode));
+        }
+    }
+
+    pub(super) fn anonymous_code(&self) -> AnonymousMemory {
+        self.found.max(self.asked)
+    }
+}
