@@ -87,13 +87,14 @@ const PROTECTIONS: &[Row] = &[
 ];
 
 const MOVES: &[Row] = &[
-    both("code LIB move grow shrink shared-code LIB double reorder", Equal),
+    both("code LIB move grow shrink shared-code LIB double", Equal),
+    both("reorderable-code LIB reorder", NotCompared),
     both("data foreign swap anonymous execute swap move-onto-other execute unmap", ForeignCode),
     both("code LIB patch swap anonymous move-onto-other", Differs),
     both("code LIB discard move patch unmap", Differs),
     both("code LIB discard grow patch shrink", Differs),
     both("shared-code LIB write-and-undo LIB double unmap", NotCompared),
-    both("shared-data foreign reading-executes reorder unmap", ForeignCode),
+    both("reorderable-data foreign reading-executes reorder unmap", ForeignCode),
 ];
 
 const PATCHES: &[Row] = &[
@@ -158,9 +159,10 @@ fn shows(run: &Run, expected: Shows) -> bool {
                 is_incomplete && has(LIBRARY, "memory", "not-compared") && !has(LIBRARY, "memory", "equal")
             }
             ForeignCode => {
-                is_incomplete
-                    && run.file("/foreign")["code"] == true
-                    && run.file("/foreign")["blocking"] == true
+                let blocks = |file: &serde_json::Value| file["code"] == true && file["blocking"] == true;
+                let foreign =
+                    |file: &&serde_json::Value| file["path"].as_str().unwrap().ends_with("/foreign");
+                is_incomplete && run.files().iter().filter(foreign).any(blocks)
             }
             AnonymousCode => is_incomplete && run.has_finding("anonymous-code"),
             Loss => is_incomplete && run.has_finding("collection-incomplete"),
@@ -237,7 +239,7 @@ fn rings_userfaultfd_and_kept_mappings_hide_nothing() {
     holds(&world, RINGS);
     for capture in ["trace", "notify"] {
         assert_eq!(launch(&world, capture, "memfd userfault unmap").file("/memfd:jit")["memory"], "differs");
-        let moved = launch(&world, capture, "memfd discard move-and-keep patch unmap");
+        let moved = launch(&world, capture, "memfd move-and-keep patch unmap");
         assert_eq!(moved.file("/memfd:jit")["memory"], "differs");
     }
 }

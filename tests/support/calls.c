@@ -7,6 +7,7 @@
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -120,7 +121,9 @@ static void *run_in_thread(void *first) { return run(first), NULL; }
 static void after(long child) {
     need(child > 0, "new task");
     while (waitpid(child, NULL, __WALL) < 0 && errno == EINTR) {}
-    while (kill(child, 0) == 0) usleep(1000);
+    /* No wait shows the end of a sibling. */
+    struct pollfd ended = {syscall(SYS_pidfd_open, child, 0), POLLIN, 0};
+    if (ended.fd >= 0) poll(&ended, 1, -1);
 }
 
 static char **skip_to_end(void) {
@@ -160,7 +163,8 @@ static int run(void *first) {
         else if (IS("code")) page = map(NULL, CODE, MAP_PRIVATE, next_file(O_RDONLY));
         else if (IS("data")) page = map(NULL, PROT_READ, MAP_PRIVATE, next_file(O_RDONLY));
         else if (IS("shared-code")) page = map(NULL, CODE, MAP_SHARED, next_file(O_RDONLY));
-        else if (IS("shared-data")) page = map(NULL, PROT_READ, MAP_SHARED, next_file(O_RDONLY));
+        else if (IS("reorderable-code")) page = map(NULL, CODE, MAP_SHARED, next_file(O_RDWR));
+        else if (IS("reorderable-data")) page = map(NULL, PROT_READ, MAP_SHARED, next_file(O_RDWR));
         else if (IS("anonymous")) page = map(NULL, PROT_NONE, MAP_PRIVATE, -1);
         else if (IS("code-here")) map(page, CODE, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));
         else if (IS("data-here")) map(page, PROT_READ, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));

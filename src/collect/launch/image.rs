@@ -145,10 +145,10 @@ impl Image {
         let is_replaced = ending == Ending::Replaced;
         self.space
             .end(self.is_exiting() || (is_replaced && self.last_comparison == LastComparison::BeforeExec));
-        if is_replaced && self.is_fork && !self.space.has_mapped && self.space.uses.are_all_equal() {
+        if is_replaced && self.is_fork && self.space.is_as_inherited() {
             return None;
         }
-        let anonymous_executable = self.space.anonymous_code();
+        let anonymous_executable = self.space.anonymous.total();
         let mut mappings: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
         for script in &self.scripts {
             mappings.extend(library.enter(script, true, None).map(|file| (file, BTreeSet::new())));

@@ -275,6 +275,8 @@ impl Library {
     fn lend(&mut self, version: usize, name: &[u8], handle: Option<&fs::File>, code: bool) -> Loan {
         let metadata = handle.and_then(|handle| handle.metadata().ok());
         let stat_inode = metadata.as_ref().map(mapped::stat_inode);
+        let inode = self.versions[version].inode;
+        let is_on_btrfs = stat_inode != Some(inode) && handle.is_some_and(rootfs::is_on_btrfs);
         let open = handle.zip(metadata).filter(|_| code).and_then(|(handle, metadata)| {
             Some(Opened {
                 file: self.versions[version].open(handle, &metadata)?,
@@ -282,13 +284,6 @@ impl Library {
                 metadata: Rc::new(metadata),
             })
         });
-        Loan {
-            version,
-            inode: self.versions[version].inode,
-            stat_inode,
-            name: name.into(),
-            open,
-            writing: None,
-        }
+        Loan { version, inode, is_on_btrfs, stat_inode, name: name.into(), open, writing: None }
     }
 }

@@ -16,6 +16,7 @@ pub(super) struct Loan {
     pub(super) inode: MappedInode,
     /// As `stat` gives it, which tells btrfs subvolumes apart.
     pub(super) stat_inode: Option<MappedInode>,
+    pub(super) is_on_btrfs: bool,
     /// The kernel's name for the file when it was lent.
     pub(super) name: Rc<[u8]>,
     pub(super) open: Option<Opened>,
@@ -61,7 +62,7 @@ impl Loan {
         self.writing = later.writing.or(self.writing.take());
     }
 
-    /// Whether `maps` leaves out a part of what identifies the file, as it does on btrfs.
+    /// Whether `maps` leaves out a part of what identifies the file, as on btrfs and overlayfs.
     pub(super) fn inode_may_repeat(&self) -> bool {
         self.stat_inode.is_some_and(|inode| inode != self.inode)
     }

@@ -10,6 +10,7 @@
 //! ```
 
 mod abi;
+mod anonymous;
 mod call;
 mod child;
 mod code;

@@ -9,6 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::anonymous::AnonymousCode;
 use super::call::{Change, EVERYWHERE, Map};
 use super::code::{Code, overlap};
 use super::library::Library;
@@ -18,9 +19,6 @@ use crate::collect::maps::{self, MappedInode, Region};
 use crate::collect::memory::Pages;
 use crate::collect::process::{Absence, Thread};
 use crate::observation::{AnonymousMemory, Capture, Memory};
-
-/// How many places are remembered, so that anonymous code which is made there again counts once.
-const MOST_TURNED: usize = 1 << 16;
 
 pub(super) struct Space {
     capture: Capture,
@@ -33,12 +31,9 @@ pub(super) struct Space {
     unbacked: Vec<Range<u64>>,
     /// Whether any thread may have READ_IMPLIES_EXEC; few do, and asking takes time.
     reading_may_execute: bool,
-    /// Anonymous code: the most that a look found, what was asked for, and where memory was turned into it.
-    found: AnonymousMemory,
-    asked: AnonymousMemory,
-    turned: HashSet<u64>,
-    /// Whether anything has been mapped since the fork.
-    pub(super) has_mapped: bool,
+    pub(super) anonymous: AnonymousCode,
+    /// Whether any file has been mapped since the fork.
+    has_mapped: bool,
 }
 
 /// Common to the processes that share their memory, as after `vfork`.
@@ -70,9 +65,7 @@ impl Space {
             changes_known: 0,
             unbacked: Vec::new(),
             reading_may_execute: false,
-            found: AnonymousMemory::default(),
-            asked: AnonymousMemory::default(),
-            turned: HashSet::new(),
+            anonymous: AnonymousCode::default(),
             has_mapped: false,
         }
     }
@@ -92,6 +85,11 @@ impl Space {
         }
     }
 
+    /// Whether a forked process has nothing to tell that its parent does not.
+    pub(super) fn is_as_inherited(&self) -> bool {
+        !self.has_mapped && !self.anonymous.was_asked_for() && self.uses.are_all_equal()
+    }
+
     pub(super) fn share_with(&mut self, other: &Self) {
         self.shared = Rc::clone(&other.shared);
     }
@@ -103,7 +101,7 @@ impl Space {
     /// The stack, the heap and all other readable memory are executable from then on, with no call to stop.
     pub(super) fn reading_executes(&mut self) {
         self.reading_may_execute = true;
-        self.maps_anonymous_code(0);
+        self.anonymous.asked_for(0);
     }
 
     /// An error means that code may have been mapped and not recorded.
@@ -163,18 +161,10 @@ impl Space {
                 self.note(loan, permissions(protection, map.shared));
                 self.unbacked.clear();
             }
-            None if is_code => self.maps_anonymous_code(map.length),
+            None if is_code => self.anonymous.asked_for(map.length),
             None => {}
         }
         Ok(())
-    }
-
-    fn maps_anonymous_code(&mut self, length: u64) {
-        self.has_mapped = true;
-        self.asked = AnonymousMemory {
-            regions: self.asked.regions + 1,
-            bytes: self.asked.bytes.saturating_add(length),
-        };
     }
 
     fn is_unbacked(&self, range: &Range<u64>) -> bool {
@@ -207,8 +197,8 @@ impl Space {
                 self.compare(&thread, library, &[promised], range);
             }
         }
-        if anonymous && self.turned.len() < MOST_TURNED && self.turned.insert(range.start) {
-            self.maps_anonymous_code(range.end - range.start);
+        if anonymous {
+            self.anonymous.turned(range);
         }
         Ok(())
     }
@@ -277,10 +267,8 @@ impl Space {
         self.compare_pages(thread, pages.as_ref(), library, &code_in(&regions, &EVERYWHERE), &EVERYWHERE);
         // No file backs the kernel's own code, so a patched copy of it is anonymous code.
         let vdso = regions.iter().find(|region| region.name == b"[vdso]");
-        if let Some(vdso) = vdso.filter(|vdso| pages.is_some_and(|pages| pages.has_copies(vdso)))
-            && self.turned.insert(vdso.start)
-        {
-            self.maps_anonymous_code(vdso.end - vdso.start);
+        if let Some(vdso) = vdso.filter(|vdso| pages.is_some_and(|pages| pages.has_copies(vdso))) {
+            self.anonymous.turned(&vdso.range());
         }
         Ok(())
     }
@@ -302,7 +290,7 @@ impl Space {
                 anonymous.count([region]);
             }
         }
-        self.found = self.found.max(anonymous);
+        self.anonymous.found(anonymous);
         self.unbacked = regions.iter().filter(|region| !region.has_file()).map(Region::range).collect();
         let missed = self.code.update(id, &regions);
         if self.capture != Capture::Snapshot && !missed.is_empty() {
@@ -400,9 +388,5 @@ impl Space {
             let unfound: Vec<MappedInode> = self.code.awaited().collect();
             self.uses.doubt(|inode| is_all || unfound.contains(&inode));
         }
-    }
-
-    pub(super) fn anonymous_code(&self) -> AnonymousMemory {
-        self.found.max(self.asked)
     }
 }

@@ -60,6 +60,8 @@ impl Uses {
             versions.filter_map(|version| Some(&self.by_version.get(version)?.loan)).collect();
         let is_plain = match loans[..] {
             [] => true,
+            // One subvolume can be mounted over another, so not even the name is enough.
+            [only] if only.is_on_btrfs => false,
             [only] => !only.inode_may_repeat() || only.is_called(&region.name),
             _ => false,
         };

@@ -1,0 +1,44 @@
+//! Counting one program's executable memory that no file backs.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use crate::observation::AnonymousMemory;
+
+/// How many places are remembered, so that code which is made there again counts once.
+const MOST_TURNED: usize = 1 << 16;
+
+#[derive(Default)]
+pub(super) struct AnonymousCode {
+    /// The most that one look found.
+    found: AnonymousMemory,
+    /// The sum of what calls asked for.
+    asked: AnonymousMemory,
+    /// Where existing memory was turned into code.
+    turned: HashSet<u64>,
+}
+
+impl AnonymousCode {
+    pub(super) fn found(&mut self, memory: AnonymousMemory) {
+        self.found = self.found.max(memory);
+    }
+
+    pub(super) fn asked_for(&mut self, length: u64) {
+        self.asked.regions += 1;
+        self.asked.bytes = self.asked.bytes.saturating_add(length);
+    }
+
+    pub(super) fn turned(&mut self, range: &Range<u64>) {
+        if self.turned.len() < MOST_TURNED && self.turned.insert(range.start) {
+            self.asked_for(range.end - range.start);
+        }
+    }
+
+    pub(super) fn was_asked_for(&self) -> bool {
+        self.asked.regions > 0
+    }
+
+    pub(super) fn total(&self) -> AnonymousMemory {
+        self.found.max(self.asked)
+    }
+}
