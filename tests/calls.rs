@@ -36,6 +36,7 @@ const TASKS: &[Row] = &[
     ("code LIB fork patch kill end", [Differs, NotCompared]),
     ("code LIB ignore-children fork patch kill end", [Differs, NotCompared]),
     ("code LIB fork sibling patch exit-thread end end", [Differs, Differs]),
+    ("code LIB fork sibling patch kill end end", [Differs, NotCompared]),
     ("code LIB untraced patch end", [Loss, Differs]),
     ("code LIB clone3-untraced patch end", [Loss, Differs]),
     both("anonymous execute vfork data-here foreign end execute unmap", ForeignCode),
@@ -262,6 +263,11 @@ fn the_tables_hold_for_a_32_bit_program() {
     write(world.path("edited"), program);
     shell(&world.path(""), "cat edited > job");
     holds(&world, &[both("data foreign unmap", ForeignCode)]);
+}
+
+#[test]
+fn a_later_snapshot_finds_a_patch_in_a_file_that_it_no_longer_holds() {
+    launch(&world(""), "snapshot", "code LIB sleep 300 patch sleep 1000").exits(1).finds("memory-mismatch");
 }
 
 /// Runs distproof under a filter that a step of the job installs.

@@ -224,6 +224,11 @@ impl Library {
         (version != loan.version).then(|| self.lend(version, &loan.name, Some(open), true))
     }
 
+    /// Whether even pages that the process never wrote may differ from the file.
+    pub(super) fn needs_all_pages(&self, loan: &Loan) -> bool {
+        self.versions[loan.version].doubtful
+    }
+
     /// Equal bytes are not enough if they may have been changed and changed back.
     pub(super) fn compare(&self, loan: &Loan, pages: Option<&Pages>, regions: &[Region]) -> Memory {
         let version = &self.versions[loan.version];

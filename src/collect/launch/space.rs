@@ -324,8 +324,14 @@ impl Space {
             is_recorded = true;
         }
         if !is_recorded && let Some(loan) = library.lend_region(thread, region)? {
+            let (inode, needs_all_pages) = (loan.inode, library.needs_all_pages(&loan));
             self.note(loan, region.permissions.clone());
             is_recorded = true;
+            // The job runs on, so this file is not held while the others are read.
+            if self.capture == Capture::Snapshot && region.is_executable() && !needs_all_pages {
+                self.compare(thread, library, std::slice::from_ref(region), &EVERYWHERE);
+                self.uses.close_all_but(|other| other != inode);
+            }
         }
         Ok(is_recorded)
     }
