@@ -14,6 +14,7 @@ mod batches;
 mod binding;
 mod boundaries;
 mod cache;
+mod calls;
 mod command;
 mod digests;
 mod drafts;
