@@ -31,6 +31,7 @@ fn a_frozen_suite_is_current_beside_fresh_updates_which_the_bundle_keeps() {
         assert_eq!(run.exits(0).json["chains"].as_array().unwrap().len(), 2);
         world.replay("--at 2026-12-01").exits(3).says("one-security or one-updates");
     }
+    world.run("store gc --apply --root root").exits(0);
     world
         .run("check --root root --offline --policy policy.toml --at 2026-01-01")
         .exits(0)

@@ -40,7 +40,7 @@ fn of_method(observation: &Observation) -> Vec<String> {
             HANDED_OVER,
         ],
         (Some(_), _) => &[
-            "A subject that races the collector, by swapping a descriptor or undoing a patch before it is seen.",
+            "A subject that races the collector from a second thread, by swapping a descriptor or patching code just after it is compared.",
             HANDED_OVER,
         ],
         (_, SubjectKind::Host) => &[

@@ -40,7 +40,9 @@ fn memory(observation: &Observation, _: &Policy) -> Option<String> {
         .filter(|file| file.memory.map_or(!file.script, |memory| memory == Memory::NotCompared))
         .collect();
     let next_step = match observation.launch.as_ref().map(|launch| launch.capture) {
-        Some(Capture::Trace) => "Check whether its process was killed",
+        Some(Capture::Trace) => {
+            "Check whether its process was killed, undid a patch, wrote the file or used io_uring"
+        }
         Some(_) => "Use --capture trace, which also sees a process that a signal ends",
         None => "Observe a process, as root",
     };

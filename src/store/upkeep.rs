@@ -122,7 +122,10 @@ fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
             .for_each(|index| index.archives.retain(|archive| installed.contains(&archive.package)));
         chain.indexes.retain(|index| !index.archives.is_empty());
     }
-    left.chains.retain(|chain| !chain.indexes.is_empty());
+    // A chain that never had an index keeps a frozen suite current, and stays while any package does.
+    let keeps_a_package = left.chains.iter().any(|chain| !chain.indexes.is_empty());
+    left.chains
+        .retain(|chain| !chain.indexes.is_empty() || (keeps_a_package && record.chains.contains(chain)));
     let linked: BTreeSet<Digest> =
         left.chains.iter().flat_map(Chain::blobs).map(|(digest, _)| digest).collect();
     left.blobs
