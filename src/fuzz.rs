@@ -8,11 +8,11 @@ use std::fs;
 
 use jiff::Timestamp;
 
-use crate::chain::deb::{self, Contents, Metadata, Signed, package};
-use crate::digest::Digest;
-use crate::observation::Observation;
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{self, Contents, Metadata, Signed, package};
 use crate::report::Layout;
-use crate::trust::{Keyring, Trust};
+use crate::verify::observation::Observation;
+use crate::verify::trust::{Keyring, Trust};
 use crate::{Bundle, Options, Policy, Purpose, replay};
 
 fn empty_policy() -> Policy {
@@ -22,7 +22,7 @@ fn empty_policy() -> Policy {
 /// The splitting of `InRelease` and `Release.gpg`, and the fields and dates of a `Release`.
 pub fn metadata(input: &[u8]) {
     let policy = empty_policy();
-    let _ = deb::recognise(input);
+    let _ = prove::recognise(input);
     for signed in [Signed::new(input, None), Signed::new(b"", Some(input)), Ok(Signed::bare(input))]
         .into_iter()
         .flatten()
@@ -42,7 +42,9 @@ pub fn index(input: &[u8]) {
     let listing = Metadata::parse(Signed::bare(text.as_bytes()), Purpose::Current)
         .and_then(|metadata| metadata.listing("Packages"));
     let index = listing
-        .and_then(|listing| listing.read(input, &HashSet::from(["a"]), &crate::chain::Derived::default()))
+        .and_then(|listing| {
+            listing.read(input, &HashSet::from(["a"]), &crate::verify::proof::Derived::default())
+        })
         .expect("a signed index is read");
     for entry in &index.entries {
         assert_eq!(entry.package().name, "a");
@@ -55,18 +57,19 @@ pub fn index(input: &[u8]) {
 
 /// The `ar` container, both tar streams and the control files of a `.deb`.
 pub fn archive(input: &[u8]) {
-    for contents in Contents::unpack(input, &crate::chain::deb::Wanted::Everything, &|| true).iter() {
+    for contents in Contents::unpack(input, &crate::family::deb::prove::Wanted::Everything, &|| true).iter() {
         assert!(contents.members().iter().all(|member| !contents.at(&member.path).is_empty()));
     }
 }
 
 /// What users type: a policy, a keyring, and a supplied list in any of its formats.
 pub fn policy(input: &[u8]) {
-    if let Ok(written) = crate::retain::read_list(input, None).and_then(|list| list.to_json()) {
+    if let Ok(written) = crate::collect::supplied::read_list(input, None).and_then(|list| list.to_json()) {
         let list = Observation::from_json(&written).expect("what is written can be read");
         assert!(list.files.iter().all(|file| file.sha256.is_some() != file.problem.is_some()));
     }
-    let _ = crate::text::decode(input).and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
+    let _ =
+        crate::encoding::saved_text::to_string(input).and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
     let _ = crate::attest::PublicKeys::parse(input, "keys".as_ref());
     let _ = crate::ledger::lineage::query::PackageQuery::parse(&String::from_utf8_lossy(input));
     let mut keys = Keyring::default();
@@ -97,7 +100,7 @@ pub fn bundle(input: &[u8]) {
 #[cfg(target_os = "linux")]
 pub fn subject(input: &[u8]) {
     struct Silent;
-    impl crate::progress::Progress for Silent {
+    impl crate::messages::progress::Progress for Silent {
         fn stage(&self, _: &str, _: usize) {}
         fn step(&self) {}
         fn notice(&self, _: &str) {}
@@ -113,7 +116,7 @@ pub fn subject(input: &[u8]) {
     ];
     for (name, content) in files.into_iter().zip(input.split(|byte| *byte == 0)) {
         let path = root.path().join(name);
-        fs::create_dir_all(crate::disk::folder_of(&path))
+        fs::create_dir_all(crate::resources::disk::folder_of(&path))
             .and_then(|()| fs::write(path, content))
             .expect("room for the input");
     }
@@ -140,7 +143,7 @@ mod tests {
             "keylime-digests",
         ] {
             let seed = fs::read(format!("{}/testdata/fuzz/policy/{format}-list", env!("CARGO_MANIFEST_DIR")));
-            crate::retain::read_list(&seed.unwrap(), None).expect(format);
+            crate::collect::supplied::read_list(&seed.unwrap(), None).expect(format);
         }
     }
 

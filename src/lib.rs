@@ -16,40 +16,29 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod attest;
-mod bundle;
-mod chain;
 mod cli;
 #[cfg(target_os = "linux")]
 mod collect;
-mod compression;
-mod digest;
-mod disk;
-mod error;
+mod encoding;
+mod family;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod json;
 mod ledger;
-mod limits;
-mod observation;
-mod parallel;
-mod progress;
-mod reason;
-mod replay;
+mod messages;
 mod report;
+mod resources;
 mod retain;
 #[cfg(test)]
 mod schema;
 mod store;
-mod tarball;
-mod text;
-mod trust;
-pub mod verdict;
+mod verify;
 
-pub use self::bundle::Bundle;
 #[doc(hidden)]
 pub use self::cli::main as command_line;
-pub use self::digest::Digest;
-pub use self::error::Error;
-pub use self::replay::{Options, replay};
-pub use self::trust::{Policy, Purpose};
+pub use self::encoding::digest::Digest;
+pub use self::messages::error::Error;
+pub use self::verify::bundle::Bundle;
+pub use self::verify::replay::{Options, replay};
+pub use self::verify::trust::{Policy, Purpose};
+pub use self::verify::verdict;

@@ -3,8 +3,8 @@
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use crate::digest::Digest;
-use crate::observation::SubjectPath;
+use crate::encoding::digest::Digest;
+use crate::verify::observation::SubjectPath;
 
 /// For a type whose JSON form is written by hand.
 macro_rules! described {
@@ -47,8 +47,8 @@ fn check<T: JsonSchema>(name: &str) {
 
 #[test]
 fn the_schemas_are_those_of_the_types() {
-    check::<crate::observation::Observation>("observation");
-    check::<crate::bundle::Manifest>("manifest");
-    check::<crate::trust::Document>("policy");
-    check::<crate::verdict::Verdict>("verdict");
+    check::<crate::verify::observation::Observation>("observation");
+    check::<crate::verify::bundle::Manifest>("manifest");
+    check::<crate::verify::trust::Document>("policy");
+    check::<crate::verify::verdict::Verdict>("verdict");
 }

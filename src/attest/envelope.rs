@@ -6,9 +6,12 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::{PrivateKey, PublicKeys, STATEMENT, Statement};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{disk, json, limits, text};
+use crate::encoding::saved_text;
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{Error, Result};
+use crate::messages::text;
+use crate::resources::{disk, limits};
 
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 
@@ -76,7 +79,7 @@ pub(crate) fn open(path: &Path, keys: &PublicKeys) -> Result<Opened> {
         )
     };
     let about = |error: Error| error.about(path.display());
-    let text = text::decode(&disk::read(path, limits::ENVELOPE)?).map_err(about)?;
+    let text = saved_text::to_string(&disk::read(path, limits::ENVELOPE)?).map_err(about)?;
     json::check_shape(text.as_bytes()).map_err(about)?;
     let envelope: Envelope =
         serde_json::from_str(&text).map_err(|error| refusal("no DSSE envelope", error.to_string()))?;

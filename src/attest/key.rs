@@ -7,9 +7,11 @@ use ed25519_dalek::pkcs8 as edwards;
 use p256::ecdsa;
 use p256::pkcs8 as nist;
 
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{disk, limits, text};
+use crate::encoding::saved_text;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::messages::text;
+use crate::resources::{disk, limits};
 
 const MAKE: &str = "Make a key with `openssl genpkey -algorithm ed25519 -out key.pem`, or with `-algorithm EC -pkeyopt \
                     ec_paramgen_curve:P-256`; `openssl pkey -in key.pem -pubout` gives its public half.";
@@ -42,7 +44,7 @@ struct Block {
 /// The keys in a file, of which there is at least one. Text and other blocks may stand between them, as
 /// `openssl ecparam` writes one. A damaged block does not hide those after it.
 fn key_blocks(bytes: &[u8], path: &Path) -> Result<Vec<Block>> {
-    let text = text::decode(bytes).unwrap_or_default();
+    let text = String::from_utf8_lossy(&saved_text::decode(bytes)).into_owned();
     let blocks: Vec<Block> = (text.split("-----BEGIN ").skip(1))
         .filter_map(|block| block.split_once("-----"))
         .filter(|(label, _)| label.ends_with(" KEY"))

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 pub(crate) use self::envelope::{Opened, open, seal};
 pub(crate) use self::key::{PrivateKey, PublicKeys};
 pub(crate) use self::predicate::{Attested, Predicate};
-use crate::digest::Digest;
+use crate::encoding::digest::Digest;
 
 const STATEMENT: &str = "https://in-toto.io/Statement/v1";
 

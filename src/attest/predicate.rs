@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Statement, resource};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::verdict::{Content, Declared, Effect, Outcome, Status, Verdict};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::verify::verdict::{Content, Declared, Effect, Outcome, Status, Verdict};
 
 const VERDICT: &str = "urn:distproof:verdict:v1";
 const SUMMARY: &str = "https://slsa.dev/verification_summary/v1";
@@ -37,7 +37,7 @@ pub(crate) struct Attested {
     pub(crate) observation: Digest,
     pub(crate) policy: Digest,
     /// Every file that is not verified, as the verdict has it.
-    pub(crate) not_verified: Vec<crate::verdict::File>,
+    pub(crate) not_verified: Vec<crate::verify::verdict::File>,
     pub(crate) not_covered: Vec<String>,
     supplied_labels: BTreeMap<String, String>,
 }
@@ -65,7 +65,7 @@ impl Attested {
     pub(crate) fn in_statement(statement: &Statement) -> Result<Self> {
         let predicate = &statement.predicate;
         let found = match statement.predicate_type.as_str() {
-            VERDICT if predicate["format_version"] == crate::json::FORMAT_VERSION => {
+            VERDICT if predicate["format_version"] == crate::encoding::json::FORMAT_VERSION => {
                 Verdict::deserialize(predicate).ok().as_ref().map(Self::of)
             }
             SUMMARY => Self::deserialize(&predicate[EXTENSION])
@@ -78,7 +78,7 @@ impl Attested {
             Error::new(
                 format!(
                     "the signature is good, and the statement ({}) has no outcome that this release can read",
-                    crate::text::shortened(&statement.predicate_type, 200)
+                    crate::messages::text::shortened(&statement.predicate_type, 200)
                 ),
                 "Pass --signature-only. For a checkpoint, use `distproof ledger verify --checkpoint`.",
             )

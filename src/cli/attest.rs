@@ -9,10 +9,11 @@ use super::replaying::Replaying;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::attest::{self, Attested, Opened, Predicate, PrivateKey, PublicKeys};
-use crate::bundle::Bundle;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{disk, report};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::report;
+use crate::resources::disk;
+use crate::verify::bundle::Bundle;
 
 /// Sign a bundle's verdict as an in-toto statement, or check such a signature
 #[derive(clap::Subcommand)]

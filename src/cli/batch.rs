@@ -9,13 +9,14 @@ use super::Exit;
 use super::judging::Reporting;
 use super::ledger::Recording;
 use super::terminal::Terminal;
-use crate::bundle::{Batch, Bundle};
-use crate::chain::Derived;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::messages::text::{self, counted};
 use crate::report::{Replayed, Unread};
-use crate::text::{self, counted};
-use crate::verdict::Verdict;
+use crate::store::Batch;
+use crate::verify::bundle::Bundle;
+use crate::verify::proof::Derived;
+use crate::verify::verdict::Verdict;
 
 /// Bundles in hand for each thread. More would hold more verdicts in memory, and fewer leave threads idle.
 const AT_ONCE: usize = 8;

@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::Exit;
 use super::judging::Plain;
 use super::terminal::Terminal;
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::progress::Progress;
+use crate::encoding::digest::Digest;
+use crate::messages::error::Result;
+use crate::messages::progress::Progress;
+use crate::messages::text::counted;
 use crate::store::{Bounds, Cache};
-use crate::text::counted;
-use crate::trust::Age;
+use crate::verify::trust::Age;
 
 /// Inspect or empty what --cache keeps
 #[derive(clap::Subcommand)]
@@ -78,8 +78,10 @@ impl Caching {
 }
 
 impl Opened<'_> {
-    pub(super) fn derived(&self) -> crate::chain::Derived<'_> {
-        crate::chain::Derived::with(self.0.as_ref().map(|cache| cache as &dyn crate::chain::Shelf))
+    pub(super) fn derived(&self) -> crate::verify::proof::Derived<'_> {
+        crate::verify::proof::Derived::with(
+            self.0.as_ref().map(|cache| cache as &dyn crate::verify::proof::Shelf),
+        )
     }
 }
 

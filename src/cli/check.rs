@@ -8,14 +8,15 @@ use super::retain::{Sources, Workspace};
 use super::subject::Subject;
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::bundle::{Conclusion, Destination};
-use crate::error::Result;
-use crate::observation::Observation;
-use crate::progress::Progress;
-use crate::replay::judge;
+use crate::encoding::json;
+use crate::messages::error::Result;
+use crate::messages::progress::Progress;
+use crate::messages::text;
 use crate::retain::retain;
-use crate::verdict::DigestSource;
-use crate::{json, text};
+use crate::store::{Conclusion, Destination};
+use crate::verify::observation::Observation;
+use crate::verify::replay::judge;
+use crate::verify::verdict::DigestSource;
 
 /// Observe a subject, retain its evidence and judge it
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use super::Exit;
 use super::judging::Plain;
 use super::replaying::Replaying;
 use super::terminal::Terminal;
-use crate::error::Result;
+use crate::messages::error::Result;
 use crate::report::{self, diff::Difference};
 
 /// Compare two bundles: packages, files, modes, links, signers, arguments, inputs and outputs

@@ -7,9 +7,9 @@ use super::Exit;
 use super::judging::Plain;
 use super::replaying::Replaying;
 use super::terminal::Terminal;
-use crate::error::{Error, Result};
+use crate::messages::error::{Error, Result};
 use crate::report::{self, explain};
-use crate::verdict::Status;
+use crate::verify::verdict::Status;
 
 /// Show one file's chain link by link, with the commands that repeat it without distproof
 #[derive(clap::Args)]

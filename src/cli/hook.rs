@@ -9,16 +9,16 @@ use percent_encoding::percent_decode_str;
 
 use super::Exit;
 use super::terminal::Terminal;
-use crate::chain::Derived;
-use crate::chain::deb::package;
-use crate::disk::{self, Existing};
-use crate::error::{During, Error, Result};
-use crate::observation::{Observation, Package, Root, SubjectKind};
-use crate::progress::Progress;
+use crate::family::deb::prove::package;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::messages::text::shell_word;
+use crate::resources::disk::{self, Existing};
 use crate::retain::{self, Places, Request};
 use crate::store::{Access, Store};
-use crate::text::shell_word;
-use crate::trust::{Policy, Purpose, Trust};
+use crate::verify::observation::{Observation, Package, Root, SubjectKind};
+use crate::verify::proof::Derived;
+use crate::verify::trust::{Policy, Purpose, Trust};
 
 const FILE: &str = "90distproof";
 const MARK: &str = "// Written by `distproof hook install`; `distproof hook remove` deletes it.";

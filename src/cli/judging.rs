@@ -6,12 +6,12 @@ use jiff::Timestamp;
 
 use super::cache::Caching;
 use super::terminal::Terminal;
-use crate::disk::{self, Existing};
-use crate::error::{During, Error, Result};
-use crate::progress::Progress;
-use crate::replay::Options;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
 use crate::report::{Format, Layout, Replayed};
-use crate::trust::{Policy, Purpose, Trust};
+use crate::resources::disk::{self, Existing};
+use crate::verify::replay::Options;
+use crate::verify::trust::{Policy, Purpose, Trust};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Judging")]
@@ -81,7 +81,7 @@ impl Judging {
         let policy = self
             .policy
             .as_ref()
-            .map(|path| format!(" --policy {}", crate::text::shell_word(&path.to_string_lossy())));
+            .map(|path| format!(" --policy {}", crate::messages::text::shell_word(&path.to_string_lossy())));
         let flags = [
             policy,
             self.purpose.map(|purpose| format!(" --purpose {purpose}")),

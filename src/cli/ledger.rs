@@ -7,11 +7,11 @@ use super::attest::Signing;
 use super::subject::{distinct, pair};
 use super::terminal::Terminal;
 use crate::attest::{self, Opened, PublicKeys};
-use crate::error::{Error, Result};
 use crate::ledger::{Audit, Checkpoint, Kind, Ledger};
+use crate::messages::error::{Error, Result};
+use crate::messages::text::counted;
 use crate::report::Replayed;
-use crate::text::counted;
-use crate::verdict::Verdict;
+use crate::verify::verdict::Verdict;
 
 /// After this many, more would only hide the first.
 const MOST_FAULTS: usize = 20;

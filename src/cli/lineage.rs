@@ -3,8 +3,8 @@
 use super::Exit;
 use super::ledger::Place;
 use super::terminal::Terminal;
-use crate::error::Result;
 use crate::ledger::lineage::Form;
+use crate::messages::error::Result;
 
 /// Follow a ledger's links from lines of code, a commit, a record, a package or a digest
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use clap::CommandFactory;
 
 use super::Exit;
 use super::terminal::Terminal;
-use crate::error::{During, Result};
+use crate::messages::error::{During, Result};
 
 /// Print the completion script for a shell
 #[derive(clap::Args)]

@@ -27,8 +27,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::terminal::Terminal;
-use crate::error::{Error, Result};
-use crate::verdict::{Outcome, Verdict};
+use crate::messages::error::{Error, Result};
+use crate::verify::verdict::{Outcome, Verdict};
 
 /// More threads gain little, and each can hold a decompressor's memory.
 const MOST_THREADS: usize = 6;
@@ -185,6 +185,6 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
     }
 }
 
-fn existing(force: bool) -> crate::disk::Existing {
-    if force { crate::disk::Existing::Replace } else { crate::disk::Existing::Keep }
+fn existing(force: bool) -> crate::resources::disk::Existing {
+    if force { crate::resources::disk::Existing::Replace } else { crate::resources::disk::Existing::Keep }
 }

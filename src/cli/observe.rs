@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::subject::Subject;
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::digest::Digest;
-use crate::disk;
-use crate::error::Result;
-use crate::progress::Progress;
-use crate::text::counted;
+use crate::encoding::digest::Digest;
+use crate::messages::error::Result;
+use crate::messages::progress::Progress;
+use crate::messages::text::counted;
+use crate::resources::disk;
 
 /// Record which files a subject has, and print the record's digest
 #[derive(clap::Args)]

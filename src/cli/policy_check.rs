@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::Exit;
 use super::terminal::Terminal;
-use crate::error::Result;
-use crate::reason::Reason;
-use crate::text::{self, counted};
-use crate::trust::{Fingerprint, KeyState, Policy, Publisher, Purpose};
+use crate::messages::error::Result;
+use crate::messages::text::{self, counted};
+use crate::verify::reason::Reason;
+use crate::verify::trust::{Fingerprint, KeyState, Policy, Publisher, Purpose};
 
 /// An expiry this near is worth a warning.
 const SOON_SECONDS: i64 = 90 * 86_400;

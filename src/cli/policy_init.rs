@@ -7,15 +7,15 @@ use jiff::Timestamp;
 
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::bundle::{BlobKind, Bundle};
-use crate::chain::Derived;
-use crate::error::{During, Result};
-use crate::replay::{Options, replay_with};
+use crate::messages::error::{During, Result};
+use crate::messages::text::{printable, shell_word};
 use crate::report::draft::{self, literal, quoted};
-use crate::text::{printable, shell_word};
-use crate::trust::{Fingerprint, Keyring, Policy, Purpose};
-use crate::verdict::Verdict;
-use crate::{disk, limits};
+use crate::resources::{disk, limits};
+use crate::verify::bundle::{BlobKind, Bundle};
+use crate::verify::proof::Derived;
+use crate::verify::replay::{Options, replay_with};
+use crate::verify::trust::{Fingerprint, Keyring, Policy, Purpose};
+use crate::verify::verdict::Verdict;
 
 const TEMPLATE: &str = include_str!("../../policy/draft.toml");
 /// Where the template takes the publishers.

@@ -11,12 +11,13 @@ use super::ledger::Recording;
 use super::replaying::Replaying;
 use super::terminal::Terminal;
 use super::{Exit, batch};
-use crate::bundle::{Batch, Bundle};
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::progress::Progress;
-use crate::trust::Purpose;
-use crate::verdict::{ObservationIdentity, Outcome, PolicyIdentity, Summary, Verdict};
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::limits;
+use crate::store::Batch;
+use crate::verify::bundle::Bundle;
+use crate::verify::trust::Purpose;
+use crate::verify::verdict::{ObservationIdentity, Outcome, PolicyIdentity, Summary, Verdict};
 
 /// Judge bundles offline: no network, no other program, no file of this machine's package system
 #[derive(clap::Args)]

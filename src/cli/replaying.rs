@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::judging::Judging;
 use super::terminal::Terminal;
-use crate::bundle::Bundle;
-use crate::chain::Derived;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
-use crate::replay::{Options, lookalikes, replay_with};
-use crate::trust::Policy;
-use crate::verdict::Verdict;
-use crate::{disk, limits, text};
+use crate::encoding::saved_text;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::{disk, limits};
+use crate::verify::bundle::Bundle;
+use crate::verify::proof::Derived;
+use crate::verify::replay::{Options, lookalikes, replay_with};
+use crate::verify::trust::Policy;
+use crate::verify::verdict::Verdict;
 
 #[derive(clap::Args)]
 pub(super) struct Replaying {
@@ -111,7 +112,7 @@ impl Digests {
 /// The first word of each line, so that `sha256sum` output serves.
 fn read_digests(path: &Path) -> Result<Digests> {
     let list =
-        text::decode(&disk::read(path, limits::MANIFEST)?).map_err(|error| error.about(path.display()))?;
+        saved_text::to_string(&disk::read(path, limits::MANIFEST)?).map_err(|error| error.about(path.display()))?;
     let words = list.lines().enumerate().filter_map(|(index, line)| {
         Some((index + 1, line.split([' ', '\t', ',', ';']).find(|word| !word.is_empty())?))
     });

@@ -7,17 +7,18 @@ use std::time::Duration;
 use super::judging::Judging;
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::bundle::{Bundle, Chain, Destination};
-use crate::chain::Derived;
-use crate::digest::Digest;
-use crate::error::{During, Error, Result};
-use crate::observation::{Observation, PackageId};
-use crate::progress::Progress;
-use crate::retain::{Network, Request, guess_packages, is_observation, read_list, retain};
-use crate::store::{Access, Store};
-use crate::text::counted;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::messages::text::counted;
+use crate::collect::supplied::{is_observation, read_list};
+use crate::retain::{Network, Request, guess_packages, retain};
+use crate::store::{Access, Destination, Store};
+use crate::verify::bundle::{Bundle, Chain};
+use crate::verify::observation::{Observation, PackageId};
+use crate::verify::proof::Derived;
 
-use crate::{disk, limits};
+use crate::resources::{disk, limits};
 
 /// Keep the signed evidence for an observation in a bundle
 #[derive(clap::Args)]

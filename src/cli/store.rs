@@ -7,14 +7,14 @@ use super::Exit;
 use super::judging::Judging;
 use super::retain::{Sources, Workspace};
 use super::terminal::Terminal;
-use crate::bundle::{BlobKind, Chain};
-use crate::error::{Error, Result};
-use crate::observation::Observation;
-use crate::progress::Progress;
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::messages::text::counted;
 use crate::retain;
 use crate::store::{Access, Store};
-use crate::text::counted;
-use crate::trust::Policy;
+use crate::verify::bundle::{BlobKind, Chain};
+use crate::verify::observation::Observation;
+use crate::verify::trust::Policy;
 
 /// Look after the evidence that is kept for later runs
 #[derive(clap::Subcommand)]
@@ -97,7 +97,7 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             let gaps = retain::sync(
                 &installed,
                 judging.trust(&policy),
-                &workspace.request(sources, &crate::chain::Derived::default(), terminal),
+                &workspace.request(sources, &crate::verify::proof::Derived::default(), terminal),
             )?;
             let mut lines: Vec<String> =
                 gaps.iter().map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail)).collect();
@@ -189,7 +189,7 @@ fn list(store: &Store) -> Result<Vec<String>> {
     lines.extend(
         unused.iter().map(|digest| format!("an added archive that no run has used  sha256:{digest}")),
     );
-    let bytes = blobs.values().map(crate::bundle::Location::stored_length).sum();
+    let bytes = blobs.values().map(crate::verify::bundle::Location::stored_length).sum();
     lines.push(format!(
         "{} holds {} ({}).",
         store.folder().display(),

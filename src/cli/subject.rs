@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::terminal::Terminal;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::observation::{Capture, Expected, Observation};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::verify::observation::{Capture, Expected, Observation};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Subject", group = clap::ArgGroup::new("what").required(true))]
@@ -150,7 +150,7 @@ impl Expecting {
     fn expected(&self, observation: &Observation) -> Option<Expected> {
         // A launcher knows the name that it ran, and the kernel the file that this name led to.
         let on_host =
-            observation.roots.iter().all(|root| root.kind != crate::observation::RootKind::Container);
+            observation.roots.iter().all(|root| root.kind != crate::verify::observation::RootKind::Container);
         let resolve =
             |path: &PathBuf| path.canonicalize().ok().filter(|_| on_host).unwrap_or_else(|| path.clone());
         let expected = Expected {

@@ -9,9 +9,9 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::stdout::Stdout;
-use crate::error::{During, Error, Result};
-use crate::progress::Progress;
-use crate::text::{printable, without_credentials};
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::messages::text::{printable, without_credentials};
 
 const WIDEST: usize = 110;
 

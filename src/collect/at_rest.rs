@@ -5,10 +5,10 @@ use std::io;
 use super::claims::{self, Bearing, Packages};
 use super::database::{Database, Installed, if_present};
 use super::rootfs::{self, RootFs};
-use crate::chain::deb::layout::{self, DATABASE};
-use crate::limits;
-use crate::observation::{Kind, Observation, PathFilter, State, split};
-use crate::text;
+use crate::family::deb::prove::control_files::DATABASE;
+use crate::messages::text;
+use crate::resources::limits;
+use crate::verify::observation::{Kind, Observation, PathFilter, State, split};
 
 /// The database as it was before the walk. An upgrade may run meanwhile.
 pub(super) struct DatabaseBefore(io::Result<Option<Database>>);
@@ -72,7 +72,7 @@ fn mark_maintainer_scripts(root: &RootFs, observation: &mut Observation) {
     let info = format!("{DATABASE}/info/");
     for file in observation.files.iter_mut().filter(|file| file.kind != Kind::Folder && !file.is_code()) {
         let (folder, name) = split(&file.path.0);
-        if layout::is_maintainer_script(name) && root.is_same(folder, info.as_bytes()) {
+        if crate::family::deb::prove::control_files::is_maintainer_script(name) && root.is_same(folder, info.as_bytes()) {
             file.code = Some(true);
         }
     }
@@ -110,8 +110,8 @@ mod tests {
     use std::fs;
     use std::path::Path;
 
-    use crate::observation::State;
-    use crate::progress::Progress;
+    use crate::messages::progress::Progress;
+    use crate::verify::observation::State;
 
     fn install(root: &Path, version: &str) {
         let stanza =

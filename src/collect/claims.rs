@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::database::{Database, Installed, Owned};
 use super::rootfs::RootFs;
-use crate::chain::deb;
-use crate::observation::{Claim, File, Kind, Observation, PackageId, State, SubjectPath, split};
+use crate::family::deb::prove;
+use crate::verify::observation::{Claim, File, Kind, Observation, PackageId, State, SubjectPath, split};
 
 /// What one state of the database says of a file that may be from another.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ pub(super) fn add(
     let recorded = &mut observation.roots[id];
     // A root that is given a second database has changed, and no one table of diversions holds for it.
     recorded.diversions = recorded.family.is_none().then(|| database.diversions());
-    recorded.family = Some(deb::FAMILY.to_owned());
+    recorded.family = Some(prove::FAMILY.to_owned());
     recorded.architecture = database.architecture();
     for package in &database.packages {
         let unread = package.list.as_ref().err();
@@ -95,7 +95,7 @@ pub(super) fn add(
         }
     }
     // A package without a list may ship any file that no other claims, and only its archive can say.
-    if observation.files.iter().any(|file| file.root == id && deb::seeks_a_twin(file, observation)) {
+    if observation.files.iter().any(|file| file.root == id && prove::seeks_a_twin(file, observation)) {
         for unlisted in database.packages.iter().filter(|package| package.is_unlisted()) {
             packages.id(unlisted, observation);
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::process::Status;
-use crate::observation::{Custody, Observation, Place};
+use crate::verify::observation::{Custody, Observation, Place};
 
 /// The kernel follows no more links than this in one path.
 const MOST_LINKS: usize = 40;
@@ -31,7 +31,7 @@ pub(crate) fn record(observation: &mut Observation, outputs: &[&Path]) {
         // A regular file there will be replaced. Anything else, such as a link, will be written through.
         let outputs = outputs.iter().map(|output| match output.symlink_metadata() {
             Ok(metadata) if !metadata.is_file() => output,
-            _ => crate::disk::folder_of(output),
+            _ => crate::resources::disk::folder_of(output),
         });
         custody.output = places(outputs.filter_map(|output| std::path::absolute(output).ok()));
         custody.collector = places(std::env::current_exe());

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 
 use super::hashing::{self, Stamp};
 use super::rootfs::{self, RootFs};
-use crate::chain::deb::layout::{self, DATABASE};
-use crate::chain::deb::stanza::{Stanza, lines, stanzas};
-use crate::chain::deb::{md5sums, package};
-use crate::observation::{Diversion, Observation, Package, PackageId, State, split};
+use crate::family::deb::prove::control_files::DATABASE;
+use crate::verify::layout;
+use crate::family::deb::prove::stanza::{Stanza, lines, stanzas};
+use crate::family::deb::prove::{md5sums, package};
+use crate::verify::observation::{Diversion, Observation, Package, PackageId, State, split};
 
 /// No real package replaces nearly so many others.
 const MOST_REPLACED: usize = 2_000;
@@ -104,7 +105,7 @@ impl Installed {
                 _ => State::Installed,
             },
             installed_at: None,
-            source: stanza.text("Source").map(|source| crate::text::shortened(source, 200)),
+            source: stanza.text("Source").map(|source| crate::messages::text::shortened(source, 200)),
             variant: package::variant(stanza),
             replaces: replaces.take(MOST_REPLACED).map(str::to_ascii_lowercase).collect(),
             list: Ok(None),
@@ -182,7 +183,7 @@ impl Database {
         let diversion = |(from, (to, by)): (&Vec<u8>, &(Vec<u8>, Vec<u8>))| Diversion {
             from: from.as_slice().into(),
             to: to.as_slice().into(),
-            by: crate::text::lossless(by),
+            by: crate::messages::text::lossless(by),
         };
         let mut diversions: Vec<Diversion> = self.diversions.iter().map(diversion).collect();
         diversions.sort_by(|left, right| left.from.cmp(&right.from));
@@ -196,7 +197,7 @@ impl Database {
         let stems = self.info.values().flatten().filter_map(|name| name.strip_suffix(b".list"));
         let names = stems.filter_map(|stem| stem.split(|byte| *byte == b':').next());
         let mut forgotten: Vec<String> =
-            names.filter(|name| !known.contains(name)).map(crate::text::lossless).collect();
+            names.filter(|name| !known.contains(name)).map(crate::messages::text::lossless).collect();
         forgotten.sort();
         forgotten
     }

@@ -15,10 +15,11 @@ use rayon::prelude::*;
 use sha2::{Digest as _, Sha256};
 
 use super::rootfs::{self, RootFs};
-use crate::chain::deb::layout::{self, DATABASE};
-use crate::chain::deb::md5sums;
-use crate::digest::{Digest, in_chunks};
-use crate::observation::{Claim, DatabaseSum, File, Observation, Package, PackageId, Root, RootKind};
+use crate::encoding::digest::{Digest, in_chunks};
+use crate::family::deb::prove::control_files::DATABASE;
+use crate::verify::layout;
+use crate::family::deb::prove::md5sums;
+use crate::verify::observation::{Claim, DatabaseSum, File, Observation, Package, PackageId, Root, RootKind};
 
 /// Records for each of these files whether its package's MD5 sum fits it. A file that is no longer
 /// what was observed, or has no sum, is left as it is.

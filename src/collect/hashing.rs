@@ -8,9 +8,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use flate2::CrcWriter;
 
-use crate::digest::{Digest, in_chunks};
-use crate::limits;
-use crate::observation::Problem;
+use crate::encoding::digest::{Digest, in_chunks};
+use crate::resources::limits;
+use crate::verify::observation::Problem;
 
 const ATTEMPTS: usize = 3;
 

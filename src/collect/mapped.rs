@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, MemfdFlags, StatxFlags};
 use super::maps::{self, MappedInode, Region};
 use super::process::Thread;
 use super::rootfs::{self, RootFs};
-use crate::observation::{self, Kind, Problem, ReadVia, below};
+use crate::verify::observation::{self, Kind, Problem, ReadVia, below};
 
 /// What the kernel adds to the name of a file that has been unlinked.
 pub(super) const DELETED: &[u8] = b" (deleted)";

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rustix::mm::{MapFlags, ProtFlags};
 
 use super::process::Thread;
-use crate::observation::AnonymousMemory;
+use crate::verify::observation::AnonymousMemory;
 
 /// Code that the kernel supplies.
 const KERNEL_PAGES: [&[u8]; 5] = [b"[vdso]", b"[vsyscall]", b"[sigpage]", b"[vectors]", b"[uprobes]"];

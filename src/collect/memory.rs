@@ -12,8 +12,8 @@ use elf::endian::AnyEndian;
 
 use super::maps::Region;
 use super::process::Thread;
-use crate::digest::CHUNK;
-use crate::observation::Memory;
+use crate::encoding::digest::CHUNK;
+use crate::verify::observation::Memory;
 
 /// What debuggers and uprobes write, with its alignment as its length.
 const BREAKPOINTS: &[&[u8]] = if cfg!(target_arch = "aarch64") {

@@ -13,6 +13,7 @@ mod memory;
 mod process;
 mod rootfs;
 mod snapshot;
+pub(crate) mod supplied;
 mod walk;
 
 use std::fs;
@@ -24,10 +25,10 @@ use jiff::Timestamp;
 pub(crate) use self::database_sums::compare_with_database;
 use self::rootfs::RootFs;
 use self::snapshot::Snapshot;
-use crate::digest::Digest;
-use crate::error::{During, Result};
-use crate::observation::{Claim, Observation, Package, RootKind, SubjectKind};
-use crate::progress::Progress;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Result};
+use crate::messages::progress::Progress;
+use crate::verify::observation::{Claim, Observation, Package, RootKind, SubjectKind};
 
 /// Observes the named processes. Any that cannot be observed is an error.
 pub(crate) fn processes(
@@ -91,7 +92,7 @@ pub(crate) fn installed(folder: &Path) -> Result<Observation> {
 pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
     let mut local = Observation { packages: Vec::new(), ..list.clone() };
     for file in &mut local.files {
-        (file.path.0, file.claims) = (crate::chain::deb::layout::canonical(&file.path.0), Vec::new());
+        (file.path.0, file.claims) = (crate::verify::layout::canonical(&file.path.0), Vec::new());
     }
     claims::annotate(&RootFs::at(Path::new("/"))?, 0, &mut local, |_, _| false);
     let offset = list.packages.len();

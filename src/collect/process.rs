@@ -9,9 +9,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::rootfs::{self, Inode, RootFs};
-use crate::digest::Digest;
-use crate::error::{During, Error, Result};
-use crate::observation::{self, AnonymousMemory, SubjectPath, below};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
+use crate::verify::observation::{self, AnonymousMemory, SubjectPath, below};
 
 /// `PF_KTHREAD` in the flags of `stat`.
 const KERNEL_THREAD: u64 = 0x0020_0000;

@@ -12,9 +12,9 @@ use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 
-use crate::error::{During, Error, Result};
-use crate::limits;
-use crate::observation::{Distribution, Root, RootKind, SubjectPath};
+use crate::messages::error::{During, Error, Result};
+use crate::resources::limits;
+use crate::verify::observation::{Distribution, Root, RootKind, SubjectPath};
 
 /// Device and inode number.
 pub(super) type Inode = (u64, u64);
@@ -220,7 +220,7 @@ impl RootFs {
         self.read_text("/etc/passwd")?.lines().find_map(|line| {
             let mut fields = line.split(':');
             let name = fields.next()?;
-            (fields.nth(1)?.parse() == Ok(uid)).then(|| crate::text::shortened(name, 64))
+            (fields.nth(1)?.parse() == Ok(uid)).then(|| crate::messages::text::shortened(name, 64))
         })
     }
 }

@@ -17,9 +17,9 @@ use super::maps::{self, MappedInode, Region};
 use super::memory::{self, Pages};
 use super::process::{self, Absence, Process, Thread};
 use super::rootfs::{self, RootFs};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::observation::{
+use crate::encoding::digest::Digest;
+use crate::messages::error::Result;
+use crate::verify::observation::{
     self, AnonymousMemory, File, Kind, Mapping, Memory, Observation, Problem, RootKind, Skipped, SubjectPath,
     below,
 };

@@ -9,12 +9,12 @@ use rustix::fs::FileType;
 use super::at_rest::DatabaseBefore;
 use super::hashing::{self, Care, Hashed};
 use super::rootfs::{self, RootFs};
-use crate::error::Result;
-use crate::limits;
-use crate::observation::{
+use crate::messages::error::Result;
+use crate::messages::progress::Progress;
+use crate::resources::limits;
+use crate::verify::observation::{
     self, File, Kind, Observation, Problem, ReadVia, Root, RootKind, SubjectPath, Unchecked,
 };
-use crate::progress::Progress;
 
 /// proc, sysfs, devpts, cgroup, cgroup2, debugfs, tracefs, securityfs, bpf and mqueue: their files
 /// are the kernel's answers, and some never end.

@@ -11,11 +11,12 @@ use super::index::Index;
 use super::reading::last_line;
 use super::record::{Attachment, Draft, Record, bare, check_id, has_its_checksum};
 use super::{ATTACHMENTS, Ledger, TORN};
-use crate::digest::Digest;
-use crate::disk::{self, Existing};
-use crate::error::{During, Error, Result};
-use crate::progress::Progress;
-use crate::{json, limits};
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::disk::{self, Existing};
+use crate::resources::limits;
 
 /// The last record's sequence number, ID and digest.
 type Last = (u64, String, Digest);
@@ -117,7 +118,7 @@ impl Ledger {
         let mut length = file.metadata().during("read", &path)?.len();
         let mut last = last_line((file, &path), length)?;
         if let Some((offset, line)) =
-            last.take_if(|(_, line)| super::verify::is_torn(bare(line), line.contains(&b'\n')))
+            last.take_if(|(_, line)| super::verify::is_torn(&bare(line), line.contains(&b'\n')))
         {
             let kept = self.folder.join(format!("{TORN}{:.12}", Digest::of(&line).to_string()));
             disk::write(&kept, &line, Existing::Replace)?;
@@ -127,7 +128,7 @@ impl Ledger {
         }
         let Some((_, line)) = last else { return Ok((length, None)) };
         let record =
-            Record::parse(bare(&line)).filter(|_| has_its_checksum(bare(&line))).ok_or_else(|| {
+            Record::parse(&bare(&line)).filter(|_| has_its_checksum(&bare(&line))).ok_or_else(|| {
                 Error::new(
                     format!(
                         "the last record of {} is damaged, so nothing can be chained to it",
@@ -141,6 +142,6 @@ impl Ledger {
             file.write_all(b"\n").during("write", &path)?;
             length += 1;
         }
-        Ok((length, Some((record.sequence, record.id, Digest::of(bare(&line))))))
+        Ok((length, Some((record.sequence, record.id, Digest::of(&bare(&line))))))
     }
 }

@@ -5,9 +5,9 @@ use sha2::{Digest as _, Sha256};
 
 use super::{Audit, RECORDS};
 use crate::attest::{Statement, resource};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::text::counted;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::messages::text::counted;
 
 const PREDICATE: &str = "urn:distproof:checkpoint:v1";
 

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::disk;
-use crate::error::{Error, Result};
+use crate::messages::error::{Error, Result};
+use crate::resources::disk;
 
 /// The output, or git's own words on why there is none.
 fn git(folder: &Path, arguments: &[&str], file: Option<&OsStr>) -> Result<String, String> {

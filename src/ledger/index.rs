@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::reading;
 use super::record::{Record, bare};
-use crate::digest::Digest;
-use crate::error::{During, Result};
-use crate::limits;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Result};
+use crate::resources::limits;
 
 const SHARDS: usize = 256;
 const STATE: &str = "state.json";
@@ -86,7 +86,7 @@ impl<'a> Index<'a> {
             let (mut file, mut line) = (self.records.0, Vec::new());
             file.seek(SeekFrom::Start(u64::from_le_bytes(*offset))).ok()?;
             BufReader::new(file.take(limits::RECORD.most)).read_until(b'\n', &mut line).ok()?;
-            let record = Record::parse(bare(&line)).filter(|record| self::key(&record.id) == key)?;
+            let record = Record::parse(&bare(&line)).filter(|record| self::key(&record.id) == key)?;
             if record.id == id {
                 return Some(Some(record));
             }
@@ -99,7 +99,7 @@ impl<'a> Index<'a> {
     }
 
     fn last_digest(&self, length: u64) -> Result<Option<Digest>> {
-        Ok(reading::last_line(self.records, length)?.map(|(_, line)| Digest::of(bare(&line))))
+        Ok(reading::last_line(self.records, length)?.map(|(_, line)| Digest::of(&bare(&line))))
     }
 
     fn clear(&mut self) -> Result<()> {
@@ -115,7 +115,7 @@ impl<'a> Index<'a> {
         }
         let mut shards = vec![Vec::new(); SHARDS];
         let entry =
-            |line: &reading::Line<'_>| Some([key(&Record::parse(line.bytes)?.id), line.offset.to_le_bytes()]);
+            |line: &reading::Line| Some([key(&Record::parse(&line.bytes)?.id), line.offset.to_le_bytes()]);
         reading::lines(self.records, self.state.length..length, entry, |entry: Option<Entry>| {
             entry.iter().for_each(|entry| shards[usize::from(entry[0][0])].extend(entry.as_flattened()));
             Ok(())

@@ -19,8 +19,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use self::checkpoint::Checkpoint;
 pub(crate) use self::supplied::Kind;
 pub(crate) use self::verify::Audit;
-use crate::digest::Digest;
-use crate::error::{During, Error, Result};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
 
 const RECORDS: &str = "records.jsonl";
 /// Begins the name of a file that holds a torn line.
@@ -54,7 +54,7 @@ impl Ledger {
                 "Check the path. `distproof ledger add` and `check --ledger` make one.",
             ));
         }
-        let file = crate::disk::open_regular(&path).during("read", &path)?;
+        let file = crate::resources::disk::open_regular(&path).during("read", &path)?;
         // An archive on a medium without locks has no writer either.
         let _ = file.lock_shared();
         let length = file.metadata().during("read", &path)?.len();

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::record::Record;
-use crate::digest::Digest;
-use crate::text;
+use crate::encoding::digest::Digest;
+use crate::messages::text;
 
 /// What a line says of its place.
 struct Claim {

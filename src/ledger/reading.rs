@@ -8,17 +8,17 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::record::bare;
-use crate::error::{During, Result};
-use crate::limits;
+use crate::messages::error::{During, Result};
+use crate::resources::limits;
 
 const BLOCK: u64 = 4 << 20;
 
-pub(super) struct Line<'a> {
+pub(super) struct Line {
     pub(super) offset: u64,
     /// From 1, at the start of the range.
     pub(super) number: usize,
     /// Without its line end.
-    pub(super) bytes: &'a [u8],
+    pub(super) bytes: Vec<u8>,
     /// Only the last line can lack one.
     pub(super) is_ended: bool,
 }
@@ -27,7 +27,7 @@ pub(super) struct Line<'a> {
 pub(super) fn lines<T: Send>(
     (mut file, path): (&File, &Path),
     range: Range<u64>,
-    examine: impl Fn(&Line<'_>) -> T + Sync,
+    examine: impl Fn(&Line) -> T + Sync,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     file.seek(SeekFrom::Start(range.start)).during("read", path)?;

@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{json, limits, text};
+use crate::encoding::saved_text;
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{Error, Result};
+use crate::messages::text;
+use crate::resources::limits;
 
 /// Sorts before every other key, so that a line is this, the checksum, `",` and the rest.
 const OPENING: &[u8] = br#"{"checksum":""#;
@@ -70,8 +73,8 @@ pub(super) fn check_id(id: &str) -> Result<()> {
 }
 
 /// A line without what an editor or git may have put around it.
-pub(super) fn bare(line: &[u8]) -> &[u8] {
-    text::without_bom(line).trim_ascii_end()
+pub(super) fn bare(line: &[u8]) -> Vec<u8> {
+    saved_text::decode(line).trim_ascii_end().to_vec()
 }
 
 /// Whether a line has the SHA-256 of itself without that field. The next record would show a change

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::Ledger;
 use super::append::reused_id;
 use super::record::Draft;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
-use crate::verdict::{Content, Declared, File, Launch, Outcome, Status, Summary, Verdict};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::verify::verdict::{Content, Declared, File, Launch, Outcome, Status, Summary, Verdict};
 
 pub(super) const RUN: &str = "run";
 pub(super) const VERDICT: &str = "verdict";
@@ -143,8 +143,8 @@ impl Ledger {
         }
         let observation = verdict.observation.sha256;
         let run_id = id.map_or_else(|| format!("run-{:.16}", observation.to_string()), str::to_owned);
-        let steps = self.attach(STEPS, &crate::json::canonical(&steps(verdict))?[..])?;
-        let whole = self.attach("verdict.json", &crate::json::write(verdict)?[..])?;
+        let steps = self.attach(STEPS, &crate::encoding::json::canonical(&steps(verdict))?[..])?;
+        let whole = self.attach("verdict.json", &crate::encoding::json::write(verdict)?[..])?;
         let subject = &verdict.subject;
         let run = RunFacts {
             observation,

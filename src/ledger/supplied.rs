@@ -9,10 +9,10 @@ use serde_json::json;
 use super::append::{reused_id, unknown_link};
 use super::record::{Draft, check_id};
 use super::{Ledger, git, run};
-use crate::digest::Digest;
-use crate::error::{During, Error, Result};
-use crate::limits;
-use crate::progress::Progress;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::limits;
 
 pub(super) const APPROVED: &str = "approved";
 pub(super) const REJECTED: &str = "rejected";

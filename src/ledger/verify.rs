@@ -9,9 +9,10 @@ use super::checkpoint::{Checkpoint, leaf};
 use super::order::Order;
 use super::reading::{self, Line};
 use super::record::{Attachment, Record, has_its_checksum};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{disk, json};
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{Error, Result};
+use crate::resources::disk;
 
 /// What reading a whole ledger showed.
 pub(crate) struct Audit {
@@ -88,13 +89,13 @@ impl Ledger {
     /// Checks the chain, and gives each record to `take` with the digest of its line.
     pub(super) fn read(&self, with_leaves: bool, mut take: impl FnMut(Record, Digest)) -> Result<Audit> {
         let (file, length) = self.open_to_read()?;
-        let examine = |line: &Line<'_>| Examined {
+        let examine = |line: &Line| Examined {
             number: line.number,
-            record: Record::parse(line.bytes),
-            digest: Digest::of(line.bytes),
-            leaf: with_leaves.then(|| leaf(line.bytes)),
-            has_checksum: has_its_checksum(line.bytes),
-            is_torn: is_torn(line.bytes, line.is_ended),
+            record: Record::parse(&line.bytes),
+            digest: Digest::of(&line.bytes),
+            leaf: with_leaves.then(|| leaf(&line.bytes)),
+            has_checksum: has_its_checksum(&line.bytes),
+            is_torn: is_torn(&line.bytes, line.is_ended),
         };
         let (mut order, mut leaves, mut torn) = (Order::default(), Vec::new(), None);
         reading::lines((&file, &self.records_path()), 0..length, examine, |line| {

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::{Replayed, facts};
-use crate::text::printable;
-use crate::verdict::{File, Verdict};
+use crate::messages::text::printable;
+use crate::verify::verdict::{File, Verdict};
 
 #[derive(Default, serde::Serialize)]
 struct Row {
@@ -74,7 +74,7 @@ fn rows(verdict: &Verdict) -> impl Iterator<Item = Row> {
     let remark = |record: &'static str, detail: &str| Row { record, detail: cell(detail), ..Row::default() };
     let findings = verdict.findings.iter().map(move |finding| Row {
         reason: cell(&finding.code),
-        blocking: Some(finding.effect != crate::verdict::Effect::Note),
+        blocking: Some(finding.effect != crate::verify::verdict::Effect::Note),
         ..remark("finding", &finding.message)
     });
     (facts::worst_first(verdict).into_iter().map(of_file))

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::{Replayed, facts};
-use crate::digest::Digest;
-use crate::verdict::{File, Package, Root, Status, Verdict};
+use crate::encoding::digest::Digest;
+use crate::verify::verdict::{File, Package, Root, Status, Verdict};
 
 fn properties<'a>(pairs: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Value {
     pairs

@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::facts;
 use super::links::{self, Link};
 use super::recipe::Recipe;
-use crate::bundle::Bundle;
-use crate::chain::deb::layout;
-use crate::error::{Error, Result};
-use crate::text;
-use crate::verdict::{Effect, File, Finding, Verdict};
+use crate::verify::layout;
+use crate::messages::error::{Error, Result};
+use crate::messages::text;
+use crate::verify::bundle::Bundle;
+use crate::verify::verdict::{Effect, File, Finding, Verdict};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation<'a> {
@@ -78,7 +78,7 @@ pub(crate) fn of<'a>(verdict: &'a Verdict, bundle: &Bundle, path: &[u8]) -> Resu
         });
         let is_general = |finding: &&Finding| finding.effect == Effect::Fail && finding.files.is_empty();
         Explanation {
-            format_version: crate::json::FORMAT_VERSION,
+            format_version: crate::encoding::json::FORMAT_VERSION,
             file,
             links: links.into_iter().flatten().collect(),
             bundle_failures: verdict.findings.iter().filter(is_general).collect(),

@@ -1,8 +1,7 @@
 //! Sentences about a verdict that every format for people shares.
 
-use crate::reason::{Reason, after_mismatch};
-use crate::text::counted;
-use crate::verdict::{
+use crate::messages::text::counted;
+use crate::verify::verdict::{
     Content, Custody, Declared, DigestSource, File, Launch, Status, Subject, Summary, Tool, Verdict,
 };
 
@@ -137,10 +136,7 @@ pub(crate) fn state(file: &File) -> String {
 
 /// Why a file has its status; empty if it is simply verified.
 pub(super) fn why(file: &File) -> String {
-    let meaning = file.reason.as_deref().and_then(Reason::named).map(Reason::meaning);
-    let stale = (file.status == Status::Verified && file.blocking)
-        .then_some("signed, but under metadata that is not current");
-    let cause = file.detail.as_deref().or(meaning).or(stale).map(str::to_owned);
+    let cause = file.cause().map(str::to_owned);
     let accepted = [("pinned", &file.pin), ("excused", &file.excuse)]
         .map(|(how, why)| Some(format!("{how} by the policy: {}", why.as_ref()?)));
     [cause].into_iter().chain(accepted).flatten().collect::<Vec<_>>().join("; ")
@@ -148,14 +144,7 @@ pub(super) fn why(file: &File) -> String {
 
 /// For a file that blocks.
 pub(super) fn next_step(file: &File) -> &str {
-    if let Some(particular) = &file.next_step {
-        return particular;
-    }
-    match (file.status, file.reason.as_deref().and_then(Reason::named)) {
-        (_, Some(reason)) => reason.next_step(),
-        (Status::Mismatch, _) => after_mismatch(file.memory.as_deref() == Some("differs")),
-        _ => "Retain fresh metadata.",
-    }
+    file.advice()
 }
 
 /// The finding code that a file comes under.

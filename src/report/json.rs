@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use super::Replayed;
-use crate::text;
+use crate::messages::text;
 
 pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
     let unread = match result {
@@ -15,7 +15,7 @@ pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
     };
     let error = serde_json::json!({ "cause": unread.error.cause(), "next_step": unread.error.next_step() });
     line(
-        &serde_json::json!({ "format_version": crate::json::FORMAT_VERSION, "outcome": null, "bundle": { "path": unread.path }, "error": error }),
+        &serde_json::json!({ "format_version": crate::encoding::json::FORMAT_VERSION, "outcome": null, "bundle": { "path": unread.path }, "error": error }),
         out,
     )
 }

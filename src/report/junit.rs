@@ -7,8 +7,8 @@ use quick_xml::Writer;
 use quick_xml::events::BytesText;
 
 use super::{Replayed, facts};
-use crate::text::printable;
-use crate::verdict::{Status, Verdict};
+use crate::messages::text::printable;
+use crate::verify::verdict::{Status, Verdict};
 
 struct Case {
     class: String,

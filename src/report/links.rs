@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::text::{self, counted};
-use crate::verdict::{Archive, Chain, File, Index, Status, Verdict};
+use crate::messages::text::{self, counted};
+use crate::verify::verdict::{Archive, Chain, File, Index, Status, Verdict};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -78,7 +78,7 @@ pub(super) fn of(
         "bad-signature" => (State::Holds, State::Broken),
         other => (State::NotReached, State::of_blob(other)),
     };
-    let signer = |signer: &crate::verdict::Signer| {
+    let signer = |signer: &crate::verify::verdict::Signer| {
         let check = if signer.signature == "unknown-key" { "unchecked" } else { &signer.signature };
         let approval = if signer.counted {
             "approved"

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::{Layout, Replayed, facts};
-use crate::text::{counted, printable};
-use crate::verdict::{Effect, File, Status, Verdict};
+use crate::messages::text::{counted, printable};
+use crate::verify::verdict::{Effect, File, Status, Verdict};
 
 /// GitHub drops a job summary over 1 MiB, so beyond this many, verified files are only counted.
 const MOST_VERIFIED: usize = 2_000;

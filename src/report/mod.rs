@@ -21,8 +21,8 @@ use std::str::FromStr;
 pub(crate) use self::facts::{counts, of_launch as launch_facts, state as file_state};
 pub(crate) use self::json::line as json_line;
 pub(crate) use self::markdown::inert as inert_markdown;
-use crate::error::Error;
-use crate::verdict::Verdict;
+use crate::messages::error::Error;
+use crate::verify::verdict::Verdict;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -94,7 +94,7 @@ impl FromStr for Format {
         found.map(|(_, format)| *format).ok_or_else(|| {
             format!(
                 "the formats are {}, not \"{name}\"",
-                crate::text::some_of(FORMATS.map(|(name, _)| name), usize::MAX)
+                crate::messages::text::some_of(FORMATS.map(|(name, _)| name), usize::MAX)
             )
         })
     }

@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 
 use super::facts;
-use crate::bundle::{BlobKind, Bundle, Location};
-use crate::chain::deb::layout;
-use crate::compression::Compression;
-use crate::digest::Digest;
-use crate::text::{lossless, shell_bytes};
-use crate::verdict::{Archive, Chain, Effect, File, Index, Status, Verdict};
+use crate::encoding::compression::Compression;
+use crate::encoding::digest::Digest;
+use crate::verify::layout;
+use crate::messages::text::{lossless, shell_bytes};
+use crate::verify::bundle::{BlobKind, Bundle, Location};
+use crate::verify::verdict::{Archive, Chain, Effect, File, Index, Status, Verdict};
 
 pub(super) struct Recipe<'a> {
     pub(super) verdict: &'a Verdict,

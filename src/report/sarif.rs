@@ -7,10 +7,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use super::{Replayed, facts};
-use crate::digest::Digest;
-use crate::reason::Reason;
-use crate::text::printable;
-use crate::verdict::{File, Status, Verdict};
+use crate::encoding::digest::Digest;
+use crate::messages::text::printable;
+use crate::verify::reason::Reason;
+use crate::verify::verdict::{File, Status, Verdict};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -24,7 +24,10 @@ fn message(text: &str) -> Value {
 fn uri(file: &File) -> String {
     const KEPT: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-    format!("file:///{}", percent_encode(&crate::chain::deb::layout::relative(&file.path_bytes()), KEPT))
+    format!(
+        "file:///{}",
+        percent_encode(&crate::verify::layout::relative(&file.path_bytes()), KEPT)
+    )
 }
 
 fn result(code: &str, level: &str, text: &str, file: Option<&File>) -> Value {

@@ -15,13 +15,14 @@ use tempfile::TempDir;
 use super::folder::Folder;
 use super::places::{Places, files_in, lists_in};
 use super::source::{Found, Offer, Source};
-use crate::chain::deb::stanza::stanzas;
-use crate::chain::deb::{Entry, Listing, package};
-use crate::chain::{Checksums, Unapproved};
-use crate::observation::PackageId;
-use crate::progress::Progress;
-use crate::trust::Keyring;
-use crate::{disk, text};
+use crate::family::deb::prove::stanza::stanzas;
+use crate::family::deb::prove::{Entry, Listing, package};
+use crate::messages::progress::Progress;
+use crate::messages::text;
+use crate::resources::disk;
+use crate::verify::observation::PackageId;
+use crate::verify::proof::{Checksums, Unapproved};
+use crate::verify::trust::Keyring;
 
 /// apt's lists, with a way to download what they name.
 pub(super) struct Apt<'a> {

@@ -10,13 +10,13 @@ use percent_encoding::percent_decode;
 use rayon::prelude::*;
 
 use super::source::{Found, Offer, Source};
-use crate::chain::deb::{self, Entry, Form, Listing};
-use crate::chain::{Checksums, Unapproved};
-use crate::compression::Compression;
-use crate::digest::Digest;
-use crate::disk;
-use crate::error::{During, Error, Result};
-use crate::trust::Keyring;
+use crate::encoding::compression::Compression;
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{self, Entry, Form, Listing};
+use crate::messages::error::{During, Error, Result};
+use crate::resources::disk;
+use crate::verify::proof::{Checksums, Unapproved};
+use crate::verify::trust::Keyring;
 
 /// Enough to hold the fields that tell the kinds of evidence apart.
 const HEAD: u64 = 16 << 10;
@@ -107,8 +107,8 @@ impl Piece {
         let head = head_of(&mut file);
         let compression = Compression::sniff(&head);
         let form = match compression {
-            Compression::None => deb::recognise(&head),
-            _ => deb::recognise(&head_of(&mut compression.decoder(head.chain(file)).ok()?))
+            Compression::None => prove::recognise(&head),
+            _ => prove::recognise(&head_of(&mut compression.decoder(head.chain(file)).ok()?))
                 .filter(|form| *form == Form::Index),
         };
         let is_keyring = compression == Compression::None && Keyring::recognises(&head);
@@ -207,7 +207,7 @@ impl Source for Folder {
                 return false;
             };
             let rest = rest.to_string_lossy().replace('\\', "/");
-            deb::package::index_architecture(&rest).is_some() || (in_lists && rest.contains("_dists_"))
+            prove::package::index_architecture(&rest).is_some() || (in_lists && rest.contains("_dists_"))
         };
         if found.is_empty() {
             let loose = self

@@ -5,18 +5,16 @@ use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::Url;
 use reqwest::blocking::{Client, Response};
 use tempfile::TempDir;
 
 use super::retry::{History, Trouble, Turn};
-use crate::chain::deb::date;
-use crate::digest::CHUNK;
-use crate::error::{During, Error, Result};
+use crate::encoding::digest::CHUNK;
+use crate::messages::error::{During, Error, Result};
 
 const AT_ONCE: usize = 2;
 /// A server that sends less than this, on average, is given up on.
@@ -205,7 +203,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
         .parse()
         .map(Duration::from_secs)
         .ok()
-        .or_else(|| Timestamp::now().duration_until(date::parse(value)?).try_into().ok())
+        .or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok())
 }
 
 #[cfg(test)]

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 use super::folder::Folder;
 use super::reading::Reader;
 use super::source::Source;
-use crate::bundle::{Blob, BlobKind, Bundle, Chain};
-use crate::chain::deb::{self, Form};
-use crate::error::{During, Result};
+use crate::family::deb::prove::{self, Form};
+use crate::messages::error::{During, Result};
 use crate::store::Record;
-use crate::trust::Trust;
+use crate::verify::bundle::{Blob, BlobKind, Bundle, Chain};
+use crate::verify::trust::Trust;
 
 /// Imports a bundle, or what a file or folder holds. Indexes and archives may come without the
 /// metadata that vouches for them: they are checked whenever they are used.
@@ -71,7 +71,7 @@ fn from_folder(
         }
         let signature = signature.map(|blob| blob.sha256);
         chains.push(Chain {
-            family: deb::FAMILY.to_owned(),
+            family: prove::FAMILY.to_owned(),
             metadata: metadata.sha256,
             signature,
             indexes: Vec::new(),

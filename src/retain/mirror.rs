@@ -11,14 +11,14 @@ use reqwest::Url;
 use super::http::{self, Failure, Http};
 use super::retry::Turn;
 use super::source::{Found, Offer, Source};
-use crate::chain::deb::{Entry, Listing, Metadata, Signed};
-use crate::chain::{Checksums, Unapproved};
-use crate::compression::Compression;
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::observation::PackageId;
-use crate::progress::Progress;
-use crate::trust::{Keyring, Purpose};
+use crate::encoding::compression::Compression;
+use crate::family::deb::prove::{Entry, Listing, Metadata, Signed};
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::limits;
+use crate::verify::observation::PackageId;
+use crate::verify::proof::{Checksums, Unapproved};
+use crate::verify::trust::{Keyring, Purpose};
 
 /// Smallest first.
 const SUFFIXES: [&str; 7] = [".xz", ".zst", ".bz2", ".lzma", ".gz", ".lz4", ""];

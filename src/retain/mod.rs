@@ -13,7 +13,7 @@ mod search;
 mod snapshots;
 mod source;
 mod stored;
-mod supplied;
+mod guess;
 mod updates;
 mod want;
 
@@ -34,16 +34,16 @@ use self::search::{Reach, Retained, Search};
 use self::snapshots::Snapshots;
 use self::source::Source;
 use self::stored::Stored;
-pub(crate) use self::supplied::{guess_packages, is_observation, read_list};
+pub(crate) use self::guess::guess_packages;
 use self::want::{Standing, Want};
-use crate::bundle::{Bundle, Gap};
-use crate::chain::Derived;
-use crate::chain::deb::{Wishes, package};
-use crate::error::Result;
-use crate::observation::{Observation, RootKind};
-use crate::progress::Progress;
+use crate::family::deb::prove::{Wishes, package};
+use crate::messages::error::Result;
+use crate::messages::progress::Progress;
 use crate::store::{Record, Store};
-use crate::trust::{Keyring, Policy, Purpose, Trust};
+use crate::verify::bundle::{Bundle, Gap};
+use crate::verify::observation::{Observation, RootKind};
+use crate::verify::proof::Derived;
+use crate::verify::trust::{Keyring, Policy, Purpose, Trust};
 
 /// Where to look.
 pub(crate) struct Request<'a> {

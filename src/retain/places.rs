@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use super::folder::Folder;
 use super::source::Source;
-use crate::trust::Keyring;
+use crate::verify::trust::Keyring;
 
 pub(crate) struct Places {
     /// The root that apt installs into.

@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::source::{Found, Offer, Source};
-use crate::bundle::{Blob, BlobKind};
-use crate::chain::deb::{Archive, Entry, Listing, Metadata, Signed, Wishes, package};
-use crate::chain::{Derived, Fault, Unapproved};
-use crate::compression::Compression;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
+use crate::encoding::compression::Compression;
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{Archive, Entry, Listing, Metadata, Signed, Wishes, package};
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
 use crate::store::Store;
-use crate::trust::{Assessment, Check, Trust};
+use crate::verify::bundle::{Blob, BlobKind};
+use crate::verify::proof::{Derived, Fault, Unapproved};
+use crate::verify::trust::{Assessment, Check, Trust};
 
 /// Metadata that parses, before its signatures are checked.
 #[derive(Clone)]

@@ -10,14 +10,14 @@ use super::reading::{Listed, Parsed, Reader, Rejection, Text};
 use super::source::Source;
 use super::updates::Updates;
 use super::want::{Standing, Want};
-use crate::bundle::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink};
-use crate::chain::Unapproved;
-use crate::chain::deb::{self, Entry};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::observation::PackageId;
-use crate::reason::Reason;
-use crate::trust::{Frozen, Purpose, Trust};
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{self, Entry};
+use crate::messages::error::Result;
+use crate::verify::bundle::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink};
+use crate::verify::observation::PackageId;
+use crate::verify::proof::Unapproved;
+use crate::verify::reason::Reason;
+use crate::verify::trust::{Frozen, Purpose, Trust};
 
 pub(super) struct Search<'a> {
     reader: Reader<'a>,
@@ -227,7 +227,7 @@ impl<'a> Search<'a> {
             self.reader.archive(&sources, entry).inspect(|_| self.reader.progress.step())
         };
         let archives: Vec<_> =
-            crate::parallel::in_order(&entries, check).into_iter().collect::<Result<_>>()?;
+            crate::resources::parallel::in_order(&entries, check).into_iter().collect::<Result<_>>()?;
 
         for ((listed, position), archive) in needed.into_iter().zip(archives) {
             let listed_as = listed.index.entries[position].package();
@@ -346,7 +346,7 @@ impl<'a> Search<'a> {
         }
         let chain =
             |((metadata, signature), indexes): ((Digest, Option<Digest>), BTreeMap<&str, IndexLink>)| Chain {
-                family: deb::FAMILY.to_owned(),
+                family: prove::FAMILY.to_owned(),
                 metadata,
                 signature,
                 indexes: indexes.into_values().collect(),

@@ -14,10 +14,10 @@ use super::mirror::{Address, parse_url};
 use super::places::Places;
 use super::retry::Turn;
 use super::source::Found;
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::observation::{Package, Root, RootKind};
-use crate::progress::Progress;
+use crate::messages::error::{Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::limits;
+use crate::verify::observation::{Package, Root, RootKind};
 
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 /// Debian's imports to try after a package was first seen: a version can enter its suite months

@@ -3,14 +3,14 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::bundle::Location;
-use crate::chain::deb::{Entry, Listing};
-use crate::chain::{Checksums, Readable, Stored, Unapproved};
-use crate::compression::Compression;
-use crate::digest::Digest;
-use crate::limits::Capped;
-use crate::trust::Keyring;
-use crate::{disk, limits};
+use crate::encoding::compression::Compression;
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{Entry, Listing};
+use crate::resources::limits::Capped;
+use crate::resources::{disk, limits};
+use crate::verify::bundle::Location;
+use crate::verify::proof::{Checksums, Readable, Stored, Unapproved};
+use crate::verify::trust::Keyring;
 
 /// Signed metadata, as a source has it.
 #[derive(Clone)]

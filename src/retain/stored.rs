@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::source::{Found, Offer, Source};
-use crate::bundle::{Blob, BlobKind, Bundle, Chain, Location};
-use crate::chain::deb::{Entry, Listing};
-use crate::chain::{Checksums, Unapproved};
-use crate::digest::Digest;
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{Entry, Listing};
 use crate::store::Store;
-use crate::trust::Keyring;
+use crate::verify::bundle::{Blob, BlobKind, Bundle, Chain, Location};
+use crate::verify::proof::{Checksums, Unapproved};
+use crate::verify::trust::Keyring;
 
 pub(super) struct Stored<'a> {
     name: &'static str,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::reading::{Parsed, Reader, Text};
-use crate::trust::{Frozen, Trust};
+use crate::verify::trust::{Frozen, Trust};
 
 #[derive(Default)]
 pub(super) struct Updates {

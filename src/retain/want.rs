@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::reading::{Listed, Text};
-use crate::chain::Unapproved;
-use crate::chain::deb::{Archive, Member, Shape, layout};
-use crate::digest::Digest;
-use crate::observation::{Distribution, Observation, PackageId, State};
-use crate::trust::{Purpose, Trust};
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::{Archive, Member, Shape};
+use crate::verify::layout;
+use crate::verify::observation::{Distribution, Observation, PackageId, State};
+use crate::verify::proof::Unapproved;
+use crate::verify::trust::{Purpose, Trust};
 
 /// One package of one root.
 pub(super) struct Want {

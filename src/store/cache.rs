@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::chain::Shelf;
-use crate::digest::Digest;
-use crate::disk;
-use crate::error::{During, Result};
-use crate::limits;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Result};
+use crate::resources::disk;
+use crate::resources::limits;
+use crate::verify::proof::Shelf;
 
 /// Another release may derive other things from the same bytes.
 const FORMAT: &str = concat!("distproof cache ", env!("CARGO_PKG_VERSION"));

@@ -3,7 +3,9 @@
 //! Nothing here is believed: whoever reads a blob holds it against a hash. Every file is written
 //! under a temporary name and renamed, so that a crash or a full disk leaves no half of one.
 
+mod batch;
 mod cache;
+mod destination;
 mod record;
 mod upkeep;
 
@@ -13,12 +15,14 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::cache::{Bounds, Cache};
+pub(crate) use self::batch::Batch;
+pub(crate) use self::destination::{Conclusion, Destination};
 pub(crate) use self::record::Record;
-use crate::bundle::{BLOBS, Blob, BlobKind, COMPRESSED, Location};
-use crate::digest::Digest;
-use crate::disk::{self, Existing};
-use crate::error::{During, Error, Result};
-use crate::progress::Progress;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::resources::disk::{self, Existing};
+use crate::verify::bundle::{BLOBS, Blob, BlobKind, COMPRESSED, Location};
 
 const RECORDS: &str = "records";
 const TEMPORARY: &str = "tmp";

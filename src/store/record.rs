@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{RECORDS, Store, TEMPORARY};
-use crate::bundle::{Blob, Chain};
-use crate::digest::Digest;
-use crate::disk::{self, Existing};
-use crate::error::{During, Result};
-use crate::{json, limits};
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{During, Result};
+use crate::resources::disk::{self, Existing};
+use crate::resources::limits;
+use crate::verify::bundle::{Blob, Chain};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use super::{Record, Store, TEMPORARY};
-use crate::bundle::{BLOBS, BlobKind, Chain, Location, parse_blob_name};
-use crate::digest::Digest;
-use crate::error::{During, Error, Result};
-use crate::observation::PackageId;
-use crate::progress::Progress;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::verify::bundle::{BLOBS, BlobKind, Chain, Location, parse_blob_name};
+use crate::verify::observation::PackageId;
 
 /// What collecting garbage would do.
 pub(crate) struct Sweep {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::observation::AnonymousMemory;
+use crate::verify::observation::AnonymousMemory;
 
 /// How many places are remembered, so that code which is made there again counts once.
 const MOST_TURNED: usize = 1 << 16;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use super::abi::{ABIS, Name, X32};
 use super::filter;
-use crate::observation::Capture;
+use crate::verify::observation::Capture;
 
 pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
 

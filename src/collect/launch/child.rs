@@ -17,9 +17,9 @@ use rustix::net::{
 
 use super::filter;
 use super::protocol::Order;
-use crate::error::{Error, Result};
-use crate::observation::Capture;
-use crate::text;
+use crate::messages::error::{Error, Result};
+use crate::messages::text;
+use crate::verify::observation::Capture;
 
 /// The keeper's side of the process.
 pub(super) struct Child {

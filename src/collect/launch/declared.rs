@@ -6,11 +6,11 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use crate::digest::Digest;
-use crate::disk;
-use crate::error::{During, Result};
-use crate::limits;
-use crate::observation::Content;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Result};
+use crate::resources::disk;
+use crate::resources::limits;
+use crate::verify::observation::Content;
 
 /// `None` if nothing is there.
 pub(super) fn content(path: &Path) -> Result<Option<Content>> {

@@ -8,7 +8,7 @@ use libc::{
 };
 
 use super::abi::{ABIS, Name, X32};
-use crate::observation::Capture;
+use crate::verify::observation::Capture;
 
 /// The advice that throws away a process's own copy of a file's page: `MADV_DONTNEED`,
 /// `MADV_DONTNEED_LOCKED` and `MADV_GUARD_INSTALL`.

@@ -11,7 +11,7 @@ use super::program::Program;
 use super::script;
 use super::space::Space;
 use crate::collect::process::{self, Status, Thread};
-use crate::observation::{Capture, Mapping, Process};
+use crate::verify::observation::{Capture, Mapping, Process};
 
 pub(super) struct Image {
     record: Process,

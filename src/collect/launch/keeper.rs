@@ -19,8 +19,8 @@ use super::signals;
 use super::trace::Tracer;
 use super::watcher::Watcher;
 use crate::collect::{process, rootfs};
-use crate::error::{Error, Result};
-use crate::observation::Capture;
+use crate::messages::error::{Error, Result};
+use crate::verify::observation::Capture;
 
 /// What the collector starts its own executable with.
 pub(super) const ARGUMENT: &str = "--keep-watch";

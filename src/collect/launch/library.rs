@@ -23,9 +23,11 @@ use crate::collect::maps::{self, MappedInode, Region};
 use crate::collect::memory::{self, Pages};
 use crate::collect::process::{Status, Thread};
 use crate::collect::rootfs::{self, Inode};
-use crate::error::Result;
-use crate::limits;
-use crate::observation::{Capture, File, Kind, Memory, Observation, Problem, Process, ReadVia, SubjectKind};
+use crate::messages::error::Result;
+use crate::resources::limits;
+use crate::verify::observation::{
+    Capture, File, Kind, Memory, Observation, Problem, Process, ReadVia, SubjectKind,
+};
 
 /// An open file's inode and name, and the root of its process.
 type Named = (Inode, Vec<u8>, MappedInode);

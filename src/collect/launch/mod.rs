@@ -54,11 +54,11 @@ pub(crate) use self::keeper::serve_if_asked;
 use self::protocol::{Message, Order, Report, send};
 use self::user::User;
 use super::rootfs::RootFs;
-use crate::digest::Digest;
-use crate::error::{During, Error, Result};
-use crate::observation::{Account, Capture, Content, Declared, Launch, Observation};
-use crate::progress::Progress;
-use crate::text;
+use crate::encoding::digest::Digest;
+use crate::messages::error::{During, Error, Result};
+use crate::messages::progress::Progress;
+use crate::messages::text;
+use crate::verify::observation::{Account, Capture, Content, Declared, Launch, Observation};
 
 /// What to launch, and how.
 pub(crate) struct Request<'a> {

@@ -12,8 +12,8 @@ use super::call::{self, Stopped};
 use super::child::Child;
 use super::front::{self, Front, Served};
 use super::watcher::Watcher;
-use crate::error::Result;
-use crate::observation::Capture;
+use crate::messages::error::Result;
+use crate::verify::observation::Capture;
 
 const PATROL: Duration = Duration::from_millis(10);
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` with `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, since Linux 6.6.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::user::User;
-use crate::observation::{Capture, Observation};
+use crate::verify::observation::{Capture, Observation};
 
 /// From the collector to the keeper.
 #[derive(Serialize, Deserialize)]

@@ -14,8 +14,8 @@ use crate::collect::database::{Database, Installed};
 use crate::collect::mapped::{self, Located};
 use crate::collect::process::Thread;
 use crate::collect::rootfs::{Inode, RootFs};
-use crate::error::Result;
-use crate::observation::{File, Observation, RootKind, below};
+use crate::messages::error::Result;
+use crate::verify::observation::{File, Observation, RootKind, below};
 
 /// When a file's inode last changed.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use crate::collect::process::Thread;
 use crate::collect::rootfs;
-use crate::observation::below;
+use crate::verify::observation::below;
 
 /// The kernel allows no longer chain of scripts as interpreters, and reads no longer first line.
 const MOST_SCRIPTS: usize = 5;

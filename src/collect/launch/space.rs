@@ -18,7 +18,7 @@ use super::uses::Uses;
 use crate::collect::maps::{self, MappedInode, Region};
 use crate::collect::memory::Pages;
 use crate::collect::process::{Absence, Thread};
-use crate::observation::{AnonymousMemory, Capture, Memory};
+use crate::verify::observation::{AnonymousMemory, Capture, Memory};
 
 pub(super) struct Space {
     capture: Capture,

@@ -11,7 +11,7 @@ use super::front::{self, Front, Served};
 use super::ptrace::ptrace;
 use super::restart::Restarts;
 use super::watcher::Watcher;
-use crate::observation::Capture;
+use crate::verify::observation::Capture;
 
 /// Were the keeper killed, every watched call would fail; a job that is killed with it fails clearly.
 const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP

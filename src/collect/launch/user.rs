@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::messages::error::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct User {

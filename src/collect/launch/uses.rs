@@ -7,7 +7,7 @@ use super::loan::Loan;
 use crate::collect::mapped;
 use crate::collect::maps::{MappedInode, Region};
 use crate::collect::process::Thread;
-use crate::observation::Memory;
+use crate::verify::observation::Memory;
 
 #[derive(Default)]
 pub(super) struct Uses {

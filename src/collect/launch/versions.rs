@@ -15,8 +15,8 @@ use crate::collect::hashing::{self, Care, Stamp};
 use crate::collect::mapped::Located;
 use crate::collect::maps::MappedInode;
 use crate::collect::rootfs;
-use crate::digest::Digest;
-use crate::observation::{File, Kind, Problem, ReadVia};
+use crate::encoding::digest::Digest;
+use crate::verify::observation::{File, Kind, Problem, ReadVia};
 
 /// A write within one tick of the last can leave a file's times as they were.
 const CLOCK_TICK: SignedDuration = SignedDuration::from_millis(20);

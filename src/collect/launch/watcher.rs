@@ -8,9 +8,9 @@ use super::call::Call;
 use super::image::{Ending, Image, LastComparison};
 use super::library::Library;
 use crate::collect::process::{self, Absence, Process, Thread};
-use crate::error::Result;
-use crate::limits;
-use crate::observation::{self, Capture, Observation};
+use crate::messages::error::Result;
+use crate::resources::limits;
+use crate::verify::observation::{self, Capture, Observation};
 
 /// More would say nothing new: one makes the verdict incomplete.
 const MOST_LOSSES: usize = 20;
@@ -313,7 +313,7 @@ impl Watcher {
         if let Some(name) = image.unfound_script.as_ref().filter(|_| stays_stopped) {
             self.lose(format!(
                 "process {pid} ran the script {}, which could not be found. Run it by a plain path.",
-                crate::text::lossless(name)
+                crate::messages::text::lossless(name)
             ));
         }
         self.images.insert(pid, image);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::digest::Digest;
+use crate::encoding::digest::Digest;
 use crate::ledger::Kind;
 use crate::ledger::record::Record;
 use crate::ledger::run::{RUN, VERDICT};

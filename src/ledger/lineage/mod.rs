@@ -17,9 +17,9 @@ use self::target::Blamed;
 use super::record::Attachment;
 use super::run::{self, RunFacts, VerdictFacts};
 use super::{Ledger, supplied};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{disk, limits};
+use crate::encoding::digest::Digest;
+use crate::messages::error::{Error, Result};
+use crate::resources::{disk, limits};
 
 /// An attached text up to this size is shown.
 const LONGEST_TEXT: u64 = 64 << 10;
@@ -54,7 +54,7 @@ struct Standing {
     verdict: String,
     /// The starts in whose history it is.
     backs: Vec<String>,
-    outcome: crate::verdict::Outcome,
+    outcome: crate::verify::verdict::Outcome,
     command_failed: bool,
     /// `approved`, `rejected` or `undecided`.
     approval: &'static str,
@@ -120,7 +120,7 @@ impl Ledger {
             standing(&graph, *position, entry, backed.remove(position)?)
         };
         Ok(Lineage {
-            format_version: crate::json::FORMAT_VERSION,
+            format_version: crate::encoding::json::FORMAT_VERSION,
             target: target.to_owned(),
             answer: torn
                 .iter()
@@ -189,7 +189,7 @@ impl Ledger {
         };
         let runs = sets.into_iter().map(runs_in).find(|runs| !runs.is_empty()).unwrap_or_default();
         let [run] = runs[..] else {
-            let ids = crate::text::some_of(runs.iter().map(|run| &run.id), 5);
+            let ids = crate::messages::text::some_of(runs.iter().map(|run| &run.id), 5);
             return Err(Error::new(
                 format!("--steps is for one run, and the target leads to {} {ids}", runs.len()).trim_end(),
                 "Name the run's ID.",

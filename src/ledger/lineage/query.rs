@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::chain::deb::package::compare_versions;
-use crate::error::{Error, Result};
+use crate::family::deb::prove::package::compare_versions;
+use crate::messages::error::{Error, Result};
 
 /// As in apt's messages, `<` and `>` are strict; dpkg writes them `<<` and `>>`.
 const OPERATORS: [(&str, &[Ordering]); 8] = [

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Entry, Lineage, Standing};
 use crate::attest::{Statement, resource};
 use crate::ledger::run::{RunFacts, VerdictFacts};
+use crate::messages::text::{self, counted, printable};
 use crate::report::{self, inert_markdown};
-use crate::text::{self, counted, printable};
 
 const PREDICATE: &str = "urn:distproof:lineage:v1";
 /// Of an attached text; JSON has it whole.

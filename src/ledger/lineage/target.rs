@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::graph::Graph;
 use super::query::{Fit, PackageQuery};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::encoding::digest::Digest;
 use crate::ledger::run::{RUN, VERDICT};
 use crate::ledger::{Kind, git};
-use crate::text::{self, counted};
+use crate::messages::error::{Error, Result};
+use crate::messages::text::{self, counted};
 
 /// git abbreviates no further.
 const SHORTEST_HASH: usize = 7;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Change, Difference, Input, Named, Placed, Program, State};
-use crate::digest::Digest;
-use crate::text::{self, counted};
+use crate::encoding::digest::Digest;
+use crate::messages::text::{self, counted};
 
 impl Difference<'_> {
     pub(crate) fn lines(&self) -> Vec<String> {

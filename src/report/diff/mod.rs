@@ -9,11 +9,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use self::change::{Change, changes};
-use crate::chain::deb::layout;
-use crate::chain::deb::package::compare_versions;
-use crate::digest::Digest;
-use crate::text;
-use crate::verdict::{Chain, Content, Declared, File, Launch, Outcome, Process, Verdict};
+use crate::encoding::digest::Digest;
+use crate::verify::layout;
+use crate::family::deb::prove::package::compare_versions;
+use crate::messages::text;
+use crate::verify::verdict::{Chain, Content, Declared, File, Launch, Outcome, Process, Verdict};
 
 #[derive(Serialize)]
 pub(crate) struct Difference<'a> {
@@ -98,7 +98,7 @@ impl<'a> Difference<'a> {
         let pair = [before, after];
         let sha256 = |content: Option<Content>| content.map(|content| content.sha256);
         Self {
-            format_version: crate::json::FORMAT_VERSION,
+            format_version: crate::encoding::json::FORMAT_VERSION,
             before: Side::of(before),
             after: Side::of(after),
             packages: packages(pair),
@@ -298,7 +298,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::verdict::{Link, Missing};
+    use crate::verify::verdict::{Link, Missing};
 
     fn with_links(links: Option<&[(&str, &str)]>) -> Verdict {
         let stored = include_str!("../../../testdata/formats/1/run.bundle/verdict.json");

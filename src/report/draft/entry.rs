@@ -1,9 +1,9 @@
 //! The entry of a policy that unblocks a file, and the files for which none is drafted.
 
 use super::quoting::{path_pattern, quoted};
-use crate::digest::Digest;
-use crate::reason::Reason;
-use crate::verdict::{File, Status};
+use crate::encoding::digest::Digest;
+use crate::verify::reason::Reason;
+use crate::verify::verdict::{File, Status};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entry {
@@ -46,7 +46,7 @@ impl Entry {
 }
 
 /// Why a blocking file gets no entry.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Refusal {
     Mismatch,
     PinDiffers,
@@ -66,7 +66,7 @@ impl Refusal {
     }
 
     pub(super) fn for_file(file: &File) -> Option<Self> {
-        match file.reason.as_deref().and_then(Reason::named) {
+        match file.reason() {
             Some(reason @ (Reason::ChainBroken | Reason::KeyNotApproved | Reason::EvidenceMissing)) => {
                 Some(Self::EvidenceUnused(reason))
             }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::entry::Entry;
 use super::quoting::path_pattern;
-use crate::chain::deb::layout;
-use crate::limits;
-use crate::reason::Reason;
-use crate::verdict::File;
+use crate::verify::layout;
+use crate::resources::limits;
+use crate::verify::reason::Reason;
+use crate::verify::verdict::File;
 
 /// Up to this many entries, a reviewer can read them all.
 pub(super) const MOST_TO_READ: usize = 200;
@@ -61,7 +61,7 @@ fn group_of(file: &File, reach: Reach) -> Option<Folder> {
     let is_in_system = SYSTEM_FOLDERS.contains(&folder.first()?.as_slice());
     // An excuse for a lack of evidence would let any change to a package through.
     let lacks_evidence =
-        file.reason.as_deref().and_then(Reason::named).is_some_and(Reason::is_lack_of_evidence);
+        file.reason().is_some_and(Reason::is_lack_of_evidence);
     let depth = match reach {
         Reach::TopFolder => 1,
         Reach::Application if lacks_evidence || (is_in_system && folder.len() < 4) => return None,

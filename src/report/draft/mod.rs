@@ -15,13 +15,13 @@ use serde::Deserialize;
 use self::entry::{Entry, Refusal};
 use self::grouping::{Entries, MOST_TO_READ};
 pub(crate) use self::quoting::{literal, quoted};
-use crate::bundle::Bundle;
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::limits;
-use crate::reason::Reason;
-use crate::text::{self, counted, printable};
-use crate::verdict::{Effect, File, Status, Verdict};
+use crate::encoding::digest::Digest;
+use crate::messages::error::Result;
+use crate::messages::text::{self, counted, printable};
+use crate::resources::limits;
+use crate::verify::bundle::Bundle;
+use crate::verify::reason::Reason;
+use crate::verify::verdict::{Effect, File, Status, Verdict};
 
 /// A file has at most one reason on disk and one in memory.
 const MOST_REASONS: usize = 2;
@@ -53,9 +53,10 @@ pub(crate) fn for_files(bundle: &Bundle, replay: &dyn Fn(&str) -> Result<Verdict
         verdict = replay(&tables.join("\n"))?;
     }
 
-    let mut refused = BTreeMap::<Refusal, Vec<&File>>::new();
+    let mut refused = BTreeMap::<String, (Refusal, Vec<&File>)>::new();
     for file in verdict.files.iter().filter(|file| file.blocking) {
-        refused.entry(refusal(file).unwrap_or(Refusal::NoEntryHelps)).or_default().push(file);
+        let refusal = refusal(file).unwrap_or(Refusal::NoEntryHelps);
+        refused.entry(refusal.explanation()).or_insert((refusal, Vec::new())).1.push(file);
     }
     let lines = [refusal_lines(&refused), finding_lines(&verdict), entry_lines(&entries)].concat();
     Ok(lines.iter().map(|line| printable(line) + "\n").collect())
@@ -94,9 +95,9 @@ fn paragraph(text: &str) -> Vec<String> {
     [String::new()].into_iter().chain(lines.into_iter().map(String::from)).collect()
 }
 
-fn refusal_lines(refused: &BTreeMap<Refusal, Vec<&File>>) -> Vec<String> {
+fn refusal_lines(refused: &BTreeMap<String, (Refusal, Vec<&File>)>) -> Vec<String> {
     let mut lines = Vec::new();
-    for (refusal, files) in refused {
+    for (refusal, files) in refused.values() {
         let count = counted(files.len(), "blocking file");
         lines.extend(paragraph(&format!("No entry is drafted for {count}: {}", refusal.explanation())));
         if files.len() <= MOST_TO_READ || !matches!(refusal, Refusal::EvidenceUnused(_)) {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 
+use crate::messages::text::{counted, printable};
 use crate::report::links::{self, Link, State};
-use crate::text::{counted, printable};
-use crate::verdict::{Archive, File, Index, Verdict};
+use crate::verify::verdict::{Archive, File, Index, Verdict};
 
 const HEADINGS: [&str; 5] = ["Signing keys", "Signed metadata", "Package index", "Archives", "Files"];
 

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
+use crate::messages::text::{counted, printable};
 use crate::report::facts;
-use crate::text::{counted, printable};
-use crate::verdict::{File, Status, Verdict};
+use crate::verify::verdict::{File, Status, Verdict};
 
 /// A browser lays out a table whole. In parts, it can leave out those that are off the screen.
 const ROWS: usize = 200;

@@ -9,9 +9,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Replayed, facts};
-use crate::digest::Digest;
-use crate::text::printable;
-use crate::verdict::{Effect, Finding, Verdict};
+use crate::encoding::digest::Digest;
+use crate::messages::text::printable;
+use crate::verify::verdict::{Effect, Finding, Verdict};
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("filter.js");
@@ -32,7 +32,7 @@ pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()
             facts::title(verdict),
             facts::failure(verdict)
         ),
-        _ => crate::text::counted(results.len(), "bundle"),
+        _ => crate::messages::text::counted(results.len(), "bundle"),
     };
     let page = html! {
         (DOCTYPE)

@@ -8,9 +8,10 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::{Layout, Replayed, facts};
-use crate::reason::Reason;
-use crate::text::{self, counted, printable};
-use crate::verdict::{Chain, Effect, File, Finding, Outcome, Package, Status, Verdict};
+use crate::verify::code::Code;
+use crate::messages::text::{self, counted, printable};
+use crate::verify::reason::Reason;
+use crate::verify::verdict::{Chain, Effect, File, Finding, Outcome, Package, Status, Verdict};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -148,7 +149,7 @@ impl<'a> Page<'a> {
         let is_general = |finding: &&Finding| finding.effect != Effect::Note && finding.files.is_empty();
         let blocking = self.files(|file| file.blocking && file.status != Status::Verified);
         let mut general: Vec<&Finding> = self.verdict.findings.iter().filter(is_general).collect();
-        general.retain(|finding| finding.code != "nothing-verified" || blocking.is_empty());
+        general.retain(|finding| !finding.is(Code::NothingVerified) || blocking.is_empty());
         if general.is_empty() && blocking.is_empty() {
             return Ok(());
         }

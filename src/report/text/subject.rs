@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::{DIM, PLAIN, Page, style_of};
+use crate::messages::text::{self, counted};
 use crate::report::facts;
-use crate::text::{self, counted};
-use crate::verdict::Outcome;
+use crate::verify::verdict::Outcome;
 
 impl Page<'_> {
     pub(super) fn run(&mut self) -> io::Result<()> {

@@ -1,0 +1,125 @@
+//! Building the observation from rows, as they are read.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::row::{Field, Fields, Row, is_placeholder};
+use super::{distribution, mistake};
+use crate::family::deb::prove::{self};
+use crate::verify::layout;
+use crate::messages::error::{Error, Result};
+use crate::resources::limits;
+use crate::verify::observation::{
+    Claim, Distribution, File, Observation, Package, PackageId, Problem, Root, RootKind, SubjectKind,
+    SubjectPath,
+};
+
+pub(super) struct List {
+    observation: Observation,
+    package_ids: HashMap<PackageId, usize>,
+    /// Keylime names a path once for any number of digests, so this can outgrow the list itself.
+    path_bytes: usize,
+    /// The user's word, which overrides the list's.
+    given_distribution: Option<Distribution>,
+    listed_distribution: Option<Distribution>,
+}
+
+impl List {
+    pub(super) fn new(given_distribution: Option<&str>) -> Result<Self> {
+        let given = given_distribution.map(distribution::parse).transpose();
+        Ok(Self {
+            observation: Observation::empty(SubjectKind::Supplied, Timestamp::now()),
+            package_ids: HashMap::new(),
+            path_bytes: 0,
+            given_distribution: given.map_err(|error| error.about("--distribution"))?,
+            listed_distribution: None,
+        })
+    }
+
+    /// A row without a SHA-256 stays, as a file that nothing can verify.
+    pub(super) fn add(&mut self, row: Row) -> Result<()> {
+        let id = self.observation.files.len();
+        limits::FILES.check(id + 1)?;
+        self.path_bytes += row.path.len();
+        limits::OBSERVATION.check(self.path_bytes)?;
+        let mut file = File { id, path: path_from_root(&row.path)?, size: row.size, ..File::default() };
+        match row.hash.sha256() {
+            Ok(digest) => file.sha256 = Some(digest),
+            Err(why) => file.problem = Some(Problem::Unreadable(why)),
+        }
+        if let Some(identity) = row.package {
+            file.claims.push(Claim { package: self.package_id(identity)?, ..Claim::default() });
+        }
+        self.observation.files.push(file);
+        Ok(())
+    }
+
+    pub(super) fn add_fields(&mut self, fields: &Fields) -> Result<()> {
+        self.name_distribution(fields.get(Field::Distribution).unwrap_or_default())?;
+        self.add(fields.row()?)
+    }
+
+    fn package_id(&mut self, identity: PackageId) -> Result<usize> {
+        if let Some(id) = self.package_ids.get(&identity) {
+            return Ok(*id);
+        }
+        limits::LIST.check(self.package_ids.len() + 1)?;
+        let id = add_package(&mut self.observation, identity.clone());
+        self.package_ids.insert(identity, id);
+        Ok(id)
+    }
+
+    /// Takes note of a line that is a comment and names the distribution; any other line is passed over.
+    pub(super) fn read_comment(&mut self, line: &[u8]) -> Result<()> {
+        distribution::in_comment(line).map_or(Ok(()), |name| self.name_distribution(name))
+    }
+
+    pub(super) fn name_distribution(&mut self, name: &[u8]) -> Result<()> {
+        if self.given_distribution.is_some() || is_placeholder(name) {
+            return Ok(());
+        }
+        let named = distribution::parse(&crate::messages::text::lossless(name))?;
+        self.listed_distribution = Some(match self.listed_distribution.take() {
+            Some(earlier) => distribution::combine(earlier, named)?,
+            None => named,
+        });
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<Observation> {
+        if self.observation.files.is_empty() {
+            return Err(mistake("it lists no file"));
+        }
+        self.observation.roots.push(Root {
+            kind: RootKind::Unknown,
+            path: SubjectPath(b"/".to_vec()),
+            distribution: self.given_distribution.or(self.listed_distribution),
+            family: Some(prove::FAMILY.to_owned()),
+            ..Root::default()
+        });
+        Ok(self.observation)
+    }
+}
+
+/// Gives the id of the new package.
+pub(super) fn add_package(observation: &mut Observation, identity: PackageId) -> usize {
+    let id = observation.packages.len();
+    observation.packages.push(Package::new(id, 0, identity));
+    id
+}
+
+fn path_from_root(listed: &[u8]) -> Result<SubjectPath> {
+    if listed.is_empty() {
+        return Err(mistake("it has no path"));
+    }
+    let path = SubjectPath([b"/", &layout::relative(listed)[..]].concat());
+    limits::PATH.check(path.0.len())?;
+    if path.0.split(|byte| *byte == b'/').any(|part| part == b"..") {
+        return Err(Error::new(
+            format!("the path {path} has a .. in it"),
+            "List each file by its real path, as realpath gives it.",
+        ));
+    }
+    Ok(path)
+}

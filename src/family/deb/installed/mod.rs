@@ -1,0 +1,3 @@
+//! Hints from dpkg's database.
+
+impl crate::family::installed::Installed for super::Deb {}

@@ -1,0 +1,3 @@
+//! What the collector asks of a family.
+
+pub(crate) trait Installed {}

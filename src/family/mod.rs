@@ -1,0 +1,32 @@
+//! The package families. Each is one folder, and one line in [`ALL`].
+//!
+//! A family has three parts. `prove` follows a chain of evidence, and is pure and trusted. `installed`
+//! reads hints from a root's package database. `fetch` finds evidence.
+
+pub(crate) mod deb;
+#[cfg(feature = "cli")]
+pub(crate) mod installed;
+#[cfg(feature = "cli")]
+pub(crate) mod recipe;
+
+use crate::verify::family::Prove;
+
+/// Every family. The first is the one that is meant where a document names none.
+pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb];
+
+/// All that the command needs of a family.
+#[cfg(feature = "cli")]
+pub(crate) trait Family: Prove + installed::Installed + recipe::Recipe {}
+
+/// All that the verifier alone needs of a family.
+#[cfg(not(feature = "cli"))]
+pub(crate) trait Family: Prove {}
+
+pub(crate) fn named(name: &str) -> Option<&'static dyn Family> {
+    ALL.iter().copied().find(|family| family.name() == name)
+}
+
+/// The family that a package URL such as `pkg:TYPE/...` names.
+pub(crate) fn of_purl(purl: &str) -> Option<&'static dyn Family> {
+    named(purl.parse::<packageurl::PackageUrl<'_>>().ok()?.ty())
+}

@@ -1,0 +1,3 @@
+//! What `explain` asks of a family.
+
+pub(crate) trait Recipe {}

@@ -1,0 +1,173 @@
+//! `manifest.json`: what a bundle holds and where to look. All of it is a hint.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{Error, Result};
+use crate::resources::limits;
+use crate::verify::observation::PackageId;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Manifest {
+    pub(crate) format_version: u32,
+    #[serde(default, deserialize_with = "json::list")]
+    pub(crate) requires: Vec<String>,
+    pub(crate) observation_sha256: Digest,
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) blobs: Vec<Blob>,
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) chains: Vec<Chain>,
+    #[serde(default, deserialize_with = "json::list")]
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// Digest and size are those of the publisher's bytes, however the blob is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Blob {
+    pub(crate) kind: BlobKind,
+    pub(crate) sha256: Digest,
+    pub(crate) size: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum BlobKind {
+    Key,
+    Metadata,
+    Signature,
+    Index,
+    Archive,
+}
+
+/// One signed text and what hangs from it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Chain {
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) family: String,
+    pub(crate) metadata: Digest,
+    /// Present when the signature is a file of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signature: Option<Digest>,
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) indexes: Vec<IndexLink>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct IndexLink {
+    /// The path under which the signed text lists it.
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) name: String,
+    pub(crate) sha256: Digest,
+    #[serde(deserialize_with = "json::list")]
+    pub(crate) archives: Vec<ArchiveLink>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct ArchiveLink {
+    pub(crate) package: PackageId,
+    pub(crate) sha256: Digest,
+}
+
+/// Why `retain` kept nothing for a package.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Gap {
+    pub(crate) package: PackageId,
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) reason: String,
+    pub(crate) detail: String,
+    /// A signed index listed the version, and downloading was turned off.
+    #[serde(default, skip_serializing_if = "json::is_false")]
+    pub(crate) not_downloaded: bool,
+}
+
+impl BlobKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Metadata => "metadata",
+            Self::Signature => "signature",
+            Self::Index => "index",
+            Self::Archive => "archive",
+        }
+    }
+}
+
+impl Chain {
+    pub(crate) fn archives(&self) -> impl Iterator<Item = &ArchiveLink> {
+        self.indexes.iter().flat_map(|index| &index.archives)
+    }
+
+    /// Each blob that the chain names, with the role that it has there.
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = (Digest, BlobKind)> {
+        let signed = [
+            Some((self.metadata, BlobKind::Metadata)),
+            self.signature.map(|digest| (digest, BlobKind::Signature)),
+        ];
+        let indexes = self.indexes.iter().map(|index| (index.sha256, BlobKind::Index));
+        signed
+            .into_iter()
+            .flatten()
+            .chain(indexes)
+            .chain(self.archives().map(|archive| (archive.sha256, BlobKind::Archive)))
+    }
+}
+
+impl Manifest {
+    pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
+        let manifest: Self = json::read(bytes, "manifest", &[])?;
+        manifest.check()?;
+        Ok(manifest)
+    }
+
+    /// Every blob that is listed or linked, with its role.
+    pub(crate) fn named_blobs(&self) -> BTreeMap<Digest, BlobKind> {
+        let listed = self.blobs.iter().map(|blob| (blob.sha256, blob.kind));
+        listed.chain(self.chains.iter().flat_map(Chain::blobs)).collect()
+    }
+
+    fn check(&self) -> Result<()> {
+        limits::CHAINS.check(self.chains.len())?;
+        limits::LIST.check(self.chains.iter().flat_map(Chain::blobs).count())?;
+        if let Some(chain) =
+            self.chains.iter().find(|chain| chain.family != crate::family::deb::prove::FAMILY)
+        {
+            let cause = format!(
+                "the manifest has a chain of the package family \"{}\", which this release cannot judge",
+                chain.family
+            );
+            return Err(Error::new(cause, "Use a newer release of distproof."));
+        }
+        let mut links: BTreeMap<Digest, u64> = BTreeMap::new();
+        self.chains
+            .iter()
+            .flat_map(Chain::archives)
+            .for_each(|archive| *links.entry(archive.sha256).or_default() += 1);
+        limits::ARCHIVE_LINKS.check(links.into_values().max().unwrap_or(0))?;
+        let indexes = self.blobs.iter().filter(|blob| blob.kind == BlobKind::Index);
+        limits::ALL_INDEXES.check(indexes.fold(0_u64, |sum, blob| sum.saturating_add(blob.size)))?;
+        let mut seen = HashSet::new();
+        for blob in &self.blobs {
+            match blob.kind {
+                BlobKind::Key => limits::BUNDLE_KEYS,
+                BlobKind::Metadata | BlobKind::Signature => limits::METADATA,
+                BlobKind::Index => limits::INDEX,
+                BlobKind::Archive => limits::ARCHIVE,
+            }
+            .check(blob.size)?;
+            if !seen.insert(blob.sha256) {
+                return Err(super::damaged(format!("the manifest lists the blob {} twice", blob.sha256)));
+            }
+        }
+        Ok(())
+    }
+}

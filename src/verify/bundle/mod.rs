@@ -1,0 +1,219 @@
+//! The bundle format: a folder, or the same as one tar file. `docs/formats.md` describes it.
+
+mod manifest;
+mod read;
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::manifest::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink, Manifest};
+use crate::encoding::compression::Compression;
+use crate::encoding::digest::Digest;
+use crate::encoding::json;
+use crate::messages::error::{Error, Result};
+use crate::resources::limits::Capped;
+use crate::resources::{disk, limits};
+use crate::verify::proof::{Readable, Stored};
+
+pub(crate) const MANIFEST: &str = "manifest.json";
+pub(crate) const OBSERVATION: &str = "observation.json";
+pub(crate) const VERDICT: &str = "verdict.json";
+pub(crate) const POLICY: &str = "policy.toml";
+pub(crate) const BLOBS: &str = "blobs/sha256";
+/// Ends the name of a blob that is stored compressed.
+pub(crate) const COMPRESSED: &str = ".zst";
+
+/// An observation with the evidence that was retained for it. Opening one checks its form and
+/// believes none of its content.
+#[derive(Debug)]
+pub struct Bundle {
+    pub(crate) manifest: Manifest,
+    pub(crate) manifest_bytes: Vec<u8>,
+    pub(crate) observation_bytes: Vec<u8>,
+    blobs: BTreeMap<Digest, Location>,
+    verdict: Option<Location>,
+    /// Absent until it is written.
+    observation: Option<Location>,
+}
+
+/// Where the stored bytes of one file are.
+#[derive(Debug, Clone)]
+pub(crate) struct Location {
+    path: PathBuf,
+    /// For a member of a tar file, its name and where its bytes begin.
+    member: Option<(Vec<u8>, u64)>,
+    length: u64,
+    compressed: bool,
+}
+
+impl Bundle {
+    /// Opens a bundle folder or tar file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        read::open(path.as_ref())
+    }
+
+    /// Takes the blobs that the bundle lacks from a store, as a thin bundle needs.
+    pub fn with_store(mut self, store: impl AsRef<Path>) -> Result<Self, Error> {
+        let store = store.as_ref();
+        let folders = [store.join(BLOBS), store.join("store").join(BLOBS)];
+        let Some(folder) = folders.iter().find(|folder| folder.is_dir()) else {
+            return Err(Error::new(
+                format!("{} is not a store: it has no {BLOBS} folder", store.display()),
+                "`distproof store list` prints where the store is.",
+            ));
+        };
+        for digest in self.manifest.named_blobs().into_keys() {
+            if !self.blobs.contains_key(&digest) {
+                self.blobs.extend(Location::in_folder(folder, digest).map(|location| (digest, location)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// The digest of the manifest, which the folder, tar and thin forms share.
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.manifest_bytes)
+    }
+
+    /// What `sha256sum` gives for a bundle that is one tar file.
+    pub(crate) fn tar_file_digest(&self) -> Option<Digest> {
+        let tar = self.observation.as_ref().filter(|location| location.member.is_some())?;
+        let (digest, _) = disk::open_regular(&tar.path).and_then(Digest::of_reader).ok()?;
+        Some(digest)
+    }
+
+    /// A thin bundle in memory.
+    pub(crate) fn assemble(
+        observation_bytes: Vec<u8>,
+        blobs: Vec<Blob>,
+        chains: Vec<Chain>,
+        gaps: Vec<Gap>,
+    ) -> Result<Self> {
+        let manifest_bytes = json::write(&Manifest {
+            format_version: json::FORMAT_VERSION,
+            requires: Vec::new(),
+            observation_sha256: Digest::of(&observation_bytes),
+            blobs,
+            chains,
+            gaps,
+        })?;
+        limits::MANIFEST.check(manifest_bytes.len())?;
+        let manifest = Manifest::from_json(&manifest_bytes)?;
+        Ok(Self {
+            manifest,
+            manifest_bytes,
+            observation_bytes,
+            blobs: BTreeMap::new(),
+            verdict: None,
+            observation: None,
+        })
+    }
+
+    /// Whether a path has the outward form of a bundle.
+    pub(crate) fn is_at(path: &Path) -> bool {
+        read::is_tar(path) || [MANIFEST, OBSERVATION].iter().all(|name| path.join(name).exists())
+    }
+
+    /// The names of the packages that the manifest mentions.
+    pub(crate) fn package_names(&self) -> impl Iterator<Item = &str> {
+        let linked = self.manifest.chains.iter().flat_map(Chain::archives).map(|archive| &archive.package);
+        linked.chain(self.manifest.gaps.iter().map(|gap| &gap.package)).map(|package| package.name.as_str())
+    }
+
+    pub(crate) fn blobs(&self) -> &BTreeMap<Digest, Location> {
+        &self.blobs
+    }
+
+    pub(crate) fn observation_location(&self) -> Option<&Location> {
+        self.observation.as_ref()
+    }
+
+    /// What the bundle's author says was concluded.
+    pub(crate) fn stored_verdict(&self) -> Option<io::Result<impl Read>> {
+        self.verdict.as_ref().map(Location::open)
+    }
+}
+
+impl Location {
+    /// Looks for a blob in a folder of blobs.
+    pub(crate) fn in_folder(folder: &Path, digest: Digest) -> Option<Self> {
+        [("", false), (COMPRESSED, true)].into_iter().find_map(|(suffix, compressed)| {
+            let path = folder.join(format!("{digest}{suffix}"));
+            let length = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.len();
+            Some(Self { path, member: None, length, compressed })
+        })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn member(&self) -> Option<&[u8]> {
+        self.member.as_ref().map(|(name, _)| &name[..])
+    }
+
+    pub(crate) fn stored_length(&self) -> u64 {
+        self.length
+    }
+
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.compressed
+    }
+
+    pub(crate) fn open_stored(&self) -> io::Result<impl Read + use<>> {
+        let Some((_, offset)) = self.member else {
+            return Ok(disk::open_unlinked(&self.path)?.take(self.length));
+        };
+        let mut file = disk::open_regular(&self.path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file.take(self.length))
+    }
+
+    /// The publisher's bytes, as far as anybody knows: the caller checks them.
+    pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
+        let stored = self.open_stored()?;
+        Ok(if self.compressed {
+            Box::new(Capped::new(Compression::Zstd.decoder(stored)?, limits::INDEX))
+        } else {
+            Box::new(stored)
+        })
+    }
+
+    /// Whether the bytes have the digest.
+    pub(crate) fn holds(&self, digest: Digest) -> bool {
+        self.open().and_then(Digest::of_reader).is_ok_and(|(found, _)| found == digest)
+    }
+}
+
+impl Readable for Location {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        Self::open(self)
+    }
+
+    fn stored(&self) -> Option<Stored<'_>> {
+        let written = self.path.metadata().ok()?.modified().ok()?;
+        let fingerprint = || {
+            let (digest, _) = Digest::of_reader(self.open_stored().ok()?).ok()?;
+            Some(Digest::of(format!("{digest} {}", self.compressed).as_bytes()))
+        };
+        Some(Stored {
+            identity: Digest::of(format!("{self:?} {written:?}").as_bytes()),
+            length: self.length,
+            fingerprint: Box::new(fingerprint),
+        })
+    }
+}
+
+/// A blob's digest, and whether it is stored compressed.
+pub(crate) fn parse_blob_name(name: &str) -> Option<(Digest, bool)> {
+    let digits = name.strip_suffix(COMPRESSED);
+    Some((Digest::from_name(digits.unwrap_or(name))?, digits.is_some()))
+}
+
+fn damaged(cause: impl Into<String>) -> Error {
+    Error::new(
+        cause,
+        "The bundle is damaged or was not made by distproof; get it again from whoever made it.",
+    )
+}

@@ -1,0 +1,145 @@
+//! The record of a launched command. A verdict repeats it unchanged, so these types are public.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::encoding::digest::Digest;
+use crate::encoding::json::{self, is_false};
+
+/// One run of a command. It holds no argument bytes and no environment values.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Launch {
+    /// A random UUID that names this run.
+    #[serde(deserialize_with = "json::name")]
+    pub attempt_id: String,
+    /// How the processes were watched.
+    pub capture: Capture,
+    /// Who ran the collector.
+    pub operator: Account,
+    /// Whom the command ran as.
+    pub user: Account,
+    /// When the command was started.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
+    pub started_at: Timestamp,
+    /// When it ended.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
+    pub ended_at: Timestamp,
+    /// Its working folder.
+    pub working_folder: String,
+    /// Its process id.
+    pub pid: u32,
+    /// Of its argument bytes as given, each ended by a zero byte.
+    pub arguments_sha256: Digest,
+    /// Its exit status, unless a signal ended it.
+    pub exit_code: Option<i32>,
+    /// The signal that ended it.
+    pub signal: Option<i32>,
+    /// The processes that were still running after it had ended.
+    #[serde(deserialize_with = "json::list")]
+    pub survivors: Vec<u32>,
+    /// The files and folders that the operator declared as its inputs.
+    #[serde(deserialize_with = "json::list")]
+    pub inputs: Vec<Declared>,
+    /// The files and folders that the operator declared as its outputs.
+    #[serde(deserialize_with = "json::list")]
+    pub outputs: Vec<Declared>,
+    /// Whether set-uid programs were kept from gaining privileges, as a filter without root requires.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub no_new_privileges: bool,
+    /// Whether a process tried to trace another, which [`Capture::Trace`] does not allow.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub tried_tracing: bool,
+    /// How many programs ran beyond those that the process list has room for. Their files are listed.
+    #[serde(default)]
+    pub unlisted_processes: u64,
+}
+
+/// A way to watch a command's processes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Capture {
+    /// Every mapping, through seccomp and ptrace.
+    #[default]
+    Trace,
+    /// Every mapping, through seccomp's user notification.
+    Notify,
+    /// Only what repeated looks at the process tree find.
+    Snapshot,
+}
+
+/// A user.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Account {
+    /// The numeric id.
+    pub uid: u32,
+    /// The name, if the machine has one for it.
+    pub name: Option<String>,
+}
+
+/// A file or folder that was hashed before and after a run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Declared {
+    /// As the operator gave it.
+    pub path: String,
+    /// Absent if it did not exist.
+    pub before: Option<Content>,
+    /// Absent if it did not exist.
+    pub after: Option<Content>,
+}
+
+/// What a declared path held.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Content {
+    /// Of a file's bytes, or of a folder's listing.
+    pub sha256: Digest,
+    /// In bytes; for a folder, of all its files.
+    pub size: u64,
+    /// For a folder, the number of files and links in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entries: Option<u64>,
+}
+
+impl Launch {
+    /// Whether the command exited with status 0.
+    pub fn succeeded(&self) -> bool {
+        self.exit_code == Some(0)
+    }
+
+    /// Completes "the command ...".
+    pub(crate) fn ending(&self) -> String {
+        match (self.exit_code, self.signal) {
+            (Some(code), _) => format!("exited with status {code}"),
+            (_, Some(signal)) => format!("was ended by signal {signal}"),
+            _ => "ended in an unknown way".to_owned(),
+        }
+    }
+}
+
+impl Capture {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Trace => "trace",
+            Self::Notify => "notify",
+            Self::Snapshot => "snapshot",
+        }
+    }
+}
+
+impl std::fmt::Display for Account {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.name {
+            Some(name) => f.write_str(name),
+            None => write!(f, "uid {}", self.uid),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! From a signed text to an archive member, one submodule for each package family.
+//!
+//! Each link is a type that only the link before it can construct, and carries one of two marks.
+//! `replay` binds files to [`Approved`] links alone. `retain` also follows [`Unapproved`] ones,
+//! because it keeps evidence for reviewers whose policy it does not know.
+
+mod checksum;
+pub(crate) mod derived;
+
+use std::io;
+
+pub(crate) use self::checksum::Checksums;
+pub(crate) use self::derived::{Derived, Readable, Shelf, Stored};
+use crate::encoding::compression;
+use crate::resources::limits::Limit;
+
+/// Marks a link under metadata that a publisher of the policy vouches for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Approved {}
+
+/// Marks a link under metadata that nobody has vouched for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Unapproved {}
+
+/// Why a link does not hold.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Fault {
+    /// The bytes are not the ones that were signed.
+    #[error("{0}")]
+    Contradicts(String),
+    /// The bytes may be the signed ones, and prove nothing.
+    #[error("{0}")]
+    Unusable(String),
+    #[error("it is {0}")]
+    Limit(Limit),
+    /// The machine failed to read the bytes, which says nothing of them.
+    #[error("it cannot be read ({0})")]
+    Unreadable(String),
+}
+
+impl Fault {
+    pub(crate) fn unusable(why: impl Into<String>) -> Self {
+        Self::Unusable(why.into())
+    }
+
+    /// For a failed read of bytes that a hash has yet to cover: only damage makes them undecodable.
+    pub(crate) fn before_hash(error: io::Error) -> Self {
+        match Self::from(error) {
+            Self::Unusable(why) => Self::Contradicts(why),
+            other => other,
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        match compression::limit_in(&error) {
+            Some(limit) => Self::Limit(limit),
+            None if error.raw_os_error().is_some() => Self::Unreadable(error.to_string()),
+            None => Self::Unusable(format!(
+                "it does not unpack ({})",
+                crate::messages::text::shortened(&error.to_string(), 200)
+            )),
+        }
+    }
+}
+
+impl Limit {
+    pub(crate) fn allows(self, found: impl TryInto<u64>) -> Result<(), Fault> {
+        self.check(found).map_err(|_| Fault::Limit(self))
+    }
+}

@@ -1,0 +1,238 @@
+//! Where the members of the installed packages lie in the subject, going by their signed archives.
+//!
+//! The package database's lists are hints, and root can edit them. So each member is looked up in
+//! the observation too, and whatever is found at its place is held against it.
+
+use std::collections::{HashMap, HashSet};
+
+use rayon::prelude::*;
+
+use super::proofs::{Proof, Proofs};
+use super::tree::{DeadEnd, Tree};
+use crate::family::deb::prove::{Member, Role, Shape, seeks_a_twin};
+use crate::verify::layout;
+use crate::verify::observation::{Claim, Diversion, File, Observation, Package, State, SubjectPath, split};
+
+#[derive(Default)]
+pub(super) struct Placement<'a> {
+    /// By file, the claims that signed archives make.
+    claims: HashMap<usize, Vec<Claim>>,
+    /// By file, the member that belongs at its path and that a diversion sends elsewhere.
+    displaced: HashMap<usize, (Proof<'a>, &'a Member)>,
+    /// The entries at which some archive ships a folder.
+    shipped_folders: HashSet<usize>,
+    /// The members that are not at their place.
+    pub(super) absent: Vec<Absent<'a>>,
+    /// The packages whose archives should have said what they ship, and are not at hand.
+    pub(super) without_archive: Vec<&'a Package>,
+}
+
+pub(super) struct Absent<'a> {
+    pub(super) package: &'a Package,
+    pub(super) proof: Proof<'a>,
+    pub(super) member: &'a Member,
+    /// Where it should be, with any diversion applied.
+    pub(super) path: SubjectPath,
+    /// A link on the way to it that leads to no folder.
+    pub(super) behind: Option<&'a File>,
+}
+
+/// Finds what the subject has at a path.
+enum Finder<'a> {
+    AtRest(&'a Tree<'a>),
+    /// Of a process, only the mapped files that no package claims are looked up, by root and canonical
+    /// path. Its other files have a claim to be held to, and its links are not known.
+    Mapped(HashMap<(usize, Vec<u8>), Vec<&'a File>>),
+}
+
+/// The real path of each folder that has been looked up.
+type Folders<'a> = HashMap<Vec<u8>, Result<Vec<u8>, DeadEnd<'a>>>;
+
+impl<'a> Finder<'a> {
+    fn new(observation: &'a Observation, tree: &'a Tree<'a>) -> Self {
+        if observation.has_entries() {
+            return Self::AtRest(tree);
+        }
+        let mut unclaimed: HashMap<_, Vec<&File>> = HashMap::new();
+        for file in observation.files.iter().filter(|file| seeks_a_twin(file, observation) && !file.replaced)
+        {
+            unclaimed
+                .entry((file.root, layout::canonical(observation.path_in_root(file))))
+                .or_default()
+                .push(file);
+        }
+        Self::Mapped(unclaimed)
+    }
+
+    /// An error says that the path is known to be missing.
+    fn find(
+        &self,
+        root: usize,
+        path: &[u8],
+        folders: &mut Folders<'a>,
+    ) -> Result<Vec<&'a File>, DeadEnd<'a>> {
+        let tree = match self {
+            Self::AtRest(tree) => tree,
+            Self::Mapped(files) => {
+                return files.get(&(root, layout::canonical(path))).cloned().ok_or(DeadEnd::Unseen);
+            }
+        };
+        let (folder, name) = split(path);
+        let folder = folders
+            .entry(folder.to_vec())
+            .or_insert_with(|| tree.folder(folder))
+            .as_ref()
+            .map_err(|end| *end)?;
+        tree.get(&[folder, &b"/"[..], name].concat()).map(|file| vec![file]).ok_or(DeadEnd::Absent)
+    }
+}
+
+impl<'a> Placement<'a> {
+    pub(super) fn of(proofs: &Proofs<'a>, tree: &'a Tree<'a>) -> Self {
+        let observation = proofs.observation();
+        let finder = Finder::new(observation, tree);
+        if matches!(&finder, Finder::Mapped(unclaimed) if unclaimed.is_empty()) {
+            return Self::default();
+        }
+        let diversions: HashMap<(usize, &[u8]), &Diversion> = (observation.roots.iter())
+            .flat_map(|root| {
+                root.diversions
+                    .iter()
+                    .flatten()
+                    .map(|diversion| ((root.id, &diversion.from.0[..]), diversion))
+            })
+            .collect();
+        let still_present = removed_yet_present(proofs);
+        let should_be_present = |package: &&Package| match package.state {
+            State::Installed => observation.roots[package.root].diversions.is_some() || package.unlisted,
+            State::Changing => observation.has_entries(),
+            State::Removed => observation.has_entries() && still_present.contains(&package.id),
+        };
+        let place = |package: &'a Package| {
+            let mut placement = Self::default();
+            placement.add_package(package, proofs, &finder, &diversions);
+            placement
+        };
+        let placements: Vec<Self> =
+            observation.packages.par_iter().filter(should_be_present).map(place).collect();
+        placements.into_iter().fold(Self::default(), Self::merged)
+    }
+
+    fn merged(mut self, other: Self) -> Self {
+        for (file, claims) in other.claims {
+            self.claims.entry(file).or_default().extend(claims);
+        }
+        self.displaced.extend(other.displaced);
+        self.shipped_folders.extend(other.shipped_folders);
+        self.absent.extend(other.absent);
+        self.without_archive.extend(other.without_archive);
+        self
+    }
+
+    fn add_package(
+        &mut self,
+        package: &'a Package,
+        proofs: &Proofs<'a>,
+        finder: &Finder<'a>,
+        diversions: &HashMap<(usize, &[u8]), &Diversion>,
+    ) {
+        let observation = proofs.observation();
+        let is_certain = package.state == State::Installed;
+        let archives = proofs.of_name(&package.identity.name).iter().copied();
+        let archives: Vec<Proof<'a>> =
+            archives.filter(|proof| !is_certain || *proof.package() == package.identity).collect();
+        let speaks_for_it = |proof: &Proof<'_>| {
+            let paths = proof.members().iter().map(|member| &*member.path).chain([&b""[..]]);
+            paths.into_iter().any(|path| proofs.in_scope(proof.chain, &package.identity, path))
+        };
+        if !archives.iter().any(speaks_for_it) && (package.unlisted || observation.has_entries()) {
+            self.without_archive.push(package);
+        }
+
+        let mut folders = Folders::new();
+        for (proof, member) in
+            archives.iter().flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
+        {
+            // dpkg applies a diversion to the path as the package spells it.
+            let spelled = if member.role == Role::Control {
+                member.path.to_vec()
+            } else {
+                [b"/", &*member.name].concat()
+            };
+            let diversion = diversions.get(&(package.root, &spelled[..]));
+            let diverted_to = diversion
+                .filter(|diversion| diversion.by != package.identity.name)
+                .map(|diversion| &diversion.to.0);
+            let mut find = |path: &[u8]| finder.find(package.root, path, &mut folders);
+            if member.shape == Shape::Folder {
+                self.shipped_folders.extend(find(&spelled).into_iter().flatten().map(|entry| entry.id));
+                continue;
+            }
+            if diverted_to.is_some() && member.role == Role::Fixed {
+                self.displaced
+                    .extend(find(&spelled).into_iter().flatten().map(|file| (file.id, (proof, member))));
+            }
+            let path = diverted_to.unwrap_or(&spelled);
+            let files = match find(path) {
+                Ok(files) => files,
+                // dpkg keeps a control file under one of two names, and some images keep none.
+                Err(_) if member.role == Role::Control => continue,
+                Err(DeadEnd::Unseen) => continue,
+                Err(end) => {
+                    if archives.iter().all(|build| !build.at(&member.path).is_empty()) {
+                        let behind = if let DeadEnd::Link(link) = end { Some(link) } else { None };
+                        self.absent.push(Absent {
+                            package,
+                            proof,
+                            member,
+                            path: path.as_slice().into(),
+                            behind,
+                        });
+                    }
+                    continue;
+                }
+            };
+            for file in files {
+                let lies_elsewhere = layout::canonical(observation.path_in_root(file)) != *member.path;
+                let claim = Claim {
+                    package: package.id,
+                    diverted_from: lies_elsewhere.then(|| spelled.as_slice().into()),
+                    by_diversion: lies_elsewhere && diverted_to.is_some(),
+                    configuration: member.role == Role::Configuration,
+                    uncertain: !is_certain,
+                };
+                let claims = self.claims.entry(file.id).or_default();
+                if !claims.contains(&claim) {
+                    claims.push(claim);
+                }
+            }
+        }
+    }
+
+    pub(super) fn claims(&self, file: &File) -> &[Claim] {
+        self.claims.get(&file.id).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn displaced(&self, file: &File) -> Option<(Proof<'a>, &'a Member)> {
+        self.displaced.get(&file.id).copied()
+    }
+
+    pub(super) fn is_shipped_folder(&self, entry: &File) -> bool {
+        self.shipped_folders.contains(&entry.id)
+    }
+}
+
+/// The packages that the database calls removed, though it still lists a file that removal would have deleted.
+fn removed_yet_present(proofs: &Proofs<'_>) -> HashSet<usize> {
+    let observation = proofs.observation();
+    let claims = observation.files.iter().flat_map(|file| file.claims.iter().map(move |claim| (file, claim)));
+    let is_left_behind = |(file, claim): &(&File, &Claim)| {
+        let package = &observation.packages[claim.package];
+        package.state == State::Removed && {
+            let path = observation.shipped_path(file, claim);
+            let mut members = proofs.of_name(&package.identity.name).iter().flat_map(|proof| proof.at(&path));
+            members.any(|member| member.role == Role::Fixed && member.bytes().is_some())
+        }
+    };
+    claims.filter(is_left_behind).map(|(_, claim)| claim.package).collect()
+}

@@ -1,0 +1,87 @@
+//! Findings about the processes themselves: how a launch went, and who else had a hand in them.
+
+use std::collections::BTreeSet;
+
+use crate::verify::code::Code;
+use crate::messages::text::{self, counted};
+use crate::verify::observation::{Launch, Observation, Process};
+use crate::verify::verdict::{Effect, Finding};
+
+pub(super) fn findings(observation: &Observation) -> Vec<Finding> {
+    let mut findings: Vec<Finding> =
+        observation.launch.iter().flat_map(|launch| of_launch(launch, observation)).collect();
+    if let Some(expected) = &observation.expected {
+        for difference in observation.processes.iter().flat_map(|process| expected.differences(process)) {
+            let message =
+                format!("{difference} It is not the process that the launcher recorded; check the pid.");
+            findings.push(Finding::new(Effect::Fail, Code::UnexpectedProcess, message));
+        }
+    }
+    let programs = |wanted: &dyn Fn(&Process) -> bool| {
+        let programs = observation.processes.iter().filter(|process| wanted(process));
+        let programs: BTreeSet<String> = programs.map(|process| process.executable.to_string()).collect();
+        (!programs.is_empty()).then(|| text::some_of(programs, 3))
+    };
+    for name in ["LD_PRELOAD", "LD_AUDIT"] {
+        findings.extend(programs(&|process| process.loader_variables.iter().any(|set| set == name)).map(|programs| {
+            let message = format!("{name} was set for {programs}, so the loader may have added libraries. Any that it mapped are listed.");
+            Finding::new(Effect::Note, Code::LoaderVariable, message)
+        }));
+    }
+    findings.extend(programs(&|process| process.traced).map(|programs| {
+        let message =
+            format!("A tracer or debugger was attached to {programs}, and could have changed what it did.");
+        Finding::new(Effect::Note, Code::TracerPresent, message)
+    }));
+    findings
+}
+
+fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut note = |applies: bool, code: Code, message: String| {
+        findings.extend(applies.then(|| Finding::new(Effect::Note, code, message)))
+    };
+    note(
+        !launch.succeeded(),
+        Code::CommandFailed,
+        format!("The command {}. The verdict covers only what it did until then.", launch.ending()),
+    );
+    note(
+        launch.tried_tracing,
+        Code::TracingRefused,
+        "A process tried to trace another, which --capture trace does not allow. Run debuggers and sanitizers with --capture notify.".to_owned(),
+    );
+    note(
+        launch.no_new_privileges && !launch.succeeded(),
+        Code::NoNewPrivileges,
+        "Without CAP_SYS_ADMIN, watching keeps set-uid programs such as sudo from gaining privileges. If the command needs one, run distproof as root with --user.".to_owned(),
+    );
+    note(
+        launch.unlisted_processes > 0,
+        Code::ProcessesUnlisted,
+        format!(
+            "The process list is full, and leaves out {}. Their files are all judged.",
+            counted(launch.unlisted_processes, "process")
+        ),
+    );
+    for input in launch.inputs.iter().filter(|input| input.before != input.after) {
+        note(true, Code::InputChanged, format!("The input {} changed during the run.", input.path));
+    }
+    for output in launch.outputs.iter().filter(|output| output.after.is_none()) {
+        note(true, Code::OutputMissing, format!("The output {} did not exist after the run.", output.path));
+    }
+    if !launch.survivors.is_empty() {
+        let name = |pid: &u32| match observation.processes.iter().rfind(|process| process.pid == *pid) {
+            Some(process) => format!("{pid} ({})", process.executable),
+            None => pid.to_string(),
+        };
+        let named = text::some_of(launch.survivors.iter().take(10).map(name), 10);
+        let message = format!(
+            "{} outlived the command, and what they map from then on is not recorded: {named}. They were left running. \
+             Have the command stop them, or wait for them.",
+            counted(launch.survivors.len(), "process")
+        );
+        findings.push(Finding::new(Effect::Incomplete, Code::ProcessesSurvived, message));
+    }
+    findings
+}

@@ -1,0 +1,46 @@
+//! Whom to believe. Three decisions are made here, each in its own file:
+//! the signature is good ([`signature`]), the key is approved ([`approval`]), and the metadata is
+//! fresh enough ([`freshness`]).
+
+mod approval;
+mod document;
+mod fingerprint;
+mod freshness;
+mod frozen;
+mod keyring;
+mod pattern;
+mod policy;
+mod signature;
+
+pub(crate) use self::approval::{Assessment, Claims, Trust};
+#[cfg(test)]
+pub(crate) use self::document::Document;
+pub(crate) use self::document::{Age, Excuse, Expect, Pin};
+pub(crate) use self::fingerprint::Fingerprint;
+pub(crate) use self::freshness::Dates;
+pub(crate) use self::frozen::Frozen;
+pub(crate) use self::keyring::{KeyState, Keyring};
+pub(crate) use self::pattern::Spellings;
+pub(crate) use self::policy::Publisher;
+pub use self::policy::{Policy, Purpose};
+pub(crate) use self::signature::{Check, Packets, Signature};
+
+use super::code::Code;
+
+/// Why something that might have counted does not: a finding's code and its message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Objection {
+    pub(crate) code: Code,
+    pub(crate) message: String,
+}
+
+impl Objection {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    /// Whether it rests on `max_age` alone, and not on a date that the publisher set.
+    pub(crate) fn is_about_age(&self) -> bool {
+        matches!(self.code, Code::MetadataTooOld | Code::MetadataUnbounded)
+    }
+}
