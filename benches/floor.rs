@@ -35,6 +35,9 @@ fn hash(job: String) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
-    let jobs: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
+    let jobs: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with("--"))
+        .collect();
     jobs.into_iter().par_bridge().try_for_each(hash)
 }

@@ -23,15 +23,28 @@ fn empty_policy() -> Policy {
 pub fn metadata(input: &[u8]) {
     let policy = empty_policy();
     let _ = prove::recognise(input);
-    for signed in [Signed::new(input, None), Signed::new(b"", Some(input)), Ok(Signed::bare(input))]
-        .into_iter()
-        .flatten()
+    for signed in [
+        Signed::new(input, None),
+        Signed::new(b"", Some(input)),
+        Ok(Signed::bare(input)),
+    ]
+    .into_iter()
+    .flatten()
     {
         if let Ok(metadata) = Metadata::parse(signed, Purpose::Current) {
-            metadata.index_names().for_each(|name| drop(metadata.listing(name)));
-            let (_, approved) =
-                metadata.approve(&Trust::new(&policy, Purpose::Current, Timestamp::UNIX_EPOCH));
-            assert!(approved.is_none(), "a policy without keys approved {}", metadata.description().title());
+            metadata
+                .index_names()
+                .for_each(|name| drop(metadata.listing(name)));
+            let (_, approved) = metadata.approve(&Trust::new(
+                &policy,
+                Purpose::Current,
+                Timestamp::UNIX_EPOCH,
+            ));
+            assert!(
+                approved.is_none(),
+                "a policy without keys approved {}",
+                metadata.description().title()
+            );
         }
     }
 }
@@ -43,7 +56,11 @@ pub fn index(input: &[u8]) {
         .and_then(|metadata| metadata.listing("Packages"));
     let index = listing
         .and_then(|listing| {
-            listing.read(input, &HashSet::from(["a"]), &crate::verify::proof::Derived::default())
+            listing.read(
+                input,
+                &HashSet::from(["a"]),
+                &crate::verify::proof::Derived::default(),
+            )
         })
         .expect("a signed index is read");
     for entry in &index.entries {
@@ -57,24 +74,42 @@ pub fn index(input: &[u8]) {
 
 /// The `ar` container, both tar streams and the control files of a `.deb`.
 pub fn archive(input: &[u8]) {
-    for contents in Contents::unpack(input, &crate::family::deb::prove::Wanted::Everything, &|| true).iter() {
-        assert!(contents.members().iter().all(|member| !contents.at(&member.path).is_empty()));
+    for contents in Contents::unpack(
+        input,
+        &crate::family::deb::prove::Wanted::Everything,
+        &|| true,
+    )
+    .iter()
+    {
+        assert!(
+            contents
+                .members()
+                .iter()
+                .all(|member| !contents.at(&member.path).is_empty())
+        );
     }
 }
 
 /// What users type: a policy, a keyring, and a supplied list in any of its formats.
 pub fn policy(input: &[u8]) {
-    if let Ok(written) = crate::collect::supplied::read_list(input, None).and_then(|list| list.to_json()) {
+    if let Ok(written) =
+        crate::collect::supplied::read_list(input, None).and_then(|list| list.to_json())
+    {
         let list = Observation::from_json(&written).expect("what is written can be read");
-        assert!(list.files.iter().all(|file| file.sha256.is_some() != file.problem.is_some()));
+        assert!(
+            list.files
+                .iter()
+                .all(|file| file.sha256.is_some() != file.problem.is_some())
+        );
     }
-    let _ =
-        crate::encoding::saved_text::to_string(input).and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
+    let _ = crate::encoding::saved_text::to_string(input)
+        .and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
     let _ = crate::attest::PublicKeys::parse(input, "keys".as_ref());
     let _ = crate::ledger::lineage::query::PackageQuery::parse(&String::from_utf8_lossy(input));
     let mut keys = Keyring::default();
     let _ = keys.add(input);
-    keys.primaries().for_each(|primary| drop(keys.states(primary)));
+    keys.primaries()
+        .for_each(|primary| drop(keys.states(primary)));
 }
 
 /// A bundle in tar form, and an observation alone, through replay to the reports.
@@ -83,13 +118,29 @@ pub fn bundle(input: &[u8]) {
     fs::write(file.path(), input).expect("room for the input");
     let of_observation = Observation::from_json(input)
         .and_then(|_| Bundle::assemble(input.to_vec(), Vec::new(), Vec::new(), Vec::new()));
-    for bundle in [Bundle::open(file.path()), of_observation].into_iter().flatten() {
-        let Ok(verdict) = replay(&bundle, &empty_policy(), &Options::default()) else { continue };
-        assert_eq!(verdict.summary.verified, 0, "a policy without keys verified a file");
+    for bundle in [Bundle::open(file.path()), of_observation]
+        .into_iter()
+        .flatten()
+    {
+        let Ok(verdict) = replay(&bundle, &empty_policy(), &Options::default()) else {
+            continue;
+        };
+        assert_eq!(
+            verdict.summary.verified, 0,
+            "a policy without keys verified a file"
+        );
         let results = [Ok(verdict)];
         for (_, format) in crate::report::FORMATS {
             format
-                .render(&results, Layout { columns: 60, brief: false, one_line: false }, &mut std::io::sink())
+                .render(
+                    &results,
+                    Layout {
+                        columns: 60,
+                        brief: false,
+                        one_line: false,
+                    },
+                    &mut std::io::sink(),
+                )
                 .expect("a verdict renders");
         }
     }
@@ -120,8 +171,10 @@ pub fn subject(input: &[u8]) {
             .and_then(|()| fs::write(path, content))
             .expect("room for the input");
     }
-    let observed = crate::collect::root(root.path(), &Silent).and_then(|observation| observation.to_json());
-    Observation::from_json(&observed.expect("a root is observed")).expect("what is written can be read");
+    let observed =
+        crate::collect::root(root.path(), &Silent).and_then(|observation| observation.to_json());
+    Observation::from_json(&observed.expect("a root is observed"))
+        .expect("what is written can be read");
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -142,7 +195,10 @@ mod tests {
             "keylime-hashes",
             "keylime-digests",
         ] {
-            let seed = fs::read(format!("{}/testdata/fuzz/policy/{format}-list", env!("CARGO_MANIFEST_DIR")));
+            let seed = fs::read(format!(
+                "{}/testdata/fuzz/policy/{format}-list",
+                env!("CARGO_MANIFEST_DIR")
+            ));
             crate::collect::supplied::read_list(&seed.unwrap(), None).expect(format);
         }
     }
@@ -158,8 +214,10 @@ mod tests {
             ("subject", subject),
         ] {
             let folder = format!("{}/testdata/fuzz/{name}", env!("CARGO_MANIFEST_DIR"));
-            let inputs: Vec<Vec<u8>> =
-                fs::read_dir(folder).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap()).collect();
+            let inputs: Vec<Vec<u8>> = fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| fs::read(entry.unwrap().path()).unwrap())
+                .collect();
             assert!(!inputs.is_empty(), "{name} has no inputs");
             inputs.iter().for_each(|input| target(input));
         }

@@ -32,8 +32,13 @@ described!(SubjectPath, "Path", {
 });
 
 fn check<T: JsonSchema>(name: &str) {
-    let mut schema = SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>();
-    schema.insert("title".into(), format!("distproof {name}, version 1").into());
+    let mut schema = SchemaSettings::draft2020_12()
+        .into_generator()
+        .into_root_schema_for::<T>();
+    schema.insert(
+        "title".into(),
+        format!("distproof {name}, version 1").into(),
+    );
     let text = serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n";
     let path = format!("{}/schemas/{name}.schema.json", env!("CARGO_MANIFEST_DIR"));
     if std::env::var("DISTPROOF_SCHEMAS").is_ok_and(|mode| mode == "write") {

@@ -18,15 +18,29 @@ fn a_relative_pattern_matches_only_below_the_working_folder() {
         sha256("pinned")
     );
     world.policy("", &rules);
-    world.job("", "code build/tool code pinned").exits(0).has("/pinned", "pinned");
-    world.job("", "code elsewhere/build/tool").exits(3).finds("not-packaged").finds("expected-not-observed");
+    world
+        .job("", "code build/tool code pinned")
+        .exits(0)
+        .has("/pinned", "pinned");
+    world
+        .job("", "code elsewhere/build/tool")
+        .exits(3)
+        .finds("not-packaged")
+        .finds("expected-not-observed");
 
     // A root at rest has no working folder.
     world.policy("", "[[excuse]]\npath = \"./**\"\nreason = \"ours\"");
-    world.check("").exits(3).has("/opt/app/server", "not-packaged");
-    for (rule, words) in
-        [("paths = [\"./a\"]", "absolute"), ("[[expect]]\npath = \"./../a\"", "outside the working folder")]
-    {
+    world
+        .check("")
+        .exits(3)
+        .has("/opt/app/server", "not-packaged");
+    for (rule, words) in [
+        ("paths = [\"./a\"]", "absolute"),
+        (
+            "[[expect]]\npath = \"./../a\"",
+            "outside the working folder",
+        ),
+    ] {
         world.policy("", rule);
         world.check("").exits(2).says(words);
     }
@@ -37,10 +51,22 @@ fn an_excuse_that_reaches_a_system_folder_gets_a_warning() {
     let world = World::new();
     world.policy("", "[[excuse]]\npath = \"**/build/**\"\nreason = \"built\"");
     write(world.in_root("/srv/build/tool"), "\x7fELF");
-    assert!(!world.check("").exits(0).has_finding("excuse-in-system-folder"));
+    assert!(
+        !world
+            .check("")
+            .exits(0)
+            .has_finding("excuse-in-system-folder")
+    );
     write(world.in_root("/usr/lib/modules/build/tool"), "\x7fELF");
-    world.check("").exits(0).finds("excuse-in-system-folder").says("covers 1 file in a system folder");
-    world.run("policy check policy.toml").exits(0).says("also matches in system folders");
+    world
+        .check("")
+        .exits(0)
+        .finds("excuse-in-system-folder")
+        .says("covers 1 file in a system folder");
+    world
+        .run("policy check policy.toml")
+        .exits(0)
+        .says("also matches in system folders");
 }
 
 #[test]
@@ -48,7 +74,10 @@ fn a_file_that_differs_from_the_pin_for_its_path_is_not_to_be_pinned_again() {
     let world = World::new();
     write(world.in_root("/opt/a[1]"), "\x7fELF changed");
     let pin = |path: &str| {
-        format!("[[pin]]\npath = '{path}'\nsha256 = \"{}\"\nreason = \"read\"\n", sha256("reviewed"))
+        format!(
+            "[[pin]]\npath = '{path}'\nsha256 = \"{}\"\nreason = \"read\"\n",
+            sha256("reviewed")
+        )
     };
     for path in ["/opt/a[1]", r"/opt/a\[1\]", "/opt/a[[]1[]]"] {
         world.policy("", &pin(path));
@@ -61,11 +90,23 @@ fn a_file_that_differs_from_the_pin_for_its_path_is_not_to_be_pinned_again() {
                 .contains("[[pin]]")
         );
     }
-    assert!(!world.run("policy init run.bundle").exits(0).stdout.contains(&sha256("\x7fELF changed")));
+    assert!(
+        !world
+            .run("policy init run.bundle")
+            .exits(0)
+            .stdout
+            .contains(&sha256("\x7fELF changed"))
+    );
 
     world.policy("", &pin("/opt/*"));
     world.check("").exits(3).has("/opt/a[1]", "not-packaged");
-    world.policy("", &format!("{}[[excuse]]\npath = \"/opt/**\"\nreason = \"ours\"", pin("/opt/a[1]")));
+    world.policy(
+        "",
+        &format!(
+            "{}[[excuse]]\npath = \"/opt/**\"\nreason = \"ours\"",
+            pin("/opt/a[1]")
+        ),
+    );
     world.check("").exits(0).finds("pin-differs");
 }
 
@@ -81,7 +122,9 @@ fn offline_is_blamed_only_where_an_index_lists_the_version() {
             .stdout
             .contains("--archive")
     );
-    world.run("replay run.bundle --policy policy.toml").says("next: Drop --offline");
+    world
+        .run("replay run.bundle --policy policy.toml")
+        .says("next: Drop --offline");
     fs::remove_dir_all(world.path("repo/dists")).unwrap();
     assert!(!world.check("").exits(3).stdout.contains("Drop --offline"));
 }

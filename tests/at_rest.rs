@@ -30,11 +30,15 @@ fn link(world: &World, path: &str, target: &str) {
 }
 
 fn add_to_status(world: &World, stanza: &str) {
-    edit(world.in_root(STATUS), |status| format!("{status}{stanza}\n"));
+    edit(world.in_root(STATUS), |status| {
+        format!("{status}{stanza}\n")
+    });
 }
 
 fn unlist(world: &World, path: &str) {
-    edit(world.in_root(LIST), |list| list.replace(&format!("{path}\n"), ""));
+    edit(world.in_root(LIST), |list| {
+        list.replace(&format!("{path}\n"), "")
+    });
 }
 
 #[test]
@@ -44,14 +48,23 @@ fn a_regular_member_of_another_kind_is_a_mismatch() {
         ("ln -s nowhere module.py", "symlink"),
         ("ln -s module.py module.py", "symlink"),
         // On the host this would lead to the signed bytes.
-        ("printf safe > ../../../../outside; ln -s ../../../../outside module.py", "symlink"),
+        (
+            "printf safe > ../../../../outside; ln -s ../../../../outside module.py",
+            "symlink",
+        ),
         ("mkfifo module.py", "fifo"),
         ("mkdir module.py", "folder"),
     ] {
         let world = world();
-        shell(&world.in_root("/usr/lib/demo"), &format!("rm module.py; {replacement}"));
+        shell(
+            &world.in_root("/usr/lib/demo"),
+            &format!("rm module.py; {replacement}"),
+        );
         let run = world.check("");
-        assert_eq!(run.exits(1).has(MODULE, "mismatch").file(MODULE)["kind"], kind);
+        assert_eq!(
+            run.exits(1).has(MODULE, "mismatch").file(MODULE)["kind"],
+            kind
+        );
         unlist(&world, MODULE);
         world.check("").exits(1).has(MODULE, "mismatch");
     }
@@ -64,7 +77,10 @@ fn a_link_to_the_signed_bytes_or_in_the_place_of_configuration_passes() {
     link(&world, "/srv/step", "./kept");
     link(&world, MODULE, "../../../../../srv/step");
     link(&world, "/etc/demo.conf", "/srv/elsewhere");
-    world.check("").exits(0).has("/etc/demo.conf", "configuration");
+    world
+        .check("")
+        .exits(0)
+        .has("/etc/demo.conf", "configuration");
     write(world.in_root("/srv/kept"), "changed");
     world.check("").exits(1).has(MODULE, "mismatch");
 }
@@ -81,16 +97,25 @@ fn a_shipped_link_must_lead_where_its_package_says() {
         .has(ALIAS, "link-changed")
         .says("a link to libdemo.so.1 here, and this is a link to demo/other.py");
     assert_eq!(run.file(ALIAS)["link_target"], "demo/other.py");
-    world.policy("", "[[excuse]]\npath = \"/usr/lib/*.so\"\nwhen = [\"link-changed\"]\nreason = \"ours\"");
+    world.policy(
+        "",
+        "[[excuse]]\npath = \"/usr/lib/*.so\"\nwhen = [\"link-changed\"]\nreason = \"ours\"",
+    );
     world.check("").exits(0);
 }
 
 #[test]
 fn a_folder_in_the_place_of_a_link_may_hold_only_packaged_files() {
     let world = world();
-    shell(&world.in_root("/usr/lib"), "rm libdemo.so; mkdir -p libdemo.so/below");
+    shell(
+        &world.in_root("/usr/lib"),
+        "rm libdemo.so; mkdir -p libdemo.so/below",
+    );
     world.check("").exits(0);
-    write(world.in_root("/usr/lib/libdemo.so/below/module.py"), "foreign");
+    write(
+        world.in_root("/usr/lib/libdemo.so/below/module.py"),
+        "foreign",
+    );
     world.check("").exits(3).has(ALIAS, "link-changed");
 }
 
@@ -106,21 +131,36 @@ fn a_folder_that_became_a_link_hides_no_member() {
 
     fs::remove_dir_all(world.in_root("/moved")).unwrap();
     link(&world, "/usr/lib/demo", "/proc/self/cwd");
-    world.check("").exits(3).has("/usr/lib/demo", "link-changed");
+    world
+        .check("")
+        .exits(3)
+        .has("/usr/lib/demo", "link-changed");
 }
 
 #[test]
 fn added_set_id_bits_are_listed_and_block_on_request() {
-    let world = World::with(&[Deb { mode: 0o2755, ..package() }]);
-    let set_mode =
-        |path: &str, mode| fs::set_permissions(world.in_root(path), Permissions::from_mode(mode)).unwrap();
+    let world = World::with(&[Deb {
+        mode: 0o2755,
+        ..package()
+    }]);
+    let set_mode = |path: &str, mode| {
+        fs::set_permissions(world.in_root(path), Permissions::from_mode(mode)).unwrap()
+    };
     set_mode(MODULE, 0o2755);
     assert!(!world.check("").exits(0).has_finding("mode-changed"));
     set_mode(LIBRARY, 0o6755);
-    world.check("").exits(0).has(LIBRARY, "verified").says("/usr/lib/libdemo.so.1 is set-uid, and");
+    world
+        .check("")
+        .exits(0)
+        .has(LIBRARY, "verified")
+        .says("/usr/lib/libdemo.so.1 is set-uid, and");
 
     world.policy("[require]\nmodes = true", "");
-    world.check("").exits(3).has(LIBRARY, "mode-changed").has(MODULE, "verified");
+    world
+        .check("")
+        .exits(3)
+        .has(LIBRARY, "mode-changed")
+        .has(MODULE, "verified");
     world.policy(
         "[require]\nmodes = true",
         "[[excuse]]\npath = \"/usr/**\"\nwhen = [\"mode-changed\"]\nreason = \"ours\"",
@@ -130,8 +170,12 @@ fn added_set_id_bits_are_listed_and_block_on_request() {
 
 #[test]
 fn missing_files_are_listed_in_full_apart_from_those_that_dpkg_leaves_out() {
-    let pages: Vec<String> = (0..30).map(|number| format!("/usr/share/doc/demo/page{number}")).collect();
-    let deb = pages.iter().fold(package(), |deb, page| deb.file(page, "text"));
+    let pages: Vec<String> = (0..30)
+        .map(|number| format!("/usr/share/doc/demo/page{number}"))
+        .collect();
+    let deb = pages
+        .iter()
+        .fold(package(), |deb, page| deb.file(page, "text"));
     let world = World::with(&[deb.file("/usr/share/doc/demo/copyright", "text")]);
     fs::remove_dir_all(world.in_root("/usr/share/doc")).unwrap();
     fs::remove_file(world.in_root(ALIAS)).unwrap();
@@ -143,11 +187,19 @@ fn missing_files_are_listed_in_full_apart_from_those_that_dpkg_leaves_out() {
         world.in_root("/etc/dpkg/dpkg.cfg.d/slim"),
         "# smaller\npath-exclude /usr/share/doc/*\npath-include=\"/usr/share/doc/*/copyright\"\n",
     );
-    write(world.in_root("/etc/dpkg/dpkg.cfg.d/ignored.old"), "path-exclude=*\n");
+    write(
+        world.in_root("/etc/dpkg/dpkg.cfg.d/ignored.old"),
+        "path-exclude=*\n",
+    );
     world.policy("[require]\nno_missing = true", "");
     let run = world.check("");
-    let missing = run.exits(3).finds("missing").json["missing"].as_array().unwrap();
-    let paths: Vec<_> = missing.iter().map(|file| file["path"].as_str().unwrap()).collect();
+    let missing = run.exits(3).finds("missing").json["missing"]
+        .as_array()
+        .unwrap();
+    let paths: Vec<_> = missing
+        .iter()
+        .map(|file| file["path"].as_str().unwrap())
+        .collect();
     assert_eq!(paths, [ALIAS, "/usr/share/doc/demo/copyright"]);
 
     world.policy(
@@ -166,13 +218,20 @@ fn the_archive_says_what_a_package_ships_whatever_its_list_says() {
         |world| fs::remove_dir_all(world.in_root("/var/lib/dpkg/info")).unwrap(),
         |world| {
             fs::remove_dir_all(world.in_root("/var/lib/dpkg")).unwrap();
-            write(world.in_root("/var/lib/dpkg/status.d/libdemo"), package().control());
+            write(
+                world.in_root("/var/lib/dpkg/status.d/libdemo"),
+                package().control(),
+            );
         },
     ];
     for damage in databases {
         let world = world();
         damage(&world);
-        world.check("").exits(0).has(MODULE, "verified").has(LIBRARY, "verified");
+        world
+            .check("")
+            .exits(0)
+            .has(MODULE, "verified")
+            .has(LIBRARY, "verified");
         write(world.in_root(MODULE), "changed");
         world.check("").exits(1).has(MODULE, "mismatch");
     }
@@ -184,8 +243,13 @@ fn a_package_with_neither_list_nor_archive_is_incomplete() {
         let world = World::with(&[demo("1.0"), Deb::new("data", "1").file(MODULE, "safe")]);
         world.publish(&Repository::new(&world.key, &[demo("1.0")]));
         shell(&world.in_root("/var/lib/dpkg/info"), "rm data:*");
-        list.into_iter().for_each(|list| write(world.in_root("/var/lib/dpkg/info/data.list"), list));
-        world.check("").exits(3).finds("package-contents-unknown").says("data 1 (amd64) is installed");
+        list.into_iter()
+            .for_each(|list| write(world.in_root("/var/lib/dpkg/info/data.list"), list));
+        world
+            .check("")
+            .exits(3)
+            .finds("package-contents-unknown")
+            .says("data 1 (amd64) is installed");
     }
 }
 
@@ -196,9 +260,16 @@ fn a_process_is_held_to_the_archive_too() {
     write(world.in_root(LIBRARY), "\x7fELF implant");
     unlist(&world, LIBRARY);
     let subject = world.start("code usr/lib/libdemo.so.1 data usr/lib/demo/module.py");
-    world.check_process(&subject, "").exits(1).has(LIBRARY, "mismatch");
+    world
+        .check_process(&subject, "")
+        .exits(1)
+        .has(LIBRARY, "mismatch");
     fs::remove_dir_all(world.in_root("/var/lib/dpkg/info")).unwrap();
-    world.check_process(&subject, "").exits(1).has(LIBRARY, "mismatch").has("libc.so.6", "verified");
+    world
+        .check_process(&subject, "")
+        .exits(1)
+        .has(LIBRARY, "mismatch")
+        .has("libc.so.6", "verified");
 }
 
 #[test]
@@ -209,7 +280,10 @@ fn a_claim_without_evidence_never_outranks_a_signed_contradiction() {
             let world = world();
             world.policy("", lenient);
             write(world.in_root(MODULE), "changed");
-            write(world.in_root("/var/lib/dpkg/info/rival.list"), format!("{MODULE}\n"));
+            write(
+                world.in_root("/var/lib/dpkg/info/rival.list"),
+                format!("{MODULE}\n"),
+            );
             add_to_status(
                 &world,
                 &format!(
@@ -228,7 +302,10 @@ fn a_claim_without_evidence_never_outranks_a_signed_contradiction() {
 fn no_state_of_the_package_itself_lets_a_changed_file_through() {
     for state in ["half-installed", "config-files", "not-installed"] {
         for is_still_listed in [true, false] {
-            let world = World::with(&[package(), Deb::new("other", "1").file("/usr/bin/other", "other")]);
+            let world = World::with(&[
+                package(),
+                Deb::new("other", "1").file("/usr/bin/other", "other"),
+            ]);
             write(world.in_root(MODULE), "changed");
             edit(world.in_root(STATUS), |status| {
                 status.replacen(
@@ -253,13 +330,26 @@ fn no_state_of_the_package_itself_lets_a_changed_file_through() {
 fn a_diversion_lets_nothing_else_take_a_members_place() {
     let divert = |world: &World, from: &str, to: &str| {
         let table = world.in_root("/var/lib/dpkg/diversions");
-        write(&table, format!("{}{from}\n{to}\n:\n", fs::read_to_string(&table).unwrap_or_default()));
+        write(
+            &table,
+            format!(
+                "{}{from}\n{to}\n:\n",
+                fs::read_to_string(&table).unwrap_or_default()
+            ),
+        );
         fs::rename(world.in_root(from), world.in_root(to)).unwrap();
     };
     let world = world();
     divert(&world, MODULE, "/usr/lib/demo/module.py.orig");
     write(world.in_root(MODULE), "changed");
-    assert_eq!(world.check("").exits(3).has(MODULE, "not-packaged").file(MODULE)["blocking"], true);
+    assert_eq!(
+        world
+            .check("")
+            .exits(3)
+            .has(MODULE, "not-packaged")
+            .file(MODULE)["blocking"],
+        true
+    );
     link(&world, MODULE, "other.py");
     world.check("").exits(3).has(MODULE, "link-changed");
     divert(&world, "/usr/lib/demo/other.py", MODULE);

@@ -13,7 +13,9 @@ const GIB: u64 = 1 << 30;
 fn capped(world: &World, limit: &str, arguments: &str) -> Run {
     let mut command = world.command_of("/bin/sh", "-c");
     command
-        .arg(format!("ulimit {limit}; exec \"$0\" {arguments} --policy policy.toml --format json"))
+        .arg(format!(
+            "ulimit {limit}; exec \"$0\" {arguments} --policy policy.toml --format json"
+        ))
         .arg(env!("CARGO_BIN_EXE_distproof"));
     Run::of(&mut command)
 }
@@ -39,9 +41,19 @@ fn header(name: &str, kind: EntryType, size: u64) -> Vec<u8> {
 #[test]
 fn links_and_fifos_in_a_folder_are_refused() {
     let world = World::new();
-    for name in ["observation.json", "manifest.json", "blobs", "blobs/sha256", "archive"] {
+    for name in [
+        "observation.json",
+        "manifest.json",
+        "blobs",
+        "blobs/sha256",
+        "archive",
+    ] {
         let bundle = world.bundle();
-        let path = if name == "archive" { bundle.path(name) } else { bundle.0.join(name) };
+        let path = if name == "archive" {
+            bundle.path(name)
+        } else {
+            bundle.0.join(name)
+        };
         let outside = world.path(&sha256(name));
         fs::rename(&path, &outside).unwrap();
         symlink(outside, &path).unwrap();
@@ -51,7 +63,9 @@ fn links_and_fifos_in_a_folder_are_refused() {
         replay(&world, "run.bundle").exits(2).says("FIFO");
     }
     shell(&world.path(""), "mkfifo pipe.tar");
-    replay(&world, "pipe.tar").exits(2).says("not a regular file");
+    replay(&world, "pipe.tar")
+        .exits(2)
+        .says("not a regular file");
 }
 
 #[test]
@@ -66,10 +80,20 @@ fn hostile_tar_members_are_refused() {
         (header("link", EntryType::Symlink, 0), "a link"),
         (header("link", EntryType::Link, 0), "a link"),
         (header("pipe", EntryType::Fifo, 0), "FIFO"),
-        (header("blobs/sha256/UPPER", EntryType::Regular, 0), "not named by a SHA-256"),
-        (header("huge", EntryType::Regular, u64::MAX / 4), "cut short"),
         (
-            [header("././@LongLink", EntryType::GNULongName, 2 * GIB), vec![b'a'; 2 << 20]].concat(),
+            header("blobs/sha256/UPPER", EntryType::Regular, 0),
+            "not named by a SHA-256",
+        ),
+        (
+            header("huge", EntryType::Regular, u64::MAX / 4),
+            "cut short",
+        ),
+        (
+            [
+                header("././@LongLink", EntryType::GNULongName, 2 * GIB),
+                vec![b'a'; 2 << 20],
+            ]
+            .concat(),
             "over the limit",
         ),
     ] {
@@ -91,33 +115,66 @@ fn documents_that_cannot_be_understood_are_refused() {
     for (field, value, words) in [
         ("format_version", json!(2), "newer release"),
         ("requires", json!(["time-travel"]), "time-travel"),
-        ("deep", (0..40).fold(json!(0), |inner, _| json!([inner])), "nesting depth"),
+        (
+            "deep",
+            (0..40).fold(json!(0), |inner, _| json!([inner])),
+            "nesting depth",
+        ),
     ] {
-        world.bundle().edit_observation(|observation| observation[field] = value.clone());
+        world
+            .bundle()
+            .edit_observation(|observation| observation[field] = value.clone());
         replay(&world, "run.bundle").exits(2).says(words);
-        world.bundle().edit_json("manifest.json", |manifest| manifest[field] = value);
+        world
+            .bundle()
+            .edit_json("manifest.json", |manifest| manifest[field] = value);
         replay(&world, "run.bundle").exits(2).says(words);
     }
-    world
-        .bundle()
-        .edit_observation(|observation| observation["files"][0]["claims"] = json!([{ "package": 7 }]));
+    world.bundle().edit_observation(|observation| {
+        observation["files"][0]["claims"] = json!([{ "package": 7 }])
+    });
     replay(&world, "run.bundle").exits(2).says("package 7");
-    world.bundle().edit_json("manifest.json", |manifest| manifest["chains"][0]["family"] = json!("rpm"));
+    world.bundle().edit_json("manifest.json", |manifest| {
+        manifest["chains"][0]["family"] = json!("rpm")
+    });
     replay(&world, "run.bundle").exits(2).says("newer release");
-    write(world.bundle().0.join("manifest.json"), "{\"format_version\": 1, \"bl");
-    replay(&world, "run.bundle").exits(2).says("not a valid manifest");
+    write(
+        world.bundle().0.join("manifest.json"),
+        "{\"format_version\": 1, \"bl",
+    );
+    replay(&world, "run.bundle")
+        .exits(2)
+        .says("not a valid manifest");
     let bundle = world.bundle();
-    write(bundle.path("index").with_extension(""), bundle.read("index"));
+    write(
+        bundle.path("index").with_extension(""),
+        bundle.read("index"),
+    );
     replay(&world, "run.bundle").exits(2).says("twice");
 }
 
 #[test]
 fn a_known_size_over_its_limit_is_refused_at_once() {
     let world = World::new();
-    for name in ["manifest.json", "observation.json", "metadata", "key", "archive"] {
+    for name in [
+        "manifest.json",
+        "observation.json",
+        "metadata",
+        "key",
+        "archive",
+    ] {
         let bundle = world.bundle();
-        let path = if name.ends_with(".json") { bundle.0.join(name) } else { bundle.path(name) };
-        fs::File::options().write(true).open(path).unwrap().set_len(100 * GIB).unwrap();
+        let path = if name.ends_with(".json") {
+            bundle.0.join(name)
+        } else {
+            bundle.path(name)
+        };
+        fs::File::options()
+            .write(true)
+            .open(path)
+            .unwrap()
+            .set_len(100 * GIB)
+            .unwrap();
         replay(&world, "run.bundle").exits(2).says("over the limit");
     }
 }
@@ -126,27 +183,50 @@ fn a_known_size_over_its_limit_is_refused_at_once() {
 fn an_index_that_decompresses_past_its_signed_size_fails() {
     let world = World::new();
     let bundle = world.bundle();
-    write(bundle.path("index"), [fs::read(bundle.path("index")).unwrap(), zeros(64 * GIB)].concat());
-    replay(&world, "run.bundle").exits(1).finds("index-altered").says("past its signed size");
+    write(
+        bundle.path("index"),
+        [fs::read(bundle.path("index")).unwrap(), zeros(64 * GIB)].concat(),
+    );
+    replay(&world, "run.bundle")
+        .exits(1)
+        .finds("index-altered")
+        .says("past its signed size");
     let bundle = world.bundle();
-    write(bundle.path("index"), &fs::read(bundle.path("index")).unwrap()[..20]);
+    write(
+        bundle.path("index"),
+        &fs::read(bundle.path("index")).unwrap()[..20],
+    );
     replay(&world, "run.bundle").exits(1).finds("index-altered");
 }
 
 #[test]
 fn a_signed_archive_cannot_take_the_machines_memory() {
     let world = World::new();
-    let long_name =
-        [compress(".zst", &header("././@LongLink", EntryType::GNULongName, 2 * GIB)), zeros(2 * GIB)]
-            .concat();
+    let long_name = [
+        compress(
+            ".zst",
+            &header("././@LongLink", EntryType::GNULongName, 2 * GIB),
+        ),
+        zeros(2 * GIB),
+    ]
+    .concat();
     // An LZMA header that asks for a dictionary of 1 GiB.
     let dictionary = [&[0x5d, 0, 0, 0, 0x40][..], &[0xff; 8], &[0; 64]].concat();
     for (suffix, data, words) in [
         (".zst", long_name, "headers before one tar member"),
         (".lzma", dictionary, "memory of one decompressor"),
     ] {
-        let deb = Deb { compression: [".gz", suffix], ..demo("1.0") };
-        let repository = Repository::new(&world.key, &[Deb { prebuilt: Some(deb.around(data)), ..deb }]);
+        let deb = Deb {
+            compression: [".gz", suffix],
+            ..demo("1.0")
+        };
+        let repository = Repository::new(
+            &world.key,
+            &[Deb {
+                prebuilt: Some(deb.around(data)),
+                ..deb
+            }],
+        );
         let bundle = world.bundle();
         bundle.replace("metadata", repository.in_release());
         bundle.replace("index", repository.index_text());
@@ -172,25 +252,44 @@ fn a_member_of_two_gibibytes_verifies_in_200_mebibytes() {
     .concat();
     world.publish(&Repository::new(
         &world.key,
-        &[Deb { prebuilt: Some(demo("1.0").around(data)), ..demo("1.0") }],
+        &[Deb {
+            prebuilt: Some(demo("1.0").around(data)),
+            ..demo("1.0")
+        }],
     ));
-    capped(&world, "-d 204800", "retain run.bundle/observation.json --from repo --offline -o large.bundle #")
-        .exits(0);
-    capped(&world, "-d 204800", "replay large.bundle").exits(0).has(LIBRARY, "verified");
+    capped(
+        &world,
+        "-d 204800",
+        "retain run.bundle/observation.json --from repo --offline -o large.bundle #",
+    )
+    .exits(0);
+    capped(&world, "-d 204800", "replay large.bundle")
+        .exits(0)
+        .has(LIBRARY, "verified");
 }
 
 #[test]
 fn small_input_cannot_ask_for_unbounded_work() {
     let world = World::new();
-    let revocation = world.key.revoked("2025-01-01", None).revocation_certificate();
-    world.bundle().replace("key", [world.key.armored(), revocation.repeat(2000)].concat());
-    replay(&world, "run.bundle").exits(2).says("packets in all keys");
+    let revocation = world
+        .key
+        .revoked("2025-01-01", None)
+        .revocation_certificate();
+    world.bundle().replace(
+        "key",
+        [world.key.armored(), revocation.repeat(2000)].concat(),
+    );
+    replay(&world, "run.bundle")
+        .exits(2)
+        .says("packets in all keys");
 
     world.bundle().edit_json("manifest.json", |manifest| {
         let archives = &mut manifest["chains"][0]["indexes"][0]["archives"];
         *archives = vec![archives[0].clone(); 33].into();
     });
-    replay(&world, "run.bundle").exits(2).says("links to one archive");
+    replay(&world, "run.bundle")
+        .exits(2)
+        .says("links to one archive");
 
     let bundle = world.bundle();
     bundle.edit_observation(|observation| observation["packages"][0]["unknown"] = json!("HERE"));
@@ -199,5 +298,7 @@ fn small_input_cannot_ask_for_unbounded_work() {
         bundle.0.join("observation.json"),
         observation.replace("\"HERE\"", &format!("[{}0]", "[0],".repeat(3_900_000))),
     );
-    capped(&world, "-d 204800", "replay run.bundle").exits(1).has(LIBRARY, "verified");
+    capped(&world, "-d 204800", "replay run.bundle")
+        .exits(1)
+        .has(LIBRARY, "verified");
 }

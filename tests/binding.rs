@@ -9,11 +9,10 @@ use crate::support::{Deb, LIBRARY, Repository, World, demo, edit, write};
 #[test]
 fn links_long_names_and_both_sides_of_usr_are_verified() {
     let long = format!("/usr/share/{}/file", "long".repeat(40));
-    let deb = demo("1:1.0").file("/bin/tool", "tool").file(&long, "far").member(
-        EntryType::Link,
-        "/usr/bin/twin",
-        "./bin/tool",
-    );
+    let deb = demo("1:1.0")
+        .file("/bin/tool", "tool")
+        .file(&long, "far")
+        .member(EntryType::Link, "/usr/bin/twin", "./bin/tool");
     let world = World::with(&[deb.member(EntryType::Symlink, "/usr/bin/alias", "tool")]);
     world
         .check("")
@@ -25,20 +24,30 @@ fn links_long_names_and_both_sides_of_usr_are_verified() {
 
     write(world.in_root("/usr/bin/twin"), "");
     write(world.in_root("/usr/bin/alias"), "tool");
-    world.check("").exits(1).has("/usr/bin/twin", "mismatch").has("/usr/bin/alias", "not-in-archive");
+    world
+        .check("")
+        .exits(1)
+        .has("/usr/bin/twin", "mismatch")
+        .has("/usr/bin/alias", "not-in-archive");
 }
 
 #[test]
 fn a_diversion_that_adds_a_suffix_is_the_same_path() {
-    for (diverted, state, exit) in
-        [("/usr/lib/libdemo.so.1.orig", "verified", 0), ("/usr/lib/elsewhere", "relocated", 3)]
-    {
+    for (diverted, state, exit) in [
+        ("/usr/lib/libdemo.so.1.orig", "verified", 0),
+        ("/usr/lib/elsewhere", "relocated", 3),
+    ] {
         let wrapper = Deb::new("wrapper", "1").file(LIBRARY, "\x7fELF wrapper");
         let world = World::with(&[demo("1.0"), wrapper]);
         write(world.in_root(diverted), "\x7fELF demo 1.0");
-        write(world.in_root("/var/lib/dpkg/diversions"), format!("{LIBRARY}\n{diverted}\nwrapper\n"));
+        write(
+            world.in_root("/var/lib/dpkg/diversions"),
+            format!("{LIBRARY}\n{diverted}\nwrapper\n"),
+        );
         let run = world.check("");
-        run.exits(exit).has(diverted, state).has(LIBRARY, "verified");
+        run.exits(exit)
+            .has(diverted, state)
+            .has(LIBRARY, "verified");
         assert_eq!(run.file(LIBRARY)["package"]["name"], "wrapper");
         assert_eq!(run.file(diverted)["member"], "usr/lib/libdemo.so.1");
     }
@@ -69,9 +78,14 @@ fn signed_bytes_elsewhere_are_relocated() {
 
 #[test]
 fn only_the_archive_can_call_a_file_configuration() {
-    let world = World::with(&[demo("1.0").conffile("/etc/demo conf", "a").file("/usr/share/data", "a")]);
+    let world = World::with(&[demo("1.0")
+        .conffile("/etc/demo conf", "a")
+        .file("/usr/share/data", "a")]);
     write(world.in_root("/etc/demo conf"), "edited");
-    world.check("").exits(0).has("/etc/demo conf", "configuration");
+    world
+        .check("")
+        .exits(0)
+        .has("/etc/demo conf", "configuration");
 
     write(world.in_root("/usr/share/data"), "edited");
     edit(world.in_root("/var/lib/dpkg/status"), |status| {
@@ -82,12 +96,19 @@ fn only_the_archive_can_call_a_file_configuration() {
 
 #[test]
 fn maintainer_scripts_are_held_to_the_control_archive() {
-    let world =
-        World::with(&[Deb { scripts: vec![("postinst".into(), b"#!/bin/sh\n".to_vec())], ..demo("1.0") }]);
+    let world = World::with(&[Deb {
+        scripts: vec![("postinst".into(), b"#!/bin/sh\n".to_vec())],
+        ..demo("1.0")
+    }]);
     let run = world.check("");
-    run.exits(0).has(".postinst", "verified").has(".md5sums", "generated");
+    run.exits(0)
+        .has(".postinst", "verified")
+        .has(".md5sums", "generated");
     assert_eq!(run.file(".postinst")["member"], "DEBIAN/postinst");
-    write(world.in_root("/var/lib/dpkg/info/libdemo:amd64.postinst"), "#!/bin/sh\nmischief\n");
+    write(
+        world.in_root("/var/lib/dpkg/info/libdemo:amd64.postinst"),
+        "#!/bin/sh\nmischief\n",
+    );
     world.check("").exits(1).has(".postinst", "mismatch");
 }
 
@@ -132,11 +153,16 @@ fn a_mismatch_needs_every_build_of_the_version() {
 #[test]
 fn a_rebuild_in_the_store_does_not_hide_the_right_archive() {
     let world = World::new();
-    world.publish(&Repository::new(&world.key, &[Deb::new("libdemo", "1.0").file(LIBRARY, "rebuilt")]));
+    world.publish(&Repository::new(
+        &world.key,
+        &[Deb::new("libdemo", "1.0").file(LIBRARY, "rebuilt")],
+    ));
     world.check("").exits(1);
     world.repository.publish(&world.path("repo"));
     world.check("").exits(0);
-    world.run("check --root root --offline --policy policy.toml").exits(0);
+    world
+        .run("check --root root --offline --policy policy.toml")
+        .exits(0);
 }
 
 #[test]
@@ -145,7 +171,11 @@ fn debian_and_ubuntu_never_contradict_each_other() {
     write(world.in_root(LIBRARY), "\x7fELF their own build");
     for (release, origin, state) in [
         ("ID=ubuntu", "Debian", "other-distribution"),
-        ("ID=mint\nID_LIKE=\"ubuntu debian\"", "Debian", "other-distribution"),
+        (
+            "ID=mint\nID_LIKE=\"ubuntu debian\"",
+            "Debian",
+            "other-distribution",
+        ),
         ("ID=debian", "Ubuntu", "other-distribution"),
         ("ID=debian", "Debian", "mismatch"),
         ("ID=ubuntu", "Ubuntu", "mismatch"),
@@ -182,16 +212,25 @@ fn a_distroless_database_gives_hints() {
 fn no_link_leads_out_of_a_root() {
     let world = World::with(&[
         demo("1.0"),
-        Deb::new("other", "1").file("/usr/share/other", "a").file("/usr/share/gone", "b"),
+        Deb::new("other", "1")
+            .file("/usr/share/other", "a")
+            .file("/usr/share/gone", "b"),
     ]);
     fs::remove_file(world.in_root("/usr/share/gone")).unwrap();
-    world.check("").exits(0).says("lacks 1 file of other 1 (amd64): /usr/share/gone");
+    world
+        .check("")
+        .exits(0)
+        .says("lacks 1 file of other 1 (amd64): /usr/share/gone");
 
     let list = world.in_root("/var/lib/dpkg/info/other:amd64.list");
     fs::rename(&list, world.path("outside")).unwrap();
     std::os::unix::fs::symlink(world.path("outside"), list).unwrap();
     world.publish(&Repository::new(&world.key, &[demo("1.0")]));
-    world.check("").exits(3).finds("package-contents-unknown").has("/usr/share/other", "not-packaged");
+    world
+        .check("")
+        .exits(3)
+        .finds("package-contents-unknown")
+        .has("/usr/share/other", "not-packaged");
 }
 
 #[test]
@@ -199,7 +238,10 @@ fn a_file_behind_a_moved_folder_keeps_its_claim() {
     let world = World::with(&[demo("1.0").file("/opt/demo/table", "table")]);
     fs::rename(world.in_root("/opt"), world.in_root("/data")).unwrap();
     std::os::unix::fs::symlink("/data", world.in_root("/opt")).unwrap();
-    world.check("").exits(3).has("/data/demo/table", "relocated");
+    world
+        .check("")
+        .exits(3)
+        .has("/data/demo/table", "relocated");
     write(world.in_root("/data/demo/table"), "other");
     world.check("").exits(1).has("/data/demo/table", "mismatch");
 }

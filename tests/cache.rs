@@ -10,7 +10,10 @@ use crate::support::{Deb, LIBRARY, Run, World, demo, flipped, sha256, shell, wri
 /// A verdict without the words that name the cache.
 fn conclusions(run: &Run) -> Value {
     let mut verdict = run.json.clone();
-    verdict["findings"].as_array_mut().unwrap().retain(|finding| finding["code"] != "cache-used");
+    verdict["findings"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|finding| finding["code"] != "cache-used");
     let verdict = verdict.as_object_mut().unwrap();
     verdict.retain(|key, _| key != "cache" && key != "scope");
     verdict.clone().into()
@@ -21,17 +24,24 @@ fn statistics(world: &World) -> Value {
 }
 
 fn entries(world: &World) -> Vec<PathBuf> {
-    let paths = fs::read_dir(world.path("home/cache")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = fs::read_dir(world.path("home/cache"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     paths.filter(|path| !path.ends_with("counts")).collect()
 }
 
 #[test]
 fn conclusions_are_equal_with_a_cold_a_warm_and_no_cache() {
     let two = demo("1.0").file("/usr/lib/libtwo.so", "\x7fELF two");
-    let world = World::with(&[two, Deb::new("other", "1").file("/usr/bin/other", "\x7fELF other")]);
-    let changes: [&dyn Fn(); 3] = [&|| (), &|| write(world.in_root("/opt/copy"), "\x7fELF two"), &|| {
-        write(world.in_root(LIBRARY), "\x7fELF evil")
-    }];
+    let world = World::with(&[
+        two,
+        Deb::new("other", "1").file("/usr/bin/other", "\x7fELF other"),
+    ]);
+    let changes: [&dyn Fn(); 3] = [
+        &|| (),
+        &|| write(world.in_root("/opt/copy"), "\x7fELF two"),
+        &|| write(world.in_root(LIBRARY), "\x7fELF evil"),
+    ];
     for (change, exit) in changes.into_iter().zip([0, 3, 1]) {
         change();
         world.bundle();
@@ -63,13 +73,19 @@ fn a_warm_cache_hides_no_altered_blob_and_decides_no_trust() {
         let bundle = world.bundle();
         world.replay("--cache").exits(0);
         bundle.overwrite(kind, &flipped(bundle.read(kind)));
-        world.replay("--cache").exits(1).finds(&format!("{kind}-altered"));
+        world
+            .replay("--cache")
+            .exits(1)
+            .finds(&format!("{kind}-altered"));
         fs::remove_file(bundle.path(kind)).unwrap();
         world.replay("--cache").exits(3).finds("blob-missing");
     }
     world.bundle();
     world.policy(&format!("revoked = [\"{}\"]", world.key.fingerprint()), "");
-    world.replay("--cache").exits(3).has(LIBRARY, "key-not-approved");
+    world
+        .replay("--cache")
+        .exits(3)
+        .has(LIBRARY, "key-not-approved");
 }
 
 #[test]
@@ -80,8 +96,13 @@ fn damaged_misnamed_and_expired_entries_are_dropped() {
     for entry in entries(&world) {
         fs::write(&entry, flipped(fs::read(&entry).unwrap())).unwrap();
     }
-    world.replay("--cache").exits(0).says("dropped from the cache");
-    let [first, second] = &entries(&world)[..] else { panic!("one index and one archive") };
+    world
+        .replay("--cache")
+        .exits(0)
+        .says("dropped from the cache");
+    let [first, second] = &entries(&world)[..] else {
+        panic!("one index and one archive")
+    };
     fs::copy(first, second).unwrap();
     world.replay("--cache").exits(0);
     assert_eq!(statistics(&world)["dropped"], 3);
@@ -104,8 +125,17 @@ fn the_least_recently_used_entries_go_first_and_one_digest_can_be_cleared() {
     );
     world.replay("--cache --cache-size 1").exits(0);
     assert!(!world.path("home/cache").join(old).exists() && entries(&world).len() == 4);
-    world.run(&format!("cache clear sha256:{}", sha256(demo("1.0").bytes()))).exits(0).says("Removed 1 item");
-    world.run("cache stats").says("entries   2").says("hit rate  50.0%");
+    world
+        .run(&format!(
+            "cache clear sha256:{}",
+            sha256(demo("1.0").bytes())
+        ))
+        .exits(0)
+        .says("Removed 1 item");
+    world
+        .run("cache stats")
+        .says("entries   2")
+        .says("hit rate  50.0%");
 }
 
 #[test]
@@ -114,9 +144,15 @@ fn a_cache_that_others_could_write_is_ignored() {
     world.bundle();
     world.replay("--cache").exits(0);
     shell(&world.path("home"), "chmod 666 cache/*.*");
-    world.replay("--cache").exits(0).says("open to another user");
+    world
+        .replay("--cache")
+        .exits(0)
+        .says("open to another user");
     for folder in ["cache", "."] {
-        shell(&world.path("home"), &format!("chmod 700 cache; chmod 777 {folder}"));
+        shell(
+            &world.path("home"),
+            &format!("chmod 700 cache; chmod 777 {folder}"),
+        );
         let run = world.replay("--cache");
         assert!(run.exits(0).says("the cache is ignored").json["cache"].is_null());
     }
@@ -125,8 +161,14 @@ fn a_cache_that_others_could_write_is_ignored() {
 
 #[test]
 fn a_path_that_occurs_twice_matches_either_member_whatever_is_unpacked() {
-    let world = World::with(&[demo("1.0").file("/usr/lib/last", "z").file(LIBRARY, "\x7fELF again")]);
-    for (bytes, exit) in [("\x7fELF demo 1.0", 0), ("\x7fELF again", 0), ("\x7fELF neither", 1)] {
+    let world = World::with(&[demo("1.0")
+        .file("/usr/lib/last", "z")
+        .file(LIBRARY, "\x7fELF again")]);
+    for (bytes, exit) in [
+        ("\x7fELF demo 1.0", 0),
+        ("\x7fELF again", 0),
+        ("\x7fELF neither", 1),
+    ] {
         write(world.in_root(LIBRARY), bytes);
         world.check("").exits(exit);
         world.check("--cache").exits(exit);

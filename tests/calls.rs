@@ -27,20 +27,38 @@ const fn both(steps: &'static str, shows: Shows) -> Row {
 }
 
 const TASKS: &[Row] = &[
-    both("code LIB fork end vfork end thread end clone3 end sharer end", Equal),
+    both(
+        "code LIB fork end vfork end thread end clone3 end sharer end",
+        Equal,
+    ),
     both("fork code foreign end", ForeignCode),
     both("clone3 code foreign end", ForeignCode),
     both("thread code foreign unmap exit-thread end", ForeignCode),
     both("code LIB fork patch end", Differs),
     both("code LIB fork patch patch exec JOB end", NotCompared),
     ("code LIB fork patch kill end", [Differs, NotCompared]),
-    ("code LIB ignore-children fork patch kill end", [Differs, NotCompared]),
-    ("code LIB fork sibling patch exit-thread end end", [Differs, Differs]),
-    ("code LIB fork sibling patch kill end end", [Differs, NotCompared]),
+    (
+        "code LIB ignore-children fork patch kill end",
+        [Differs, NotCompared],
+    ),
+    (
+        "code LIB fork sibling patch exit-thread end end",
+        [Differs, Differs],
+    ),
+    (
+        "code LIB fork sibling patch kill end end",
+        [Differs, NotCompared],
+    ),
     ("code LIB untraced patch end", [Loss, Differs]),
     ("code LIB clone3-untraced patch end", [Loss, Differs]),
-    both("anonymous execute vfork data-here foreign end execute unmap", ForeignCode),
-    both("anonymous execute sharer data-here foreign end execute unmap", ForeignCode),
+    both(
+        "anonymous execute vfork data-here foreign end execute unmap",
+        ForeignCode,
+    ),
+    both(
+        "anonymous execute sharer data-here foreign end execute unmap",
+        ForeignCode,
+    ),
     both("anonymous unmap vfork code LIB end patch unmap", Differs),
 ];
 
@@ -54,13 +72,19 @@ const ENDINGS: &[Row] = &[
     both("code LIB thread patch exec JOB end", Differs),
     both("code LIB failed-exec patch", Differs),
     both("code LIB patch exit-thread", Differs),
-    ("code LIB failed-exec read-only execute patch kill", [Differs, NotCompared]),
+    (
+        "code LIB failed-exec read-only execute patch kill",
+        [Differs, NotCompared],
+    ),
     ("code LIB failed-exec patch kill", [Differs, Loss]),
     ("code LIB discard patch kill", [Differs, NotCompared]),
 ];
 
 const MAPPINGS: &[Row] = &[
-    both("code LIB unmap code LIB cover code LIB code-here LIB data foreign", Equal),
+    both(
+        "code LIB unmap code LIB cover code LIB code-here LIB data foreign",
+        Equal,
+    ),
     both("code LIB patch unmap", Differs),
     both("code LIB failed-unmap patch unmap", Differs),
     both("code LIB patch cover", Differs),
@@ -69,7 +93,10 @@ const MAPPINGS: &[Row] = &[
     both("code LIB patch attach-here", Differs),
     both("attach-code", AnonymousCode),
     both("heap code-here LIB patch shrink-heap", NotCompared),
-    both("code LIB heap code-here LIB discard patch shrink-heap", NotCompared),
+    both(
+        "code LIB heap code-here LIB discard patch shrink-heap",
+        NotCompared,
+    ),
     both("code LIB move-heap", NotCompared),
 ];
 
@@ -82,7 +109,10 @@ const PROTECTIONS: &[Row] = &[
     both("code LIB writable store execute", Differs),
     both("execute-stack", AnonymousCode),
     both("ask-personality code LIB data foreign", Equal),
-    both("data foreign discard reading-executes read-only unmap", ForeignCode),
+    both(
+        "data foreign discard reading-executes read-only unmap",
+        ForeignCode,
+    ),
     both("reading-executes fork data foreign unmap end", ForeignCode),
     both("reading-executes", AnonymousCode),
 ];
@@ -90,12 +120,21 @@ const PROTECTIONS: &[Row] = &[
 const MOVES: &[Row] = &[
     both("code LIB move grow shrink shared-code LIB double", Equal),
     both("reorderable-code LIB reorder", NotCompared),
-    both("data foreign swap anonymous execute swap move-onto-other execute unmap", ForeignCode),
+    both(
+        "data foreign swap anonymous execute swap move-onto-other execute unmap",
+        ForeignCode,
+    ),
     both("code LIB patch swap anonymous move-onto-other", Differs),
     both("code LIB discard move patch unmap", Differs),
     both("code LIB discard grow patch shrink", Differs),
-    both("shared-code LIB write-and-undo LIB double unmap", NotCompared),
-    both("reorderable-data foreign reading-executes reorder unmap", ForeignCode),
+    both(
+        "shared-code LIB write-and-undo LIB double unmap",
+        NotCompared,
+    ),
+    both(
+        "reorderable-data foreign reading-executes reorder unmap",
+        ForeignCode,
+    ),
 ];
 
 const PATCHES: &[Row] = &[
@@ -131,23 +170,36 @@ fn library() -> Vec<u8> {
 fn world(compiler_flags: &str) -> World {
     let world = World::with(&[Deb::new("libdemo", "1.0").file(LIBRARY, library())]);
     let source = own("tests/support/calls.c");
-    shell(&world.path(""), &format!("cc -static -pthread {compiler_flags} -o job '{}'", source.display()));
+    shell(
+        &world.path(""),
+        &format!(
+            "cc -static -pthread {compiler_flags} -o job '{}'",
+            source.display()
+        ),
+    );
     write(world.path("foreign"), vec![9; 128 << 10]);
     let requirements = "[require]\nmemory_compared = true\nno_anonymous_code = true";
-    world.policy(requirements, "[[excuse]]\npath = \"**/job\"\nreason = \"ours\"");
+    world.policy(
+        requirements,
+        "[[excuse]]\npath = \"**/job\"\nreason = \"ours\"",
+    );
     world
 }
 
 const CHECK: &str = "check --sysroot root --from repo --offline --policy policy.toml --format json";
 
 fn launch(world: &World, capture: &str, steps: &str) -> Run {
-    let steps = steps.replace("LIB", &format!("root{LIBRARY}")).replace("JOB", "./job");
+    let steps = steps
+        .replace("LIB", &format!("root{LIBRARY}"))
+        .replace("JOB", "./job");
     world.run(&format!("{CHECK} --capture {capture} -- ./job {steps}"))
 }
 
 fn shows(run: &Run, expected: Shows) -> bool {
     let has = |path: &str, field: &str, value: &str| {
-        run.files().iter().any(|file| file["path"].as_str().unwrap().ends_with(path) && file[field] == value)
+        run.files()
+            .iter()
+            .any(|file| file["path"].as_str().unwrap().ends_with(path) && file[field] == value)
     };
     let is_incomplete = run.code == Some(3);
     // The job exits with status 1 if a step fails.
@@ -157,12 +209,16 @@ fn shows(run: &Run, expected: Shows) -> bool {
             Differs => run.code == Some(1) && run.has_finding("memory-mismatch"),
             WritableCode => is_incomplete && has(LIBRARY, "reason", "writable-code"),
             NotCompared => {
-                is_incomplete && has(LIBRARY, "memory", "not-compared") && !has(LIBRARY, "memory", "equal")
+                is_incomplete
+                    && has(LIBRARY, "memory", "not-compared")
+                    && !has(LIBRARY, "memory", "equal")
             }
             ForeignCode => {
-                let blocks = |file: &serde_json::Value| file["code"] == true && file["blocking"] == true;
-                let foreign =
-                    |file: &&serde_json::Value| file["path"].as_str().unwrap().ends_with("/foreign");
+                let blocks =
+                    |file: &serde_json::Value| file["code"] == true && file["blocking"] == true;
+                let foreign = |file: &&serde_json::Value| {
+                    file["path"].as_str().unwrap().ends_with("/foreign")
+                };
                 is_incomplete && run.files().iter().filter(foreign).any(blocks)
             }
             AnonymousCode => is_incomplete && run.has_finding("anonymous-code"),
@@ -177,8 +233,9 @@ fn holds(world: &World, rows: &[Row]) {
             let run = launch(world, capture, steps);
             if !shows(&run, *expected) {
                 let (code, findings, stderr) = (run.code, &run.json["findings"], &run.stderr);
-                failures +=
-                    &format!("{steps}: not {expected:?} under {capture}: {code:?} {findings} {stderr}\n\n");
+                failures += &format!(
+                    "{steps}: not {expected:?} under {capture}: {code:?} {findings} {stderr}\n\n"
+                );
             }
         }
     }
@@ -214,7 +271,9 @@ fn mappings_are_followed_as_they_move() {
 fn a_patch_that_is_discarded_or_undone_never_reads_equal() {
     let world = world("");
     holds(&world, PATCHES);
-    launch(&world, "notify", "code LIB poke").exits(1).finds("memory-mismatch");
+    launch(&world, "notify", "code LIB poke")
+        .exits(1)
+        .finds("memory-mismatch");
 }
 
 #[test]
@@ -239,7 +298,10 @@ fn rings_userfaultfd_and_kept_mappings_hide_nothing() {
     let world = world("");
     holds(&world, RINGS);
     for capture in ["trace", "notify"] {
-        assert_eq!(launch(&world, capture, "memfd userfault unmap").file("/memfd:jit")["memory"], "differs");
+        assert_eq!(
+            launch(&world, capture, "memfd userfault unmap").file("/memfd:jit")["memory"],
+            "differs"
+        );
         let moved = launch(&world, capture, "memfd move-and-keep patch unmap");
         assert_eq!(moved.file("/memfd:jit")["memory"], "differs");
     }
@@ -249,16 +311,33 @@ fn rings_userfaultfd_and_kept_mappings_hide_nothing() {
 #[cfg(target_arch = "x86_64")]
 #[ignore = "needs gcc-multilib, and io_uring allowed"]
 fn the_tables_hold_for_a_32_bit_program() {
-    let rest = [both("uselib", Loss), both("reading-executes exec JOB data foreign unmap", ForeignCode)];
+    let rest = [
+        both("uselib", Loss),
+        both("reading-executes exec JOB data foreign unmap", ForeignCode),
+    ];
     holds(
         &world("-m32"),
-        &[TASKS, ENDINGS, MAPPINGS, PROTECTIONS, MOVES, PATCHES, FILTERS, RINGS, &rest].concat(),
+        &[
+            TASKS,
+            ENDINGS,
+            MAPPINGS,
+            PROTECTIONS,
+            MOVES,
+            PATCHES,
+            FILTERS,
+            RINGS,
+            &rest,
+        ]
+        .concat(),
     );
 
     // Without PT_GNU_STACK, the kernel itself makes reading imply executing.
     let world = world("-m32");
     let mut program = fs::read(world.path("job")).unwrap();
-    let header = program.windows(4).position(|bytes| bytes == 0x6474_e551_u32.to_le_bytes()).unwrap();
+    let header = program
+        .windows(4)
+        .position(|bytes| bytes == 0x6474_e551_u32.to_le_bytes())
+        .unwrap();
     program[header..header + 4].fill(0);
     write(world.path("edited"), program);
     shell(&world.path(""), "cat edited > job");
@@ -267,12 +346,21 @@ fn the_tables_hold_for_a_32_bit_program() {
 
 #[test]
 fn a_later_snapshot_finds_a_patch_in_a_file_that_it_no_longer_holds() {
-    launch(&world(""), "snapshot", "code LIB sleep 300 patch sleep 1000").exits(1).finds("memory-mismatch");
+    launch(
+        &world(""),
+        "snapshot",
+        "code LIB sleep 300 patch sleep 1000",
+    )
+    .exits(1)
+    .finds("memory-mismatch");
 }
 
 /// Runs distproof under a filter that a step of the job installs.
 fn filtered(world: &World, step: &str, arguments: &str) -> Run {
-    let arguments = format!("{step} exec {} {arguments}", env!("CARGO_BIN_EXE_distproof"));
+    let arguments = format!(
+        "{step} exec {} {arguments}",
+        env!("CARGO_BIN_EXE_distproof")
+    );
     Run::of(&mut world.command_of(world.path("job"), &arguments))
 }
 
@@ -297,9 +385,14 @@ fn a_refused_filter_is_an_error_that_recommends_snapshots() {
 
 #[test]
 fn a_listener_around_the_tracer_is_a_loss() {
-    let inner = format!("{} check --offline --capture trace -- /bin/true", env!("CARGO_BIN_EXE_distproof"));
+    let inner = format!(
+        "{} check --offline --capture trace -- /bin/true",
+        env!("CARGO_BIN_EXE_distproof")
+    );
     World::new()
-        .run(&format!("observe -o outer.json --capture notify -- {inner}"))
+        .run(&format!(
+            "observe -o outer.json --capture notify -- {inner}"
+        ))
         .says("another seccomp listener");
 }
 
@@ -307,17 +400,34 @@ fn a_listener_around_the_tracer_is_a_loss() {
 fn a_missing_openat2_is_named_and_the_own_root_needs_none() {
     let world = world("");
     for step in ["lack-openat2", "refuse-openat2"] {
-        filtered(&world, step, "check --root root --offline").exits(2).says("openat2").says("Linux 5.6");
-        let run = filtered(&world, step, "check --offline --format json -- ./job code foreign");
-        assert_eq!(run.has("/foreign", "not-packaged").file("/foreign")["memory"], "equal");
+        filtered(&world, step, "check --root root --offline")
+            .exits(2)
+            .says("openat2")
+            .says("Linux 5.6");
+        let run = filtered(
+            &world,
+            step,
+            "check --offline --format json -- ./job code foreign",
+        );
+        assert_eq!(
+            run.has("/foreign", "not-packaged").file("/foreign")["memory"],
+            "equal"
+        );
     }
 }
 
 /// Runs a script in a mount namespace of its own, where `distproof` is a command.
 fn with_mounts(world: &World, script: &str) -> Run {
-    let script = format!("distproof() {{ '{}' \"$@\"; }}; {script}", env!("CARGO_BIN_EXE_distproof"));
+    let script = format!(
+        "distproof() {{ '{}' \"$@\"; }}; {script}",
+        env!("CARGO_BIN_EXE_distproof")
+    );
     let mut command = world.command_of("/usr/bin/unshare", "-m sh -ec");
-    Run::of(command.arg(script).env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin"))
+    Run::of(
+        command
+            .arg(script)
+            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin"),
+    )
 }
 
 #[test]
@@ -333,7 +443,8 @@ fn no_capture_holds_a_file_that_the_job_has_let_go() {
                 &format!("{mount}; distproof {CHECK} --capture {capture} -- ./job {steps}"),
             );
             assert!(
-                !run.has("mount/foreign", "not-packaged").has_finding("command-failed"),
+                !run.has("mount/foreign", "not-packaged")
+                    .has_finding("command-failed"),
                 "{}",
                 run.stderr
             );
@@ -352,9 +463,15 @@ fn files_with_one_inode_number_in_two_btrfs_subvolumes_stay_apart() {
     with_mounts(&world, make).exits(0);
     let has_both = |run: &Run| {
         for bytes in ["bytes of a", "bytes of b"] {
-            let is_it =
-                |file: &serde_json::Value| file["sha256"] == sha256(bytes) && file["memory"] == "equal";
-            assert!(run.files().iter().any(is_it), "{bytes}: {}{}", run.stdout, run.stderr);
+            let is_it = |file: &serde_json::Value| {
+                file["sha256"] == sha256(bytes) && file["memory"] == "equal"
+            };
+            assert!(
+                run.files().iter().any(is_it),
+                "{bytes}: {}{}",
+                run.stdout,
+                run.stderr
+            );
         }
     };
     let under_one_name = "code mount/a/lib bind mount/b mount/a code mount/a/lib";
@@ -364,11 +481,18 @@ fn files_with_one_inode_number_in_two_btrfs_subvolumes_stay_apart() {
         under_one_name,
     ] {
         for (capture, pause) in [("trace", 0), ("notify", 0), ("snapshot", 500)] {
-            let check = format!("distproof {CHECK} --capture {capture} -- ./job {steps} sleep {pause}");
-            has_both(&with_mounts(&world, &format!("mount -o loop disk mount; {check}")));
+            let check =
+                format!("distproof {CHECK} --capture {capture} -- ./job {steps} sleep {pause}");
+            has_both(&with_mounts(
+                &world,
+                &format!("mount -o loop disk mount; {check}"),
+            ));
         }
     }
     let mut command = world.command_of("/usr/bin/unshare", "-m sh -ec");
     let script = format!("mount -o loop disk mount; exec ./job {under_one_name} rest");
-    has_both(&world.check_process(&Subject::start(command.arg(script).env("PATH", "/usr/bin:/bin")), ""));
+    has_both(&world.check_process(
+        &Subject::start(command.arg(script).env("PATH", "/usr/bin:/bin")),
+        "",
+    ));
 }

@@ -8,26 +8,44 @@ use crate::support::{LIBRARY, Run, World, shell, write};
 #[test]
 fn folder_tar_and_thin_forms_give_the_same_verdict() {
     let world = World::new();
-    let digest = world.run("observe --root root -o observation.json").exits(0).stdout.clone();
+    let digest = world
+        .run("observe --root root -o observation.json")
+        .exits(0)
+        .stdout
+        .clone();
     for output in ["run.bundle", "run.tar", "thin.bundle --thin"] {
-        world.run(&format!("retain observation.json --from repo --offline -o {output}")).exits(0);
+        world
+            .run(&format!(
+                "retain observation.json --from repo --offline -o {output}"
+            ))
+            .exits(0);
     }
-    world.run("retain thin.bundle --offline -o whole.bundle").exits(0);
+    world
+        .run("retain thin.bundle --offline -o whole.bundle")
+        .exits(0);
     shell(
         &world.path(""),
         "tar cf outer.tar run.bundle; mkdir unpacked; tar xf run.tar -C unpacked; tar cf dotted.tar -C run.bundle .",
     );
     let expected = world.replay(&format!("--observation-digest {digest}"));
     expected.exits(0);
-    for bundle in
-        ["run.tar", "outer.tar", "dotted.tar", "unpacked", "whole.bundle", "thin.bundle --store home/store"]
-    {
+    for bundle in [
+        "run.tar",
+        "outer.tar",
+        "dotted.tar",
+        "unpacked",
+        "whole.bundle",
+        "thin.bundle --store home/store",
+    ] {
         let run = world.run(&format!(
             "replay {bundle} --policy policy.toml --format json --observation-digest {digest}"
         ));
         assert_eq!(run.stdout, expected.stdout, "{bundle}: {}", run.stderr);
     }
-    world.run("replay thin.bundle --policy policy.toml").exits(3).says("--store");
+    world
+        .run("replay thin.bundle --policy policy.toml")
+        .exits(3)
+        .says("--store");
 }
 
 #[test]
@@ -37,9 +55,17 @@ fn replay_repeats_what_check_concluded_with_nothing_else_in_reach() {
     for folder in ["root", "repo", "home"] {
         fs::remove_dir_all(world.path(folder)).unwrap();
     }
-    let digest = format!("--observation-digest {}", checked.json["observation"]["sha256"].as_str().unwrap());
-    assert_eq!(world.replay(&digest).says("reproduces").stdout, checked.stdout);
-    let text = world.run(&format!("replay run.bundle --policy policy.toml {digest}")).stdout;
+    let digest = format!(
+        "--observation-digest {}",
+        checked.json["observation"]["sha256"].as_str().unwrap()
+    );
+    assert_eq!(
+        world.replay(&digest).says("reproduces").stdout,
+        checked.stdout
+    );
+    let text = world
+        .run(&format!("replay run.bundle --policy policy.toml {digest}"))
+        .stdout;
     assert_eq!(text, fs::read_to_string(world.path("checked.txt")).unwrap());
     assert!(!world.path("home").exists());
 }
@@ -50,15 +76,39 @@ fn the_text_puts_problems_first_and_lists_every_file() {
     write(world.in_root("/opt/app"), "\x7fELF ours");
     let files = world.check("-o run.bundle");
     let text = world.run("replay run.bundle --policy policy.toml").stdout;
-    let position = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words} is not in\n{text}"));
+    let position = |words: &str| {
+        text.find(words)
+            .unwrap_or_else(|| panic!("{words} is not in\n{text}"))
+    };
     assert!(
-        ["INCOMPLETE", "root file system", "Problems", "/opt/app", "next:", LIBRARY, "Not covered"]
-            .map(position)
-            .is_sorted()
+        [
+            "INCOMPLETE",
+            "root file system",
+            "Problems",
+            "/opt/app",
+            "next:",
+            LIBRARY,
+            "Not covered"
+        ]
+        .map(position)
+        .is_sorted()
     );
-    assert!(files.files().iter().all(|file| text.contains(file["path"].as_str().unwrap())));
+    assert!(
+        files
+            .files()
+            .iter()
+            .all(|file| text.contains(file["path"].as_str().unwrap()))
+    );
     assert!(!text.contains('\x1b'));
-    assert!(Run::of(world.command("replay run.bundle").env("CLICOLOR_FORCE", "1")).stdout.contains('\x1b'));
+    assert!(
+        Run::of(
+            world
+                .command("replay run.bundle")
+                .env("CLICOLOR_FORCE", "1")
+        )
+        .stdout
+        .contains('\x1b')
+    );
 }
 
 #[test]
@@ -67,19 +117,31 @@ fn nothing_is_overwritten_unasked() {
     let digest = world.bundle().observation_digest();
     world.check("-o run.bundle").exits(2).says("--force");
     assert_eq!(world.replay("").json["observation"]["sha256"], digest);
-    world.check("--report json=policy.toml").exits(2).says("would replace the policy");
-    world.check("-o run.tar.gz").exits(2).says("End the name in .tar");
+    world
+        .check("--report json=policy.toml")
+        .exits(2)
+        .says("would replace the policy");
+    world
+        .check("-o run.tar.gz")
+        .exits(2)
+        .says("End the name in .tar");
     world.check("-o repo --force").exits(2).says("not a bundle");
-    world.check("-o nowhere/run.bundle").exits(2).says("nowhere");
-    world.run("observe --root root -o policy.toml").exits(2).says("already exists");
+    world
+        .check("-o nowhere/run.bundle")
+        .exits(2)
+        .says("nowhere");
+    world
+        .run("observe --root root -o policy.toml")
+        .exits(2)
+        .says("already exists");
     world.check("-o run.bundle/ --force").exits(0);
-    assert!(
-        !fs::read_dir(world.path("")).unwrap().any(|entry| entry
+    assert!(!fs::read_dir(world.path("")).unwrap().any(|entry| {
+        entry
             .unwrap()
             .file_name()
             .to_string_lossy()
-            .starts_with('.'))
-    );
+            .starts_with('.')
+    }));
 }
 
 #[test]
@@ -90,15 +152,25 @@ fn a_batch_goes_on_and_exits_with_its_worst() {
     world.check("-o open");
     write(
         world.path("digests"),
-        format!("\u{feff}# kept apart\r\n{}  good/observation.json\r\n", good.as_str().unwrap()),
+        format!(
+            "\u{feff}# kept apart\r\n{}  good/observation.json\r\n",
+            good.as_str().unwrap()
+        ),
     );
-    let replay =
-        |arguments: &str| world.run(&format!("replay --policy policy.toml --format json {arguments}"));
+    let replay = |arguments: &str| {
+        world.run(&format!(
+            "replay --policy policy.toml --format json {arguments}"
+        ))
+    };
     assert_eq!(replay("good open").exits(3).stdout.lines().count(), 2);
-    assert_eq!(replay("absent good open").exits(2).stdout.lines().count(), 3);
+    assert_eq!(
+        replay("absent good open").exits(2).stdout.lines().count(),
+        3
+    );
     replay("good --observation-digests digests").exits(0);
     replay("absent good open --observation-digests digests").exits(1);
-    replay("open open --observation-digests digests").says("no bundle here has 1 of the listed digests");
+    replay("open open --observation-digests digests")
+        .says("no bundle here has 1 of the listed digests");
     replay("").exits(2);
 }
 
@@ -115,21 +187,32 @@ fn assert_kept(frozen: &serde_json::Value, now: &serde_json::Value) {
     match frozen {
         serde_json::Value::Object(fields) => {
             let facts = fields.iter().filter(|(name, _)| {
-                !["scope", "verifier", "not_covered", "not_current", "message", "detail"]
-                    .contains(&name.as_str())
+                ![
+                    "scope",
+                    "verifier",
+                    "not_covered",
+                    "not_current",
+                    "message",
+                    "detail",
+                ]
+                .contains(&name.as_str())
             });
             facts.for_each(|(name, value)| assert_kept(value, &now[name]));
         }
-        serde_json::Value::Array(items) => {
-            items.iter().enumerate().for_each(|(position, item)| assert_kept(item, &now[position]))
-        }
+        serde_json::Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(position, item)| assert_kept(item, &now[position])),
         value => assert_eq!(value, now),
     }
 }
 
 #[test]
 fn the_formats_of_version_1_still_open() {
-    let (world, frozen) = (World::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/formats/1"));
+    let (world, frozen) = (
+        World::new(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/formats/1"),
+    );
     shell(&frozen, &format!("cp -R . '{}'", world.path("").display()));
     let text = fs::read_to_string(world.path("run.bundle/verdict.json")).unwrap();
     let verdict: distproof::verdict::Verdict = serde_json::from_str(&text).unwrap();
@@ -146,5 +229,7 @@ fn the_formats_of_version_1_still_open() {
             .env("DISTPROOF_HOME", world.path("")),
     )
     .exits(0);
-    world.run("replay again.bundle --policy policy.toml").exits(0);
+    world
+        .run("replay again.bundle --policy policy.toml")
+        .exits(0);
 }

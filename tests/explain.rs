@@ -5,14 +5,22 @@ use serde_json::{Value, json};
 use crate::support::{Deb, Key, LIBRARY, Repository, Run, World, demo, flipped, write};
 
 fn states(run: &Run) -> Vec<&str> {
-    run.json["links"].as_array().unwrap().iter().map(|link| link["state"].as_str().unwrap()).collect()
+    run.json["links"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|link| link["state"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn explain_marks_the_link_that_gives_way() {
     let world = World::new();
-    let explain =
-        |path: &str| world.run(&format!("explain run.bundle {path} --policy policy.toml --format json"));
+    let explain = |path: &str| {
+        world.run(&format!(
+            "explain run.bundle {path} --policy policy.toml --format json"
+        ))
+    };
     let bundle = world.bundle();
     for spelling in [LIBRARY, "/lib/libdemo.so.1", "libdemo.so.1"] {
         assert_eq!(states(explain(spelling).exits(0)), ["holds"; 5]);
@@ -20,33 +28,54 @@ fn explain_marks_the_link_that_gives_way() {
     let stranger = world.run("explain run.bundle libdemo.so.1 --format json");
     assert_eq!(states(stranger.exits(3))[..2], ["open", "not-reached"]);
     bundle.overwrite("index", &flipped(bundle.read("index")));
-    assert_eq!(states(explain(LIBRARY).exits(1)), ["holds", "holds", "broken", "not-reached", "not-reached"]);
+    assert_eq!(
+        states(explain(LIBRARY).exits(1)),
+        ["holds", "holds", "broken", "not-reached", "not-reached"]
+    );
 
     write(world.in_root(LIBRARY), "\x7fELF evil");
     write(world.in_root("/opt/ours"), "\x7fELF ours");
     world.bundle();
-    assert_eq!(states(explain(LIBRARY).exits(1)), ["holds", "holds", "holds", "holds", "broken"]);
-    world.run("explain run.bundle /opt/ours").exits(3).says("There is no chain").says("[[pin]]");
+    assert_eq!(
+        states(explain(LIBRARY).exits(1)),
+        ["holds", "holds", "holds", "holds", "broken"]
+    );
+    world
+        .run("explain run.bundle /opt/ours")
+        .exits(3)
+        .says("There is no chain")
+        .says("[[pin]]");
     world.run("explain run.bundle /opt/ours --script").exits(2);
-    explain("/usr/lib/libdemo.so").exits(2).says("has no file").says(LIBRARY);
+    explain("/usr/lib/libdemo.so")
+        .exits(2)
+        .says("has no file")
+        .says(LIBRARY);
 }
 
 #[test]
 fn diff_lists_packages_files_statuses_and_signers() {
-    let [kept, gone, new] =
-        ["kept", "gone", "new"].map(|name| Deb::new(name, "1").file(&format!("/usr/bin/{name}"), name));
-    let (before, mut after) =
-        (World::with(&[demo("1.0"), kept.clone(), gone]), World::with(&[demo("1.1"), kept, new]));
+    let [kept, gone, new] = ["kept", "gone", "new"]
+        .map(|name| Deb::new(name, "1").file(&format!("/usr/bin/{name}"), name));
+    let (before, mut after) = (
+        World::with(&[demo("1.0"), kept.clone(), gone]),
+        World::with(&[demo("1.1"), kept, new]),
+    );
     let other = Key::new();
     after.repository = Repository::new(&other, &after.repository.debs);
     after.publish(&after.repository);
     write(after.in_root("/usr/bin/kept"), "changed");
     before.policy(
         "",
-        &format!("[[publisher]]\nname = \"Other\"\nfingerprints = [\"{}\"]", other.fingerprint()),
+        &format!(
+            "[[publisher]]\nname = \"Other\"\nfingerprints = [\"{}\"]",
+            other.fingerprint()
+        ),
     );
-    let bundles =
-        format!("{} {} --policy policy.toml", before.bundle().0.display(), after.bundle().0.display());
+    let bundles = format!(
+        "{} {} --policy policy.toml",
+        before.bundle().0.display(),
+        after.bundle().0.display()
+    );
 
     let run = before.run(&format!("diff {bundles} --format json"));
     let changes = |list: &str, key: &str| {
@@ -55,11 +84,16 @@ fn diff_lists_packages_files_statuses_and_signers() {
             .unwrap()
             .iter()
             .filter(|change| !change[key].as_str().unwrap().starts_with("/var"));
-        all.map(|change| json!([change[key], change["change"]])).collect::<Value>()
+        all.map(|change| json!([change[key], change["change"]]))
+            .collect::<Value>()
     };
     assert_eq!(
         changes("packages", "name"),
-        json!([["gone", "removed"], ["libdemo", "upgraded"], ["new", "added"]])
+        json!([
+            ["gone", "removed"],
+            ["libdemo", "upgraded"],
+            ["new", "added"]
+        ])
     );
     let files = json!([
         ["/usr/bin/gone", "removed"],
@@ -68,15 +102,24 @@ fn diff_lists_packages_files_statuses_and_signers() {
         [LIBRARY, "content"]
     ]);
     assert_eq!(changes("files", "path"), files);
-    assert_eq!(changes("signers", "name"), json!([["kept", "changed"], ["libdemo", "changed"]]));
-    assert_eq!(run.json["signers"][0]["after"], json!([other.fingerprint()]));
+    assert_eq!(
+        changes("signers", "name"),
+        json!([["kept", "changed"], ["libdemo", "changed"]])
+    );
+    assert_eq!(
+        run.json["signers"][0]["after"],
+        json!([other.fingerprint()])
+    );
     before
         .run(&format!("diff {bundles} --exit-code"))
         .exits(1)
         .says("PASS -> FAIL")
         .says("new        file-mismatch")
         .says("libdemo (amd64): 1.0 -> 1.1");
-    before.run("diff run.bundle run.bundle --exit-code").exits(0).says("0 packages and 0 files");
+    before
+        .run("diff run.bundle run.bundle --exit-code")
+        .exits(0)
+        .says("0 packages and 0 files");
 }
 
 #[test]
@@ -85,7 +128,9 @@ fn diff_shows_what_a_run_was_given_and_what_it_made() {
     let job = |name: &str, given: &str, source: &str, steps: &str| {
         write(world.path("given"), given);
         write(world.path("made"), source);
-        world.job(&format!("-o {name} --input given --output made"), steps).exits(0);
+        world
+            .job(&format!("-o {name} --input given --output made"), steps)
+            .exits(0);
     };
     job("first", "1", "1", "");
     job("same", "1", "1", "");
@@ -93,15 +138,27 @@ fn diff_shows_what_a_run_was_given_and_what_it_made() {
     job("outputs", "1", "2", "");
     job("arguments", "1", "1", "exit 0");
     let diff = |name: &str, flags: &str| {
-        world.run(&format!("diff first {name} --policy policy.toml --exit-code {flags}"))
+        world.run(&format!(
+            "diff first {name} --policy policy.toml --exit-code {flags}"
+        ))
     };
     diff("same", "").exits(0);
-    let lists = [("inputs", "given"), ("outputs", "made"), ("arguments", "the command")];
+    let lists = [
+        ("inputs", "given"),
+        ("outputs", "made"),
+        ("arguments", "the command"),
+    ];
     for (name, shown) in lists {
-        diff(name, "").exits(1).says(&format!("changed    {shown}: "));
+        diff(name, "")
+            .exits(1)
+            .says(&format!("changed    {shown}: "));
         let json = diff(name, "--format json").json;
         for (list, _) in lists {
-            assert_eq!(json[list].as_array().unwrap().len(), usize::from(list == name), "{list} in {name}");
+            assert_eq!(
+                json[list].as_array().unwrap().len(),
+                usize::from(list == name),
+                "{list} in {name}"
+            );
         }
     }
 }
@@ -113,8 +170,15 @@ fn diff_shows_a_changed_mode() {
         crate::support::shell(&world.path(""), &format!("chmod {mode} root{LIBRARY}"));
         world.check(&format!("-o {mode}"));
     }
-    let diff = |flags: &str| world.run(&format!("diff 755 4755 --policy policy.toml --exit-code {flags}"));
+    let diff = |flags: &str| {
+        world.run(&format!(
+            "diff 755 4755 --policy policy.toml --exit-code {flags}"
+        ))
+    };
     diff("").exits(1).says("mode 0755 -> ").says("mode 4755");
     let change = &diff("--format json").json["files"][0];
-    assert_eq!((&change["change"], &change["after"][0]["mode"]), (&json!("mode"), &json!(0o4755)));
+    assert_eq!(
+        (&change["change"], &change["after"][0]["mode"]),
+        (&json!("mode"), &json!(0o4755))
+    );
 }

@@ -12,7 +12,9 @@ const FROZEN: &str = "frozen = { one = \"2024-06-01\" }";
 const FRESH: &str = "Tue, 30 Dec 2025 00:00:00 UTC";
 
 fn updates(key: &Key, suite: &str, date: &str) -> Repository {
-    Repository::new(key, &[]).field("Suite", suite).field("Date", date)
+    Repository::new(key, &[])
+        .field("Suite", suite)
+        .field("Date", date)
 }
 
 fn check_beside(world: &World, updates: &Repository) -> Run {
@@ -24,12 +26,18 @@ fn check_beside(world: &World, updates: &Repository) -> Run {
 #[test]
 fn a_frozen_suite_is_current_beside_fresh_updates_which_the_bundle_keeps() {
     let world = World::new();
-    for (suite, setting) in [("one-security", FROZEN), ("one-updates", "frozen = { ONE = 2024-05-01 }")] {
+    for (suite, setting) in [
+        ("one-security", FROZEN),
+        ("one-updates", "frozen = { ONE = 2024-05-01 }"),
+    ] {
         world.policy(CURRENT, setting);
         check_beside(&world, &updates(&world.key, suite, FRESH)).exits(0);
         let run = world.replay("--at 2026-01-01");
         assert_eq!(run.exits(0).json["chains"].as_array().unwrap().len(), 2);
-        world.replay("--at 2026-12-01").exits(3).says("one-security or one-updates");
+        world
+            .replay("--at 2026-12-01")
+            .exits(3)
+            .says("one-security or one-updates");
     }
     world.run("store gc --apply --root root").exits(0);
     world
@@ -58,13 +66,18 @@ fn nothing_else_keeps_a_frozen_suite_current() {
     let fresh = updates(&world.key, "one-security", FRESH);
     for other in [
         updates(&world.key, "one-security", "Sun, 02 Jun 2024 00:00:00 UTC"),
-        fresh.clone().field("Valid-Until", "Wed, 31 Dec 2025 00:00:00 UTC"),
+        fresh
+            .clone()
+            .field("Valid-Until", "Wed, 31 Dec 2025 00:00:00 UTC"),
         updates(&world.key, "two-security", FRESH),
         updates(&world.key, "one-backports", FRESH),
         updates(&Key::new(), "one-security", FRESH),
         updates(&vendor, "one-security", FRESH),
     ] {
-        check_beside(&world, &other).exits(3).finds("metadata-too-old").has(LIBRARY, "verified");
+        check_beside(&world, &other)
+            .exits(3)
+            .finds("metadata-too-old")
+            .has(LIBRARY, "verified");
     }
 }
 
@@ -92,25 +105,51 @@ fn the_verdict_warns_two_weeks_ahead_and_names_the_setting() {
     let world = World::new();
     world.policy(CURRENT, "");
     let setting = r#"frozen = { one = \"2024-06-01\" }"#;
-    assert!(!world.check("--at 2024-11-13").exits(0).has_finding("metadata-ages-out"));
-    world.check("--at 2024-11-14").exits(0).finds("metadata-ages-out").says("on 2024-11-28").says(setting);
+    assert!(
+        !world
+            .check("--at 2024-11-13")
+            .exits(0)
+            .has_finding("metadata-ages-out")
+    );
+    world
+        .check("--at 2024-11-14")
+        .exits(0)
+        .finds("metadata-ages-out")
+        .says("on 2024-11-28")
+        .says(setting);
     world.check("--at 2024-11-29").exits(3).says(setting);
 
     world.policy(CURRENT, FROZEN);
-    world.check("--at 2024-11-14").exits(0).finds("metadata-ages-out");
-    updates(&world.key, "one-security", "Wed, 13 Nov 2024 00:00:00 UTC").publish(&world.path("updates"));
-    assert!(!world.check("--from updates --at 2024-11-14").exits(0).has_finding("metadata-ages-out"));
+    world
+        .check("--at 2024-11-14")
+        .exits(0)
+        .finds("metadata-ages-out");
+    updates(&world.key, "one-security", "Wed, 13 Nov 2024 00:00:00 UTC")
+        .publish(&world.path("updates"));
+    assert!(
+        !world
+            .check("--from updates --at 2024-11-14")
+            .exits(0)
+            .has_finding("metadata-ages-out")
+    );
 }
 
 #[test]
 fn the_built_in_publishers_know_their_frozen_suites_and_a_bad_day_is_refused() {
     let world = World::new();
-    write(world.path("gate.toml"), "version = 1\ninclude = [\"debian\", \"ubuntu\"]");
+    write(
+        world.path("gate.toml"),
+        "version = 1\ninclude = [\"debian\", \"ubuntu\"]",
+    );
     world
         .run("policy check gate.toml")
         .exits(0)
         .says("bookworm since 2026-07-11")
         .says("noble since 2024-04-25");
     world.policy("", "frozen = { one = \"01/06/2024\" }");
-    world.run("policy check policy.toml").exits(2).says("line 7").says("is not a day");
+    world
+        .run("policy check policy.toml")
+        .exits(2)
+        .says("line 7")
+        .says("is not a day");
 }

@@ -28,8 +28,12 @@ fn history() -> (World, [String; 2]) {
         ("b", &second, String::new(), &*format!("--link {first}")),
     ] {
         add(&format!("story story-{name} --link R"));
-        add(&format!("prompt prompt-{name} --link story-{name} --file wish"));
-        add(&format!("agent-call call-{name} --link prompt-{name} --field model=m --field tokens=7"));
+        add(&format!(
+            "prompt prompt-{name} --link story-{name} --file wish"
+        ));
+        add(&format!(
+            "agent-call call-{name} --link prompt-{name} --field model=m --field tokens=7"
+        ));
         let flags = format!(
             "--ledger history --link call-{name} --run-id run-{name} --label harness=h --input wish --output code --cache"
         );
@@ -38,19 +42,26 @@ fn history() -> (World, [String; 2]) {
             .exits(0)
             .says("never backs a ledger record")
             .says(&format!("run-{name}-verdict"));
-        add(&format!("commit {} --link run-{name} {parent}", commit.to_uppercase()));
+        add(&format!(
+            "commit {} --link run-{name} {parent}",
+            commit.to_uppercase()
+        ));
         add(&format!(
             "review review-{name} --link run-{name}-verdict --link story-{name} --field decision=approved"
         ));
     }
     add("clarification question --link R");
-    add("decision yes --link run-a-verdict --link R --field decision=Approved --field by=release-manager");
+    add(
+        "decision yes --link run-a-verdict --link R --field decision=Approved --field by=release-manager",
+    );
     (world, [first, second])
 }
 
 fn ledger(world: &World, arguments: &str) -> Run {
     Run::of(
-        world.command(&format!("{arguments} --ledger history")).env("PATH", std::env::var("PATH").unwrap()),
+        world
+            .command(&format!("{arguments} --ledger history"))
+            .env("PATH", std::env::var("PATH").unwrap()),
     )
 }
 
@@ -84,7 +95,10 @@ fn a_line_leads_to_its_own_change_and_to_no_other() {
         ]
     );
     assert_eq!(
-        (&one.json["verdicts"][0]["approval"], &one.json["verdicts"][0]["by"]),
+        (
+            &one.json["verdicts"][0]["approval"],
+            &one.json["verdicts"][0]["by"]
+        ),
         (&json!("approved"), &json!("release-manager"))
     );
     let wish = &one.json["records"][0];
@@ -92,14 +106,30 @@ fn a_line_leads_to_its_own_change_and_to_no_other() {
         wish["observed"],
         json!({ "git_path": "wish", "git_revision": first, "text_sha256": sha256("Dates must <b>parse</b>.\n") })
     );
-    assert_eq!(one.json["records"][4]["supplied"], json!({ "harness": "h" }));
+    assert_eq!(
+        one.json["records"][4]["supplied"],
+        json!({ "harness": "h" })
+    );
 
     let two = lineage("code:2");
     assert_eq!(
         ids(&two),
-        ["R", "story-b", "prompt-b", "call-b", "run-b", "run-b-verdict", &second, "review-b", "question"]
+        [
+            "R",
+            "story-b",
+            "prompt-b",
+            "call-b",
+            "run-b",
+            "run-b-verdict",
+            &second,
+            "review-b",
+            "question"
+        ]
     );
-    assert_eq!(two.json["verdicts"][0]["approval"], "undecided", "a review approves nothing");
+    assert_eq!(
+        two.json["verdicts"][0]["approval"], "undecided",
+        "a review approves nothing"
+    );
     for same in [&second[..8], "HEAD~1", "run-b", "story-b", "review-b"] {
         assert_eq!(ids(&lineage(same)), ids(&two), "{same}");
     }
@@ -110,12 +140,20 @@ fn a_line_leads_to_its_own_change_and_to_no_other() {
         .says("line 4: not committed")
         .says("supplied model: m")
         .says("> Dates must");
-    text.says("unverified (not-packaged)").says("approved by \"release-manager\"");
+    text.says("unverified (not-packaged)")
+        .says("approved by \"release-manager\"");
     assert!(ids(&lineage("code:3-4")).is_empty());
-    assert!(!ledger(&world, "lineage code:1 --format markdown").says("&lt;b&gt;").stdout.contains("<b>"));
-    for (wrong, words) in
-        [("code:9", "git cannot blame"), ("code:2-1", "names no lines"), ("src/absent.rs:1", "no file")]
-    {
+    assert!(
+        !ledger(&world, "lineage code:1 --format markdown")
+            .says("&lt;b&gt;")
+            .stdout
+            .contains("<b>")
+    );
+    for (wrong, words) in [
+        ("code:9", "git cannot blame"),
+        ("code:2-1", "names no lines"),
+        ("src/absent.rs:1", "no file"),
+    ] {
         lineage(wrong).exits(2).says(words);
     }
 }
@@ -124,26 +162,48 @@ fn a_line_leads_to_its_own_change_and_to_no_other() {
 fn an_advisory_leads_to_the_runs_that_used_the_bytes() {
     let (world, _) = history();
     let starts = |target: &str| {
-        ledger(&world, &format!("lineage {target} --format json")).exits(0).json["starts"].clone()
+        ledger(&world, &format!("lineage {target} --format json"))
+            .exits(0)
+            .json["starts"]
+            .clone()
     };
     let (file, archive) = (sha256("\x7fELF demo 1:1.0"), sha256(demo("1:1.0").bytes()));
-    for target in ["libdemo", "libdemo=1:1.0", "LibDemo:amd64=1.0", &format!("sha256:{file}"), &archive] {
+    for target in [
+        "libdemo",
+        "libdemo=1:1.0",
+        "LibDemo:amd64=1.0",
+        &format!("sha256:{file}"),
+        &archive,
+    ] {
         assert_eq!(starts(target), json!(["run-a"]), "{target}");
     }
-    assert_eq!((starts("libc=2.0"), starts("demo=1.0")), (json!(["run-a", "run-b"]), json!([])));
+    assert_eq!(
+        (starts("libc=2.0"), starts("demo=1.0")),
+        (json!(["run-a", "run-b"]), json!([]))
+    );
     ledger(&world, "lineage libdemo=1")
         .exits(0)
         .says("No archived run used libdemo=1. The archived versions are 1:1.0.");
 
-    ledger(&world, "ledger add decision no --link yes --field decision=rejected").exits(0);
+    ledger(
+        &world,
+        "ledger add decision no --link yes --field decision=rejected",
+    )
+    .exits(0);
     let statement = ledger(&world, "lineage libdemo --format in-toto").json;
     assert_eq!(
         (&statement["_type"], &statement["subject"][0]["name"]),
         (&json!("https://in-toto.io/Statement/v1"), &json!("run-a"))
     );
-    assert_eq!(statement["predicate"]["verdicts"][0]["approval"], "rejected");
-    ledger(&world, "ledger add decision loose --link run-b --field decision=approved")
-        .says("approves no run");
+    assert_eq!(
+        statement["predicate"]["verdicts"][0]["approval"],
+        "rejected"
+    );
+    ledger(
+        &world,
+        "ledger add decision loose --link run-b --field decision=approved",
+    )
+    .says("approves no run");
     ledger(&world, "lineage run-b").says("run-b-verdict, for run-b: PASS; no decision");
 }
 
@@ -158,10 +218,20 @@ fn a_run_is_stepped_through_in_order_and_a_replay_adds_a_verdict_to_it() {
         .exits(0);
     world.replay("--ledger history").exits(0).says("-verdict-2");
     let run = ledger(&world, "lineage libc --steps --format json");
-    let kinds: Value =
-        run.json["steps"].as_array().unwrap().iter().map(|step| step["step"].clone()).collect();
-    assert_eq!(kinds, json!(["input", "start", "program", "program", "end", "output"]));
-    assert_eq!(run.json["records"][0]["observed"]["run_sha256"], sha256(run.json["steps"].to_string()));
+    let kinds: Value = run.json["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|step| step["step"].clone())
+        .collect();
+    assert_eq!(
+        kinds,
+        json!(["input", "start", "program", "program", "end", "output"])
+    );
+    assert_eq!(
+        run.json["records"][0]["observed"]["run_sha256"],
+        sha256(run.json["steps"].to_string())
+    );
     assert_eq!(ids(&run).len(), 3);
 }
 
@@ -171,7 +241,10 @@ fn other_ways_of_linking_keep_each_approval_with_its_own_change() {
     let [one, two, three] = ["1", "2", "3"].map(|digit| digit.repeat(40));
     let add = |arguments: &str| _ = ledger(&world, &format!("ledger add {arguments}")).exits(0);
     let run = |id: &str, link: &str, steps: &str| {
-        drop(world.job(&format!("--ledger history --run-id {id} --link {link}"), steps))
+        drop(world.job(
+            &format!("--ledger history --run-id {id} --link {link}"),
+            steps,
+        ))
     };
     add("story story");
     // A run and a commit side by side.
@@ -194,29 +267,56 @@ fn other_ways_of_linking_keep_each_approval_with_its_own_change() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|verdict| json!([verdict["run"], verdict["approval"], verdict["command_failed"]]))
+            .map(|verdict| {
+                json!([
+                    verdict["run"],
+                    verdict["approval"],
+                    verdict["command_failed"]
+                ])
+            })
             .collect::<Value>()
     };
     for target in [&one, "r1"] {
-        assert_eq!(ids(&lineage(target)), ["story", "first", "r1", "r1-verdict", &one, "yes", "again"]);
-        assert_eq!(verdicts(&lineage(target)), json!([["r1", "approved", false]]));
+        assert_eq!(
+            ids(&lineage(target)),
+            ["story", "first", "r1", "r1-verdict", &one, "yes", "again"]
+        );
+        assert_eq!(
+            verdicts(&lineage(target)),
+            json!([["r1", "approved", false]])
+        );
     }
-    assert_eq!((ids(&lineage(&two)), verdicts(&lineage(&two))), (vec!["second", &two], json!([])));
+    assert_eq!(
+        (ids(&lineage(&two)), verdicts(&lineage(&two))),
+        (vec!["second", &two], json!([]))
+    );
     let rework = lineage(&three);
-    assert_eq!((ids(&rework)[0], &rework.json["records"][2]["earlier"]), ("story", &json!(true)));
+    assert_eq!(
+        (ids(&rework)[0], &rework.json["records"][2]["earlier"]),
+        ("story", &json!(true))
+    );
     assert_eq!(verdicts(&rework), json!([["r3", "undecided", true]]));
 }
 
 #[test]
 fn a_range_of_versions_follows_dpkgs_order_and_nonsense_is_refused() {
     let world = World::new();
-    for (id, version) in
-        [("rc", "3.0.19~rc1-1"), ("nine", "3.0.9-1"), ("fixed", "3.0.19-1"), ("epoch", "1:0.5-1")]
-    {
+    for (id, version) in [
+        ("rc", "3.0.19~rc1-1"),
+        ("nine", "3.0.9-1"),
+        ("fixed", "3.0.19-1"),
+        ("epoch", "1:0.5-1"),
+    ] {
         world.install(&demo(version));
         world.check(&format!("--ledger history --run-id {id}"));
     }
-    let lineage = |target: &str| Run::of(world.command("lineage --ledger history --format json").arg(target));
+    let lineage = |target: &str| {
+        Run::of(
+            world
+                .command("lineage --ledger history --format json")
+                .arg(target),
+        )
+    };
     for (target, runs) in [
         ("libdemo<3.0.19-1", json!(["rc", "nine"])),
         ("libdemo<<3.0.19-1", json!(["rc", "nine"])),

@@ -18,7 +18,9 @@ const LOSSES: [Loss; 2] = [Loss::FullDisk, Loss::OpenForReading];
 
 fn redirected(world: &World, redirection: &str, arguments: &str) -> Run {
     let mut shell = world.command_of("/bin/sh", "-c");
-    shell.arg(format!("exec \"$0\" {arguments} {redirection}")).arg(env!("CARGO_BIN_EXE_distproof"));
+    shell
+        .arg(format!("exec \"$0\" {arguments} {redirection}"))
+        .arg(env!("CARGO_BIN_EXE_distproof"));
     Run::of(&mut shell)
 }
 
@@ -54,12 +56,21 @@ fn check_and_replay_keep_their_records_and_their_failure() {
     for (outcome, exit) in [("pass", 2), ("fail", 1)] {
         for loss in LOSSES {
             let name = format!("{outcome}-{loss:?}");
-            for command in [format!("{CHECK} -o {name}"), format!("replay {name} --policy policy.toml")] {
-                losing(&world, loss, &format!("{command} --report json=report --ledger {name}.ledger"))
-                    .exits(exit)
-                    .says("cannot write to standard output");
+            for command in [
+                format!("{CHECK} -o {name}"),
+                format!("replay {name} --policy policy.toml"),
+            ] {
+                losing(
+                    &world,
+                    loss,
+                    &format!("{command} --report json=report --ledger {name}.ledger"),
+                )
+                .exits(exit)
+                .says("cannot write to standard output");
                 assert!(
-                    fs::read_to_string(world.path("report")).unwrap().contains(&format!("\"{outcome}\""))
+                    fs::read_to_string(world.path("report"))
+                        .unwrap()
+                        .contains(&format!("\"{outcome}\""))
                 );
                 fs::remove_file(world.path("report")).unwrap();
             }
@@ -78,7 +89,12 @@ fn discarded_output_and_lost_messages_change_nothing() {
         }
         write(world.in_root(LIBRARY), "changed");
     }
-    redirected(&world, ">/dev/full 2>&1", &format!("{CHECK} --ledger history")).exits(1);
+    redirected(
+        &world,
+        ">/dev/full 2>&1",
+        &format!("{CHECK} --ledger history"),
+    )
+    .exits(1);
     assert_eq!(recorded_verdicts(&world, "history"), 9);
 }
 
@@ -95,8 +111,20 @@ fn a_batch_goes_on_to_its_last_bundle() {
             "replay {bundles} bad --policy policy.toml --format {format} --report json=all --ledger {format}"
         );
         let full = fs::File::options().write(true).open("/dev/full").unwrap();
-        Run::of(world.command(&arguments).env("RAYON_NUM_THREADS", "1").stdout(full)).exits(1);
-        assert_eq!(fs::read_to_string(world.path("all")).unwrap().lines().count(), 21);
+        Run::of(
+            world
+                .command(&arguments)
+                .env("RAYON_NUM_THREADS", "1")
+                .stdout(full),
+        )
+        .exits(1);
+        assert_eq!(
+            fs::read_to_string(world.path("all"))
+                .unwrap()
+                .lines()
+                .count(),
+            21
+        );
         assert_eq!(recorded_verdicts(&world, format), 21);
     }
 }
@@ -105,9 +133,14 @@ fn a_batch_goes_on_to_its_last_bundle() {
 fn one_report_that_cannot_be_written_loses_nothing_else() {
     let world = World::new();
     for (name, exit) in [("good", 2), ("bad", 1)] {
-        let flags =
-            format!("-o {name} --report csv=/dev/full --report json={name}.json --ledger {name}.ledger");
-        world.run(&format!("{CHECK} {flags}")).exits(exit).says("/dev/full").says("--observation-digest");
+        let flags = format!(
+            "-o {name} --report csv=/dev/full --report json={name}.json --ledger {name}.ledger"
+        );
+        world
+            .run(&format!("{CHECK} {flags}"))
+            .exits(exit)
+            .says("/dev/full")
+            .says("--observation-digest");
         assert!(world.path(&format!("{name}.json")).exists() && world.path(name).exists());
         assert_eq!(recorded_verdicts(&world, &format!("{name}.ledger")), 1);
         write(world.in_root(LIBRARY), "changed");
@@ -122,13 +155,24 @@ fn every_other_command_keeps_its_failure_and_gives_up_its_pass() {
     write(world.in_root(LIBRARY), "changed");
     world.check("-o bad --ledger broken");
     for name in ["good", "bad"] {
-        world.run(&format!("attest sign {name} --policy policy.toml --key p256.pem -o {name}.dsse")).exits(0);
+        world
+            .run(&format!(
+                "attest sign {name} --policy policy.toml --key p256.pem -o {name}.dsse"
+            ))
+            .exits(0);
     }
-    world.run("ledger checkpoint --ledger intact --key p256.pem -o checkpoint").exits(0);
+    world
+        .run("ledger checkpoint --ledger intact --key p256.pem -o checkpoint")
+        .exits(0);
     crate::support::edit(world.path("broken/records.jsonl"), |records| {
         records.replace("\"fail\"", "\"pass\"")
     });
-    let blob = fs::read_dir(world.path("home/store/blobs/sha256")).unwrap().next().unwrap().unwrap().path();
+    let blob = fs::read_dir(world.path("home/store/blobs/sha256"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     for loss in LOSSES {
         // `store verify` removes what it finds damaged.
         write(&blob, "damaged");
@@ -140,7 +184,10 @@ fn every_other_command_keeps_its_failure_and_gives_up_its_pass() {
         ("attest verify good.dsse --key ed25519.pub", 1),
         ("ledger verify --ledger intact", 2),
         ("ledger verify --ledger broken", 1),
-        ("ledger verify --ledger intact --checkpoint checkpoint --key ed25519.pub", 1),
+        (
+            "ledger verify --ledger intact --checkpoint checkpoint --key ed25519.pub",
+            1,
+        ),
         ("lineage libdemo --ledger intact", 2),
         ("lineage libdemo --ledger broken", 1),
         ("diff good good --exit-code", 2),
@@ -150,7 +197,11 @@ fn every_other_command_keeps_its_failure_and_gives_up_its_pass() {
         ("observe --root root -o observation --force", 2),
     ] {
         for loss in LOSSES {
-            assert_eq!(losing(&world, loss, arguments).code, Some(exit), "{arguments} with {loss:?}");
+            assert_eq!(
+                losing(&world, loss, arguments).code,
+                Some(exit),
+                "{arguments} with {loss:?}"
+            );
         }
     }
 }

@@ -16,12 +16,16 @@ fn every_form_of_repository_is_followed() {
     let forms: &[Form] = &[
         |repository| repository.detached = true,
         |repository| (repository.folder, repository.index) = (".", "Packages"),
-        |repository| (repository.folder, repository.index, repository.detached) = (".", "./Packages", true),
+        |repository| {
+            (repository.folder, repository.index, repository.detached) = (".", "./Packages", true)
+        },
         |repository| repository.folder = "dists/stable/updates",
         |repository| repository.hashes = [vec!["SHA512"], vec!["SHA512"]],
         |repository| {
-            repository.hashes =
-                [vec!["MD5Sum", "SHA1", "SHA256", "SHA512"], vec!["MD5sum", "SHA1", "SHA256", "SHA512"]]
+            repository.hashes = [
+                vec!["MD5Sum", "SHA1", "SHA256", "SHA512"],
+                vec!["MD5sum", "SHA1", "SHA256", "SHA512"],
+            ]
         },
         |repository| repository.served = vec![".xz"],
         |repository| repository.served = vec![".bz2"],
@@ -30,28 +34,39 @@ fn every_form_of_repository_is_followed() {
         |repository| repository.served = vec![".lz4"],
         |repository| (repository.listed, repository.served) = (vec![".xz", ".gz"], vec![".gz"]),
         |repository| {
-            (repository.detached, repository.edit_release) = (true, |text: String| text.replace('\n', "\r\n"))
+            (repository.detached, repository.edit_release) =
+                (true, |text: String| text.replace('\n', "\r\n"))
         },
         |repository| {
-            (repository.detached, repository.edit_release) = (true, |text: String| text.trim_end().to_owned())
+            (repository.detached, repository.edit_release) =
+                (true, |text: String| text.trim_end().to_owned())
         },
         |repository| {
             repository.edit_release = |text| {
-                text.replace("SHA256:", "sha256:").replace("Components: main", "Components: updates/main")
+                text.replace("SHA256:", "sha256:")
+                    .replace("Components: main", "Components: updates/main")
             }
         },
         |repository| repository.edit_index = |index| index.replace('\n', "\r\n"),
         |repository| repository.edit_index = |index| index.trim_end().to_owned(),
         |repository| {
-            repository.edit_index =
-                |index| index.replace("Filename: ", "filename: ./").replace("Package:", "PACKAGE:")
+            repository.edit_index = |index| {
+                index
+                    .replace("Filename: ", "filename: ./")
+                    .replace("Package:", "PACKAGE:")
+            }
         },
         |repository| {
             repository.edit_index = |index| {
-                index.replace("Description:", &format!("Provides: {}\nDescription:", "a, ".repeat(100_000)))
+                index.replace(
+                    "Description:",
+                    &format!("Provides: {}\nDescription:", "a, ".repeat(100_000)),
+                )
             }
         },
-        |repository| repository.edit_index = |index| index.replace("Version: 1.0", "Version: 0:1.0"),
+        |repository| {
+            repository.edit_index = |index| index.replace("Version: 1.0", "Version: 0:1.0")
+        },
         |repository| repository.debs = vec![demo("2.0"), demo("1.0"), demo("0.9")],
     ];
     for (position, form) in forms.iter().enumerate() {
@@ -62,7 +77,9 @@ fn every_form_of_repository_is_followed() {
         world.check("-o run.bundle --force").exits(0);
         world.replay("").exits(0).has(LIBRARY, "verified");
         // The store alone now serves.
-        world.run("check --root root --offline --policy policy.toml").exits(0);
+        world
+            .run("check --root root --offline --policy policy.toml")
+            .exits(0);
     }
 }
 
@@ -72,17 +89,32 @@ fn concatenated_gzip_is_read_to_its_end() {
     let index = world.repository.index_text();
     fs::remove_file(world.path("repo/dists/stable/main/binary-amd64/Packages")).unwrap();
     let halves = [&index[..40], &index[40..]].map(|half| compress(".gz", half.as_bytes()));
-    write(world.path("repo/dists/stable/main/binary-amd64/Packages.gz"), halves.concat());
+    write(
+        world.path("repo/dists/stable/main/binary-amd64/Packages.gz"),
+        halves.concat(),
+    );
     world.check("").exits(0);
 }
 
 /// Publishes the index only in this compressed form, and signs only that.
 fn publish_index(world: &World, suffix: &str, bytes: &[u8]) -> PathBuf {
     let name = format!("main/binary-amd64/Packages{suffix}");
-    let repository = Repository { listed: vec![], served: vec![], ..world.repository.clone() };
+    let repository = Repository {
+        listed: vec![],
+        served: vec![],
+        ..world.repository.clone()
+    };
     world.publish(&repository);
-    let text = format!("{} {} {} {name}\n", repository.release_text(), sha256(bytes), bytes.len());
-    write(world.path("repo/dists/stable/InRelease"), clearsign(&text, &[world.key.sign_clear(&text)]));
+    let text = format!(
+        "{} {} {} {name}\n",
+        repository.release_text(),
+        sha256(bytes),
+        bytes.len()
+    );
+    write(
+        world.path("repo/dists/stable/InRelease"),
+        clearsign(&text, &[world.key.sign_clear(&text)]),
+    );
     let path = world.path("repo/dists/stable").join(name);
     write(&path, bytes);
     path
@@ -104,7 +136,11 @@ fn bytes_after_an_indexs_stream_are_ignored_and_still_hashed() {
             let path = publish_index(&world, suffix, &bytes);
             *bytes.last_mut().unwrap() ^= 1;
             write(path, bytes);
-            world.check("").exits(3).has(LIBRARY, "chain-broken").says("its signed SHA-256 is");
+            world
+                .check("")
+                .exits(3)
+                .has(LIBRARY, "chain-broken")
+                .says("its signed SHA-256 is");
         }
     }
 }
@@ -115,7 +151,12 @@ fn every_stream_of_an_index_is_read_and_none_may_be_cut() {
     let index = world.repository.index_text();
     let (first, second) = index.as_bytes().split_at(index.len() - 40);
     for (suffix, gap) in [(".gz", 0), (".bz2", 0), (".xz", 0), (".xz", 8), (".zst", 0)] {
-        let bytes = [compress(suffix, first), vec![0; gap], compress(suffix, second)].concat();
+        let bytes = [
+            compress(suffix, first),
+            vec![0; gap],
+            compress(suffix, second),
+        ]
+        .concat();
         publish_index(&world, suffix, &bytes);
         world.check("").exits(0);
         publish_index(&world, suffix, &bytes[..bytes.len() - 3]);
@@ -128,9 +169,18 @@ fn bytes_after_the_stream_of_an_archives_member_are_ignored() {
     let world = World::new();
     for suffix in [".gz", ".bz2", ".xz", ".lzma", ".zst"] {
         for tail in [&[0; 17][..], b"trailing words"] {
-            let deb = Deb { compression: [".gz", suffix], ..demo("1.0") };
+            let deb = Deb {
+                compression: [".gz", suffix],
+                ..demo("1.0")
+            };
             let archive = deb.around([&compress(suffix, &deb.data_tar()), tail].concat());
-            world.publish(&Repository::new(&world.key, &[Deb { prebuilt: Some(archive), ..deb }]));
+            world.publish(&Repository::new(
+                &world.key,
+                &[Deb {
+                    prebuilt: Some(archive),
+                    ..deb
+                }],
+            ));
             // With the cache, the archive is read to its last member.
             world.check("--cache").exits(0).has(LIBRARY, "verified");
         }
@@ -153,7 +203,11 @@ fn loose_files_are_recognised_under_any_names() {
             .filter(|entry| entry.file_type().is_file())
             .collect();
         files.iter().enumerate().for_each(|(number, file)| {
-            fs::rename(file.path(), world.path(&format!("repo/{number}_binary-amd64_Packages"))).unwrap()
+            fs::rename(
+                file.path(),
+                world.path(&format!("repo/{number}_binary-amd64_Packages")),
+            )
+            .unwrap()
         });
         write(world.path("repo/unrelated"), "SHA256: nothing");
         assert_eq!(world.check("").exits(0).stderr, "");
@@ -163,51 +217,97 @@ fn loose_files_are_recognised_under_any_names() {
 #[test]
 fn weak_hashes_never_link_a_chain() {
     let world = World::new();
-    for hashes in [[vec!["MD5Sum", "SHA1"], vec!["SHA256"]], [vec!["SHA256"], vec!["MD5sum", "SHA1"]]] {
-        let repository = Repository { hashes, ..world.repository.clone() };
+    for hashes in [
+        [vec!["MD5Sum", "SHA1"], vec!["SHA256"]],
+        [vec!["SHA256"], vec!["MD5sum", "SHA1"]],
+    ] {
+        let repository = Repository {
+            hashes,
+            ..world.repository.clone()
+        };
         world.publish(&world.repository);
         let bundle = world.bundle();
         bundle.replace("metadata", repository.in_release());
         if repository.index_text() != world.repository.index_text() {
             bundle.replace("index", repository.index_text());
         }
-        world.replay("").exits(3).has(LIBRARY, "chain-broken").says("MD5 and SHA-1 prove nothing");
+        world
+            .replay("")
+            .exits(3)
+            .has(LIBRARY, "chain-broken")
+            .says("MD5 and SHA-1 prove nothing");
         world.publish(&repository);
-        world.check("").exits(3).has(LIBRARY, "chain-broken").says("MD5 and SHA-1 prove nothing");
+        world
+            .check("")
+            .exits(3)
+            .has(LIBRARY, "chain-broken")
+            .says("MD5 and SHA-1 prove nothing");
     }
 }
 
 #[test]
 fn every_form_of_archive_is_read() {
-    let decoy = compress(".gz", &Deb::new("libdemo", "1.0").file(LIBRARY, "decoy").data_tar());
+    let decoy = compress(
+        ".gz",
+        &Deb::new("libdemo", "1.0").file(LIBRARY, "decoy").data_tar(),
+    );
     let extra = |position: usize, name: &str| Deb {
         extras: vec![(position, name.into(), decoy.clone())],
         ..demo("1.0")
     };
-    let compressions = [["", ""], [".xz", ".xz"], [".zst", ".gz"], [".gz", ".bz2"], [".gz", ".lzma"]];
-    let mut debs: Vec<Deb> =
-        compressions.into_iter().map(|compression| Deb { compression, ..demo("1.0") }).collect();
+    let compressions = [
+        ["", ""],
+        [".xz", ".xz"],
+        [".zst", ".gz"],
+        [".gz", ".bz2"],
+        [".gz", ".lzma"],
+    ];
+    let mut debs: Vec<Deb> = compressions
+        .into_iter()
+        .map(|compression| Deb {
+            compression,
+            ..demo("1.0")
+        })
+        .collect();
     debs.extend([
         extra(1, "_extra"),
         extra(2, "_extra"),
         extra(3, "data.tar.gz"),
-        Deb { prefix: "", ..demo("1.0") },
+        Deb {
+            prefix: "",
+            ..demo("1.0")
+        },
     ]);
-    debs.push(Deb::new("libdemo", "1.0").file(LIBRARY, "first").file(LIBRARY, "\x7fELF demo 1.0"));
+    debs.push(
+        Deb::new("libdemo", "1.0")
+            .file(LIBRARY, "first")
+            .file(LIBRARY, "\x7fELF demo 1.0"),
+    );
     let world = World::new();
     for deb in debs {
         world.publish(&Repository::new(&world.key, &[deb]));
         world.check("").exits(0);
     }
     world.publish(&Repository::new(&world.key, &[extra(2, "stray")]));
-    world.check("").exits(3).has(LIBRARY, "chain-broken").says("where data.tar belongs");
+    world
+        .check("")
+        .exits(3)
+        .has(LIBRARY, "chain-broken")
+        .says("where data.tar belongs");
 }
 
 #[test]
 fn retain_leaves_out_what_fails_its_checks_and_says_so() {
     let world = World::new();
-    let repository = Repository { served: vec![""], ..world.repository.clone() };
-    for name in ["dists/stable/InRelease", "dists/stable/main/binary-amd64/Packages", "pool/0/libdemo.deb"] {
+    let repository = Repository {
+        served: vec![""],
+        ..world.repository.clone()
+    };
+    for name in [
+        "dists/stable/InRelease",
+        "dists/stable/main/binary-amd64/Packages",
+        "pool/0/libdemo.deb",
+    ] {
         world.publish(&repository);
         let path = world.path("repo").join(name);
         if name.ends_with(".deb") {
@@ -220,7 +320,12 @@ fn retain_leaves_out_what_fails_its_checks_and_says_so() {
             .exits(3)
             .has(LIBRARY, "chain-broken")
             .says(&format!("left out repo/{name}"));
-        assert_eq!(fs::read_dir(world.path("run.bundle/blobs/sha256")).unwrap().count(), 0);
+        assert_eq!(
+            fs::read_dir(world.path("run.bundle/blobs/sha256"))
+                .unwrap()
+                .count(),
+            0
+        );
     }
 }
 
@@ -228,8 +333,9 @@ fn retain_leaves_out_what_fails_its_checks_and_says_so() {
 fn a_damaged_store_entry_is_dropped_and_found_again() {
     let world = World::new();
     for kind in ["metadata", "index", "archive"] {
-        let stored =
-            world.path("home/store/blobs/sha256").join(world.bundle().path(kind).file_name().unwrap());
+        let stored = world
+            .path("home/store/blobs/sha256")
+            .join(world.bundle().path(kind).file_name().unwrap());
         write(&stored, flipped(fs::read(&stored).unwrap()));
         world
             .run("check --root root --offline --policy policy.toml")

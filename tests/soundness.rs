@@ -68,9 +68,9 @@ fn pick<'a>(index: &Index, items: &'a [String]) -> &'a String {
 
 fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
     match value {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| pointers(field, format!("{at}/{name}"), all))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(name, field)| pointers(field, format!("{at}/{name}"), all)),
         Value::Array(items) => items
             .iter()
             .enumerate()
@@ -94,15 +94,26 @@ fn forget(value: &mut Value, digest: &str) {
 impl Evidence {
     fn of(bundle: &BundleFolder) -> Self {
         let read = |entry: fs::DirEntry| {
-            let (name, bytes) = (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap());
+            let (name, bytes) = (
+                entry.file_name().into_string().unwrap(),
+                fs::read(entry.path()).unwrap(),
+            );
             (
                 name[..64].to_owned(),
-                if name.ends_with(".zst") { zstd::decode_all(&bytes[..]).unwrap() } else { bytes },
+                if name.ends_with(".zst") {
+                    zstd::decode_all(&bytes[..]).unwrap()
+                } else {
+                    bytes
+                },
             )
         };
         Self {
             manifest: bundle.json("manifest.json"),
-            blobs: fs::read_dir(bundle.0.join("blobs/sha256")).unwrap().flatten().map(read).collect(),
+            blobs: fs::read_dir(bundle.0.join("blobs/sha256"))
+                .unwrap()
+                .flatten()
+                .map(read)
+                .collect(),
         }
     }
 
@@ -133,12 +144,19 @@ impl Evidence {
         places.pop();
         match mutation {
             Mutation::FlipByte { blob, byte, rename } => {
-                let Some(mut bytes) = self.blobs.remove(pick(blob, names)) else { return };
+                let Some(mut bytes) = self.blobs.remove(pick(blob, names)) else {
+                    return;
+                };
                 *byte.get_mut(&mut bytes) ^= 1;
-                let name = if *rename { sha256(&bytes) } else { pick(blob, names).clone() };
-                self.manifest =
-                    serde_json::from_str(&self.manifest.to_string().replace(pick(blob, names), &name))
-                        .unwrap();
+                let name = if *rename {
+                    sha256(&bytes)
+                } else {
+                    pick(blob, names).clone()
+                };
+                self.manifest = serde_json::from_str(
+                    &self.manifest.to_string().replace(pick(blob, names), &name),
+                )
+                .unwrap();
                 self.blobs.insert(name, bytes);
             }
             Mutation::DropBlob(blob) => drop(self.blobs.remove(pick(blob, names))),
@@ -147,16 +165,23 @@ impl Evidence {
                 forget(&mut self.manifest, pick(blob, names));
             }
             Mutation::SwapBlobs(a, b) => {
-                if let Some((first, second)) =
-                    self.blobs.get(pick(a, names)).cloned().zip(self.blobs.get(pick(b, names)).cloned())
+                if let Some((first, second)) = self
+                    .blobs
+                    .get(pick(a, names))
+                    .cloned()
+                    .zip(self.blobs.get(pick(b, names)).cloned())
                 {
-                    self.blobs.extend([(pick(a, names).clone(), second), (pick(b, names).clone(), first)]);
+                    self.blobs.extend([
+                        (pick(a, names).clone(), second),
+                        (pick(b, names).clone(), first),
+                    ]);
                 }
             }
             Mutation::Redirect(from, to) => self.redirect(pick(from, names), pick(to, names)),
             Mutation::Graft(from, to) => {
                 // Places of one shape, so that the manifest mostly stays readable.
-                let shape = |place: &str| place.replace(|character: char| character.is_ascii_digit(), "");
+                let shape =
+                    |place: &str| place.replace(|character: char| character.is_ascii_digit(), "");
                 let alike: Vec<String> = places
                     .iter()
                     .filter(|place| shape(place) == shape(pick(from, &places)))
@@ -173,9 +198,12 @@ impl Evidence {
                 }
             }
             Mutation::AddGap(reason) => {
-                let package = json!({ "name": "libdemo", "version": "1.0", "architecture": "amd64" });
-                let reason = reason.get(&["not-packaged", "configuration", "generated", "relocated"]);
-                self.manifest["gaps"] = json!([{ "package": package, "reason": reason, "detail": "" }]);
+                let package =
+                    json!({ "name": "libdemo", "version": "1.0", "architecture": "amd64" });
+                let reason =
+                    reason.get(&["not-packaged", "configuration", "generated", "relocated"]);
+                self.manifest["gaps"] =
+                    json!([{ "package": package, "reason": reason, "detail": "" }]);
             }
         }
     }
@@ -204,44 +232,69 @@ fn no_mutation_of_the_evidence_lets_a_changed_file_through() {
 
     // The most lenient policy that does not excuse missing evidence.
     let excuse = "[[excuse]]\npath = \"/**\"\nwhen = [\"not-packaged\", \"relocated\", \"configuration\", \"generated\", \"not-in-archive\"]\nreason = \"lenient\"";
-    world.policy("", &format!("{excuse}\n[[pin]]\nsha256 = \"{}\"\nreason = \"lenient\"", sha256(IMPLANT)));
+    world.policy(
+        "",
+        &format!(
+            "{excuse}\n[[pin]]\nsha256 = \"{}\"\nreason = \"lenient\"",
+            sha256(IMPLANT)
+        ),
+    );
     let policy = Policy::load(world.path("policy.toml")).unwrap();
     let genuine_archive = world.repository.debs[1].bytes();
 
     let (judged, hidden) = (Cell::new(0), Cell::new(0));
-    let config =
-        Config { cases: 1500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
-    let result = TestRunner::new(config).run(&prop::collection::vec(mutation(), 0..4), |mutations| {
-        let mut evidence = evidence.clone();
-        mutations.iter().for_each(|mutation| evidence.apply(mutation, &names));
-        let _ = fs::remove_dir_all(bundle.0.join("blobs"));
-        evidence
-            .blobs
-            .iter()
-            .for_each(|(name, bytes)| write(bundle.0.join("blobs/sha256").join(name), bytes));
-        write(bundle.0.join("manifest.json"), evidence.manifest.to_string());
-        let Ok(verdict) =
-            Bundle::open(&bundle.0).and_then(|bundle| replay(&bundle, &policy, &Options::default()))
-        else {
-            return Ok(());
-        };
-        judged.set(judged.get() + 1);
-        prop_assert_ne!(verdict.outcome, Outcome::Pass);
-        for file in &verdict.files {
-            if file.status == Status::Verified {
-                prop_assert_eq!(&file.path, GENUINE);
-                prop_assert!(evidence.blobs.values().any(|bytes| *bytes == genuine_archive));
-                let signers = &verdict.chains[file.chain.unwrap()].signers;
-                prop_assert_eq!(signers[0].primary.clone(), Some(world.key.fingerprint()));
-            } else if file.path == LIBRARY {
-                prop_assert!(file.blocking);
-                hidden.set(hidden.get() + usize::from(file.status != Status::Mismatch));
+    let config = Config {
+        cases: 1500,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let result =
+        TestRunner::new(config).run(&prop::collection::vec(mutation(), 0..4), |mutations| {
+            let mut evidence = evidence.clone();
+            mutations
+                .iter()
+                .for_each(|mutation| evidence.apply(mutation, &names));
+            let _ = fs::remove_dir_all(bundle.0.join("blobs"));
+            evidence
+                .blobs
+                .iter()
+                .for_each(|(name, bytes)| write(bundle.0.join("blobs/sha256").join(name), bytes));
+            write(
+                bundle.0.join("manifest.json"),
+                evidence.manifest.to_string(),
+            );
+            let Ok(verdict) = Bundle::open(&bundle.0)
+                .and_then(|bundle| replay(&bundle, &policy, &Options::default()))
+            else {
+                return Ok(());
+            };
+            judged.set(judged.get() + 1);
+            prop_assert_ne!(verdict.outcome, Outcome::Pass);
+            for file in &verdict.files {
+                if file.status == Status::Verified {
+                    prop_assert_eq!(&file.path, GENUINE);
+                    prop_assert!(
+                        evidence
+                            .blobs
+                            .values()
+                            .any(|bytes| *bytes == genuine_archive)
+                    );
+                    let signers = &verdict.chains[file.chain.unwrap()].signers;
+                    prop_assert_eq!(signers[0].primary.clone(), Some(world.key.fingerprint()));
+                } else if file.path == LIBRARY {
+                    prop_assert!(file.blocking);
+                    hidden.set(hidden.get() + usize::from(file.status != Status::Mismatch));
+                }
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        });
     result.unwrap();
     // The property is worth little unless many bundles stay readable and many hide the mismatch.
-    println!("{} bundles judged; {} hid the mismatch", judged.get(), hidden.get());
+    println!(
+        "{} bundles judged; {} hid the mismatch",
+        judged.get(),
+        hidden.get()
+    );
     assert!(judged.get() > 1000 && hidden.get() > 200);
 }

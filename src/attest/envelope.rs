@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::{PrivateKey, PublicKeys, STATEMENT, Statement};
-use crate::encoding::saved_text;
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
+use crate::encoding::saved_text;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::{disk, limits};
@@ -43,13 +43,28 @@ pub(crate) enum Opened {
 
 /// The pre-authentication encoding, which is what is signed.
 fn encoded(payload_type: &str, payload: &[u8]) -> Vec<u8> {
-    [format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), payload.len()).as_bytes(), payload].concat()
+    [
+        format!(
+            "DSSEv1 {} {payload_type} {} ",
+            payload_type.len(),
+            payload.len()
+        )
+        .as_bytes(),
+        payload,
+    ]
+    .concat()
 }
 
 /// Either alphabet, with or without padding.
 fn decode(digits: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD_NO_PAD
-        .decode(digits.trim().trim_end_matches('=').replace('-', "+").replace('_', "/"))
+        .decode(
+            digits
+                .trim()
+                .trim_end_matches('=')
+                .replace('-', "+")
+                .replace('_', "/"),
+        )
         .ok()
 }
 
@@ -74,24 +89,34 @@ pub(crate) fn seal(statement: &Statement, key: &PrivateKey) -> Result<Vec<u8>> {
 pub(crate) fn open(path: &Path, keys: &PublicKeys) -> Result<Opened> {
     let refusal = |what: &str, error: String| {
         Error::new(
-            format!("{} is {what}: {}", path.display(), text::shortened(&error, 200)),
+            format!(
+                "{} is {what}: {}",
+                path.display(),
+                text::shortened(&error, 200)
+            ),
             "Name a file that `distproof attest sign` or `distproof ledger checkpoint` wrote.",
         )
     };
     let about = |error: Error| error.about(path.display());
     let text = saved_text::to_string(&disk::read(path, limits::ENVELOPE)?).map_err(about)?;
     json::check_shape(text.as_bytes()).map_err(about)?;
-    let envelope: Envelope =
-        serde_json::from_str(&text).map_err(|error| refusal("no DSSE envelope", error.to_string()))?;
-    limits::SIGNATURES.check(envelope.signatures.len()).map_err(about)?;
-    let signatures: Vec<Vec<u8>> =
-        envelope.signatures.iter().filter_map(|signature| decode(&signature.sig)).collect();
+    let envelope: Envelope = serde_json::from_str(&text)
+        .map_err(|error| refusal("no DSSE envelope", error.to_string()))?;
+    limits::SIGNATURES
+        .check(envelope.signatures.len())
+        .map_err(about)?;
+    let signatures: Vec<Vec<u8>> = envelope
+        .signatures
+        .iter()
+        .filter_map(|signature| decode(&signature.sig))
+        .collect();
     let with_signer = |payload: Vec<u8>| {
         let message = encoded(&envelope.payload_type, &payload);
-        let signer = keys
-            .usable
-            .iter()
-            .find(|key| signatures.iter().any(|signature| key.made(signature, &message)))?;
+        let signer = keys.usable.iter().find(|key| {
+            signatures
+                .iter()
+                .any(|signature| key.made(signature, &message))
+        })?;
         Some((payload, signer.id()))
     };
     let Some((payload, signer)) = decode(&envelope.payload).and_then(with_signer) else {
@@ -110,13 +135,23 @@ pub(crate) fn open(path: &Path, keys: &PublicKeys) -> Result<Opened> {
 }
 
 fn not_signed(path: &Path, keys: &PublicKeys) -> String {
-    let ids = text::some_of(keys.usable.iter().map(|key| format!("sha256:{}", key.id())), 5);
+    let ids = text::some_of(
+        keys.usable.iter().map(|key| format!("sha256:{}", key.id())),
+        5,
+    );
     let (tried, check) = match keys.usable.len() {
         1 => (format!("the key {ids}"), "it is the signer's key; if it is"),
-        _ => (format!("any of the keys {ids}"), "one of them is the signer's key; if one is"),
+        _ => (
+            format!("any of the keys {ids}"),
+            "one of them is the signer's key; if one is",
+        ),
     };
     let untried = keys.unusable.first().map(|error| {
-        format!(" {} could not be tried: {}.", text::counted(keys.unusable.len(), "other key"), error.cause())
+        format!(
+            " {} could not be tried: {}.",
+            text::counted(keys.unusable.len(), "other key"),
+            error.cause()
+        )
     });
     format!(
         "{} has no good signature by {tried}.{} Check that {check}, the file was altered.",
@@ -130,6 +165,9 @@ mod tests {
     #[test]
     fn the_encoding_is_that_of_the_specifications_example() {
         let encoded = super::encoded("http://example.com/HelloWorld", b"hello world");
-        assert_eq!(encoded, b"DSSEv1 29 http://example.com/HelloWorld 11 hello world");
+        assert_eq!(
+            encoded,
+            b"DSSEv1 29 http://example.com/HelloWorld 11 hello world"
+        );
     }
 }

@@ -7,8 +7,8 @@ use ed25519_dalek::pkcs8 as edwards;
 use p256::ecdsa;
 use p256::pkcs8 as nist;
 
-use crate::encoding::saved_text;
 use crate::encoding::digest::Digest;
+use crate::encoding::saved_text;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::{disk, limits};
@@ -50,7 +50,12 @@ fn key_blocks(bytes: &[u8], path: &Path) -> Result<Vec<Block>> {
         .filter(|(label, _)| label.ends_with(" KEY"))
         .map(|(label, rest)| Block {
             label: label.to_owned(),
-            body: rest.split("-----END").next().unwrap_or_default().split_whitespace().collect(),
+            body: rest
+                .split("-----END")
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect(),
         })
         .collect();
     if blocks.is_empty() {
@@ -72,9 +77,13 @@ impl Block {
                 "Pass it decrypted, without storing it so: --key <(openssl pkey -in KEY.pem).",
             ));
         }
-        BASE64_STANDARD
-            .decode(&self.body)
-            .map_err(|_| refusal(path, "is damaged: a key is not base64", "Copy the file again."))
+        BASE64_STANDARD.decode(&self.body).map_err(|_| {
+            refusal(
+                path,
+                "is damaged: a key is not base64",
+                "Copy the file again.",
+            )
+        })
     }
 }
 
@@ -110,28 +119,37 @@ impl PrivateKey {
             several => {
                 return Err(refusal(
                     path,
-                    &format!("holds {} private keys, and it is not clear which should sign", several.len()),
+                    &format!(
+                        "holds {} private keys, and it is not clear which should sign",
+                        several.len()
+                    ),
                     "Name a file that holds only the key to sign with.",
                 ));
             }
         };
         let der = block.der(path)?;
-        let ed25519 = edwards::DecodePrivateKey::from_pkcs8_der(&der).ok().map(Self::Ed25519);
+        let ed25519 = edwards::DecodePrivateKey::from_pkcs8_der(&der)
+            .ok()
+            .map(Self::Ed25519);
         let p256 = || {
             nist::DecodePrivateKey::from_pkcs8_der(&der)
                 .ok()
                 .or_else(|| p256::SecretKey::from_sec1_der(&der).ok())
         };
-        ed25519.or_else(|| Some(Self::P256(p256()?.into()))).ok_or_else(|| unsupported(path, &block.label))
+        ed25519
+            .or_else(|| Some(Self::P256(p256()?.into())))
+            .ok_or_else(|| unsupported(path, &block.label))
     }
 
     /// ECDSA is over SHA-256 with the nonce of RFC 6979, in DER.
     pub(super) fn sign(&self, message: &[u8]) -> Vec<u8> {
         match self {
-            Self::Ed25519(key) => ed25519_dalek::Signer::sign(key, message).to_bytes().to_vec(),
-            Self::P256(key) => {
-                ecdsa::signature::Signer::<ecdsa::DerSignature>::sign(key, message).as_bytes().to_vec()
-            }
+            Self::Ed25519(key) => ed25519_dalek::Signer::sign(key, message)
+                .to_bytes()
+                .to_vec(),
+            Self::P256(key) => ecdsa::signature::Signer::<ecdsa::DerSignature>::sign(key, message)
+                .as_bytes()
+                .to_vec(),
         }
     }
 
@@ -150,7 +168,10 @@ impl PublicKeys {
 
     /// Fails unless at least one key can be used; `path` names the file in errors.
     pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
-        let mut keys = Self { usable: Vec::new(), unusable: Vec::new() };
+        let mut keys = Self {
+            usable: Vec::new(),
+            unusable: Vec::new(),
+        };
         for block in key_blocks(bytes, path)? {
             match PublicKey::in_block(&block, path) {
                 Ok(key) => keys.usable.push(key),
@@ -174,19 +195,27 @@ impl PublicKey {
             ));
         }
         let der = block.der(path)?;
-        let ed25519 = edwards::DecodePublicKey::from_public_key_der(&der).ok().map(Self::Ed25519);
+        let ed25519 = edwards::DecodePublicKey::from_public_key_der(&der)
+            .ok()
+            .map(Self::Ed25519);
         ed25519
-            .or_else(|| nist::DecodePublicKey::from_public_key_der(&der).ok().map(Self::P256))
+            .or_else(|| {
+                nist::DecodePublicKey::from_public_key_der(&der)
+                    .ok()
+                    .map(Self::P256)
+            })
             .ok_or_else(|| unsupported(path, &block.label))
     }
 
     /// The SHA-256 of the key in DER, as `openssl pkey -pubin -outform DER` writes it.
     pub(crate) fn id(&self) -> Digest {
         let der = match self {
-            Self::Ed25519(key) => {
-                edwards::EncodePublicKey::to_public_key_der(key).map(|der| der.into_vec()).ok()
-            }
-            Self::P256(key) => nist::EncodePublicKey::to_public_key_der(key).map(|der| der.into_vec()).ok(),
+            Self::Ed25519(key) => edwards::EncodePublicKey::to_public_key_der(key)
+                .map(|der| der.into_vec())
+                .ok(),
+            Self::P256(key) => nist::EncodePublicKey::to_public_key_der(key)
+                .map(|der| der.into_vec())
+                .ok(),
         };
         Digest::of(&der.unwrap_or_default())
     }

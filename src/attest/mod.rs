@@ -26,7 +26,12 @@ pub(crate) struct Statement {
 
 impl Statement {
     pub(crate) fn new(subject: Vec<Value>, predicate_type: &str, predicate: Value) -> Self {
-        Self { kind: STATEMENT.to_owned(), subject, predicate_type: predicate_type.to_owned(), predicate }
+        Self {
+            kind: STATEMENT.to_owned(),
+            subject,
+            predicate_type: predicate_type.to_owned(),
+            predicate,
+        }
     }
 }
 

@@ -86,7 +86,11 @@ impl Attested {
     }
 
     fn result(&self) -> &'static str {
-        if self.outcome == Outcome::Pass && !self.command_failed { "PASSED" } else { "FAILED" }
+        if self.outcome == Outcome::Pass && !self.command_failed {
+            "PASSED"
+        } else {
+            "FAILED"
+        }
     }
 }
 
@@ -102,7 +106,11 @@ impl Predicate {
             Self::Provenance => provenance(verdict, &attested, &evidence),
             Self::Vsa => {
                 // No SLSA level was assessed, and a level of one's own must not begin with SLSA_.
-                let level = if attested.result() == "PASSED" { "DISTPROOF_POLICY_MET" } else { "FAILED" };
+                let level = if attested.result() == "PASSED" {
+                    "DISTPROOF_POLICY_MET"
+                } else {
+                    "FAILED"
+                };
                 let summary = json!({
                     "verifier": { "id": OURSELVES, "version": { &verdict.verifier.name: verdict.verifier.version } },
                     "timeVerified": verdict.evaluated_at,
@@ -126,11 +134,16 @@ fn declared(declared: &Declared, content: Option<Content>) -> Option<Value> {
 
 fn provenance(verdict: &Verdict, attested: &Attested, evidence: &[Value]) -> Result<Statement> {
     // Other verifiers read only the signature and the subjects, which an altered bundle could have put there.
-    if let Some(altered) =
-        verdict.findings.iter().find(|finding| finding.effect == Effect::Fail && finding.files.is_empty())
+    if let Some(altered) = verdict
+        .findings
+        .iter()
+        .find(|finding| finding.effect == Effect::Fail && finding.files.is_empty())
     {
         return Err(Error::new(
-            format!("no provenance is signed for a bundle that fails with {}", altered.code),
+            format!(
+                "no provenance is signed for a bundle that fails with {}",
+                altered.code
+            ),
             "Sign the verdict instead, or get an intact bundle.",
         ));
     }
@@ -155,7 +168,10 @@ fn provenance(verdict: &Verdict, attested: &Attested, evidence: &[Value]) -> Res
             json!({ "uri": package.purl, "name": package.name, "digest": { "sha256": archive.sha256 } }),
         ))
     });
-    let inputs = launch.inputs.iter().filter_map(|input| declared(input, input.before));
+    let inputs = launch
+        .inputs
+        .iter()
+        .filter_map(|input| declared(input, input.before));
     let collector = &verdict.subject.collector;
     let provenance = json!({
         "buildDefinition": {

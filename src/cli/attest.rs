@@ -79,7 +79,12 @@ pub(super) struct Verify {
     #[arg(long)]
     signature_only: bool,
     /// "json" prints the signed statement
-    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     format: Plain,
 }
 
@@ -107,7 +112,11 @@ impl Signing {
         what: &str,
         terminal: &Terminal,
     ) -> Result<()> {
-        disk::write(&self.output, &attest::seal(statement, key)?, existing(self.force))?;
+        disk::write(
+            &self.output,
+            &attest::seal(statement, key)?,
+            existing(self.force),
+        )?;
         terminal.say(&format!(
             "Wrote {}: {what}, signed by the key sha256:{}.",
             self.output.display(),
@@ -118,15 +127,30 @@ impl Signing {
 }
 
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
-    let Sign { bundle, predicate, signing, replaying } = match command {
+    let Sign {
+        bundle,
+        predicate,
+        signing,
+        replaying,
+    } = match command {
         Command::Sign(sign) => &**sign,
         Command::Verify(arguments) => return verify(arguments, terminal),
     };
     let key = signing.key()?;
     let (verdict, _) = replaying.one(bundle, Some("an attestation"), terminal)?;
-    let what = format!("{}, {}", verdict.outcome.name().to_uppercase(), report::counts(&verdict.summary));
-    let what = if verdict.command_failed() { what + ", for a command that failed" } else { what };
-    signing.write(&predicate.statement(&verdict)?, &key, &what, terminal).map(|()| Exit::Success)
+    let what = format!(
+        "{}, {}",
+        verdict.outcome.name().to_uppercase(),
+        report::counts(&verdict.summary)
+    );
+    let what = if verdict.command_failed() {
+        what + ", for a command that failed"
+    } else {
+        what
+    };
+    signing
+        .write(&predicate.statement(&verdict)?, &key, &what, terminal)
+        .map(|()| Exit::Success)
 }
 
 fn verify(arguments: &Verify, terminal: &Terminal) -> Result<Exit> {
@@ -146,15 +170,31 @@ fn verify(arguments: &Verify, terminal: &Terminal) -> Result<Exit> {
         Err(_) if arguments.signature_only && arguments.bundle.is_none() => None,
         attested => Some(attested?),
     };
-    let mut lines =
-        vec![format!("The signature by the key sha256:{signer} is good, over {}.", statement.predicate_type)];
+    let mut lines = vec![format!(
+        "The signature by the key sha256:{signer} is good, over {}.",
+        statement.predicate_type
+    )];
     if let Some(attested) = &attested {
-        lines.push(match arguments.bundle.as_deref().map(|path| compare(path, attested)).transpose()? {
-            Some(Ok(sameness)) => sameness,
-            Some(Err(difference)) => return fail(difference),
-            None => format!("It is about the bundle sha256:{}; --bundle would check that.", attested.bundle),
-        });
-        let failed = if attested.command_failed { ", for a command that failed" } else { "" };
+        lines.push(
+            match arguments
+                .bundle
+                .as_deref()
+                .map(|path| compare(path, attested))
+                .transpose()?
+            {
+                Some(Ok(sameness)) => sameness,
+                Some(Err(difference)) => return fail(difference),
+                None => format!(
+                    "It is about the bundle sha256:{}; --bundle would check that.",
+                    attested.bundle
+                ),
+            },
+        );
+        let failed = if attested.command_failed {
+            ", for a command that failed"
+        } else {
+            ""
+        };
         lines.extend([
             String::new(),
             format!(
@@ -163,11 +203,23 @@ fn verify(arguments: &Verify, terminal: &Terminal) -> Result<Exit> {
                 attested.policy
             ),
         ]);
-        lines.extend(textwrap::wrap(&attested.scope, terminal.columns()).into_iter().map(Into::into));
         lines.extend(
-            attested.not_verified.iter().map(|file| format!("  {}: {}", report::file_state(file), file.path)),
+            textwrap::wrap(&attested.scope, terminal.columns())
+                .into_iter()
+                .map(Into::into),
         );
-        lines.extend(attested.not_covered.iter().map(|limit| format!("  not covered: {limit}")));
+        lines.extend(
+            attested
+                .not_verified
+                .iter()
+                .map(|file| format!("  {}: {}", report::file_state(file), file.path)),
+        );
+        lines.extend(
+            attested
+                .not_covered
+                .iter()
+                .map(|limit| format!("  not covered: {limit}")),
+        );
     }
     match arguments.format {
         Plain::Text => terminal.lines(&lines)?,
@@ -175,13 +227,18 @@ fn verify(arguments: &Verify, terminal: &Terminal) -> Result<Exit> {
     }
     Ok(attested
         .filter(|_| !arguments.signature_only)
-        .map_or(Exit::Success, |attested| Exit::of(attested.outcome, attested.command_failed)))
+        .map_or(Exit::Success, |attested| {
+            Exit::of(attested.outcome, attested.command_failed)
+        }))
 }
 
 /// Says that a bundle is the attested one, or how it differs. Its digest covers only the manifest, so the rest is read too.
 fn compare(path: &Path, attested: &Attested) -> Result<Result<String, String>> {
     let (bundle, name) = (Bundle::open(path)?, path.display());
-    let altered = bundle.blobs().par_iter().find_first(|(digest, blob)| !blob.holds(**digest));
+    let altered = bundle
+        .blobs()
+        .par_iter()
+        .find_first(|(digest, blob)| !blob.holds(**digest));
     let lacking = bundle
         .manifest
         .named_blobs()
@@ -194,9 +251,9 @@ fn compare(path: &Path, attested: &Attested) -> Result<Result<String, String>> {
             bundle.digest(),
             attested.bundle
         )),
-        _ if Digest::of(&bundle.observation_bytes) != attested.observation => {
-            Err(format!("The observation in {name} is not the attested one."))
-        }
+        _ if Digest::of(&bundle.observation_bytes) != attested.observation => Err(format!(
+            "The observation in {name} is not the attested one."
+        )),
         Some((digest, _)) => Err(format!("The blob {digest} in {name} was altered.")),
         None if lacking > 0 => Ok(format!(
             "{name} is the attested bundle, but lacks {lacking} of its blobs: replaying it needs a store that has them."

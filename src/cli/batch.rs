@@ -24,10 +24,17 @@ const AT_ONCE: usize = 8;
 /// Notes which packages the bundles name, so that each index is read once for them all.
 pub(super) fn foresee(batch: &Batch, derived: &mut Derived<'_>) {
     let names = |path: &PathBuf| {
-        Vec::from_iter(Bundle::open(path).iter().flat_map(Bundle::package_names).map(str::to_owned))
+        Vec::from_iter(
+            Bundle::open(path)
+                .iter()
+                .flat_map(Bundle::package_names)
+                .map(str::to_owned),
+        )
     };
     for some in batch.bundles.chunks(256) {
-        derived.foreseen.extend(some.par_iter().flat_map_iter(names).collect::<Vec<_>>());
+        derived
+            .foreseen
+            .extend(some.par_iter().flat_map_iter(names).collect::<Vec<_>>());
     }
     derived.copies = true;
 }
@@ -50,7 +57,10 @@ pub(super) fn run(
     let (is_streamed, mut errors) = (reporting.format().is_streamed(), Vec::new());
     for paths in batch.bundles.chunks(AT_ONCE * rayon::current_num_threads()) {
         let judged = |path: &PathBuf| {
-            let (result, path) = (judge(path), text::lossless(path.as_os_str().as_encoded_bytes()));
+            let (result, path) = (
+                judge(path),
+                text::lossless(path.as_os_str().as_encoded_bytes()),
+            );
             terminal.step();
             match result {
                 Ok(mut verdict) => {
@@ -62,7 +72,9 @@ pub(super) fn run(
         };
         let results: Vec<Replayed> = paths.par_iter().with_max_len(1).map(judged).collect();
         for result in &results {
-            *exits.entry(result.as_ref().map_or(Exit::CouldNotRun, Exit::from)).or_default() += 1;
+            *exits
+                .entry(result.as_ref().map_or(Exit::CouldNotRun, Exit::from))
+                .or_default() += 1;
             if let Err(unread) = result {
                 terminal.error(&unread.error);
             }
@@ -71,7 +83,11 @@ pub(super) fn run(
         if is_streamed {
             errors.extend(reporting.print(&results, terminal).err());
         }
-        kept.extend(results.into_iter().filter(|_| !is_streamed || reporting.has_reports()));
+        kept.extend(
+            results
+                .into_iter()
+                .filter(|_| !is_streamed || reporting.has_reports()),
+        );
     }
     terminal.clear();
     if !is_streamed {
@@ -88,7 +104,9 @@ pub(super) fn run(
         Exit::CommandFailed => "passed with a failed command",
         Exit::Success => "passed",
     };
-    let counts = exits.iter().map(|(exit, count)| format!("{count} {}", state(exit)));
+    let counts = exits
+        .iter()
+        .map(|(exit, count)| format!("{count} {}", state(exit)));
     terminal.say(&format!(
         "{}: {}.",
         counted(batch.bundles.len(), "bundle"),

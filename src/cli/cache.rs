@@ -17,14 +17,23 @@ use crate::verify::trust::Age;
 #[command(after_help = "Examples:\n  distproof cache stats\n  distproof cache clear")]
 pub(super) enum Command {
     /// Show the cache's size and hit rate
-    #[command(after_help = "Examples:\n  distproof cache stats\n  distproof cache stats --format json")]
+    #[command(
+        after_help = "Examples:\n  distproof cache stats\n  distproof cache stats --format json"
+    )]
     Stats {
         /// The format on standard output
-        #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+        #[arg(
+            long,
+            value_name = "FORMAT",
+            default_value = "text",
+            ignore_case = true
+        )]
         format: Plain,
     },
     /// Remove everything, or what was derived from one index or archive
-    #[command(after_help = "Examples:\n  distproof cache clear\n  distproof cache clear sha256:HEX")]
+    #[command(
+        after_help = "Examples:\n  distproof cache clear\n  distproof cache clear sha256:HEX"
+    )]
     Clear {
         /// The digest of an index or an archive
         #[arg(value_name = "DIGEST")]
@@ -70,8 +79,14 @@ impl Caching {
     }
 
     /// `record` names a result that is kept as a record, which the cache never backs.
-    pub(super) fn open_unless<'a>(&self, record: Option<&str>, terminal: &'a Terminal) -> Opened<'a> {
-        let Some(record) = record.filter(|_| self.cache) else { return self.open(terminal) };
+    pub(super) fn open_unless<'a>(
+        &self,
+        record: Option<&str>,
+        terminal: &'a Terminal,
+    ) -> Opened<'a> {
+        let Some(record) = record.filter(|_| self.cache) else {
+            return self.open(terminal);
+        };
         terminal.notice(&format!("the cache is ignored: it never backs {record}"));
         Opened(None, terminal)
     }
@@ -80,7 +95,9 @@ impl Caching {
 impl Opened<'_> {
     pub(super) fn derived(&self) -> crate::verify::proof::Derived<'_> {
         crate::verify::proof::Derived::with(
-            self.0.as_ref().map(|cache| cache as &dyn crate::verify::proof::Shelf),
+            self.0
+                .as_ref()
+                .map(|cache| cache as &dyn crate::verify::proof::Shelf),
         )
     }
 }
@@ -99,24 +116,38 @@ impl Drop for Opened<'_> {
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
     let folder = Cache::default_folder()?;
     match command {
-        Command::Clear { digest } => {
-            terminal.say(&format!("Removed {}.", counted(Cache::clear(&folder, *digest)?, "item")))
-        }
-        Command::Stats { format: Plain::Json } => {
+        Command::Clear { digest } => terminal.say(&format!(
+            "Removed {}.",
+            counted(Cache::clear(&folder, *digest)?, "item")
+        )),
+        Command::Stats {
+            format: Plain::Json,
+        } => {
             terminal.output(|out| crate::report::json_line(&Cache::statistics(&folder), out))?;
         }
-        Command::Stats { format: Plain::Text } => {
+        Command::Stats {
+            format: Plain::Text,
+        } => {
             let found = Cache::statistics(&folder);
-            let rate = found.hit_rate.map_or("none yet".to_owned(), |rate| format!("{:.1}%", rate * 100.0));
+            let rate = found.hit_rate.map_or("none yet".to_owned(), |rate| {
+                format!("{:.1}%", rate * 100.0)
+            });
             terminal.lines(&[
                 format!("folder    {}", folder.display()),
-                format!("entries   {} in {}", found.entries, indicatif::HumanBytes(found.bytes)),
+                format!(
+                    "entries   {} in {}",
+                    found.entries,
+                    indicatif::HumanBytes(found.bytes)
+                ),
                 format!(
                     "hit rate  {rate} ({}, {})",
                     counted(found.hits, "hit"),
                     counted(found.misses, "miss")
                 ),
-                format!("dropped   {} as expired, damaged or open to another user", found.dropped),
+                format!(
+                    "dropped   {} as expired, damaged or open to another user",
+                    found.dropped
+                ),
             ])?;
         }
     }

@@ -53,7 +53,12 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
 }
 
 fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let Arguments { judging, reporting, recording, .. } = arguments;
+    let Arguments {
+        judging,
+        reporting,
+        recording,
+        ..
+    } = arguments;
     #[cfg(target_os = "linux")]
     crate::collect::prepare();
     let destination = arguments
@@ -67,13 +72,22 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     arguments.sources.check()?;
     recording.check(true, terminal)?;
 
-    let written: Vec<&Path> =
-        arguments.output.as_deref().into_iter().chain(reporting.files()).chain(recording.folder()).collect();
-    let mut observation = arguments.subject.observe(&written, reporting.is_for_programs(), terminal)?;
+    let written: Vec<&Path> = arguments
+        .output
+        .as_deref()
+        .into_iter()
+        .chain(reporting.files())
+        .chain(recording.folder())
+        .collect();
+    let mut observation =
+        arguments
+            .subject
+            .observe(&written, reporting.is_for_programs(), terminal)?;
     let workspace = Workspace::open(false, terminal)?;
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let mut derived = cache.derived();
-    derived.by_digest = derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
+    derived.by_digest =
+        derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
     let request = workspace.request(&arguments.sources, &derived, terminal);
     let retained = retain(&observation, judging.trust(&policy), &request)?;
     #[cfg(target_os = "linux")]
@@ -94,8 +108,13 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
 
     terminal.stage("Writing the bundle", 0);
     let written = destination.as_ref().map(|destination| {
-        destination
-            .write(&bundle, Some(Conclusion { verdict: &json::write(&verdict)?, policy: &policy.source }))
+        destination.write(
+            &bundle,
+            Some(Conclusion {
+                verdict: &json::write(&verdict)?,
+                policy: &policy.source,
+            }),
+        )
     });
     // The verdict is worth having even if the bundle could not be written.
     let (exit, results) = (Exit::from(&verdict), [Ok(verdict)]);

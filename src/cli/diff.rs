@@ -26,23 +26,40 @@ pub(super) struct Arguments {
     #[arg(long)]
     exit_code: bool,
     /// The format on standard output
-    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     format: Plain,
     #[command(flatten)]
     replaying: Replaying,
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let Arguments { before, after, replaying, .. } = arguments;
+    let Arguments {
+        before,
+        after,
+        replaying,
+        ..
+    } = arguments;
     let judge = replaying.prepare(2)?;
     let cache = replaying.judging.caching.open(terminal);
     let mut derived = cache.derived();
     derived.copies = true;
-    let (before, after) = (judge.replay(before, &derived)?.0, judge.replay(after, &derived)?.0);
+    let (before, after) = (
+        judge.replay(before, &derived)?.0,
+        judge.replay(after, &derived)?.0,
+    );
     let difference = Difference::between(&before, &after);
     match arguments.format {
         Plain::Text => terminal.lines(&difference.lines())?,
         Plain::Json => terminal.output(|out| report::json_line(&difference, out))?,
     }
-    Ok(if arguments.exit_code && !difference.is_empty() { Exit::Fail } else { Exit::Success })
+    Ok(if arguments.exit_code && !difference.is_empty() {
+        Exit::Fail
+    } else {
+        Exit::Success
+    })
 }

@@ -28,7 +28,12 @@ pub(super) struct Arguments {
     #[arg(long, conflicts_with = "format")]
     script: bool,
     /// The format on standard output
-    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     format: Plain,
     #[command(flatten)]
     replaying: Replaying,
@@ -53,7 +58,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             (true, Some(commands), _) => terminal.output(|out| writeln!(out, "{commands}"))?,
             (.., Plain::Json) => terminal.output(|out| report::json_line(explanation, out))?,
             (.., Plain::Text) => terminal.lines(&Vec::from_iter(
-                (position > 0).then(String::new).into_iter().chain(explanation.lines()),
+                (position > 0)
+                    .then(String::new)
+                    .into_iter()
+                    .chain(explanation.lines()),
             ))?,
         }
         worst = worst.min(match explanation.file.status {

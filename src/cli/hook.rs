@@ -62,10 +62,15 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
         }
     };
     if matches!(command, Command::Install) {
-        let store = std::path::absolute(Store::default_folder()?).during("find", Path::new("the store"))?;
+        let store =
+            std::path::absolute(Store::default_folder()?).during("find", Path::new("the store"))?;
         Store::open(&store, Access::Shared, terminal)?;
         disk::write(&path, configuration(&store)?.as_bytes(), Existing::Replace)?;
-        terminal.say(&format!("Wrote {}. apt now keeps evidence in {}.", path.display(), store.display()));
+        terminal.say(&format!(
+            "Wrote {}. apt now keeps evidence in {}.",
+            path.display(),
+            store.display()
+        ));
         terminal.say("For what is already installed, run `distproof store sync`.");
     } else if present {
         std::fs::remove_file(&path).during("delete", &path)?;
@@ -77,16 +82,20 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
 }
 
 fn places(options: &[String]) -> Result<Places> {
-    Places::find(options)
-        .ok_or_else(|| Error::new("cannot run apt-config", "The hook needs a machine with apt on its PATH."))
+    Places::find(options).ok_or_else(|| {
+        Error::new(
+            "cannot run apt-config",
+            "The hook needs a machine with apt on its PATH.",
+        )
+    })
 }
 
 fn configuration(store: &Path) -> Result<String> {
     let quoted = |path: &Path| {
         // apt's configuration has no way to escape these.
-        let text = path
-            .to_str()
-            .filter(|text| !text.contains(|character: char| character == '"' || character.is_control()));
+        let text = path.to_str().filter(|text| {
+            !text.contains(|character: char| character == '"' || character.is_control())
+        });
         text.map(shell_word).ok_or_else(|| {
             Error::new(
                 format!("apt cannot be told the path {}", path.display()),
@@ -110,22 +119,33 @@ fn configuration(store: &Path) -> Result<String> {
 /// for each action.
 fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
     let mut input = Vec::new();
-    io::stdin().read_to_end(&mut input).during("read", Path::new("standard input"))?;
+    io::stdin()
+        .read_to_end(&mut input)
+        .during("read", Path::new("standard input"))?;
     let input = String::from_utf8_lossy(&input);
-    let (settings, actions) =
-        input.strip_prefix("VERSION 3\n").and_then(|rest| rest.split_once("\n\n")).ok_or_else(|| {
+    let (settings, actions) = input
+        .strip_prefix("VERSION 3\n")
+        .and_then(|rest| rest.split_once("\n\n"))
+        .ok_or_else(|| {
             Error::new(
                 "apt did not speak version 3 of its hook protocol",
                 "Run `distproof hook install` again.",
             )
         })?;
-    let settings = || settings.lines().map(|line| percent_decode_str(line).decode_utf8_lossy().into_owned());
+    let settings = || {
+        settings
+            .lines()
+            .map(|line| percent_decode_str(line).decode_utf8_lossy().into_owned())
+    };
     let places = places(
-        &settings().filter(|line| line.starts_with("Dir::") || line.starts_with("Dir=")).collect::<Vec<_>>(),
+        &settings()
+            .filter(|line| line.starts_with("Dir::") || line.starts_with("Dir="))
+            .collect::<Vec<_>>(),
     )?;
 
     let mut wanted = Observation::empty(SubjectKind::Root, Timestamp::now());
-    let architecture = settings().find_map(|line| line.strip_prefix("APT::Architecture=").map(str::to_owned));
+    let architecture =
+        settings().find_map(|line| line.strip_prefix("APT::Architecture=").map(str::to_owned));
     wanted.roots.push(Root {
         path: places.root.as_os_str().as_encoded_bytes().into(),
         architecture,
@@ -138,14 +158,19 @@ fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
             && !archive.starts_with("**")
         {
             let identity = package::normalised(name, version, architecture);
-            wanted.packages.push(Package::new(archives.len(), 0, identity));
+            wanted
+                .packages
+                .push(Package::new(archives.len(), 0, identity));
             archives.push(PathBuf::from(archive));
         }
     }
     if archives.is_empty() {
         return Ok(());
     }
-    let (store, policy) = (Store::open(store, Access::Shared, terminal)?, Policy::built_in()?);
+    let (store, policy) = (
+        Store::open(store, Access::Shared, terminal)?,
+        Policy::built_in()?,
+    );
     let request = Request {
         from: &archives,
         network: None,
@@ -154,8 +179,15 @@ fn keep_evidence(store: &Path, terminal: &Terminal) -> Result<()> {
         derived: &Derived::default(),
         progress: terminal,
     };
-    for gap in retain::sync(&wanted, Trust::new(&policy, Purpose::Historical, Timestamp::now()), &request)? {
-        terminal.notice(&format!("distproof kept no evidence for {}: {}", gap.package, gap.detail));
+    for gap in retain::sync(
+        &wanted,
+        Trust::new(&policy, Purpose::Historical, Timestamp::now()),
+        &request,
+    )? {
+        terminal.notice(&format!(
+            "distproof kept no evidence for {}: {}",
+            gap.package, gap.detail
+        ));
     }
     Ok(())
 }

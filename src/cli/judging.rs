@@ -55,14 +55,18 @@ pub(super) fn time(text: &str) -> Result<Timestamp, String> {
     let text = text.trim();
     text.parse()
         .or_else(|_| format!("{text}T00:00:00Z").parse())
-        .map_err(|_| "give a time with its zone, such as 2026-01-31T12:00:00Z, or a date".to_owned())
+        .map_err(|_| {
+            "give a time with its zone, such as 2026-01-31T12:00:00Z, or a date".to_owned()
+        })
 }
 
 fn report(text: &str) -> Result<(Format, PathBuf), String> {
     let (format, path) = text
         .split_once('=')
         .filter(|(_, path)| !matches!(*path, "" | "-"))
-        .ok_or("give a format and a file, such as json=verdict.json; --format is for standard output")?;
+        .ok_or(
+            "give a format and a file, such as json=verdict.json; --format is for standard output",
+        )?;
     Ok((format.parse()?, path.into()))
 }
 
@@ -73,15 +77,19 @@ fn now() -> Timestamp {
 
 impl Judging {
     pub(super) fn policy(&self) -> Result<Policy> {
-        self.policy.as_ref().map_or_else(Policy::built_in, Policy::load)
+        self.policy
+            .as_ref()
+            .map_or_else(Policy::built_in, Policy::load)
     }
 
     /// The flags that make a later command judge as `options` did, each after a space.
     pub(super) fn as_flags(&self, options: &Options) -> String {
-        let policy = self
-            .policy
-            .as_ref()
-            .map(|path| format!(" --policy {}", crate::messages::text::shell_word(&path.to_string_lossy())));
+        let policy = self.policy.as_ref().map(|path| {
+            format!(
+                " --policy {}",
+                crate::messages::text::shell_word(&path.to_string_lossy())
+            )
+        });
         let flags = [
             policy,
             self.purpose.map(|purpose| format!(" --purpose {purpose}")),
@@ -92,13 +100,21 @@ impl Judging {
 
     /// For choosing among evidence.
     pub(super) fn trust<'a>(&self, policy: &'a Policy) -> Trust<'a> {
-        Trust::new(policy, self.purpose.unwrap_or(policy.purpose), self.at.unwrap_or_else(now))
+        Trust::new(
+            policy,
+            self.purpose.unwrap_or(policy.purpose),
+            self.at.unwrap_or_else(now),
+        )
     }
 
     /// Replay reads no clock, so this is where "now" comes from.
     pub(super) fn options(&self, policy: &Policy) -> Options {
         let needs_now = self.purpose.unwrap_or(policy.purpose) == Purpose::Current;
-        Options { purpose: self.purpose, at: self.at.or_else(|| needs_now.then(now)), ..Options::default() }
+        Options {
+            purpose: self.purpose,
+            at: self.at.or_else(|| needs_now.then(now)),
+            ..Options::default()
+        }
     }
 }
 
@@ -106,9 +122,14 @@ impl Reporting {
     /// Fails before the work if a report could not be written after it.
     pub(super) fn check(&self, judging: &Judging, bundles: &[PathBuf]) -> Result<()> {
         let real = |path: &Path| {
-            path.canonicalize()
-                .ok()
-                .or_else(|| Some(disk::folder_of(path).canonicalize().ok()?.join(path.file_name()?)))
+            path.canonicalize().ok().or_else(|| {
+                Some(
+                    disk::folder_of(path)
+                        .canonicalize()
+                        .ok()?
+                        .join(path.file_name()?),
+                )
+            })
         };
         let inputs = judging
             .policy
@@ -122,7 +143,10 @@ impl Reporting {
         {
             if real(input).is_some_and(|input| report.starts_with(input)) {
                 return Err(Error::new(
-                    format!("the report would replace the {what} {}, or a part of it", input.display()),
+                    format!(
+                        "the report would replace the {what} {}, or a part of it",
+                        input.display()
+                    ),
                     "Choose another name.",
                 ));
             }
@@ -135,21 +159,35 @@ impl Reporting {
             ));
         }
         if let Some(path) = self.files().find(|path| path.is_dir()) {
-            return Err(Error::new(format!("{} is a folder", path.display()), "Name a file for the report."));
+            return Err(Error::new(
+                format!("{} is a folder", path.display()),
+                "Name a file for the report.",
+            ));
         }
-        self.report.iter().try_for_each(|(_, path)| Existing::Replace.check(path))
+        self.report
+            .iter()
+            .try_for_each(|(_, path)| Existing::Replace.check(path))
     }
 
     /// For a command that ends without a verdict.
     pub(super) fn warn_of_old_reports(&self, terminal: &Terminal) {
-        for path in self.files().filter(|path| path.symlink_metadata().is_ok_and(|found| found.is_file())) {
-            terminal
-                .notice(&format!("{} was not written by this run, and is left as it was", path.display()));
+        for path in self
+            .files()
+            .filter(|path| path.symlink_metadata().is_ok_and(|found| found.is_file()))
+        {
+            terminal.notice(&format!(
+                "{} was not written by this run, and is left as it was",
+                path.display()
+            ));
         }
     }
 
     pub(super) fn print(&self, results: &[Replayed], terminal: &Terminal) -> Result<()> {
-        let layout = Layout { columns: terminal.columns(), brief: self.brief, one_line: true };
+        let layout = Layout {
+            columns: terminal.columns(),
+            brief: self.brief,
+            one_line: true,
+        };
         terminal.output_beside_progress(|out| self.format.render(results, layout, out))
     }
 
@@ -174,10 +212,19 @@ impl Reporting {
     pub(super) fn write_reports(&self, results: &[Replayed]) -> Vec<Error> {
         let write = |(format, path): &(Format, PathBuf)| {
             let mut plain = anstream::StripStream::new(Vec::new());
-            let layout = Layout { columns: 110, brief: self.brief, one_line: false };
-            format.render(results, layout, &mut plain).during("write", path)?;
+            let layout = Layout {
+                columns: 110,
+                brief: self.brief,
+                one_line: false,
+            };
+            format
+                .render(results, layout, &mut plain)
+                .during("write", path)?;
             disk::write(path, &plain.into_inner(), Existing::Replace)
         };
-        self.report.iter().filter_map(|report| write(report).err()).collect()
+        self.report
+            .iter()
+            .filter_map(|report| write(report).err())
+            .collect()
     }
 }

@@ -119,31 +119,55 @@ impl Recording {
     /// Fails before the work. A bundle that is replayed may be in the ledger already, and a new run cannot be.
     pub(super) fn check(&self, is_new: bool, terminal: &Terminal) -> Result<()> {
         let id = self.run_id.as_deref().map(str::trim).filter(|_| is_new);
-        self.ledger.iter().try_for_each(|folder| Ledger::at(folder).check_ahead(id, &self.link, terminal))
+        self.ledger
+            .iter()
+            .try_for_each(|folder| Ledger::at(folder).check_ahead(id, &self.link, terminal))
     }
 
     /// Tries to record every verdict, and gives the errors of those that could not be recorded.
     pub(super) fn record_all(&self, results: &[Replayed], terminal: &Terminal) -> Vec<Error> {
-        results.iter().flatten().filter_map(|verdict| self.record(verdict, terminal).err()).collect()
+        results
+            .iter()
+            .flatten()
+            .filter_map(|verdict| self.record(verdict, terminal).err())
+            .collect()
     }
 
     fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
-        let Some(folder) = &self.ledger else { return Ok(()) };
+        let Some(folder) = &self.ledger else {
+            return Ok(());
+        };
         let [run, verdict] = Ledger::at(folder).record(
             verdict,
             self.run_id.as_deref().map(str::trim),
             &self.link,
             terminal,
         )?;
-        terminal.say(&format!("Recorded the run {run} and the verdict {verdict} in {}.", folder.display()));
+        terminal.say(&format!(
+            "Recorded the run {run} and the verdict {verdict} in {}.",
+            folder.display()
+        ));
         Ok(())
     }
 }
 
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
     match command {
-        Command::Add { kind, id, place, link, file, field } => {
-            let id = place.ledger().add((*kind, id), link, file, distinct(field, "--field")?, terminal)?;
+        Command::Add {
+            kind,
+            id,
+            place,
+            link,
+            file,
+            field,
+        } => {
+            let id = place.ledger().add(
+                (*kind, id),
+                link,
+                file,
+                distinct(field, "--field")?,
+                terminal,
+            )?;
             terminal.say(&format!("Recorded {id}."));
             Ok(Exit::Success)
         }
@@ -153,22 +177,40 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
                 return fail(&audit, "No checkpoint was signed.", terminal);
             }
             let checkpoint = Checkpoint::of(&audit);
-            let what = format!("{} with the root {}", counted(checkpoint.size, "record"), checkpoint.root);
-            signing.write(&checkpoint.statement(), &key, &what, terminal).map(|()| Exit::Success)
+            let what = format!(
+                "{} with the root {}",
+                counted(checkpoint.size, "record"),
+                checkpoint.root
+            );
+            signing
+                .write(&checkpoint.statement(), &key, &what, terminal)
+                .map(|()| Exit::Success)
         }
-        Command::Verify { place, checkpoint, key } => {
+        Command::Verify {
+            place,
+            checkpoint,
+            key,
+        } => {
             let opened = checkpoint
                 .as_ref()
                 .zip(key.as_ref())
                 .map(|(file, key)| attest::open(file, &PublicKeys::load(key)?));
             let checkpoint = match opened.transpose()? {
                 Some(Opened::NotSigned(why)) => {
-                    return terminal.lines(&[format!("FAIL  {why}")]).map(|()| Exit::Fail);
+                    return terminal
+                        .lines(&[format!("FAIL  {why}")])
+                        .map(|()| Exit::Fail);
                 }
-                Some(Opened::Signed { statement, .. }) => Some(Checkpoint::in_statement(&statement)?),
+                Some(Opened::Signed { statement, .. }) => {
+                    Some(Checkpoint::in_statement(&statement)?)
+                }
                 None => None,
             };
-            verify(&place.ledger().verify(false, checkpoint.as_ref())?, checkpoint.as_ref(), terminal)
+            verify(
+                &place.ledger().verify(false, checkpoint.as_ref())?,
+                checkpoint.as_ref(),
+                terminal,
+            )
         }
     }
 }
@@ -179,7 +221,13 @@ fn fail(audit: &Audit, next_step: &str, terminal: &Terminal) -> Result<Exit> {
         counted(audit.faults.len(), "fault"),
         counted(audit.records, "record")
     )];
-    lines.extend(audit.faults.iter().take(MOST_FAULTS).map(|fault| format!("  - {fault}")));
+    lines.extend(
+        audit
+            .faults
+            .iter()
+            .take(MOST_FAULTS)
+            .map(|fault| format!("  - {fault}")),
+    );
     lines.push(
         if audit.is_torn && audit.faults.len() == 1 {
             "The records before it are intact. The next append sets it aside; a checkpoint would show whether it was once whole."
@@ -204,9 +252,16 @@ fn verify(audit: &Audit, checkpoint: Option<&Checkpoint>, terminal: &Terminal) -
         counted(audit.records, "record"),
         counted(audit.attachments, "attachment")
     )];
-    lines.extend(audit.head.map(|head| format!("The last line is sha256:{head}.")));
+    lines.extend(
+        audit
+            .head
+            .map(|head| format!("The last line is sha256:{head}.")),
+    );
     lines.extend((audit.set_aside > 0).then(|| {
-        format!("Set aside earlier, beside the records: {}.", counted(audit.set_aside, "torn line"))
+        format!(
+            "Set aside earlier, beside the records: {}.",
+            counted(audit.set_aside, "torn line")
+        )
     }));
     lines.push(match checkpoint.map(|checkpoint| (checkpoint, audit.records - checkpoint.size)) {
         None => "A chain alone cannot show that its tail was cut or that all of it was rewritten; --checkpoint can.".to_owned(),

@@ -26,12 +26,24 @@ pub(super) struct Arguments {
     #[arg(long)]
     steps: bool,
     /// The format on standard output
-    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     format: Form,
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let lineage = arguments.place.ledger().lineage(&arguments.target, arguments.steps)?;
+    let lineage = arguments
+        .place
+        .ledger()
+        .lineage(&arguments.target, arguments.steps)?;
     terminal.output(|out| lineage.render(arguments.format, out))?;
-    Ok(if lineage.faults.is_empty() { Exit::Success } else { Exit::Fail })
+    Ok(if lineage.faults.is_empty() {
+        Exit::Success
+    } else {
+        Exit::Fail
+    })
 }

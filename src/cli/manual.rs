@@ -35,7 +35,9 @@ pub(super) fn completions(arguments: &Completions, terminal: &Terminal) -> Resul
         env!("CARGO_PKG_NAME"),
         &mut script,
     );
-    terminal.output(|out| out.write_all(&script)).map(|()| Exit::Success)
+    terminal
+        .output(|out| out.write_all(&script))
+        .map(|()| Exit::Success)
 }
 
 pub(super) fn man_pages(ManPages { folder }: &ManPages) -> Result<Exit> {
@@ -44,12 +46,18 @@ pub(super) fn man_pages(ManPages { folder }: &ManPages) -> Result<Exit> {
         .during("write in", folder)?;
     // What follows a command's options is its examples and exit statuses, which clap_mangen calls EXTRA.
     let is_ours = |page: &PathBuf| {
-        page.file_name().is_some_and(|name| name.to_string_lossy().starts_with(env!("CARGO_PKG_NAME")))
+        page.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(env!("CARGO_PKG_NAME")))
     };
-    for page in
-        std::fs::read_dir(folder).during("read", folder)?.flatten().map(|entry| entry.path()).filter(is_ours)
+    for page in std::fs::read_dir(folder)
+        .during("read", folder)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_ours)
     {
-        if let Some(text) = std::fs::read_to_string(&page).ok().filter(|text| text.contains("\n.SH EXTRA\n"))
+        if let Some(text) = std::fs::read_to_string(&page)
+            .ok()
+            .filter(|text| text.contains("\n.SH EXTRA\n"))
         {
             std::fs::write(
                 &page,
@@ -70,8 +78,14 @@ mod tests {
     fn every_command_has_an_example_of_itself() {
         let mut open = vec![("distproof".to_owned(), super::super::Arguments::command())];
         while let Some((name, command)) = open.pop() {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(help.contains("Example") && help.contains(&name), "{name} has no example");
+            let help = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            assert!(
+                help.contains("Example") && help.contains(&name),
+                "{name} has no example"
+            );
             open.extend(
                 command
                     .get_subcommands()

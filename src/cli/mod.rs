@@ -137,8 +137,13 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments.command,
         // clap repeats what it did not expect, and an address can hold a password.
         Err(error) if error.use_stderr() && error.to_string().contains("://") => {
-            let cause =
-                error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned();
+            let cause = error
+                .to_string()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+                .to_owned();
             Terminal::new().error(&Error::new(
                 cause,
                 "Put a whole source line in quotation marks: --mirror \"deb URL SUITE COMPONENT\".",
@@ -147,12 +152,19 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+    let asked = std::env::var("RAYON_NUM_THREADS")
+        .ok()
+        .and_then(|count| count.parse().ok());
     let threads = asked
         .or(std::thread::available_parallelism().ok())
-        .map_or(1, |count: std::num::NonZeroUsize| count.get().min(MOST_THREADS));
+        .map_or(1, |count: std::num::NonZeroUsize| {
+            count.get().min(MOST_THREADS)
+        });
     // This fails only if a pool exists, and then that one serves.
-    let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build_global();
+    let _ = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(16 << 20)
+        .build_global();
     let terminal = Terminal::new();
     let exit = run(command, &terminal).unwrap_or_else(|error| {
         terminal.clear();
@@ -186,5 +198,9 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
 }
 
 fn existing(force: bool) -> crate::resources::disk::Existing {
-    if force { crate::resources::disk::Existing::Replace } else { crate::resources::disk::Existing::Keep }
+    if force {
+        crate::resources::disk::Existing::Replace
+    } else {
+        crate::resources::disk::Existing::Keep
+    }
 }

@@ -36,7 +36,9 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let mut observation = arguments.subject.observe(&[&arguments.output], true, terminal)?;
+    let mut observation = arguments
+        .subject
+        .observe(&[&arguments.output], true, terminal)?;
     // It is not known yet which files the evidence will leave open.
     let every_file = 0..observation.files.len();
     #[cfg(target_os = "linux")]
@@ -44,22 +46,42 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let bytes = observation.to_json()?;
     disk::write(&arguments.output, &bytes, existing)?;
     terminal.clear();
-    let unread = observation.files.iter().filter(|file| file.problem.is_some()).count();
-    let unread = if unread > 0 { format!(", {unread} of which could not be hashed") } else { String::new() };
+    let unread = observation
+        .files
+        .iter()
+        .filter(|file| file.problem.is_some())
+        .count();
+    let unread = if unread > 0 {
+        format!(", {unread} of which could not be hashed")
+    } else {
+        String::new()
+    };
     terminal.say(&format!(
         "Wrote {}: {}{unread}.",
         arguments.output.display(),
         counted(observation.files.len(), "file")
     ));
-    observation.losses.iter().for_each(|loss| terminal.notice(loss));
+    observation
+        .losses
+        .iter()
+        .for_each(|loss| terminal.notice(loss));
     terminal.output(|out| writeln!(out, "sha256:{}", Digest::of(&bytes)))?;
     let expected = observation.expected.iter();
     let differences: Vec<String> = expected
-        .flat_map(|expected| observation.processes.iter().flat_map(|process| expected.differences(process)))
+        .flat_map(|expected| {
+            observation
+                .processes
+                .iter()
+                .flat_map(|process| expected.differences(process))
+        })
         .collect();
-    differences.iter().for_each(|difference| terminal.notice(difference));
+    differences
+        .iter()
+        .for_each(|difference| terminal.notice(difference));
     let failed = observation.launch.filter(|launch| !launch.succeeded());
-    failed.iter().for_each(|launch| terminal.notice(&format!("the command {}", launch.ending())));
+    failed
+        .iter()
+        .for_each(|launch| terminal.notice(&format!("the command {}", launch.ending())));
     Ok(match (differences.is_empty(), failed) {
         (false, _) => Exit::Fail,
         (_, Some(_)) => Exit::CommandFailed,

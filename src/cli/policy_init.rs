@@ -55,18 +55,30 @@ struct Candidate {
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
-    let keyring_path = arguments.output.as_ref().map(|path| path.with_extension("keys.asc"));
-    arguments.output.iter().chain(&keyring_path).try_for_each(|path| existing.check(path))?;
+    let keyring_path = arguments
+        .output
+        .as_ref()
+        .map(|path| path.with_extension("keys.asc"));
+    arguments
+        .output
+        .iter()
+        .chain(&keyring_path)
+        .try_for_each(|path| existing.check(path))?;
     let bundle = arguments.bundle.as_ref().map(Bundle::open).transpose()?;
     let keys = match arguments.bundle.as_ref().zip(bundle.as_ref()) {
         Some((path, bundle)) => keys_in(bundle, path)?,
         None => crate::retain::machine_keys(),
     };
-    let armored: Vec<u8> =
-        keys.primaries().filter_map(|primary| keys.export_armored(primary)).flatten().collect();
+    let armored: Vec<u8> = keys
+        .primaries()
+        .filter_map(|primary| keys.export_armored(primary))
+        .flatten()
+        .collect();
     let keyring_path = keyring_path.filter(|_| !armored.is_empty());
-    let keyring_name =
-        keyring_path.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
+    let keyring_name = keyring_path
+        .as_ref()
+        .and_then(|path| path.file_name())
+        .map(|name| name.to_string_lossy());
 
     let (candidates, files) = match &bundle {
         Some(bundle) => from_bundle(bundle, &keys, &armored)?,
@@ -74,13 +86,24 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     };
     let commented = |(name, candidate): (&String, &Candidate)| {
         let lines = publisher(name, candidate, &keys, keyring_name.as_deref());
-        lines.iter().map(|line| format!("# {line}\n")).collect::<String>() + "\n"
+        lines
+            .iter()
+            .map(|line| format!("# {line}\n"))
+            .collect::<String>()
+            + "\n"
     };
-    let draft = TEMPLATE.replace(PUBLISHERS, &candidates.iter().map(commented).collect::<String>()) + &files;
+    let draft = TEMPLATE.replace(
+        PUBLISHERS,
+        &candidates.iter().map(commented).collect::<String>(),
+    ) + &files;
     let Some(output) = &arguments.output else {
-        return terminal.output(|out| out.write_all(draft.as_bytes())).map(|()| Exit::Success);
+        return terminal
+            .output(|out| out.write_all(draft.as_bytes()))
+            .map(|()| Exit::Success);
     };
-    keyring_path.iter().try_for_each(|path| disk::write(path, &armored, existing))?;
+    keyring_path
+        .iter()
+        .try_for_each(|path| disk::write(path, &armored, existing))?;
     disk::write(output, draft.as_bytes(), existing)?;
     let name = shell_word(&output.to_string_lossy());
     terminal.say(&format!("Wrote {name}. It approves nothing yet: uncomment what you trust, then run `distproof policy check {name}`."));
@@ -95,36 +118,69 @@ fn from_bundle(
 ) -> Result<(BTreeMap<String, Candidate>, String)> {
     let mut derived = Derived::default();
     derived.copies = true;
-    let options = Options { purpose: Some(Purpose::Historical), ..Options::default() };
+    let options = Options {
+        purpose: Some(Purpose::Historical),
+        ..Options::default()
+    };
     let replay = |policy: &Policy| replay_with(bundle, policy, &options, &derived);
     let candidates = signers(&replay(&Policy::built_in()?)?);
 
     let keyring = (!armored.is_empty()).then_some(TRIAL_KEYRING);
-    let publishers: Vec<String> =
-        candidates.iter().flat_map(|(name, candidate)| publisher(name, candidate, keys, keyring)).collect();
+    let publishers: Vec<String> = candidates
+        .iter()
+        .flat_map(|(name, candidate)| publisher(name, candidate, keys, keyring))
+        .collect();
     let trial = |entries: &str| {
-        let source =
-            format!("version = 1\ninclude = [\"debian\", \"ubuntu\"]\n{}\n{entries}", publishers.join("\n"));
-        replay(&Policy::parse(source, &|_| Ok(armored.to_vec())).map_err(|error| error.about("the draft"))?)
+        let source = format!(
+            "version = 1\ninclude = [\"debian\", \"ubuntu\"]\n{}\n{entries}",
+            publishers.join("\n")
+        );
+        replay(
+            &Policy::parse(source, &|_| Ok(armored.to_vec()))
+                .map_err(|error| error.about("the draft"))?,
+        )
     };
     Ok((candidates, draft::for_files(bundle, &trial)?))
 }
 
 fn keys_in(bundle: &Bundle, path: &Path) -> Result<Keyring> {
     let mut keys = Keyring::default();
-    let blobs = bundle.manifest.blobs.iter().filter(|blob| blob.kind == BlobKind::Key);
+    let blobs = bundle
+        .manifest
+        .blobs
+        .iter()
+        .filter(|blob| blob.kind == BlobKind::Key);
     for blob in blobs.filter_map(|blob| bundle.blobs().get(&blob.sha256)) {
-        let _ = keys.add(&disk::read_sized(blob.open().during("read", path)?, 0, path, limits::BUNDLE_KEYS)?);
+        let _ = keys.add(&disk::read_sized(
+            blob.open().during("read", path)?,
+            0,
+            path,
+            limits::BUNDLE_KEYS,
+        )?);
     }
     Ok(keys)
 }
 
 fn one_for_each_key(keys: &Keyring) -> BTreeMap<String, Candidate> {
     let candidate = |primary: &Fingerprint| {
-        let user = keys.states(primary).into_iter().next().and_then(|key| key.user_id).unwrap_or_default();
-        let name =
-            format!("{} {:.8}", user.split('<').next().unwrap_or_default().trim(), primary.to_string());
-        (name, Candidate { keys: BTreeSet::from([primary.to_string()]), ..Candidate::default() })
+        let user = keys
+            .states(primary)
+            .into_iter()
+            .next()
+            .and_then(|key| key.user_id)
+            .unwrap_or_default();
+        let name = format!(
+            "{} {:.8}",
+            user.split('<').next().unwrap_or_default().trim(),
+            primary.to_string()
+        );
+        (
+            name,
+            Candidate {
+                keys: BTreeSet::from([primary.to_string()]),
+                ..Candidate::default()
+            },
+        )
     };
     keys.primaries().map(candidate).collect()
 }
@@ -132,8 +188,9 @@ fn one_for_each_key(keys: &Keyring) -> BTreeMap<String, Candidate> {
 fn signers(verdict: &Verdict) -> BTreeMap<String, Candidate> {
     let mut candidates: BTreeMap<String, Candidate> = BTreeMap::new();
     for chain in &verdict.chains {
-        let candidate =
-            candidates.entry(chain.origin.clone().unwrap_or_else(|| chain.title.clone())).or_default();
+        let candidate = candidates
+            .entry(chain.origin.clone().unwrap_or_else(|| chain.title.clone()))
+            .or_default();
         candidate.origin = chain.origin.clone().filter(|origin| !origin.is_empty());
         candidate.keys.extend(
             chain
@@ -143,23 +200,43 @@ fn signers(verdict: &Verdict) -> BTreeMap<String, Candidate> {
                 .filter_map(|signer| signer.primary.clone()),
         );
         // A distribution ships anything, so only a vendor gets a list of packages.
-        let archives =
-            chain.indexes.iter().flat_map(|index| &index.archives).filter(|_| chain.publishers.is_empty());
-        candidate.packages.extend(archives.map(|archive| archive.package.name.clone()));
+        let archives = chain
+            .indexes
+            .iter()
+            .flat_map(|index| &index.archives)
+            .filter(|_| chain.publishers.is_empty());
+        candidate
+            .packages
+            .extend(archives.map(|archive| archive.package.name.clone()));
     }
     candidates.retain(|_, candidate| !candidate.keys.is_empty());
     candidates
 }
 
 /// The lines of a publisher's TOML table.
-fn publisher(name: &str, candidate: &Candidate, keys: &Keyring, keyring: Option<&str>) -> Vec<String> {
+fn publisher(
+    name: &str,
+    candidate: &Candidate,
+    keys: &Keyring,
+    keyring: Option<&str>,
+) -> Vec<String> {
     let mut lines = vec![
         "[[publisher]]".to_owned(),
-        format!("name = {}", quoted(if name.trim().is_empty() { "unnamed" } else { name.trim() })),
+        format!(
+            "name = {}",
+            quoted(if name.trim().is_empty() {
+                "unnamed"
+            } else {
+                name.trim()
+            })
+        ),
         "fingerprints = [".to_owned(),
     ];
     for fingerprint in &candidate.keys {
-        let state = fingerprint.parse().ok().and_then(|primary| keys.states(&primary).into_iter().next());
+        let state = fingerprint
+            .parse()
+            .ok()
+            .and_then(|primary| keys.states(&primary).into_iter().next());
         let about = state.map(|key| {
             format!(
                 " # \"{}\", {}",
@@ -167,7 +244,10 @@ fn publisher(name: &str, candidate: &Candidate, keys: &Keyring, keyring: Option<
                 super::policy_check::validity(&key, Timestamp::now())
             )
         });
-        lines.push(format!("  \"{fingerprint}\",{}", printable(&about.unwrap_or_default())));
+        lines.push(format!(
+            "  \"{fingerprint}\",{}",
+            printable(&about.unwrap_or_default())
+        ));
     }
     lines.push("]".to_owned());
     lines.extend(keyring.map(|keyring| format!("keyring = {}", quoted(keyring))));

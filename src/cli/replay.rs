@@ -45,7 +45,12 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
 }
 
 fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let Arguments { replaying, reporting, recording, .. } = arguments;
+    let Arguments {
+        replaying,
+        reporting,
+        recording,
+        ..
+    } = arguments;
     let batch = Batch::find(&arguments.bundles)?;
     reporting.check(&replaying.judging, &batch.bundles)?;
     if batch.bundles.len() > 1 && recording.names_one_run() {
@@ -58,20 +63,31 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let (false, [path]) = (batch.from_folder, &batch.bundles[..]) else {
         let (judge, cache) = (
             replaying.prepare(batch.bundles.len())?,
-            replaying.judging.caching.open_unless(recording.purpose(), terminal),
+            replaying
+                .judging
+                .caching
+                .open_unless(recording.purpose(), terminal),
         );
         let mut derived = cache.derived();
         batch::foresee(&batch, &mut derived);
-        let exit =
-            batch::run(&batch, &|path| Ok(judge.replay(path, &derived)?.0), reporting, recording, terminal)?;
+        let exit = batch::run(
+            &batch,
+            &|path| Ok(judge.replay(path, &derived)?.0),
+            reporting,
+            recording,
+            terminal,
+        )?;
         if let unmet @ 1.. = judge.unmet_digests() {
             terminal.notice(&format!("no bundle here has {unmet} of the listed digests; if this is the whole archive, some are missing"));
         }
         return Ok(exit);
     };
     let (verdict, bundle) = replaying.one(path, recording.purpose(), terminal)?;
-    let (exit, reproduction, results) =
-        (Exit::from(&verdict), reproduction(&bundle, &verdict), [Ok(verdict)]);
+    let (exit, reproduction, results) = (
+        Exit::from(&verdict),
+        reproduction(&bundle, &verdict),
+        [Ok(verdict)],
+    );
     let mut errors = Vec::from_iter(reporting.print(&results, terminal).err());
     reproduction.iter().for_each(|line| terminal.say(line));
     errors.extend(recording.record_all(&results, terminal));
@@ -91,9 +107,12 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
         purpose: Purpose,
         evaluated_at: Timestamp,
     }
-    let stored =
-        bundle.stored_verdict()?.ok().map(|reader| BufReader::new(reader.take(limits::OBSERVATION.most)));
-    let Some(stored) = stored.and_then(|reader| serde_json::from_reader::<_, Stored>(reader).ok()) else {
+    let stored = bundle
+        .stored_verdict()?
+        .ok()
+        .map(|reader| BufReader::new(reader.take(limits::OBSERVATION.most)));
+    let Some(stored) = stored.and_then(|reader| serde_json::from_reader::<_, Stored>(reader).ok())
+    else {
         return Some("The verdict stored in the bundle cannot be read.".to_owned());
     };
     let same = (stored.outcome, &stored.summary) == (verdict.outcome, &verdict.summary);
@@ -107,9 +126,10 @@ fn reproduction(bundle: &Bundle, verdict: &Verdict) -> Option<String> {
     ) {
         (false, ..) => "does NOT reproduce: it is about another observation",
         (_, true, true) => "reproduces",
-        (_, true, false) if stored.purpose == verdict.purpose && time_may_explain => {
-            &format!("differs, as it may at another time; add --at {} to test it", stored.evaluated_at)
-        }
+        (_, true, false) if stored.purpose == verdict.purpose && time_may_explain => &format!(
+            "differs, as it may at another time; add --at {} to test it",
+            stored.evaluated_at
+        ),
         (_, true, false) if stored.purpose == verdict.purpose => "does NOT reproduce",
         (_, false, true) => "reproduces, though it was reached under another policy",
         _ => "differs, as it may: it was reached under another policy or purpose",

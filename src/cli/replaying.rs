@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::judging::Judging;
 use super::terminal::Terminal;
-use crate::encoding::saved_text;
 use crate::encoding::digest::Digest;
+use crate::encoding::saved_text;
 use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
 use crate::resources::{disk, limits};
@@ -20,7 +20,11 @@ use crate::verify::verdict::Verdict;
 #[derive(clap::Args)]
 pub(super) struct Replaying {
     /// The observation's digest, kept apart from the bundle; not the sha256sum of a tar file
-    #[arg(long, value_name = "sha256:HEX", conflicts_with = "observation_digests")]
+    #[arg(
+        long,
+        value_name = "sha256:HEX",
+        conflicts_with = "observation_digests"
+    )]
     observation_digest: Option<Digest>,
     /// A file with one digest on each line; every bundle's observation must be among them
     #[arg(long, value_name = "FILE")]
@@ -49,10 +53,21 @@ impl Replaying {
             ));
         }
         let policy = self.judging.policy()?;
-        let options =
-            Options { observation_digest: self.observation_digest, ..self.judging.options(&policy) };
-        let digests = self.observation_digests.as_deref().map(read_digests).transpose()?;
-        Ok(Judge { policy, options, digests, store: self.store.as_deref() })
+        let options = Options {
+            observation_digest: self.observation_digest,
+            ..self.judging.options(&policy)
+        };
+        let digests = self
+            .observation_digests
+            .as_deref()
+            .map(read_digests)
+            .transpose()?;
+        Ok(Judge {
+            policy,
+            options,
+            digests,
+            store: self.store.as_deref(),
+        })
     }
 
     /// `record` names what the verdict is for, if that is kept as a record.
@@ -62,7 +77,10 @@ impl Replaying {
         record: Option<&str>,
         terminal: &Terminal,
     ) -> Result<(Verdict, Bundle)> {
-        let (judge, cache) = (self.prepare(1)?, self.judging.caching.open_unless(record, terminal));
+        let (judge, cache) = (
+            self.prepare(1)?,
+            self.judging.caching.open_unless(record, terminal),
+        );
         terminal.stage(&format!("Replaying {}", path.display()), 0);
         let replayed = judge.replay(path, &cache.derived());
         terminal.clear();
@@ -78,7 +96,10 @@ impl Judge<'_> {
     }
 
     pub(super) fn replay(&self, path: &Path, derived: &Derived<'_>) -> Result<(Verdict, Bundle)> {
-        let bundle = self.store.into_iter().try_fold(Bundle::open(path)?, Bundle::with_store)?;
+        let bundle = self
+            .store
+            .into_iter()
+            .try_fold(Bundle::open(path)?, Bundle::with_store)?;
         let mut options = self.options.clone();
         if let Some(digests) = &self.digests {
             options.observation_digest = Some(digests.for_bundle(&bundle, &self.policy));
@@ -101,9 +122,14 @@ impl Digests {
     /// fail, and one that was listed by mistake lets the verdict say what the mistake is.
     fn for_bundle(&self, bundle: &Bundle, policy: &Policy) -> Digest {
         let listed = |digest: Digest| self.met.get_key_value(&digest);
-        let found = listed(Digest::of(&bundle.observation_bytes))
-            .or_else(|| lookalikes(bundle, policy).into_iter().find_map(|(digest, _)| listed(digest)));
-        let Some((digest, met)) = found else { return self.first };
+        let found = listed(Digest::of(&bundle.observation_bytes)).or_else(|| {
+            lookalikes(bundle, policy)
+                .into_iter()
+                .find_map(|(digest, _)| listed(digest))
+        });
+        let Some((digest, met)) = found else {
+            return self.first;
+        };
         met.store(true, Ordering::Relaxed);
         *digest
     }
@@ -111,23 +137,35 @@ impl Digests {
 
 /// The first word of each line, so that `sha256sum` output serves.
 fn read_digests(path: &Path) -> Result<Digests> {
-    let list =
-        saved_text::to_string(&disk::read(path, limits::MANIFEST)?).map_err(|error| error.about(path.display()))?;
+    let list = saved_text::to_string(&disk::read(path, limits::MANIFEST)?)
+        .map_err(|error| error.about(path.display()))?;
     let words = list.lines().enumerate().filter_map(|(index, line)| {
-        Some((index + 1, line.split([' ', '\t', ',', ';']).find(|word| !word.is_empty())?))
+        Some((
+            index + 1,
+            line.split([' ', '\t', ',', ';'])
+                .find(|word| !word.is_empty())?,
+        ))
     });
     let parse = |(line, word): (usize, &str)| {
         word.trim_matches('"')
             .parse()
             .map_err(|error: Error| error.about(format_args!("{}: line {line}", path.display())))
     };
-    let digests: Vec<Digest> =
-        words.filter(|(_, word)| !word.starts_with('#')).map(parse).collect::<Result<_>>()?;
+    let digests: Vec<Digest> = words
+        .filter(|(_, word)| !word.starts_with('#'))
+        .map(parse)
+        .collect::<Result<_>>()?;
     let first = digests.first().ok_or_else(|| {
-        Error::new(format!("{} lists no digest", path.display()), "Put one observation digest on each line.")
+        Error::new(
+            format!("{} lists no digest", path.display()),
+            "Put one observation digest on each line.",
+        )
     })?;
     Ok(Digests {
         first: *first,
-        met: digests.iter().map(|digest| (*digest, AtomicBool::new(false))).collect(),
+        met: digests
+            .iter()
+            .map(|digest| (*digest, AtomicBool::new(false)))
+            .collect(),
     })
 }

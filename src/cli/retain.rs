@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::judging::Judging;
 use super::terminal::Terminal;
 use super::{Exit, existing};
+use crate::collect::supplied::{is_observation, read_list};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
-use crate::collect::supplied::{is_observation, read_list};
 use crate::retain::{Network, Request, guess_packages, retain};
 use crate::store::{Access, Destination, Store};
 use crate::verify::bundle::{Bundle, Chain};
@@ -101,10 +101,16 @@ impl Workspace {
             Err(error) => {
                 terminal.notice(&format!("{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that can be written.", error.cause()));
                 let temporary = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
-                (Store::open(temporary.path(), Access::Shared, terminal)?, Some(temporary))
+                (
+                    Store::open(temporary.path(), Access::Shared, terminal)?,
+                    Some(temporary),
+                )
             }
         };
-        Ok(Self { store, _temporary: temporary })
+        Ok(Self {
+            store,
+            _temporary: temporary,
+        })
     }
 
     pub(super) fn request<'a>(
@@ -133,15 +139,23 @@ impl Workspace {
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let destination = Destination::new(&arguments.output, existing(arguments.force), arguments.thin)?;
+    let destination =
+        Destination::new(&arguments.output, existing(arguments.force), arguments.thin)?;
     let policy = arguments.judging.policy()?;
     let input = &arguments.input;
-    let earlier = (input.is_dir() || Bundle::is_at(input)).then(|| Bundle::open(input)).transpose()?;
+    let earlier = (input.is_dir() || Bundle::is_at(input))
+        .then(|| Bundle::open(input))
+        .transpose()?;
     let mut bytes = match &earlier {
         // A new manifest would hide that the observation was changed.
-        Some(bundle) if Digest::of(&bundle.observation_bytes) != bundle.manifest.observation_sha256 => {
+        Some(bundle)
+            if Digest::of(&bundle.observation_bytes) != bundle.manifest.observation_sha256 =>
+        {
             return Err(Error::new(
-                format!("{}: its observation differs from its manifest", input.display()),
+                format!(
+                    "{}: its observation differs from its manifest",
+                    input.display()
+                ),
                 "Get the bundle again from whoever made it.",
             ));
         }
@@ -152,19 +166,33 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let distribution = arguments.distribution.as_deref();
     if distribution.is_some() && !is_supplied {
         return Err(Error::new(
-            format!("--distribution is for a list, and {} has an observation", input.display()),
+            format!(
+                "--distribution is for a list, and {} has an observation",
+                input.display()
+            ),
             "Leave the flag out: an observation records its own distribution.",
         ));
     }
-    let observation =
-        if is_supplied { read_list(&bytes, distribution) } else { Observation::from_json(&bytes) };
+    let observation = if is_supplied {
+        read_list(&bytes, distribution)
+    } else {
+        Observation::from_json(&bytes)
+    };
     let mut observation = observation.map_err(|error| error.about(input.display()))?;
 
     let workspace = Workspace::open(arguments.thin, terminal)?;
-    let from: Vec<PathBuf> = earlier.iter().map(|_| input).chain(&arguments.sources.from).cloned().collect();
+    let from: Vec<PathBuf> = earlier
+        .iter()
+        .map(|_| input)
+        .chain(&arguments.sources.from)
+        .cloned()
+        .collect();
     let cache = arguments.judging.caching.open(terminal);
     let derived = cache.derived();
-    let request = Request { from: &from, ..workspace.request(&arguments.sources, &derived, terminal) };
+    let request = Request {
+        from: &from,
+        ..workspace.request(&arguments.sources, &derived, terminal)
+    };
     if is_supplied {
         place_in_packages(&mut observation, &request)?;
         bytes = observation.to_json()?;
@@ -190,7 +218,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     destination.write(&bundle, None)?;
     terminal.clear();
     for gap in &bundle.manifest.gaps {
-        terminal.notice(&format!("no evidence for {} ({}): {}", gap.package, gap.reason, gap.detail));
+        terminal.notice(&format!(
+            "no evidence for {} ({}): {}",
+            gap.package, gap.reason, gap.detail
+        ));
     }
     let archives = packages_in(&bundle).len();
     let store = if arguments.thin {
@@ -215,14 +246,22 @@ fn place_in_packages(list: &mut Observation, request: &Request<'_>) -> Result<()
     #[cfg(target_os = "linux")]
     crate::collect::guess_packages(list)?;
     guess_packages(list, request)?;
-    let unhashed = list.files.iter().filter(|file| file.sha256.is_none()).count();
+    let unhashed = list
+        .files
+        .iter()
+        .filter(|file| file.sha256.is_none())
+        .count();
     if unhashed > 0 {
         request.progress.notice(&format!(
             "the list has no SHA-256 for {}, which will stay unverified.",
             counted(unhashed, "file")
         ));
     }
-    let unplaced = list.files.iter().filter(|file| file.sha256.is_some() && file.claims.is_empty()).count();
+    let unplaced = list
+        .files
+        .iter()
+        .filter(|file| file.sha256.is_some() && file.claims.is_empty())
+        .count();
     if unplaced > 0 {
         request.progress.notice(&format!(
             "no package is known for {}. If they are packaged, pass their archives with --from, or add the \
@@ -234,5 +273,11 @@ fn place_in_packages(list: &mut Observation, request: &Request<'_>) -> Result<()
 }
 
 fn packages_in(bundle: &Bundle) -> BTreeSet<&PackageId> {
-    bundle.manifest.chains.iter().flat_map(Chain::archives).map(|archive| &archive.package).collect()
+    bundle
+        .manifest
+        .chains
+        .iter()
+        .flat_map(Chain::archives)
+        .map(|archive| &archive.package)
+        .collect()
 }

@@ -12,7 +12,9 @@ pub(super) struct Stdout {
 impl Stdout {
     /// Why some output was lost, if any was. A reader that has had enough, as `head` does, lost nothing.
     pub(super) fn failure(&self) -> Option<&io::Error> {
-        self.failure.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        self.failure
+            .get()
+            .filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
     }
 }
 
@@ -40,5 +42,7 @@ fn write_all(bytes: &[u8]) -> io::Result<()> {
 
 #[cfg(not(unix))]
 fn write_all(bytes: &[u8]) -> io::Result<()> {
-    io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+    io::stdout()
+        .write_all(bytes)
+        .and_then(|()| io::stdout().flush())
 }

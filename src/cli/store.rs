@@ -68,13 +68,15 @@ pub(super) enum Command {
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
     let open = |access: Access| Store::open(&Store::default_folder()?, access, terminal);
     match command {
-        Command::Add { paths } => {
-            terminal.lines(&add(paths, &open(Access::Shared)?, terminal)?).map(|()| Exit::Success)
-        }
-        Command::List => terminal.lines(&list(&open(Access::Shared)?)?).map(|()| Exit::Success),
-        Command::Gc { apply, root } => {
-            terminal.lines(&gc(&open(Access::Exclusive)?, root, *apply)?).map(|()| Exit::Success)
-        }
+        Command::Add { paths } => terminal
+            .lines(&add(paths, &open(Access::Shared)?, terminal)?)
+            .map(|()| Exit::Success),
+        Command::List => terminal
+            .lines(&list(&open(Access::Shared)?)?)
+            .map(|()| Exit::Success),
+        Command::Gc { apply, root } => terminal
+            .lines(&gc(&open(Access::Exclusive)?, root, *apply)?)
+            .map(|()| Exit::Success),
         Command::Verify => {
             let store = open(Access::Shared)?;
             let faults = store.verify(terminal)?;
@@ -89,9 +91,18 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
                 counted(store.blobs()?.len(), "blob"),
                 counted(faults.len(), "fault")
             )])?;
-            Ok(if faults.is_empty() { Exit::Success } else { Exit::Fail })
+            Ok(if faults.is_empty() {
+                Exit::Success
+            } else {
+                Exit::Fail
+            })
         }
-        Command::Sync { root, strict, sources, judging } => {
+        Command::Sync {
+            root,
+            strict,
+            sources,
+            judging,
+        } => {
             let (policy, installed) = (judging.policy()?, with_packages(root)?);
             let workspace = Workspace::open(true, terminal)?;
             let gaps = retain::sync(
@@ -99,17 +110,23 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
                 judging.trust(&policy),
                 &workspace.request(sources, &crate::verify::proof::Derived::default(), terminal),
             )?;
-            let mut lines: Vec<String> =
-                gaps.iter().map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail)).collect();
+            let mut lines: Vec<String> = gaps
+                .iter()
+                .map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail))
+                .collect();
             let all = installed.packages.len();
             lines.push(format!(
                 "The store has evidence for {} of {}.",
                 all - gaps.len(),
                 counted(all, "installed package")
             ));
-            terminal
-                .lines(&lines)
-                .map(|()| if *strict && !gaps.is_empty() { Exit::Incomplete } else { Exit::Success })
+            terminal.lines(&lines).map(|()| {
+                if *strict && !gaps.is_empty() {
+                    Exit::Incomplete
+                } else {
+                    Exit::Success
+                }
+            })
         }
     }
 }
@@ -142,16 +159,24 @@ fn add(paths: &[PathBuf], store: &Store, terminal: &Terminal) -> Result<Vec<Stri
         terminal.stage(&format!("Reading {}", path.display()), 0);
         let record = retain::add(path, store, &policy, terminal)?;
         let mut kinds: BTreeMap<BlobKind, usize> = BTreeMap::new();
-        record.blobs.iter().for_each(|blob| *kinds.entry(blob.kind).or_default() += 1);
+        record
+            .blobs
+            .iter()
+            .for_each(|blob| *kinds.entry(blob.kind).or_default() += 1);
         if kinds.is_empty() {
-            let cause = format!("{} holds no usable signed metadata, index, archive or key", path.display());
+            let cause = format!(
+                "{} holds no usable signed metadata, index, archive or key",
+                path.display()
+            );
             return Err(Error::new(
                 cause,
                 "Name a repository tree, a bundle, or files from one; a Release needs its Release.gpg.",
             ));
         }
-        let kinds: Vec<String> =
-            kinds.iter().map(|(kind, count)| counted(*count, &format!("{} file", kind.name()))).collect();
+        let kinds: Vec<String> = kinds
+            .iter()
+            .map(|(kind, count)| counted(*count, &format!("{} file", kind.name())))
+            .collect();
         Ok(format!("Added {}: {}.", path.display(), kinds.join(", ")))
     };
     paths.iter().map(add).collect()
@@ -166,14 +191,19 @@ fn list(store: &Store) -> Result<Vec<String>> {
     let mut linked = BTreeSet::new();
     for chain in records.iter().flat_map(|record| &record.chains) {
         let has = |digest| blobs.contains_key(&digest);
-        let indexes = chain
-            .indexes
-            .iter()
-            .filter(|index| has(index.sha256) && has(chain.metadata) && chain.signature.is_none_or(has));
-        linked.extend(indexes.flat_map(|index| &index.archives).filter(|archive| has(archive.sha256)));
+        let indexes = chain.indexes.iter().filter(|index| {
+            has(index.sha256) && has(chain.metadata) && chain.signature.is_none_or(has)
+        });
+        linked.extend(
+            indexes
+                .flat_map(|index| &index.archives)
+                .filter(|archive| has(archive.sha256)),
+        );
     }
-    let mut lines: Vec<String> =
-        linked.iter().map(|archive| format!("{}  sha256:{}", archive.package, archive.sha256)).collect();
+    let mut lines: Vec<String> = linked
+        .iter()
+        .map(|archive| format!("{}  sha256:{}", archive.package, archive.sha256))
+        .collect();
     let on_a_chain: BTreeSet<_> = records
         .iter()
         .flat_map(|record| &record.chains)
@@ -184,12 +214,19 @@ fn list(store: &Store) -> Result<Vec<String>> {
         .iter()
         .flat_map(|record| &record.blobs)
         .filter(|blob| blob.kind == BlobKind::Archive && blobs.contains_key(&blob.sha256));
-    let unused: BTreeSet<_> =
-        archives.map(|blob| blob.sha256).filter(|digest| !on_a_chain.contains(digest)).collect();
+    let unused: BTreeSet<_> = archives
+        .map(|blob| blob.sha256)
+        .filter(|digest| !on_a_chain.contains(digest))
+        .collect();
     lines.extend(
-        unused.iter().map(|digest| format!("an added archive that no run has used  sha256:{digest}")),
+        unused
+            .iter()
+            .map(|digest| format!("an added archive that no run has used  sha256:{digest}")),
     );
-    let bytes = blobs.values().map(crate::verify::bundle::Location::stored_length).sum();
+    let bytes = blobs
+        .values()
+        .map(crate::verify::bundle::Location::stored_length)
+        .sum();
     lines.push(format!(
         "{} holds {} ({}).",
         store.folder().display(),
@@ -201,28 +238,49 @@ fn list(store: &Store) -> Result<Vec<String>> {
 
 fn gc(store: &Store, named: &[PathBuf], apply: bool) -> Result<Vec<String>> {
     let mut packages = BTreeSet::new();
-    let mut keep =
-        |root: Observation| packages.extend(root.packages.into_iter().map(|package| package.identity));
+    let mut keep = |root: Observation| {
+        packages.extend(root.packages.into_iter().map(|package| package.identity))
+    };
     keep(installed(Path::new("/"))?);
-    named.iter().try_for_each(|root| with_packages(root).map(&mut keep))?;
+    named
+        .iter()
+        .try_for_each(|root| with_packages(root).map(&mut keep))?;
     // A synced root that is there and shows no packages may only be unmounted.
-    let mut unknown: BTreeSet<String> =
-        store.records().into_iter().filter_map(|record| record.root).collect();
+    let mut unknown: BTreeSet<String> = store
+        .records()
+        .into_iter()
+        .filter_map(|record| record.root)
+        .collect();
     unknown.retain(|root| {
-        Path::new(root).try_exists().unwrap_or(true) && with_packages(Path::new(root)).map(&mut keep).is_err()
+        Path::new(root).try_exists().unwrap_or(true)
+            && with_packages(Path::new(root)).map(&mut keep).is_err()
     });
     let sweep = store.plan_sweep(&packages, &unknown)?;
     if apply {
         store.sweep(&sweep)?;
     }
-    let (verb, next_step) = if apply { ("Deleted", "") } else { ("Would delete", " Pass --apply to do so.") };
+    let (verb, next_step) = if apply {
+        ("Deleted", "")
+    } else {
+        ("Would delete", " Pass --apply to do so.")
+    };
     let total = format!(
         "{} ({})",
         counted(sweep.files.len(), "file"),
         size(sweep.files.iter().map(|(_, bytes)| bytes).sum())
     );
-    let packages = sweep.packages.iter().map(|package| format!("not needed: {package}"));
+    let packages = sweep
+        .packages
+        .iter()
+        .map(|package| format!("not needed: {package}"));
     Ok(packages
-        .chain([format!("{verb} {total}.{}", if sweep.files.is_empty() { "" } else { next_step })])
+        .chain([format!(
+            "{verb} {total}.{}",
+            if sweep.files.is_empty() {
+                ""
+            } else {
+                next_step
+            }
+        )])
         .collect())
 }

@@ -83,8 +83,14 @@ pub(super) fn pair(text: &str) -> Result<(String, String), String> {
 /// Refuses a key that comes twice, since one of its values would be lost.
 pub(super) fn distinct(pairs: &[(String, String)], flag: &str) -> Result<BTreeMap<String, String>> {
     let mut map = BTreeMap::new();
-    match pairs.iter().find(|(key, value)| map.insert(key.clone(), value.clone()).is_some()) {
-        Some((key, _)) => Err(Error::new(format!("{flag} {key} is given twice"), "Give each key once.")),
+    match pairs
+        .iter()
+        .find(|(key, value)| map.insert(key.clone(), value.clone()).is_some())
+    {
+        Some((key, _)) => Err(Error::new(
+            format!("{flag} {key} is given twice"),
+            "Give each key once.",
+        )),
         None => Ok(map),
     }
 }
@@ -108,12 +114,19 @@ impl Subject {
         let mut observation = self.collect(written, keep_stdout, terminal)?;
         observation.labels = labels;
         observation.expected = self.expecting.expected(&observation);
-        observation.requires.extend(observation.expected.as_ref().map(|_| "expected".to_owned()));
+        observation
+            .requires
+            .extend(observation.expected.as_ref().map(|_| "expected".to_owned()));
         Ok(observation)
     }
 
     #[cfg(target_os = "linux")]
-    fn collect(&self, written: &[&Path], keep_stdout: bool, terminal: &Terminal) -> Result<Observation> {
+    fn collect(
+        &self,
+        written: &[&Path],
+        keep_stdout: bool,
+        terminal: &Terminal,
+    ) -> Result<Observation> {
         use crate::collect;
         let (sysroot, launching) = (self.sysroot.as_deref(), &self.launching);
         let mut observation = match &self.root {
@@ -149,10 +162,16 @@ impl Subject {
 impl Expecting {
     fn expected(&self, observation: &Observation) -> Option<Expected> {
         // A launcher knows the name that it ran, and the kernel the file that this name led to.
-        let on_host =
-            observation.roots.iter().all(|root| root.kind != crate::verify::observation::RootKind::Container);
-        let resolve =
-            |path: &PathBuf| path.canonicalize().ok().filter(|_| on_host).unwrap_or_else(|| path.clone());
+        let on_host = observation
+            .roots
+            .iter()
+            .all(|root| root.kind != crate::verify::observation::RootKind::Container);
+        let resolve = |path: &PathBuf| {
+            path.canonicalize()
+                .ok()
+                .filter(|_| on_host)
+                .unwrap_or_else(|| path.clone())
+        };
         let expected = Expected {
             executable: self
                 .expect_exe

@@ -23,7 +23,11 @@ pub(super) struct Terminal {
 
 impl Terminal {
     pub(super) fn new() -> Self {
-        Self { bar: Mutex::default(), noticed: Mutex::default(), stdout: Stdout::default() }
+        Self {
+            bar: Mutex::default(),
+            noticed: Mutex::default(),
+            stdout: Stdout::default(),
+        }
     }
 
     fn bar(&self) -> std::sync::MutexGuard<'_, Option<ProgressBar>> {
@@ -62,20 +66,30 @@ impl Terminal {
 
     /// Text that is not for a terminal is laid out alike everywhere.
     pub(super) fn columns(&self) -> usize {
-        let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
-        width.filter(|width| *width > 0).map_or(WIDEST, |width| width.clamp(60, WIDEST))
+        let width =
+            terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+        width
+            .filter(|width| *width > 0)
+            .map_or(WIDEST, |width| width.clamp(60, WIDEST))
     }
 
     /// Writes a result that is lines of text, which may be foreign.
     pub(super) fn lines(&self, lines: &[String]) -> Result<()> {
-        self.output(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
+        self.output(|out| {
+            lines
+                .iter()
+                .try_for_each(|line| writeln!(out, "{}", printable(line)))
+        })
     }
 
     /// Writes a result. Styles reach only a terminal.
     ///
     /// An error means that the result could not be rendered. If standard output does not take it, the
     /// command goes on to write its records and reach its outcome, and [`Self::lost_output`] tells.
-    pub(super) fn output(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub(super) fn output(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         self.clear();
         self.output_beside_progress(write)
     }
@@ -94,10 +108,14 @@ impl Terminal {
 
     fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         // Standard output writes each piece that stripping leaves by itself, so a buffer goes between them.
-        let buffered: Box<dyn Write> = Box::new(BufWriter::with_capacity(64 << 10, self.stdout.clone()));
-        let styled = anstream::AutoStream::new(buffered, anstream::AutoStream::choice(&io::stdout()));
+        let buffered: Box<dyn Write> =
+            Box::new(BufWriter::with_capacity(64 << 10, self.stdout.clone()));
+        let styled =
+            anstream::AutoStream::new(buffered, anstream::AutoStream::choice(&io::stdout()));
         let mut out = BufWriter::with_capacity(64 << 10, styled);
-        write(&mut out).and_then(|()| out.flush()).during("write to", "standard output".as_ref())
+        write(&mut out)
+            .and_then(|()| out.flush())
+            .during("write to", "standard output".as_ref())
     }
 
     /// Why standard output did not take all that was written to it.
@@ -109,7 +127,10 @@ impl Terminal {
             }
             _ => "Send the output to a file that can be written, or to /dev/null to discard it.",
         };
-        Some(Error::new(format!("cannot write to standard output: {failure}"), next_step))
+        Some(Error::new(
+            format!("cannot write to standard output: {failure}"),
+            next_step,
+        ))
     }
 }
 
@@ -119,10 +140,13 @@ impl Progress for Terminal {
         if !io::stderr().is_terminal() {
             return;
         }
-        let template =
-            if steps > 1 { "{spinner} {msg} [{bar:30}] {pos}/{len}" } else { "{spinner} {msg} ({elapsed})" };
-        let style =
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let template = if steps > 1 {
+            "{spinner} {msg} [{bar:30}] {pos}/{len}"
+        } else {
+            "{spinner} {msg} ({elapsed})"
+        };
+        let style = ProgressStyle::with_template(template)
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
         let bar = ProgressBar::new(steps as u64)
             .with_style(style.progress_chars("=> "))
             .with_message(printable(name));
@@ -137,7 +161,12 @@ impl Progress for Terminal {
     }
 
     fn notice(&self, message: &str) {
-        if self.noticed.lock().unwrap_or_else(PoisonError::into_inner).insert(message.to_owned()) {
+        if self
+            .noticed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(message.to_owned())
+        {
             self.labelled(AnsiColor::Yellow.on_default().bold(), "note: ", message);
         }
     }

@@ -28,19 +28,29 @@ impl DatabaseBefore {
         let after = (!is_unchanged).then(|| Database::load(root));
         let states: Vec<_> = [&self.0].into_iter().chain(&after).collect();
         let is_steady = |package: &Installed| {
-            states.iter().all(|state| present(state).is_some_and(|database| database.has(package)))
+            states
+                .iter()
+                .all(|state| present(state).is_some_and(|database| database.has(package)))
         };
         for state in &states {
             let bearing = |package: &Installed| {
-                if is_unchanged || is_steady(package) { Bearing::Certain } else { Bearing::Uncertain }
+                if is_unchanged || is_steady(package) {
+                    Bearing::Certain
+                } else {
+                    Bearing::Uncertain
+                }
             };
-            claims::add(state, Some(root), 0, observation, |_, _, package| bearing(package));
+            claims::add(state, Some(root), 0, observation, |_, _, package| {
+                bearing(package)
+            });
         }
         observation.losses.dedup();
 
         let mut packages = Packages::of(observation, 0);
-        for installed in
-            states.iter().filter_map(|state| present(state)).flat_map(|database| &database.packages)
+        for installed in states
+            .iter()
+            .filter_map(|state| present(state))
+            .flat_map(|database| &database.packages)
         {
             let id = packages.id(installed, observation);
             if !is_steady(installed) {
@@ -70,9 +80,15 @@ fn report_forgotten_packages(database: &Database, observation: &mut Observation)
 /// dpkg runs a maintainer script as root whatever its mode is, and follows a link to one.
 fn mark_maintainer_scripts(root: &RootFs, observation: &mut Observation) {
     let info = format!("{DATABASE}/info/");
-    for file in observation.files.iter_mut().filter(|file| file.kind != Kind::Folder && !file.is_code()) {
+    for file in observation
+        .files
+        .iter_mut()
+        .filter(|file| file.kind != Kind::Folder && !file.is_code())
+    {
         let (folder, name) = split(&file.path.0);
-        if crate::family::deb::prove::control_files::is_maintainer_script(name) && root.is_same(folder, info.as_bytes()) {
+        if crate::family::deb::prove::control_files::is_maintainer_script(name)
+            && root.is_same(folder, info.as_bytes())
+        {
             file.code = Some(true);
         }
     }
@@ -82,21 +98,44 @@ fn mark_maintainer_scripts(root: &RootFs, observation: &mut Observation) {
 /// A file that cannot be read gives no filter, so that more is reported as missing and never less.
 fn path_filters(root: &RootFs) -> Vec<PathFilter> {
     const PARTS: &[u8] = b"/etc/dpkg/dpkg.cfg.d/";
-    let names = if_present(root.find(PARTS).and_then(|folder| rootfs::names_in(&folder))).ok().flatten();
-    let is_plain =
-        |name: &Vec<u8>| name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
-    let parts = names.into_iter().flatten().filter(is_plain).map(|name| [PARTS, &name].concat());
-    let texts = parts.chain([b"/etc/dpkg/dpkg.cfg".to_vec()]).filter_map(|path| root.read(&path).ok());
-    let filters_in = |(text, _): (Vec<u8>, _)| -> Vec<PathFilter> {
-        String::from_utf8_lossy(&text).lines().filter_map(path_filter).collect()
+    let names = if_present(
+        root.find(PARTS)
+            .and_then(|folder| rootfs::names_in(&folder)),
+    )
+    .ok()
+    .flatten();
+    let is_plain = |name: &Vec<u8>| {
+        name.iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
     };
-    texts.flat_map(filters_in).take(limits::PATH_FILTERS.most as usize).collect()
+    let parts = names
+        .into_iter()
+        .flatten()
+        .filter(is_plain)
+        .map(|name| [PARTS, &name].concat());
+    let texts = parts
+        .chain([b"/etc/dpkg/dpkg.cfg".to_vec()])
+        .filter_map(|path| root.read(&path).ok());
+    let filters_in = |(text, _): (Vec<u8>, _)| -> Vec<PathFilter> {
+        String::from_utf8_lossy(&text)
+            .lines()
+            .filter_map(path_filter)
+            .collect()
+    };
+    texts
+        .flat_map(filters_in)
+        .take(limits::PATH_FILTERS.most as usize)
+        .collect()
 }
 
 /// A line is an option's name, then `=` or a space, then its value, perhaps in quotation marks.
 fn path_filter(line: &str) -> Option<PathFilter> {
     let (option, value) = line.split_once(['=', ' ', '\t'])?;
-    let pattern = value.trim_start_matches(['=', ' ', '\t']).trim_end().trim_matches(['"', '\'']).to_owned();
+    let pattern = value
+        .trim_start_matches(['=', ' ', '\t'])
+        .trim_end()
+        .trim_matches(['"', '\''])
+        .to_owned();
     limits::NAME.check(pattern.len()).ok()?;
     match option {
         "path-exclude" => Some(PathFilter::Exclude(pattern)),
@@ -114,10 +153,14 @@ mod tests {
     use crate::verify::observation::State;
 
     fn install(root: &Path, version: &str) {
-        let stanza =
-            |name: &str, version: &str| format!("Package: {name}\nVersion: {version}\nArchitecture: all\n\n");
-        fs::write(root.join("var/lib/dpkg/status"), stanza("steady", "1") + &stanza("upgraded", version))
-            .unwrap();
+        let stanza = |name: &str, version: &str| {
+            format!("Package: {name}\nVersion: {version}\nArchitecture: all\n\n")
+        };
+        fs::write(
+            root.join("var/lib/dpkg/status"),
+            stanza("steady", "1") + &stanza("upgraded", version),
+        )
+        .unwrap();
         fs::write(root.join("upgraded"), version).unwrap();
     }
 
@@ -141,19 +184,32 @@ mod tests {
         let root = folder.path();
         fs::create_dir_all(root.join("var/lib/dpkg/info")).unwrap();
         for name in ["steady", "upgraded"] {
-            fs::write(root.join(format!("var/lib/dpkg/info/{name}.list")), format!("/{name}\n")).unwrap();
+            fs::write(
+                root.join(format!("var/lib/dpkg/info/{name}.list")),
+                format!("/{name}\n"),
+            )
+            .unwrap();
         }
-        ["steady", "dropped"].iter().for_each(|name| fs::write(root.join(name), "").unwrap());
+        ["steady", "dropped"]
+            .iter()
+            .for_each(|name| fs::write(root.join(name), "").unwrap());
         install(root, "1");
 
         let observation = crate::collect::root(root, &Upgrade(root)).unwrap();
         let claims = |path: &str| -> Option<Vec<_>> {
-            let file = observation.files.iter().find(|file| file.path.0 == path.as_bytes())?;
-            let packages =
-                file.claims.iter().map(|claim| (&observation.packages[claim.package], claim.uncertain));
+            let file = observation
+                .files
+                .iter()
+                .find(|file| file.path.0 == path.as_bytes())?;
+            let packages = file
+                .claims
+                .iter()
+                .map(|claim| (&observation.packages[claim.package], claim.uncertain));
             Some(
                 packages
-                    .map(|(package, uncertain)| (&*package.identity.version, package.state, uncertain))
+                    .map(|(package, uncertain)| {
+                        (&*package.identity.version, package.state, uncertain)
+                    })
                     .collect(),
             )
         };

@@ -8,7 +8,9 @@ use rayon::prelude::*;
 use super::database::{Database, Installed, Owned};
 use super::rootfs::RootFs;
 use crate::family::deb::prove;
-use crate::verify::observation::{Claim, File, Kind, Observation, PackageId, State, SubjectPath, split};
+use crate::verify::observation::{
+    Claim, File, Kind, Observation, PackageId, State, SubjectPath, split,
+};
 
 /// What one state of the database says of a file that may be from another.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +46,9 @@ pub(super) fn annotate(
             }
         }
     }
-    add(&database, Some(root), id, observation, |_, _, _| Bearing::Certain);
+    add(&database, Some(root), id, observation, |_, _, _| {
+        Bearing::Certain
+    });
 }
 
 /// Adds the claims of a database that was read earlier, in a root that may be gone.
@@ -57,7 +61,9 @@ pub(super) fn add(
 ) {
     let place = observation.roots[id].path.clone();
     let lost = |what: &str, error: &io::Error| {
-        format!("cannot read {what} in the root {place}: {error}. Run as root, or repair the database.")
+        format!(
+            "cannot read {what} in the root {place}: {error}. Run as root, or repair the database."
+        )
     };
     let database = match database {
         Ok(Some(database)) => database,
@@ -71,9 +77,9 @@ pub(super) fn add(
     recorded.architecture = database.architecture();
     for package in &database.packages {
         let unread = package.list.as_ref().err();
-        observation
-            .losses
-            .extend(unread.map(|error| lost(&format!("the file list of {}", package.identity), error)));
+        observation.losses.extend(
+            unread.map(|error| lost(&format!("the file list of {}", package.identity), error)),
+        );
     }
 
     let (found, missing) = search(database, root, id, observation);
@@ -88,15 +94,27 @@ pub(super) fn add(
             continue;
         }
         let package = packages.id(installed, observation);
-        let claim = Claim { package, uncertain: claim.uncertain || bearing == Bearing::Uncertain, ..claim };
+        let claim = Claim {
+            package,
+            uncertain: claim.uncertain || bearing == Bearing::Uncertain,
+            ..claim
+        };
         let claims = &mut observation.files[file].claims;
         if !claims.contains(&claim) {
             claims.push(claim);
         }
     }
     // A package without a list may ship any file that no other claims, and only its archive can say.
-    if observation.files.iter().any(|file| file.root == id && prove::seeks_a_twin(file, observation)) {
-        for unlisted in database.packages.iter().filter(|package| package.is_unlisted()) {
+    if observation
+        .files
+        .iter()
+        .any(|file| file.root == id && prove::seeks_a_twin(file, observation))
+    {
+        for unlisted in database
+            .packages
+            .iter()
+            .filter(|package| package.is_unlisted())
+        {
             packages.id(unlisted, observation);
         }
     }
@@ -110,8 +128,16 @@ pub(super) struct Packages {
 
 impl Packages {
     pub(super) fn of(observation: &Observation, root: usize) -> Self {
-        let known = observation.packages.iter().filter(|package| package.root == root);
-        Self { root, ids: known.map(|package| (package.identity.clone(), package.id)).collect() }
+        let known = observation
+            .packages
+            .iter()
+            .filter(|package| package.root == root);
+        Self {
+            root,
+            ids: known
+                .map(|package| (package.identity.clone(), package.id))
+                .collect(),
+        }
     }
 
     /// Adds the package to the observation, unless it is there.
@@ -135,11 +161,24 @@ fn search(
 ) -> (Vec<Found>, Vec<SubjectPath>) {
     let at_rest = root.filter(|_| observation.roots[id].unchecked.is_some());
     // Every package shares its folders with others, so a claim on one would say nothing.
-    let can_be_claimed = |kind: Kind| kind == Kind::Regular || (at_rest.is_some() && kind != Kind::Folder);
-    let files = || observation.files.iter().filter(|file| file.root == id && can_be_claimed(file.kind));
+    let can_be_claimed =
+        |kind: Kind| kind == Kind::Regular || (at_rest.is_some() && kind != Kind::Folder);
+    let files = || {
+        observation
+            .files
+            .iter()
+            .filter(|file| file.root == id && can_be_claimed(file.kind))
+    };
     let mut by_path = ByPath::new();
-    files().for_each(|file| by_path.entry(observation.path_in_root(file)).or_default().push(file.id));
-    let replaced: Vec<&File> = files().filter(|file| file.replaced && file.is_code()).collect();
+    files().for_each(|file| {
+        by_path
+            .entry(observation.path_in_root(file))
+            .or_default()
+            .push(file.id)
+    });
+    let replaced: Vec<&File> = files()
+        .filter(|file| file.replaced && file.is_code())
+        .collect();
     let names = (at_rest.is_none() && replaced.is_empty())
         .then(|| by_path.keys().map(|path| split(path).1).collect());
     let lists = database.files(names.as_ref());
@@ -152,7 +191,9 @@ fn search(
                 let claim = claim(owned, state);
                 found.extend(files.iter().map(|file| (*file, position, claim.clone())));
             }
-            None if state == State::Installed && at_rest.is_some() => others.push(owned.path.as_slice()),
+            None if state == State::Installed && at_rest.is_some() => {
+                others.push(owned.path.as_slice())
+            }
             None => {}
         }
     }
@@ -164,7 +205,9 @@ fn search(
         .map(Into::into)
         .collect();
     if let Some(root) = root {
-        found.extend(behind_moved_folders(database, root, &lists, &by_path, &found));
+        found.extend(behind_moved_folders(
+            database, root, &lists, &by_path, &found,
+        ));
     }
     // An upgrade often renames a library, and then nothing claims the old name. Its successor's
     // package is the place to look.
@@ -172,17 +215,26 @@ fn search(
         if !found.iter().any(|(claimed, ..)| *claimed == file.id) {
             let stem = library_stem(observation.path_in_root(file));
             let successors = every(&lists).filter(|(_, owned)| library_stem(&owned.path) == stem);
-            found.extend(
-                successors
-                    .map(|(position, _)| (file.id, position, Claim { uncertain: true, ..Claim::default() })),
-            );
+            found.extend(successors.map(|(position, _)| {
+                (
+                    file.id,
+                    position,
+                    Claim {
+                        uncertain: true,
+                        ..Claim::default()
+                    },
+                )
+            }));
         }
     }
     (found, missing)
 }
 
 fn every(lists: &[Vec<Owned>]) -> impl Iterator<Item = (usize, &Owned)> {
-    lists.iter().enumerate().flat_map(|(position, list)| list.iter().map(move |owned| (position, owned)))
+    lists
+        .iter()
+        .enumerate()
+        .flat_map(|(position, list)| list.iter().map(move |owned| (position, owned)))
 }
 
 fn claim(owned: &Owned, state: State) -> Claim {
@@ -215,7 +267,12 @@ fn behind_moved_folders(
     let mut moved = Vec::new();
     for (position, owned) in every(lists) {
         let (folder, name) = split(&owned.path);
-        let Some(strays) = strays.get(name).filter(|_| root.find_direct(folder).is_err()) else { continue };
+        let Some(strays) = strays
+            .get(name)
+            .filter(|_| root.find_direct(folder).is_err())
+        else {
+            continue;
+        };
         let shipped = owned.diverted_from.as_ref().unwrap_or(&owned.path);
         let claim = Claim {
             diverted_from: Some(shipped.as_slice().into()),

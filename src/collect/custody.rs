@@ -14,7 +14,10 @@ const MOST_LINKS: usize = 40;
 impl Custody {
     /// Counts a process's credentials among the subject's.
     pub(super) fn admit(&mut self, status: &Status) {
-        for (known, ids) in [(&mut self.subject_uids, &status.uids), (&mut self.subject_gids, &status.gids)] {
+        for (known, ids) in [
+            (&mut self.subject_uids, &status.uids),
+            (&mut self.subject_gids, &status.gids),
+        ] {
             for id in ids {
                 if let Err(position) = known.binary_search(id) {
                     known.insert(position, *id);
@@ -29,10 +32,12 @@ impl Custody {
 pub(crate) fn record(observation: &mut Observation, outputs: &[&Path]) {
     if let Some(custody) = &mut observation.custody {
         // A regular file there will be replaced. Anything else, such as a link, will be written through.
-        let outputs = outputs.iter().map(|output| match output.symlink_metadata() {
-            Ok(metadata) if !metadata.is_file() => output,
-            _ => crate::resources::disk::folder_of(output),
-        });
+        let outputs = outputs
+            .iter()
+            .map(|output| match output.symlink_metadata() {
+                Ok(metadata) if !metadata.is_file() => output,
+                _ => crate::resources::disk::folder_of(output),
+            });
         custody.output = places(outputs.filter_map(|output| std::path::absolute(output).ok()));
         custody.collector = places(std::env::current_exe());
     }
@@ -40,14 +45,19 @@ pub(crate) fn record(observation: &mut Observation, outputs: &[&Path]) {
 
 /// Whoever can write the folder that holds a symlink can redirect it, so both its sides count.
 fn places(paths: impl IntoIterator<Item = PathBuf>) -> Vec<Place> {
-    let mut open: Vec<(PathBuf, usize)> = paths.into_iter().map(|path| (path, MOST_LINKS)).collect();
+    let mut open: Vec<(PathBuf, usize)> =
+        paths.into_iter().map(|path| (path, MOST_LINKS)).collect();
     let mut places = BTreeSet::new();
     while let Some((path, links)) = open.pop() {
         for step in path.ancestors() {
             let folder = step.parent().and_then(|folder| folder.canonicalize().ok());
-            let real = folder.as_ref().zip(step.file_name()).map(|(folder, name)| folder.join(name));
+            let real = folder
+                .as_ref()
+                .zip(step.file_name())
+                .map(|(folder, name)| folder.join(name));
             let real = real.or_else(|| step.canonicalize().ok());
-            let Some((metadata, real)) = real.and_then(|real| Some((real.symlink_metadata().ok()?, real)))
+            let Some((metadata, real)) =
+                real.and_then(|real| Some((real.symlink_metadata().ok()?, real)))
             else {
                 continue;
             };
@@ -55,10 +65,16 @@ fn places(paths: impl IntoIterator<Item = PathBuf>) -> Vec<Place> {
                 path: real.as_os_str().as_bytes().into(),
                 uid: metadata.uid(),
                 gid: metadata.gid(),
-                mode: if metadata.is_symlink() { 0 } else { metadata.mode() & 0o7777 },
-                acl: rustix::fs::lgetxattr(&real, "system.posix_acl_access", &mut [0_u8; 0]).is_ok(),
+                mode: if metadata.is_symlink() {
+                    0
+                } else {
+                    metadata.mode() & 0o7777
+                },
+                acl: rustix::fs::lgetxattr(&real, "system.posix_acl_access", &mut [0_u8; 0])
+                    .is_ok(),
             });
-            if let (true, 1.., Ok(target), Some(folder)) = (is_new, links, real.read_link(), folder) {
+            if let (true, 1.., Ok(target), Some(folder)) = (is_new, links, real.read_link(), folder)
+            {
                 open.push((folder.join(target), links - 1));
             }
         }

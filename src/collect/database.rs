@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use super::hashing::{self, Stamp};
 use super::rootfs::{self, RootFs};
 use crate::family::deb::prove::control_files::DATABASE;
-use crate::verify::layout;
 use crate::family::deb::prove::stanza::{Stanza, lines, stanzas};
 use crate::family::deb::prove::{md5sums, package};
+use crate::verify::layout;
 use crate::verify::observation::{Diversion, Observation, Package, PackageId, State, split};
 
 /// No real package replaces nearly so many others.
@@ -56,19 +56,29 @@ pub(super) struct Database {
 
 /// Adds every installed package to an observation of one root.
 pub(super) fn list_packages(root: &RootFs, observation: &mut Observation) -> io::Result<()> {
-    let Some(database) = Database::read(root)? else { return Ok(()) };
+    let Some(database) = Database::read(root)? else {
+        return Ok(());
+    };
     observation.roots[0].architecture = database.architecture();
-    let installed = database.packages.iter().filter(|package| package.state != State::Removed).enumerate();
-    observation.packages.extend(installed.map(|(id, package)| Package {
-        variant: package.variant.clone(),
-        ..Package::new(id, 0, package.identity.clone())
-    }));
+    let installed = database
+        .packages
+        .iter()
+        .filter(|package| package.state != State::Removed)
+        .enumerate();
+    observation
+        .packages
+        .extend(installed.map(|(id, package)| Package {
+            variant: package.variant.clone(),
+            ..Package::new(id, 0, package.identity.clone())
+        }));
     Ok(())
 }
 
 pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -84,18 +94,30 @@ fn unterminated(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 impl Installed {
     /// `None` for a package of which nothing is on disk.
     fn parse(stanza: Stanza<'_>, identity: PackageId, distroless: Option<Vec<u8>>) -> Option<Self> {
-        let state =
-            stanza.text("Status").and_then(|status| status.split_whitespace().nth(2)).unwrap_or("installed");
+        let state = stanza
+            .text("Status")
+            .and_then(|status| status.split_whitespace().nth(2))
+            .unwrap_or("installed");
         // A line is a path, which may hold spaces, then a hash and perhaps flags.
         let path_of = |line: &[u8]| {
             let mut words: Vec<&[u8]> = line.trim_ascii().split(|byte| *byte == b' ').collect();
-            while words.pop().is_some_and(|last| last == b"obsolete" || last == b"remove-on-upgrade") {}
+            while words
+                .pop()
+                .is_some_and(|last| last == b"obsolete" || last == b"remove-on-upgrade")
+            {
+            }
             words.join(&b' ')
         };
-        let conffiles = lines(stanza.field("Conffiles").unwrap_or_default()).map(path_of).collect();
+        let conffiles = lines(stanza.field("Conffiles").unwrap_or_default())
+            .map(path_of)
+            .collect();
         // "a (<< 2), b:any" names a and b.
-        let replaces = stanza.text("Replaces").into_iter().flat_map(|relations| relations.split(','));
-        let replaces = replaces.filter_map(|relation| relation.trim().split([' ', '(', ':']).next());
+        let replaces = stanza
+            .text("Replaces")
+            .into_iter()
+            .flat_map(|relations| relations.split(','));
+        let replaces =
+            replaces.filter_map(|relation| relation.trim().split([' ', '(', ':']).next());
         Some(Self {
             identity,
             state: match state {
@@ -105,9 +127,14 @@ impl Installed {
                 _ => State::Installed,
             },
             installed_at: None,
-            source: stanza.text("Source").map(|source| crate::messages::text::shortened(source, 200)),
+            source: stanza
+                .text("Source")
+                .map(|source| crate::messages::text::shortened(source, 200)),
             variant: package::variant(stanza),
-            replaces: replaces.take(MOST_REPLACED).map(str::to_ascii_lowercase).collect(),
+            replaces: replaces
+                .take(MOST_REPLACED)
+                .map(str::to_ascii_lowercase)
+                .collect(),
             list: Ok(None),
             conffiles,
             distroless,
@@ -132,7 +159,12 @@ impl Installed {
     }
 
     fn listed_paths(&self) -> Box<dyn Iterator<Item = &[u8]> + '_> {
-        let list = self.list.as_ref().ok().and_then(Option::as_deref).unwrap_or_default();
+        let list = self
+            .list
+            .as_ref()
+            .ok()
+            .and_then(Option::as_deref)
+            .unwrap_or_default();
         match self.distroless {
             Some(_) => Box::new(md5sums(list).map(|(_, path)| path)),
             None => Box::new(unterminated(list)),
@@ -143,19 +175,36 @@ impl Installed {
 /// Of all that dpkg changes when it changes a package.
 fn stamps(root: &RootFs) -> Vec<Option<Stamp>> {
     let stamp = |name: &str| {
-        Some(hashing::stamp(&root.find(&in_database(&[name.as_bytes()])).ok()?.metadata().ok()?))
+        Some(hashing::stamp(
+            &root
+                .find(&in_database(&[name.as_bytes()]))
+                .ok()?
+                .metadata()
+                .ok()?,
+        ))
     };
-    ["status", "status.d", "updates", "diversions", "info"].map(stamp).into()
+    ["status", "status.d", "updates", "diversions", "info"]
+        .map(stamp)
+        .into()
 }
 
 impl Database {
     /// With each package's list of files. `None` if the root has no database.
     pub(super) fn load(root: &RootFs) -> io::Result<Option<Self>> {
-        let Some(mut database) = Self::read(root)? else { return Ok(None) };
-        let lists: Vec<_> =
-            database.packages.par_iter().map(|package| database.read_list(root, package)).collect();
+        let Some(mut database) = Self::read(root)? else {
+            return Ok(None);
+        };
+        let lists: Vec<_> = database
+            .packages
+            .par_iter()
+            .map(|package| database.read_list(root, package))
+            .collect();
         for (package, list) in database.packages.iter_mut().zip(lists) {
-            let metadata = list.as_ref().ok().and_then(Option::as_ref).map(|(_, metadata)| metadata);
+            let metadata = list
+                .as_ref()
+                .ok()
+                .and_then(Option::as_ref)
+                .map(|(_, metadata)| metadata);
             package.installed_at =
                 metadata.and_then(|metadata| Timestamp::try_from(metadata.modified().ok()?).ok());
             package.list = list.map(|list| list.map(|(text, _)| text));
@@ -171,12 +220,17 @@ impl Database {
     pub(super) fn has(&self, package: &Installed) -> bool {
         // The packages are in the order of their names.
         let name = &package.identity.name;
-        let from_name = &self.packages[self.packages.partition_point(|own| own.identity.name < *name)..];
-        from_name.iter().take_while(|own| own.identity.name == *name).any(|own| {
-            own.state == package.state
-                && own.installed_at == package.installed_at
-                && own.identity == package.identity
-        })
+        let from_name = &self.packages[self
+            .packages
+            .partition_point(|own| own.identity.name < *name)..];
+        from_name
+            .iter()
+            .take_while(|own| own.identity.name == *name)
+            .any(|own| {
+                own.state == package.state
+                    && own.installed_at == package.installed_at
+                    && own.identity == package.identity
+            })
     }
 
     pub(super) fn diversions(&self) -> Vec<Diversion> {
@@ -192,12 +246,21 @@ impl Database {
 
     /// The names of the packages that have a list of files and are not in `status`. dpkg leaves none.
     pub(super) fn forgotten_packages(&self) -> Vec<String> {
-        let known: HashSet<&[u8]> =
-            self.packages.iter().map(|package| package.identity.name.as_bytes()).collect();
-        let stems = self.info.values().flatten().filter_map(|name| name.strip_suffix(b".list"));
+        let known: HashSet<&[u8]> = self
+            .packages
+            .iter()
+            .map(|package| package.identity.name.as_bytes())
+            .collect();
+        let stems = self
+            .info
+            .values()
+            .flatten()
+            .filter_map(|name| name.strip_suffix(b".list"));
         let names = stems.filter_map(|stem| stem.split(|byte| *byte == b':').next());
-        let mut forgotten: Vec<String> =
-            names.filter(|name| !known.contains(name)).map(crate::messages::text::lossless).collect();
+        let mut forgotten: Vec<String> = names
+            .filter(|name| !known.contains(name))
+            .map(crate::messages::text::lossless)
+            .collect();
         forgotten.sort();
         forgotten
     }
@@ -209,16 +272,25 @@ impl Database {
         };
         let list = |folder: &[u8]| {
             Ok::<_, io::Error>(
-                if_present(root.find(&in_database(&[folder])).and_then(|folder| rootfs::names_in(&folder)))?
-                    .unwrap_or_default(),
+                if_present(
+                    root.find(&in_database(&[folder]))
+                        .and_then(|folder| rootfs::names_in(&folder)),
+                )?
+                .unwrap_or_default(),
             )
         };
         let mut texts = Vec::from_iter(read(&[b"status"])?.map(|text| (text, None)));
         // While dpkg works, or after it was interrupted, its journal is newer than `status`.
-        for name in list(b"updates")?.iter().filter(|name| name.iter().all(u8::is_ascii_digit)) {
+        for name in list(b"updates")?
+            .iter()
+            .filter(|name| name.iter().all(u8::is_ascii_digit))
+        {
             texts.extend(read(&[b"updates/", name])?.map(|text| (text, None)));
         }
-        for name in list(b"status.d")?.into_iter().filter(|name| !name.ends_with(b".md5sums")) {
+        for name in list(b"status.d")?
+            .into_iter()
+            .filter(|name| !name.ends_with(b".md5sums"))
+        {
             texts.extend(read(&[b"status.d/", &name])?.map(|text| (text, Some(name))));
         }
         if texts.is_empty() {
@@ -244,11 +316,17 @@ impl Database {
             .iter()
             .map(|[from, to, by]| (from.to_vec(), (to.to_vec(), by.to_vec())))
             .collect();
-        let is_merged =
-            |name: &&str| root.is_same(format!("/{name}").as_bytes(), format!("/usr/{name}").as_bytes());
+        let is_merged = |name: &&str| {
+            root.is_same(
+                format!("/{name}").as_bytes(),
+                format!("/usr/{name}").as_bytes(),
+            )
+        };
         let mut info: HashMap<Vec<u8>, Vec<Vec<u8>>> = HashMap::new();
         for name in list(b"info")? {
-            info.entry(name[..memchr::memrchr(b'.', &name).unwrap_or(0)].to_vec()).or_default().push(name);
+            info.entry(name[..memchr::memrchr(b'.', &name).unwrap_or(0)].to_vec())
+                .or_default()
+                .push(name);
         }
         let merged = layout::MERGED.into_iter().filter(is_merged).collect();
         Ok(Some(Self {
@@ -263,22 +341,38 @@ impl Database {
     /// dpkg's own, or failing that the one that most packages have.
     pub(super) fn architecture(&self) -> Option<String> {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-        for PackageId { name, architecture, .. } in self.packages.iter().map(|package| &package.identity) {
-            *counts.entry(architecture).or_default() += if name == "dpkg" { self.packages.len() } else { 1 };
+        for PackageId {
+            name, architecture, ..
+        } in self.packages.iter().map(|package| &package.identity)
+        {
+            *counts.entry(architecture).or_default() += if name == "dpkg" {
+                self.packages.len()
+            } else {
+                1
+            };
         }
         counts.remove(package::ANY_ARCHITECTURE);
-        counts.into_iter().max_by_key(|(_, count)| *count).map(|(architecture, _)| architecture.to_owned())
+        counts
+            .into_iter()
+            .max_by_key(|(_, count)| *count)
+            .map(|(architecture, _)| architecture.to_owned())
     }
 
     /// What the names of a package's files in `info` begin with.
     fn stem(&self, package: &Installed) -> String {
-        let PackageId { name, architecture, .. } = &package.identity;
+        let PackageId {
+            name, architecture, ..
+        } = &package.identity;
         Some(format!("{name}:{architecture}"))
             .filter(|stem| self.info.contains_key(stem.as_bytes()))
             .unwrap_or_else(|| name.clone())
     }
 
-    fn read_list(&self, root: &RootFs, package: &Installed) -> io::Result<Option<(Vec<u8>, Metadata)>> {
+    fn read_list(
+        &self,
+        root: &RootFs,
+        package: &Installed,
+    ) -> io::Result<Option<(Vec<u8>, Metadata)>> {
         let list = match &package.distroless {
             Some(stem) => in_database(&[b"status.d/", stem, b".md5sums"]),
             None => in_database(&[b"info/", self.stem(package).as_bytes(), b".list"]),
@@ -294,20 +388,31 @@ impl Database {
         // Nearly every line can be turned away by its name's length and last byte, without hashing it.
         let sketch = |name: &[u8]| (name.len() % 64, 1_u64 << (name.last().unwrap_or(&0) % 64));
         let mut sketches = [0; 64];
-        names.iter().flatten().map(|name| sketch(name)).for_each(|(row, bit)| sketches[row] |= bit);
+        names
+            .iter()
+            .flatten()
+            .map(|name| sketch(name))
+            .for_each(|(row, bit)| sketches[row] |= bit);
         let is_wanted = |path: &&[u8]| {
             let (name, (row, bit)) = (split(path).1, sketch(split(path).1));
-            names.as_ref().is_none_or(|names| sketches[row] & bit != 0 && names.contains(name))
+            names
+                .as_ref()
+                .is_none_or(|names| sketches[row] & bit != 0 && names.contains(name))
         };
         let files_of = |package: &Installed| {
             let listed = package
                 .listed_paths()
                 .filter(is_wanted)
                 .map(|path| self.place(package, [b"/", &layout::relative(path)[..]].concat()));
-            let control =
-                self.info.get(self.stem(package).as_bytes()).into_iter().flatten().map(Vec::as_slice);
-            let control =
-                control.filter(is_wanted).filter(|file| package.list.is_ok() && !file.ends_with(b".list"));
+            let control = self
+                .info
+                .get(self.stem(package).as_bytes())
+                .into_iter()
+                .flatten()
+                .map(Vec::as_slice);
+            let control = control
+                .filter(is_wanted)
+                .filter(|file| package.list.is_ok() && !file.ends_with(b".list"));
             let own = |file: &[u8]| Owned {
                 path: in_database(&[b"info/", file]),
                 diverted_from: None,
@@ -329,7 +434,11 @@ impl Database {
         let is_merged = layout::merged_folder(path.get(1..).unwrap_or_default())
             .is_some_and(|folder| self.merged.contains(&folder));
         Owned {
-            path: if is_merged { layout::canonical(path) } else { path.clone() },
+            path: if is_merged {
+                layout::canonical(path)
+            } else {
+                path.clone()
+            },
             configuration: package.conffiles.contains(&listed),
             diverted_from: diverted.map(|_| listed.clone()),
         }

@@ -18,7 +18,12 @@ const ATTEMPTS: usize = 3;
 pub(super) type Stamp = (u64, u64, u64, [i64; 4]);
 
 pub(super) fn stamp(metadata: &Metadata) -> Stamp {
-    let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
+    let times = [
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    ];
     (metadata.dev(), metadata.ino(), metadata.len(), times)
 }
 
@@ -28,7 +33,8 @@ pub(super) fn has_same_mtime((.., times): Stamp, metadata: &Metadata) -> bool {
 
 /// When the inode last changed, which no user can set.
 pub(super) fn changed_at(metadata: &Metadata) -> jiff::Timestamp {
-    jiff::Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).unwrap_or(jiff::Timestamp::MAX)
+    jiff::Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32)
+        .unwrap_or(jiff::Timestamp::MAX)
 }
 
 /// How sure to be that the bytes stood still.
@@ -92,15 +98,24 @@ pub(super) fn hash_while(
 ) -> Result<Hashed, Problem> {
     let is_elf = &Cell::new(false);
     let attempt = |before: Metadata| {
-        limits::OBSERVED_FILE.check(before.len()).map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
-        let reader = || Whole { file, is_elf, is_mapped, position: 0, size: before.len() };
+        limits::OBSERVED_FILE
+            .check(before.len())
+            .map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
+        let reader = || Whole {
+            file,
+            is_elf,
+            is_mapped,
+            position: 0,
+            size: before.len(),
+        };
         // The second reading only has to show a change, and a checksum does that in a fraction of the time.
         let checksum = |reading: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
             let mut sum = CrcWriter::new(io::sink());
             reading(&mut sum).map(|()| sum.crc().sum())
         };
         let mut first = (Digest::of(b""), 0);
-        let mut hash = |copy: &mut dyn Write| Digest::of_copy(reader(), copy).map(|hashed| first = hashed);
+        let mut hash =
+            |copy: &mut dyn Write| Digest::of_copy(reader(), copy).map(|hashed| first = hashed);
         let agrees = match care {
             Care::Metadata => hash(&mut io::sink()).map(|()| true)?,
             Care::ReadAgain => {
@@ -108,11 +123,22 @@ pub(super) fn hash_while(
                     == checksum(&mut |sum| in_chunks(reader(), |chunk| sum.write_all(chunk)))?
             }
         };
-        let steady = agrees && first.1 == before.len() && stamp(&file.metadata()?) == stamp(&before);
-        Ok(steady.then_some(Hashed { digest: first.0, metadata: before, is_elf: is_elf.get() }))
+        let steady =
+            agrees && first.1 == before.len() && stamp(&file.metadata()?) == stamp(&before);
+        Ok(steady.then_some(Hashed {
+            digest: first.0,
+            metadata: before,
+            is_elf: is_elf.get(),
+        }))
     };
-    for before in iter::once(Ok(metadata)).chain(iter::repeat_with(|| file.metadata())).take(ATTEMPTS) {
-        if let Some(hashed) = before.and_then(attempt).map_err(|error| unreadable(&error))? {
+    for before in iter::once(Ok(metadata))
+        .chain(iter::repeat_with(|| file.metadata()))
+        .take(ATTEMPTS)
+    {
+        if let Some(hashed) = before
+            .and_then(attempt)
+            .map_err(|error| unreadable(&error))?
+        {
             return Ok(hashed);
         }
     }

@@ -17,10 +17,14 @@ pub(super) const DELETED: &[u8] = b" (deleted)";
 /// The devices of the kernel's own mounts for shared memory, on which no path can put a file.
 static MEMORY_DEVICES: LazyLock<Vec<[u32; 2]>> = LazyLock::new(|| {
     let device = |flags: MemfdFlags| {
-        let file = File::from(rustix::fs::memfd_create("distproof", flags | MemfdFlags::CLOEXEC).ok()?);
+        let file =
+            File::from(rustix::fs::memfd_create("distproof", flags | MemfdFlags::CLOEXEC).ok()?);
         Some(stat_inode(&file.metadata().ok()?).0)
     };
-    [MemfdFlags::empty(), MemfdFlags::HUGETLB].into_iter().filter_map(device).collect()
+    [MemfdFlags::empty(), MemfdFlags::HUGETLB]
+        .into_iter()
+        .filter_map(device)
+        .collect()
 });
 
 /// A mapped file, found.
@@ -38,13 +42,16 @@ impl Located {
     /// A path can lead to a file with the mapped inode's number in another btrfs subvolume. Only its
     /// bytes can then show that it is not the mapped one.
     pub(super) fn may_be_of_another_subvolume(&self) -> bool {
-        self.handle.as_ref().is_some_and(|(handle, via)| *via == ReadVia::Path && rootfs::is_on_btrfs(handle))
+        self.handle
+            .as_ref()
+            .is_some_and(|(handle, via)| *via == ReadVia::Path && rootfs::is_on_btrfs(handle))
     }
 
     /// What is known before it is read.
     pub(super) fn file(&self, mapped: MappedInode, code: bool) -> observation::File {
         let handle = self.handle.as_ref().filter(|_| self.kind != Kind::Device);
-        let out_of_reach = "no path leads to the mapped file, and only root can read it without one";
+        let out_of_reach =
+            "no path leads to the mapped file, and only root can read it without one";
         observation::File {
             root: self.root,
             path: self.path.as_slice().into(),
@@ -54,14 +61,23 @@ impl Located {
             kind: self.kind,
             replaced: self.replaced,
             read_via: handle.map(|(_, via)| *via),
-            problem: self.handle.is_none().then(|| Problem::Unreadable(out_of_reach.to_owned())),
+            problem: self
+                .handle
+                .is_none()
+                .then(|| Problem::Unreadable(out_of_reach.to_owned())),
             ..observation::File::default()
         }
     }
 }
 
 pub(super) fn stat_inode(metadata: &Metadata) -> MappedInode {
-    ([rustix::fs::major(metadata.dev()), rustix::fs::minor(metadata.dev())], metadata.ino())
+    (
+        [
+            rustix::fs::major(metadata.dev()),
+            rustix::fs::minor(metadata.dev()),
+        ],
+        metadata.ino(),
+    )
 }
 
 /// The device and the inode as `stat` gives them, without asking the file system.
@@ -77,7 +93,9 @@ pub(super) fn inode_behind(process: &Thread, region: &Region) -> Option<MappedIn
 }
 
 fn has_inode(handle: &File, mapped: MappedInode) -> bool {
-    handle.metadata().is_ok_and(|metadata| stat_inode(&metadata) == mapped)
+    handle
+        .metadata()
+        .is_ok_and(|metadata| stat_inode(&metadata) == mapped)
 }
 
 fn is_mapped_as(handle: &File, mapped: MappedInode) -> bool {
@@ -89,22 +107,27 @@ fn is_mapped_as(handle: &File, mapped: MappedInode) -> bool {
 /// the process's own first.
 pub(super) fn locate(process: &Thread, region: &Region, roots: &[&RootFs]) -> Option<Located> {
     // The link has the exact bytes of the name, but is gone if the region was unmapped meanwhile.
-    let name = process.link(&region.link_name()).unwrap_or_else(|_| region.name.clone());
+    let name = process
+        .link(&region.link_name())
+        .unwrap_or_else(|_| region.name.clone());
     let direct = rootfs::handle(&process.folder, region.link_name())
         .ok()
         .filter(|handle| is_mapped_as(handle, region.inode));
-    let direct = direct.map(|handle| (handle, ReadVia::MapFiles)).or_else(|| {
-        // On btrfs a path cannot show which file is mapped, so the kernel's handle is better.
-        executable(process, &name, region.inode).filter(|(handle, _)| rootfs::is_on_btrfs(handle))
-    });
+    let direct = direct
+        .map(|handle| (handle, ReadVia::MapFiles))
+        .or_else(|| {
+            // On btrfs a path cannot show which file is mapped, so the kernel's handle is better.
+            executable(process, &name, region.inode)
+                .filter(|(handle, _)| rootfs::is_on_btrfs(handle))
+        });
     place(process, name, region.inode, direct, roots)
 }
 
 /// The process's executable, if it is the mapped file.
 fn executable(process: &Thread, name: &[u8], mapped: MappedInode) -> Option<(File, ReadVia)> {
     let handle = rootfs::handle(&process.folder, "exe").ok()?;
-    let is_it =
-        has_inode(&handle, mapped) || (process.link("exe").ok()? == name && is_mapped_as(&handle, mapped));
+    let is_it = has_inode(&handle, mapped)
+        || (process.link("exe").ok()? == name && is_mapped_as(&handle, mapped));
     is_it.then_some((handle, ReadVia::Executable))
 }
 
@@ -124,10 +147,17 @@ pub(super) fn place(
 
     // A file can really be called "x (deleted)". It is, if that path leads to the mapped inode.
     let inside = |root: &RootFs, name: &[u8]| below(name, &root.path.0).map(<[u8]>::to_vec);
-    let on_btrfs = direct.as_ref().map(|(handle, _)| handle).filter(|handle| rootfs::is_on_btrfs(handle));
+    let on_btrfs = direct
+        .as_ref()
+        .map(|(handle, _)| handle)
+        .filter(|handle| rootfs::is_on_btrfs(handle));
     let exact = on_btrfs.and_then(|handle| inode_of(handle, ""));
-    let is_mapped =
-        |handle: &File| exact.map_or_else(|| is_mapped_as(handle, inode), |exact| has_inode(handle, exact));
+    let is_mapped = |handle: &File| {
+        exact.map_or_else(
+            || is_mapped_as(handle, inode),
+            |exact| has_inode(handle, exact),
+        )
+    };
     let at_its_path = roots.iter().enumerate().find_map(|(position, root)| {
         let path = inside(root, &name)?;
         let handle = root.find(&path).ok().filter(is_mapped)?;
@@ -138,17 +168,26 @@ pub(super) fn place(
         None => {
             let handle = direct.or_else(|| held_open(process, &name, inode));
             let name = undeleted.unwrap_or(&name);
-            let within =
-                roots.iter().enumerate().find_map(|(position, root)| Some((position, inside(root, name)?)));
+            let within = roots
+                .iter()
+                .enumerate()
+                .find_map(|(position, root)| Some((position, inside(root, name)?)));
             let (root, path) = within.filter(|_| !in_memory).unwrap_or((0, name.to_vec()));
             // A folder that this user cannot search says nothing about what is in it.
             let hidden = roots[root]
                 .find(&path)
                 .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
-            (root, path, handle, !in_memory && (undeleted.is_some() || !hidden))
+            (
+                root,
+                path,
+                handle,
+                !in_memory && (undeleted.is_some() || !hidden),
+            )
         }
     };
-    let metadata = handle.as_ref().and_then(|(handle, _)| handle.metadata().ok());
+    let metadata = handle
+        .as_ref()
+        .and_then(|(handle, _)| handle.metadata().ok());
     let kind = match metadata.filter(|metadata| !metadata.is_file()) {
         // A private mapping of /dev/zero is anonymous memory.
         Some(device) if device.rdev() == rustix::fs::makedev(1, 5) => return None,
@@ -156,7 +195,13 @@ pub(super) fn place(
         None if in_memory => Kind::MemoryFile,
         None => Kind::Regular,
     };
-    Some(Located { root, path, kind, replaced, handle })
+    Some(Located {
+        root,
+        path,
+        kind,
+        replaced,
+        handle,
+    })
 }
 
 /// The ways to a deleted file that need no privilege.
@@ -167,7 +212,9 @@ fn held_open(process: &Thread, name: &[u8], mapped: MappedInode) -> Option<(File
             .ok()?
             .into_iter()
             .filter_map(|name| rootfs::handle(&descriptors, name).ok());
-        handles.find(|handle| has_inode(handle, mapped)).map(|handle| (handle, ReadVia::Descriptor))
+        handles
+            .find(|handle| has_inode(handle, mapped))
+            .map(|handle| (handle, ReadVia::Descriptor))
     })
 }
 

@@ -10,7 +10,13 @@ use super::process::Thread;
 use crate::verify::observation::AnonymousMemory;
 
 /// Code that the kernel supplies.
-const KERNEL_PAGES: [&[u8]; 5] = [b"[vdso]", b"[vsyscall]", b"[sigpage]", b"[vectors]", b"[uprobes]"];
+const KERNEL_PAGES: [&[u8]; 5] = [
+    b"[vdso]",
+    b"[vsyscall]",
+    b"[sigpage]",
+    b"[vectors]",
+    b"[uprobes]",
+];
 
 /// Device (major, minor) and inode, as `maps` prints them. They repeat across btrfs subvolumes.
 pub(super) type MappedInode = ([u32; 2], u64);
@@ -59,9 +65,16 @@ impl Region {
     /// Its pages that a range touches.
     pub(super) fn part(&self, range: &Range<u64>) -> Option<Self> {
         let page = rustix::param::page_size() as u64;
-        let (start, end) =
-            (self.start.max(range.start / page * page), self.end.min(range.end).next_multiple_of(page));
-        (start < end).then(|| Self { start, end, offset: self.offset + (start - self.start), ..self.clone() })
+        let (start, end) = (
+            self.start.max(range.start / page * page),
+            self.end.min(range.end).next_multiple_of(page),
+        );
+        (start < end).then(|| Self {
+            start,
+            end,
+            offset: self.offset + (start - self.start),
+            ..self.clone()
+        })
     }
 
     /// Whether it has the same bytes of the same file at all of the other's addresses.
@@ -79,7 +92,9 @@ impl Region {
 
 impl AnonymousMemory {
     pub(super) fn count<'a>(&mut self, regions: impl IntoIterator<Item = &'a Region>) {
-        for region in regions.into_iter().filter(|region| region.is_executable() && !region.is_the_kernels())
+        for region in regions
+            .into_iter()
+            .filter(|region| region.is_executable() && !region.is_the_kernels())
         {
             self.regions += 1;
             self.bytes += region.end - region.start;
@@ -98,24 +113,35 @@ pub(super) fn has(thread: &Thread, inode: MappedInode) -> bool {
 
 /// `None` if any line has an unknown form: a line passed over would be a file passed over.
 pub(super) fn parse(maps: &[u8]) -> Option<Vec<Region>> {
-    maps.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).map(parse_line).collect()
+    maps.split(|byte| *byte == b'\n')
+        .filter(|line| !line.is_empty())
+        .map(parse_line)
+        .collect()
 }
 
 fn parse_line(line: &[u8]) -> Option<Region> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut word = || str::from_utf8(fields.next()?).ok();
     let (start, end) = word()?.split_once('-')?;
-    let (permissions, offset, (major, minor), inode) = (word()?, word()?, word()?.split_once(':')?, word()?);
+    let (permissions, offset, (major, minor), inode) =
+        (word()?, word()?, word()?.split_once(':')?, word()?);
     Some(Region {
         start: u64::from_str_radix(start, 16).ok()?,
         end: u64::from_str_radix(end, 16).ok()?,
         permissions: permissions.to_owned(),
         offset: u64::from_str_radix(offset, 16).ok()?,
         inode: (
-            [u32::from_str_radix(major, 16).ok()?, u32::from_str_radix(minor, 16).ok()?],
+            [
+                u32::from_str_radix(major, 16).ok()?,
+                u32::from_str_radix(minor, 16).ok()?,
+            ],
             inode.parse().ok()?,
         ),
-        name: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
+        name: fields
+            .next()
+            .unwrap_or_default()
+            .trim_ascii_start()
+            .to_vec(),
     })
 }
 
@@ -125,9 +151,17 @@ fn parse_line(line: &[u8]) -> Option<Region> {
 pub(super) fn inode_when_mapped(file: &File) -> Option<MappedInode> {
     // SAFETY: the kernel picks a free address, so no existing memory is replaced, and the page
     // allows no access, so nothing can read it.
-    let page =
-        unsafe { rustix::mm::mmap(std::ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, 0) }
-            .ok()?;
+    let page = unsafe {
+        rustix::mm::mmap(
+            std::ptr::null_mut(),
+            1,
+            ProtFlags::empty(),
+            MapFlags::PRIVATE,
+            file,
+            0,
+        )
+    }
+    .ok()?;
     let maps = fs::read("/proc/self/maps");
     // SAFETY: this is the mapping made above, and no reference into it exists.
     let _ = unsafe { rustix::mm::munmap(page, 1) };

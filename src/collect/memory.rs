@@ -31,7 +31,10 @@ pub(super) struct Pages {
 impl Pages {
     /// `None` where ptrace rules forbid it.
     pub(super) fn open(process: &Thread) -> Option<Self> {
-        Some(Self { bytes: process.open_file("mem").ok()?, table: process.open_file("pagemap").ok() })
+        Some(Self {
+            bytes: process.open_file("mem").ok()?,
+            table: process.open_file("pagemap").ok(),
+        })
     }
 
     /// A region in runs of pages, each with whether the process has its own copy of them. Any other
@@ -42,9 +45,13 @@ impl Pages {
         const OF_FILE: u64 = 1 << 61;
         const MOST_PAGES: u64 = 1 << 22;
         let page = rustix::param::page_size() as u64;
-        let count = Some((region.end - region.start) / page).filter(|count| *count <= MOST_PAGES)?;
+        let count =
+            Some((region.end - region.start) / page).filter(|count| *count <= MOST_PAGES)?;
         let mut table = vec![[0; 8]; usize::try_from(count).ok()?];
-        self.table.as_ref()?.read_exact_at(table.as_flattened_mut(), region.start / page * 8).ok()?;
+        self.table
+            .as_ref()?
+            .read_exact_at(table.as_flattened_mut(), region.start / page * 8)
+            .ok()?;
         let is_copy = |entry: &[u8; 8]| {
             u64::from_ne_bytes(*entry) & IN_USE != 0 && u64::from_ne_bytes(*entry) & OF_FILE == 0
         };
@@ -52,7 +59,12 @@ impl Pages {
         for run in table.chunk_by(|left, right| is_copy(left) == is_copy(right)) {
             let end = start + run.len() as u64 * page;
             runs.push((
-                Region { start, end, offset: region.offset + (start - region.start), ..region.clone() },
+                Region {
+                    start,
+                    end,
+                    offset: region.offset + (start - region.start),
+                    ..region.clone()
+                },
                 is_copy(&run[0]),
             ));
             start = end;
@@ -62,19 +74,35 @@ impl Pages {
 
     /// The parts of which the process has its own copy; `None` if the kernel does not say.
     pub(super) fn copies(&self, regions: &[Region]) -> Option<Vec<Region>> {
-        let runs = regions.iter().map(|region| self.runs(region)).collect::<Option<Vec<_>>>()?;
-        Some(runs.into_iter().flatten().filter(|(_, is_copy)| *is_copy).map(|(run, _)| run).collect())
+        let runs = regions
+            .iter()
+            .map(|region| self.runs(region))
+            .collect::<Option<Vec<_>>>()?;
+        Some(
+            runs.into_iter()
+                .flatten()
+                .filter(|(_, is_copy)| *is_copy)
+                .map(|(run, _)| run)
+                .collect(),
+        )
     }
 
     pub(super) fn has_copies(&self, region: &Region) -> bool {
-        self.runs(region).is_some_and(|runs| runs.iter().any(|(_, is_copy)| *is_copy))
+        self.runs(region)
+            .is_some_and(|runs| runs.iter().any(|(_, is_copy)| *is_copy))
     }
 
     /// The parts of a region of which the process has no copy of its own.
     pub(super) fn unwritten(&self, region: &Region) -> Vec<Region> {
         // A writable page that is untouched now may be written before it is compared.
-        let runs = self.runs(region).filter(|_| !region.is_writable()).unwrap_or_default();
-        runs.into_iter().filter(|(_, is_copy)| !is_copy).map(|(run, _)| run).collect()
+        let runs = self
+            .runs(region)
+            .filter(|_| !region.is_writable())
+            .unwrap_or_default();
+        runs.into_iter()
+            .filter(|(_, is_copy)| !is_copy)
+            .map(|(run, _)| run)
+            .collect()
     }
 }
 
@@ -86,10 +114,23 @@ pub(super) fn compare_written<'a>(
     size: u64,
     regions: impl Iterator<Item = &'a Region>,
 ) -> Memory {
-    let Some(table) = pages else { return Memory::NotCompared };
-    let runs = regions.flat_map(|region| table.runs(region).unwrap_or_else(|| vec![(region.clone(), true)]));
-    let written: Vec<Region> = runs.filter(|(_, is_copy)| *is_copy).map(|(run, _)| run).collect();
-    if written.is_empty() { Memory::Equal } else { compare(pages, file, size, written.iter()) }
+    let Some(table) = pages else {
+        return Memory::NotCompared;
+    };
+    let runs = regions.flat_map(|region| {
+        table
+            .runs(region)
+            .unwrap_or_else(|| vec![(region.clone(), true)])
+    });
+    let written: Vec<Region> = runs
+        .filter(|(_, is_copy)| *is_copy)
+        .map(|(run, _)| run)
+        .collect();
+    if written.is_empty() {
+        Memory::Equal
+    } else {
+        compare(pages, file, size, written.iter())
+    }
 }
 
 /// `size` is the size that was hashed.
@@ -99,15 +140,25 @@ pub(super) fn compare<'a>(
     size: u64,
     regions: impl Iterator<Item = &'a Region>,
 ) -> Memory {
-    let Some(Pages { bytes: memory, .. }) = pages else { return Memory::NotCompared };
-    let worst =
-        regions.map(|region| compare_region(memory, file, size, region)).max().unwrap_or(Memory::NotCompared);
-    if worst > Memory::NotCompared && rewrites_its_code(file) { Memory::NotCompared } else { worst }
+    let Some(Pages { bytes: memory, .. }) = pages else {
+        return Memory::NotCompared;
+    };
+    let worst = regions
+        .map(|region| compare_region(memory, file, size, region))
+        .max()
+        .unwrap_or(Memory::NotCompared);
+    if worst > Memory::NotCompared && rewrites_its_code(file) {
+        Memory::NotCompared
+    } else {
+        worst
+    }
 }
 
 fn compare_region(memory: &File, file: &File, size: u64, region: &Region) -> Memory {
     // Pages past the end of the file cannot be read or run. The last one is filled with zeros.
-    let backed = size.next_multiple_of(rustix::param::page_size() as u64).saturating_sub(region.offset);
+    let backed = size
+        .next_multiple_of(rustix::param::page_size() as u64)
+        .saturating_sub(region.offset);
     let length = backed.min(region.end - region.start);
     let (mut in_memory, mut on_disk) = (vec![0; CHUNK], vec![0; CHUNK]);
     let mut result = Memory::Equal;
@@ -116,9 +167,12 @@ fn compare_region(memory: &File, file: &File, size: u64, region: &Region) -> Mem
         let bounded = |count: u64| usize::try_from(count).unwrap_or(CHUNK).min(CHUNK);
         let count = bounded(length - done);
         let (in_memory, on_disk) = (&mut in_memory[..count], &mut on_disk[..count]);
-        let (stored, padding) = on_disk.split_at_mut(bounded(size.saturating_sub(offset)).min(count));
+        let (stored, padding) =
+            on_disk.split_at_mut(bounded(size.saturating_sub(offset)).min(count));
         padding.fill(0);
-        if memory.read_exact_at(in_memory, region.start + done).is_err()
+        if memory
+            .read_exact_at(in_memory, region.start + done)
+            .is_err()
             || file.read_exact_at(stored, offset).is_err()
         {
             result = result.max(Memory::NotCompared);
@@ -152,7 +206,9 @@ fn compare_region(memory: &File, file: &File, size: u64, region: &Region) -> Mem
 
 /// Whether the file itself asks for relocations in its code, or for code that is writable.
 fn rewrites_its_code(file: &File) -> bool {
-    let Ok(mut elf) = ElfStream::<AnyEndian, _>::open_stream(file) else { return false };
+    let Ok(mut elf) = ElfStream::<AnyEndian, _>::open_stream(file) else {
+        return false;
+    };
     let writable = elf
         .segments()
         .iter()
@@ -161,5 +217,10 @@ fn rewrites_its_code(file: &File) -> bool {
         entry.d_tag == DT_TEXTREL
             || (entry.d_tag == DT_FLAGS && entry.d_val() & DF_TEXTREL.cast_unsigned() != 0)
     };
-    writable || elf.dynamic().ok().flatten().is_some_and(|table| table.iter().any(relocates))
+    writable
+        || elf
+            .dynamic()
+            .ok()
+            .flatten()
+            .is_some_and(|table| table.iter().any(relocates))
 }

@@ -65,7 +65,10 @@ pub(crate) fn host(progress: &dyn Progress) -> Result<Observation> {
 }
 
 /// Runs a command, and observes it and all that it starts.
-pub(crate) fn command(request: &launch::Request<'_>, progress: &dyn Progress) -> Result<Observation> {
+pub(crate) fn command(
+    request: &launch::Request<'_>,
+    progress: &dyn Progress,
+) -> Result<Observation> {
     observing(SubjectKind::Launch, |observation| {
         *observation = launch::observe(request, progress)?;
         Ok(())
@@ -74,29 +77,46 @@ pub(crate) fn command(request: &launch::Request<'_>, progress: &dyn Progress) ->
 
 /// Observes every entry below a folder.
 pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
-    observing(SubjectKind::Root, |observation| walk::observe(&RootFs::at(folder)?, observation, progress))
+    observing(SubjectKind::Root, |observation| {
+        walk::observe(&RootFs::at(folder)?, observation, progress)
+    })
 }
 
 /// Lists the packages that are installed in a root, and no files.
 pub(crate) fn installed(folder: &Path) -> Result<Observation> {
-    let (root, mut observation) =
-        (RootFs::at(folder)?, Observation::empty(SubjectKind::Root, Timestamp::now()));
-    let kind = if root.path.0 == b"/" { RootKind::Host } else { RootKind::Folder };
+    let (root, mut observation) = (
+        RootFs::at(folder)?,
+        Observation::empty(SubjectKind::Root, Timestamp::now()),
+    );
+    let kind = if root.path.0 == b"/" {
+        RootKind::Host
+    } else {
+        RootKind::Folder
+    };
     observation.roots.push(root.describe(0, kind));
-    database::list_packages(&root, &mut observation).during("read the package database in", folder)?;
+    database::list_packages(&root, &mut observation)
+        .during("read the package database in", folder)?;
     Ok(observation)
 }
 
 /// Adds this machine's package claims to the unclaimed files of a supplied list. The list may be
 /// from another machine, so they only say where to look.
 pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
-    let mut local = Observation { packages: Vec::new(), ..list.clone() };
+    let mut local = Observation {
+        packages: Vec::new(),
+        ..list.clone()
+    };
     for file in &mut local.files {
         (file.path.0, file.claims) = (crate::verify::layout::canonical(&file.path.0), Vec::new());
     }
     claims::annotate(&RootFs::at(Path::new("/"))?, 0, &mut local, |_, _| false);
     let offset = list.packages.len();
-    for (file, local) in list.files.iter_mut().zip(local.files).filter(|(file, _)| file.claims.is_empty()) {
+    for (file, local) in list
+        .files
+        .iter_mut()
+        .zip(local.files)
+        .filter(|(file, _)| file.claims.is_empty())
+    {
         let guess = |claim: Claim| Claim {
             package: offset + claim.package,
             uncertain: true,
@@ -105,11 +125,12 @@ pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
         };
         file.claims.extend(local.claims.into_iter().map(guess));
     }
-    list.packages.extend(local.packages.into_iter().map(|package| Package {
-        id: offset + package.id,
-        unlisted: false,
-        ..package
-    }));
+    list.packages
+        .extend(local.packages.into_iter().map(|package| Package {
+            id: offset + package.id,
+            unlisted: false,
+            ..package
+        }));
     list.roots[0].architecture = local.roots[0].architecture.take();
     Ok(())
 }
@@ -117,7 +138,11 @@ pub(crate) fn guess_packages(list: &mut Observation) -> Result<()> {
 /// Runs the parsers of text from `/proc`.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_proc_text(text: &[u8]) {
-    let _ = (maps::parse(text), process::parse_stat(text), process::Status::parse(text));
+    let _ = (
+        maps::parse(text),
+        process::parse_stat(text),
+        process::Status::parse(text),
+    );
 }
 
 /// Starts the work that every observation needs, whatever its subject, and returns at once.
@@ -127,7 +152,14 @@ pub(crate) fn prepare() {
 
 fn own_digest() -> Option<Digest> {
     static DIGEST: OnceLock<Option<Digest>> = OnceLock::new();
-    *DIGEST.get_or_init(|| Some(fs::File::open("/proc/self/exe").and_then(Digest::of_reader).ok()?.0))
+    *DIGEST.get_or_init(|| {
+        Some(
+            fs::File::open("/proc/self/exe")
+                .and_then(Digest::of_reader)
+                .ok()?
+                .0,
+        )
+    })
 }
 
 fn observing(

@@ -92,9 +92,10 @@ impl Absence {
                 "is a zombie: it has exited and maps nothing".to_owned(),
                 "Observe the process while it runs.",
             ),
-            Self::KernelThread => {
-                ("is a kernel thread, which maps no files".to_owned(), "Name a user process.")
-            }
+            Self::KernelThread => (
+                "is a kernel thread, which maps no files".to_owned(),
+                "Name a user process.",
+            ),
             Self::Denied => (
                 "cannot be read: permission denied".to_owned(),
                 "Run as root, or as its user unless it is set-uid or not dumpable; in a container, add CAP_SYS_PTRACE.",
@@ -103,12 +104,14 @@ impl Absence {
                 "kept changing its executable, user or root while it was read".to_owned(),
                 "Observe it again once it has finished starting.",
             ),
-            Self::Failed(error) if rootfs::lacks_openat2(error) => {
-                (format!("has a root of its own, and {error}"), rootfs::HOW_TO_GET_OPENAT2)
-            }
-            Self::Failed(error) => {
-                (format!("cannot be read: {error}"), "Check that /proc is mounted, and try again.")
-            }
+            Self::Failed(error) if rootfs::lacks_openat2(error) => (
+                format!("has a root of its own, and {error}"),
+                rootfs::HOW_TO_GET_OPENAT2,
+            ),
+            Self::Failed(error) => (
+                format!("cannot be read: {error}"),
+                "Check that /proc is mounted, and try again.",
+            ),
         };
         Error::new(format!("process {pid} {cause}"), next_step)
     }
@@ -120,14 +123,22 @@ fn malformed() -> io::Error {
 
 /// State, flags and start time. The name before them can hold `)` and newlines.
 pub(super) fn parse_stat(stat: &[u8]) -> Option<(u8, u64, u64)> {
-    let fields: Vec<&str> =
-        str::from_utf8(&stat[memchr::memrchr(b')', stat)? + 1..]).ok()?.split_whitespace().collect();
-    Some((*fields.first()?.as_bytes().first()?, fields.get(6)?.parse().ok()?, fields.get(19)?.parse().ok()?))
+    let fields: Vec<&str> = str::from_utf8(&stat[memchr::memrchr(b')', stat)? + 1..])
+        .ok()?
+        .split_whitespace()
+        .collect();
+    Some((
+        *fields.first()?.as_bytes().first()?,
+        fields.get(6)?.parse().ok()?,
+        fields.get(19)?.parse().ok()?,
+    ))
 }
 
 fn numbered(folder: &File) -> io::Result<Vec<u32>> {
-    let mut ids: Vec<u32> =
-        rootfs::names_in(folder)?.iter().filter_map(|name| str::from_utf8(name).ok()?.parse().ok()).collect();
+    let mut ids: Vec<u32> = rootfs::names_in(folder)?
+        .iter()
+        .filter_map(|name| str::from_utf8(name).ok()?.parse().ok())
+        .collect();
     ids.sort_unstable();
     Ok(ids)
 }
@@ -144,15 +155,25 @@ impl Process {
         }
         let is_dead = |state: u8, flags: u64| matches!(state, b'Z' | b'X') || flags & EXITING != 0;
         if !is_dead(state, flags) {
-            return Ok(Self { pid, thread: leader, start_time });
+            return Ok(Self {
+                pid,
+                thread: leader,
+                start_time,
+            });
         }
         for id in numbered(&rootfs::handle(&leader.folder, "task")?)? {
             // Only /proc/TID has map_files. The second look shows that the id is still this process's.
             if let Ok(thread) = Thread::open(id)
-                && thread.stat().is_ok_and(|(state, flags, _)| !is_dead(state, flags))
+                && thread
+                    .stat()
+                    .is_ok_and(|(state, flags, _)| !is_dead(state, flags))
                 && rootfs::handle(&leader.folder, format!("task/{id}")).is_ok()
             {
-                return Ok(Self { pid, thread, start_time });
+                return Ok(Self {
+                    pid,
+                    thread,
+                    start_time,
+                });
             }
         }
         Err(Absence::Zombie)
@@ -167,18 +188,28 @@ impl Process {
 impl Thread {
     pub(super) fn open(id: u32) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Self { folder: rustix::fs::open(format!("/proc/{id}"), flags, Mode::empty())?.into() })
+        Ok(Self {
+            folder: rustix::fs::open(format!("/proc/{id}"), flags, Mode::empty())?.into(),
+        })
     }
 
     pub(super) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(8 << 10);
         // `take` hides the file's size, which is 0 in /proc and would make the reads tiny.
-        self.open_file(name)?.take(u64::MAX).read_to_end(&mut bytes)?;
+        self.open_file(name)?
+            .take(u64::MAX)
+            .read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
     pub(super) fn open_file(&self, name: &str) -> io::Result<File> {
-        Ok(rustix::fs::openat(&self.folder, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
+        Ok(rustix::fs::openat(
+            &self.folder,
+            name,
+            OFlags::RDONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?
+        .into())
     }
 
     pub(super) fn link(&self, name: &str) -> io::Result<Vec<u8>> {
@@ -194,11 +225,16 @@ impl Thread {
     }
 
     pub(super) fn root(&self) -> io::Result<RootFs> {
-        RootFs::new(rootfs::handle(&self.folder, "root")?, SubjectPath(self.link("root")?))
+        RootFs::new(
+            rootfs::handle(&self.folder, "root")?,
+            SubjectPath(self.link("root")?),
+        )
     }
 
     pub(super) fn root_inode(&self) -> io::Result<Inode> {
-        Ok(rootfs::inode(&rootfs::handle(&self.folder, "root")?.metadata()?))
+        Ok(rootfs::inode(
+            &rootfs::handle(&self.folder, "root")?.metadata()?,
+        ))
     }
 
     pub(super) fn identity(&self) -> io::Result<Identity> {
@@ -218,7 +254,10 @@ impl Thread {
 
     /// Whether personality(2) makes each of its readable mappings executable, if that can be read.
     pub(super) fn reading_implies_executing(&self) -> Option<bool> {
-        let flags = self.read("personality").ok().and_then(|text| String::from_utf8(text).ok());
+        let flags = self
+            .read("personality")
+            .ok()
+            .and_then(|text| String::from_utf8(text).ok());
         let flags = flags.and_then(|flags| i32::from_str_radix(flags.trim(), 16).ok());
         flags.map(|flags| flags & libc::READ_IMPLIES_EXEC != 0)
     }
@@ -231,10 +270,12 @@ impl Thread {
         root: &RootFs,
         start_time: u64,
     ) -> io::Result<observation::Process> {
-        let (executable, environment) = (self.link("exe")?, self.read("environ").unwrap_or_default());
+        let (executable, environment) =
+            (self.link("exe")?, self.read("environ").unwrap_or_default());
         let is_set = |name: &&str| {
-            let mut values =
-                environment.split(|byte| *byte == 0).filter_map(|entry| entry.strip_prefix(name.as_bytes()));
+            let mut values = environment
+                .split(|byte| *byte == 0)
+                .filter_map(|entry| entry.strip_prefix(name.as_bytes()));
             values.any(|rest| rest.len() > 1 && rest[0] == b'=')
         };
         Ok(observation::Process {
@@ -246,10 +287,16 @@ impl Thread {
             uid: status.uid(),
             effective_uid: status.effective_uid(),
             user: None,
-            executable: below(&executable, &root.path.0).unwrap_or(&executable).into(),
+            executable: below(&executable, &root.path.0)
+                .unwrap_or(&executable)
+                .into(),
             arguments_sha256: self.arguments_digest()?,
             arguments_changed: false,
-            loader_variables: LOADER_VARIABLES.into_iter().filter(is_set).map(str::to_owned).collect(),
+            loader_variables: LOADER_VARIABLES
+                .into_iter()
+                .filter(is_set)
+                .map(str::to_owned)
+                .collect(),
             traced: status.tracer != 0,
             root: 0,
             identified_at: [Timestamp::now(); 2],
@@ -262,14 +309,23 @@ impl Thread {
 impl Status {
     pub(super) fn parse(status: &[u8]) -> Option<Self> {
         let status = String::from_utf8_lossy(status);
-        let field =
-            |name: &str| status.split('\n').find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        let field = |name: &str| {
+            status
+                .split('\n')
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        };
         let numbers = |name: &str| {
-            field(name)?.split_whitespace().map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()
+            field(name)?
+                .split_whitespace()
+                .map(|number| number.parse().ok())
+                .collect::<Option<Vec<u32>>>()
         };
         let number = |name: &str| field(name)?.trim().parse().ok();
-        let bits =
-            |name: &str| field(name).and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok()).unwrap_or(0);
+        let bits = |name: &str| {
+            field(name)
+                .and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok())
+                .unwrap_or(0)
+        };
         Some(Self {
             pid: number("Tgid")?,
             parent: number("PPid")?,
@@ -298,7 +354,8 @@ impl Status {
 
     pub(super) fn ignores(&self, signal: i32) -> bool {
         let bit = 1_u64.wrapping_shl(signal.cast_unsigned().wrapping_sub(1));
-        let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+        let by_default =
+            [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
         self.ignored & bit != 0 || (by_default && self.caught & bit == 0)
     }
 }
@@ -307,12 +364,18 @@ impl Status {
 pub(super) fn started_at(start_time: u64) -> Timestamp {
     let uptime = clock_gettime(ClockId::Boottime);
     let started = start_time.saturating_mul(1000) / rustix::param::clock_ticks_per_second().max(1);
-    let age = uptime.tv_sec * 1000 + uptime.tv_nsec / 1_000_000 - i64::try_from(started).unwrap_or(0);
-    Timestamp::now().checked_sub(SignedDuration::from_millis(age)).unwrap_or(Timestamp::UNIX_EPOCH)
+    let age =
+        uptime.tv_sec * 1000 + uptime.tv_nsec / 1_000_000 - i64::try_from(started).unwrap_or(0);
+    Timestamp::now()
+        .checked_sub(SignedDuration::from_millis(age))
+        .unwrap_or(Timestamp::UNIX_EPOCH)
 }
 
 static BOOT_ID: LazyLock<String> = LazyLock::new(|| {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+    fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
 });
 
 /// Whether `/proc` has the collector under this pid.
@@ -323,10 +386,13 @@ pub(super) fn is_own(pid: u32) -> bool {
 /// Whether no other thread of its process lives.
 pub(super) fn is_last_thread(id: u32) -> bool {
     let has_exited = |id: u32| {
-        Thread::open(id).and_then(|main| main.stat()).is_ok_and(|(_, flags, _)| flags & EXITING != 0)
+        Thread::open(id)
+            .and_then(|main| main.stat())
+            .is_ok_and(|(_, flags, _)| flags & EXITING != 0)
     };
     let status = Thread::open(id).and_then(|thread| thread.status());
-    status.is_ok_and(|status| status.threads == 1 || (status.threads == 2 && has_exited(status.pid)))
+    status
+        .is_ok_and(|status| status.threads == 1 || (status.threads == 2 && has_exited(status.pid)))
 }
 
 /// Whether two threads have one address space; `None` where kcmp(2) is refused.
@@ -342,21 +408,35 @@ pub(super) fn share_memory(one: u32, other: u32) -> Option<bool> {
 /// `None` if the kernel does not list children.
 pub(super) fn children(pid: u32) -> Option<Vec<u32>> {
     let threads = numbered(&File::open(format!("/proc/{pid}/task")).ok()?).ok()?;
-    let list = |thread: &u32| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok();
-    let lists = threads.iter().filter_map(list).reduce(|all, list| all + &list)?;
-    Some(lists.split_whitespace().filter_map(|child| child.parse().ok()).collect())
+    let list =
+        |thread: &u32| fs::read_to_string(format!("/proc/{pid}/task/{thread}/children")).ok();
+    let lists = threads
+        .iter()
+        .filter_map(list)
+        .reduce(|all, list| all + &list)?;
+    Some(
+        lists
+            .split_whitespace()
+            .filter_map(|child| child.parse().ok())
+            .collect(),
+    )
 }
 
 pub(super) fn all_pids() -> Result<Vec<u32>> {
-    File::open("/proc").and_then(|folder| numbered(&folder)).during("list", "/proc".as_ref())
+    File::open("/proc")
+        .and_then(|folder| numbered(&folder))
+        .during("list", "/proc".as_ref())
 }
 
 /// Says so if `/proc` leaves processes out of its listing for this user.
 pub(super) fn hidden_processes() -> Option<String> {
     let mounts = String::from_utf8_lossy(&fs::read("/proc/self/mounts").ok()?).into_owned();
-    let mount = mounts.lines().rfind(|line| line.split(' ').nth(1) == Some("/proc"))?;
-    (mount.contains("hidepid=") && !rustix::process::geteuid().is_root())
-        .then(|| "/proc is mounted with hidepid, which hides other users' processes. Run as root.".to_owned())
+    let mount = mounts
+        .lines()
+        .rfind(|line| line.split(' ').nth(1) == Some("/proc"))?;
+    (mount.contains("hidepid=") && !rustix::process::geteuid().is_root()).then(|| {
+        "/proc is mounted with hidepid, which hides other users' processes. Run as root.".to_owned()
+    })
 }
 
 #[cfg(test)]

@@ -26,8 +26,7 @@ pub(super) struct RootFs {
     pub(super) path: SubjectPath,
 }
 
-pub(super) const HOW_TO_GET_OPENAT2: &str =
-    "Use Linux 5.6 or later. In a container, update the engine or allow openat2 in its seccomp profile.";
+pub(super) const HOW_TO_GET_OPENAT2: &str = "Use Linux 5.6 or later. In a container, update the engine or allow openat2 in its seccomp profile.";
 
 /// Without `openat2`, a look-up cannot be confined to a root. Only the collector's own root needs no confining.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
@@ -37,8 +36,17 @@ struct NoOpenat2(Errno);
 /// An old kernel answers ENOSYS, and a container profile that does not know the call answers EPERM.
 static NO_OPENAT2: LazyLock<Option<NoOpenat2>> = LazyLock::new(|| {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let tried = rustix::fs::openat2(rustix::fs::CWD, "/", flags, Mode::empty(), ResolveFlags::empty());
-    tried.err().filter(|error| [Errno::NOSYS, Errno::PERM].contains(error)).map(NoOpenat2)
+    let tried = rustix::fs::openat2(
+        rustix::fs::CWD,
+        "/",
+        flags,
+        Mode::empty(),
+        ResolveFlags::empty(),
+    );
+    tried
+        .err()
+        .filter(|error| [Errno::NOSYS, Errno::PERM].contains(error))
+        .map(NoOpenat2)
 });
 
 pub(super) fn lacks_openat2(error: &io::Error) -> bool {
@@ -66,13 +74,22 @@ pub(super) fn reopen_with_metadata(handle: &File) -> io::Result<(File, Metadata)
     }
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
     static OWN: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/fd").ok());
-    let own = OWN.as_ref().ok_or_else(|| io::Error::other("/proc is not mounted"))?;
-    Ok((rustix::fs::openat(own, DecInt::from_fd(handle), flags, Mode::empty())?.into(), metadata))
+    let own = OWN
+        .as_ref()
+        .ok_or_else(|| io::Error::other("/proc is not mounted"))?;
+    Ok((
+        rustix::fs::openat(own, DecInt::from_fd(handle), flags, Mode::empty())?.into(),
+        metadata,
+    ))
 }
 
 /// The kernel's name for what a handle names.
 pub(super) fn name_of(handle: &File) -> io::Result<Vec<u8>> {
-    Ok(std::fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd()))?.into_os_string().into_vec())
+    Ok(
+        std::fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd()))?
+            .into_os_string()
+            .into_vec(),
+    )
 }
 
 pub(super) fn is_on_overlay(file: &File) -> bool {
@@ -87,8 +104,8 @@ pub(super) fn is_on_btrfs(file: &File) -> bool {
 pub(super) fn entries_in(folder: &File) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let entries = Dir::new(rustix::fs::openat(folder, ".", flags, Mode::empty())?)?;
-    let entries =
-        entries.map(|entry| entry.map(|entry| (entry.file_name().to_bytes().to_vec(), entry.file_type())));
+    let entries = entries
+        .map(|entry| entry.map(|entry| (entry.file_name().to_bytes().to_vec(), entry.file_type())));
     let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
     entries.retain(|(name, _)| name != b"." && name != b"..");
     entries.sort_by(|left, right| left.0.cmp(&right.0));
@@ -96,7 +113,10 @@ pub(super) fn entries_in(folder: &File) -> io::Result<Vec<(Vec<u8>, FileType)>> 
 }
 
 pub(super) fn names_in(folder: &File) -> io::Result<Vec<Vec<u8>>> {
-    Ok(entries_in(folder)?.into_iter().map(|(name, _)| name).collect())
+    Ok(entries_in(folder)?
+        .into_iter()
+        .map(|(name, _)| name)
+        .collect())
 }
 
 impl RootFs {
@@ -114,21 +134,36 @@ impl RootFs {
     }
 
     pub(super) fn new(folder: File, path: SubjectPath) -> io::Result<Self> {
-        let root = Self { inode: inode(&folder.metadata()?), folder, path };
+        let root = Self {
+            inode: inode(&folder.metadata()?),
+            folder,
+            path,
+        };
         match *NO_OPENAT2 {
-            Some(cause) if inode(&Path::new("/").metadata()?) != root.inode => Err(io::Error::other(cause)),
+            Some(cause) if inode(&Path::new("/").metadata()?) != root.inode => {
+                Err(io::Error::other(cause))
+            }
             _ => Ok(root),
         }
     }
 
     pub(super) fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self { folder: self.folder.try_clone()?, inode: self.inode, path: self.path.clone() })
+        Ok(Self {
+            folder: self.folder.try_clone()?,
+            inode: self.inode,
+            path: self.path.clone(),
+        })
     }
 
     /// The top of the mount namespace that this root lies in; itself, unless it is a chroot.
     pub(super) fn outermost(&self) -> io::Result<Self> {
         let mut folder = self.folder.try_clone()?;
-        for _ in self.path.0.split(|byte| *byte == b'/').filter(|part| !part.is_empty()) {
+        for _ in self
+            .path
+            .0
+            .split(|byte| *byte == b'/')
+            .filter(|part| !part.is_empty())
+        {
             folder = handle(&folder, "..")?;
         }
         Self::new(folder, SubjectPath(b"/".to_vec()))
@@ -167,7 +202,10 @@ impl RootFs {
     /// Whether two paths lead to one inode.
     pub(super) fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
         let inode_at = |path: &[u8]| {
-            self.find(path).and_then(|file| file.metadata()).ok().map(|metadata| inode(&metadata))
+            self.find(path)
+                .and_then(|file| file.metadata())
+                .ok()
+                .map(|metadata| inode(&metadata))
         };
         inode_at(left).is_some_and(|left| Some(left) == inode_at(right))
     }
@@ -176,30 +214,48 @@ impl RootFs {
         let file = reopen(&self.find(path)?)?;
         let metadata = file.metadata()?;
         let limit = limits::DATABASE_FILE;
-        limit.check(metadata.len()).map_err(|_| io::Error::other(limit))?;
+        limit
+            .check(metadata.len())
+            .map_err(|_| io::Error::other(limit))?;
         let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0) + 1);
         file.take(limit.most).read_to_end(&mut bytes)?;
         Ok((bytes, metadata))
     }
 
     fn read_text(&self, path: &str) -> Option<String> {
-        self.read(path.as_bytes()).ok().map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
+        self.read(path.as_bytes())
+            .ok()
+            .map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     pub(super) fn kind_beside(&self, host: &Self) -> RootKind {
-        if self.inode == host.inode { RootKind::Host } else { RootKind::Container }
+        if self.inode == host.inode {
+            RootKind::Host
+        } else {
+            RootKind::Container
+        }
     }
 
     pub(super) fn describe(&self, id: usize, kind: RootKind) -> Root {
-        Root { id, kind, path: self.path.clone(), distribution: self.distribution(), ..Root::default() }
+        Root {
+            id,
+            kind,
+            path: self.path.clone(),
+            distribution: self.distribution(),
+            ..Root::default()
+        }
     }
 
     /// os-release(5).
     fn distribution(&self) -> Option<Distribution> {
-        let release = self.read_text("/etc/os-release").or_else(|| self.read_text("/usr/lib/os-release"))?;
+        let release = self
+            .read_text("/etc/os-release")
+            .or_else(|| self.read_text("/usr/lib/os-release"))?;
         let value = |key: &str| {
-            let value =
-                release.lines().rev().find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='))?;
+            let value = release
+                .lines()
+                .rev()
+                .find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='))?;
             Some(value.trim_matches(['"', '\'']).to_lowercase())
                 .filter(|value| (1..200).contains(&value.len()))
         };

@@ -20,15 +20,22 @@ use super::rootfs::{self, RootFs};
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::verify::observation::{
-    self, AnonymousMemory, File, Kind, Mapping, Memory, Observation, Problem, RootKind, Skipped, SubjectPath,
-    below,
+    self, AnonymousMemory, File, Kind, Mapping, Memory, Observation, Problem, RootKind, Skipped,
+    SubjectPath, below,
 };
 
 /// How often a process is read before its changing counts as the answer.
 const ATTEMPTS: usize = 5;
 
 /// What makes two mapped files one entry of the observation.
-type FileKey = (usize, SubjectPath, Option<[u32; 2]>, Option<u64>, Option<Digest>, Option<Memory>);
+type FileKey = (
+    usize,
+    SubjectPath,
+    Option<[u32; 2]>,
+    Option<u64>,
+    Option<Digest>,
+    Option<Memory>,
+);
 
 pub(super) struct Snapshot<'a> {
     observation: &'a mut Observation,
@@ -50,7 +57,10 @@ type Group = Vec<Region>;
 
 impl<'a> Snapshot<'a> {
     pub(super) fn new(observation: &'a mut Observation, sysroot: Option<&Path>) -> Result<Self> {
-        let (host, sysroot) = (RootFs::at(Path::new("/"))?, sysroot.map(RootFs::at).transpose()?);
+        let (host, sysroot) = (
+            RootFs::at(Path::new("/"))?,
+            sysroot.map(RootFs::at).transpose()?,
+        );
         Ok(Self {
             observation,
             host,
@@ -64,7 +74,12 @@ impl<'a> Snapshot<'a> {
     pub(super) fn add(&mut self, id: u32) -> Result<(), Absence> {
         for _ in 0..ATTEMPTS {
             let process = Process::open(id)?;
-            if self.observation.processes.iter().any(|seen| seen.pid == process.pid) {
+            if self
+                .observation
+                .processes
+                .iter()
+                .any(|seen| seen.pid == process.pid)
+            {
                 return Ok(());
             }
             match self.read(&process) {
@@ -79,7 +94,11 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn add_or_skip(&mut self, pid: u32) {
-        let reason = match if process::is_own(pid) { None } else { Some(self.add(pid)) } {
+        let reason = match if process::is_own(pid) {
+            None
+        } else {
+            Some(self.add(pid))
+        } {
             Some(Ok(())) => return,
             None => "collector",
             Some(Err(Absence::Gone)) => "exited",
@@ -90,7 +109,10 @@ impl<'a> Snapshot<'a> {
                 "unreadable"
             }
         };
-        self.observation.skipped.push(Skipped { pid, reason: reason.to_owned() });
+        self.observation.skipped.push(Skipped {
+            pid,
+            reason: reason.to_owned(),
+        });
     }
 
     /// Adds the package hints. They are read last, and a file that an upgrade replaced meanwhile is
@@ -98,13 +120,23 @@ impl<'a> Snapshot<'a> {
     pub(super) fn finish(self) {
         for (id, root) in self.roots.iter().enumerate() {
             claims::annotate(root, id, self.observation, |path, file| {
-                let mapped = file.device.zip(file.inode).filter(|_| file.kind == Kind::Regular);
+                let mapped = file
+                    .device
+                    .zip(file.inode)
+                    .filter(|_| file.kind == Kind::Regular);
                 mapped.is_some_and(|mapped| !mapped::is_at(root, path, mapped))
             });
         }
     }
 
-    fn read(&mut self, Process { thread: process, start_time, .. }: &Process) -> Result<(), Absence> {
+    fn read(
+        &mut self,
+        Process {
+            thread: process,
+            start_time,
+            ..
+        }: &Process,
+    ) -> Result<(), Absence> {
         let (before, status, own) = (process.identity()?, process.status()?, process.root()?);
         let record = process.describe(&status, &own, *start_time)?;
         // A process keeps the files that it mapped before it changed its root.
@@ -122,7 +154,8 @@ impl<'a> Snapshot<'a> {
             let groups: Vec<Group> = grouped(process, backed)
                 .into_iter()
                 .filter_map(|(key, group)| {
-                    seen.insert((key, group.iter().any(Region::is_executable))).then_some(group)
+                    seen.insert((key, group.iter().any(Region::is_executable)))
+                        .then_some(group)
                 })
                 .collect();
             if groups.is_empty() {
@@ -140,7 +173,13 @@ impl<'a> Snapshot<'a> {
                     started_at,
                 ))
             };
-            for (file, group) in groups.par_iter().map(read).collect::<Vec<_>>().into_iter().zip(groups) {
+            for (file, group) in groups
+                .par_iter()
+                .map(read)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .zip(groups)
+            {
                 match file {
                     Some(file) => found.push((file, group)),
                     None => anonymous.count(group.iter()),
@@ -162,11 +201,17 @@ impl<'a> Snapshot<'a> {
                 Some(sysroot) => self.root_id(&sysroot, Some(RootKind::Sysroot))?,
                 None => self.root_id([&own, &outer, &self.host.try_clone()?][file.root], None)?,
             };
-            let permissions: BTreeSet<String> = group.into_iter().map(|region| region.permissions).collect();
-            mappings
-                .push(Mapping { file: self.file_id(file), permissions: permissions.into_iter().collect() });
+            let permissions: BTreeSet<String> =
+                group.into_iter().map(|region| region.permissions).collect();
+            mappings.push(Mapping {
+                file: self.file_id(file),
+                permissions: permissions.into_iter().collect(),
+            });
         }
-        self.observation.custody.get_or_insert_default().admit(&status);
+        self.observation
+            .custody
+            .get_or_insert_default()
+            .admit(&status);
         self.observation.processes.push(observation::Process {
             user: own.user_name(record.uid),
             arguments_changed,
@@ -188,9 +233,15 @@ impl<'a> Snapshot<'a> {
         started_at: Timestamp,
     ) -> File {
         let mut file = located.file(group[0].inode, group.iter().any(Region::is_executable));
-        if let Some((handle, _)) = located.handle.as_ref().filter(|_| located.kind != Kind::Device) {
+        if let Some((handle, _)) = located
+            .handle
+            .as_ref()
+            .filter(|_| located.kind != Kind::Device)
+        {
             let is_certain = !located.may_be_of_another_subvolume();
-            file.problem = self.measure(&mut file, (handle, is_certain), group, pages, started_at).err();
+            file.problem = self
+                .measure(&mut file, (handle, is_certain), group, pages, started_at)
+                .err();
         }
         file
     }
@@ -211,7 +262,12 @@ impl<'a> Snapshot<'a> {
             hashing::changed_at(&metadata).as_millisecond() > started_at.as_millisecond() + 20;
 
         let compare = |wanted: fn(&Region) -> bool| {
-            memory::compare(pages, &opened, metadata.len(), group.iter().filter(|region| wanted(region)))
+            memory::compare(
+                pages,
+                &opened,
+                metadata.len(),
+                group.iter().filter(|region| wanted(region)),
+            )
         };
         let on_overlay = rootfs::is_on_overlay(&opened);
         let code = group.iter().filter(|region| region.is_executable());
@@ -223,7 +279,9 @@ impl<'a> Snapshot<'a> {
             }
         });
         if file.memory > Some(Memory::Equal)
-            && !opened.metadata().is_ok_and(|now| hashing::stamp(&now) == hashing::stamp(&metadata))
+            && !opened
+                .metadata()
+                .is_ok_and(|now| hashing::stamp(&now) == hashing::stamp(&metadata))
         {
             file.memory = None;
             return Err(Problem::ChangedWhileReading);
@@ -259,11 +317,15 @@ impl<'a> Snapshot<'a> {
 
     fn hash(&self, file: &fs::File) -> Result<(Digest, Metadata), Problem> {
         let hashes = || self.hashes.lock().unwrap_or_else(PoisonError::into_inner);
-        let metadata = file.metadata().map_err(|error| hashing::unreadable(&error))?;
+        let metadata = file
+            .metadata()
+            .map_err(|error| hashing::unreadable(&error))?;
         if let Some(digest) = hashes().get(&hashing::stamp(&metadata)) {
             return Ok((*digest, metadata));
         }
-        let hashing::Hashed { digest, metadata, .. } = hashing::hash(file, metadata, Care::ReadAgain)?;
+        let hashing::Hashed {
+            digest, metadata, ..
+        } = hashing::hash(file, metadata, Care::ReadAgain)?;
         hashes().insert(hashing::stamp(&metadata), digest);
         Ok((digest, metadata))
     }
@@ -284,7 +346,14 @@ impl<'a> Snapshot<'a> {
 
     fn file_id(&mut self, file: File) -> usize {
         let files = &mut self.observation.files;
-        let key = (file.root, file.path.clone(), file.device, file.inode, file.sha256, file.memory);
+        let key = (
+            file.root,
+            file.path.clone(),
+            file.device,
+            file.inode,
+            file.sha256,
+            file.memory,
+        );
         let id = *self.files.entry(key).or_insert(files.len());
         match files.get_mut(id) {
             Some(known) => {
@@ -303,7 +372,9 @@ fn grouped(process: &Thread, regions: Vec<Region>) -> Vec<(GroupKey, Group)> {
     let mut groups: Vec<(GroupKey, Group)> = Vec::new();
     for region in regions {
         // A file system with subvolumes has a device with the major number 0.
-        let by_stat = (region.inode.0[0] == 0).then(|| mapped::inode_behind(process, &region)).flatten();
+        let by_stat = (region.inode.0[0] == 0)
+            .then(|| mapped::inode_behind(process, &region))
+            .flatten();
         let key = (region.inode, region.name.clone(), by_stat);
         let position = *positions.entry(key.clone()).or_insert(groups.len());
         match groups.get_mut(position) {

@@ -31,37 +31,64 @@ const KERNEL_FILE_SYSTEMS: [u32; 10] = [
     0x1980_0202,
 ];
 
-pub(super) fn observe(root: &RootFs, observation: &mut Observation, progress: &dyn Progress) -> Result<()> {
+pub(super) fn observe(
+    root: &RootFs,
+    observation: &mut Observation,
+    progress: &dyn Progress,
+) -> Result<()> {
     progress.stage("Listing files", 0);
     let database = DatabaseBefore::read(root);
-    let Listing { mut paths, mounts, unlistable } = Listing::of(root)?;
+    let Listing {
+        mut paths,
+        mounts,
+        unlistable,
+    } = Listing::of(root)?;
     paths.par_sort();
 
     progress.stage("Hashing files", paths.len());
     let read = |path: Vec<u8>| read(root, path).inspect(|_| progress.step());
-    let found: Vec<File> = paths.into_par_iter().with_max_len(16).filter_map(read).collect();
-    let (files, mut entries): (Vec<File>, Vec<File>) =
-        found.into_iter().partition(|file| file.kind == Kind::Regular);
+    let found: Vec<File> = paths
+        .into_par_iter()
+        .with_max_len(16)
+        .filter_map(read)
+        .collect();
+    let (files, mut entries): (Vec<File>, Vec<File>) = found
+        .into_iter()
+        .partition(|file| file.kind == Kind::Regular);
     for (folder, error) in unlistable {
         if let Ok(position) = entries.binary_search_by(|entry| entry.path.cmp(&folder)) {
             entries[position].problem = Some(hashing::unreadable(&error));
         }
-        observation.losses.push(format!("cannot list {folder}: {error}. Run as root."));
+        observation
+            .losses
+            .push(format!("cannot list {folder}: {error}. Run as root."));
     }
-    let count = |kinds: &[Kind]| entries.iter().filter(|entry| kinds.contains(&entry.kind)).count() as u64;
+    let count = |kinds: &[Kind]| {
+        entries
+            .iter()
+            .filter(|entry| kinds.contains(&entry.kind))
+            .count() as u64
+    };
     let unchecked = Unchecked {
         symlinks: count(&[Kind::Symlink]),
         special_files: count(&[Kind::Device, Kind::Fifo, Kind::Socket]),
         missing: Vec::new(),
         mounts,
     };
-    observation.roots.push(Root { unchecked: Some(unchecked), ..root.describe(0, RootKind::Folder) });
+    observation.roots.push(Root {
+        unchecked: Some(unchecked),
+        ..root.describe(0, RootKind::Folder)
+    });
     observation.requires.push(observation::ENTRIES.to_owned());
 
     // Entries get their claims as files do, and then go into a list of their own.
     let regular = files.len();
-    observation.files =
-        files.into_iter().chain(entries).enumerate().map(|(id, file)| File { id, ..file }).collect();
+    observation.files = files
+        .into_iter()
+        .chain(entries)
+        .enumerate()
+        .map(|(id, file)| File { id, ..file })
+        .collect();
     database.annotate(root, observation);
     observation.entries = observation.files.split_off(regular);
     Ok(())
@@ -95,7 +122,9 @@ impl Listing {
                     Ok(Some(entries)) => {
                         for (name, kind) in entries {
                             let path = [&folder[..], &name].concat();
-                            folders.extend((kind == FileType::Directory).then(|| [&path[..], b"/"].concat()));
+                            folders.extend(
+                                (kind == FileType::Directory).then(|| [&path[..], b"/"].concat()),
+                            );
                             regular += usize::from(kind == FileType::RegularFile);
                             listing.paths.push(path);
                         }
@@ -121,7 +150,10 @@ fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
     }
     let mut entries = rootfs::entries_in(&folder)?;
     // Some file systems list names without their kinds.
-    for (name, kind) in entries.iter_mut().filter(|(_, kind)| *kind == FileType::Unknown) {
+    for (name, kind) in entries
+        .iter_mut()
+        .filter(|(_, kind)| *kind == FileType::Unknown)
+    {
         match rustix::fs::statat(&folder, &name[..], rustix::fs::AtFlags::SYMLINK_NOFOLLOW) {
             Err(rustix::io::Errno::NOENT) => {}
             other => *kind = FileType::from_raw_mode(other?.st_mode),
@@ -132,7 +164,10 @@ fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
 
 /// `None` if the entry was removed since it was listed.
 fn read(root: &RootFs, path: Vec<u8>) -> Option<File> {
-    let mut file = File { path: SubjectPath(path), ..File::default() };
+    let mut file = File {
+        path: SubjectPath(path),
+        ..File::default()
+    };
     file.problem = match measure(root, &mut file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return None,
         Err(error) => Some(hashing::unreadable(&error)),
@@ -149,13 +184,20 @@ fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<Problem>> {
         Ok(regular) => regular,
         Err(error) => return describe_other(&handle, file)?.then_some(None).ok_or(error),
     };
-    let Hashed { digest, metadata, is_elf } = match hashing::hash(&opened, metadata, Care::Metadata) {
+    let Hashed {
+        digest,
+        metadata,
+        is_elf,
+    } = match hashing::hash(&opened, metadata, Care::Metadata) {
         Ok(hashed) => hashed,
         Err(problem) => return Ok(Some(problem)),
     };
     file.code = Some(metadata.mode() & 0o111 != 0 || is_elf);
-    (file.sha256, file.size, file.mode) =
-        (Some(digest), Some(metadata.len()), Some(metadata.mode() & 0o7777));
+    (file.sha256, file.size, file.mode) = (
+        Some(digest),
+        Some(metadata.len()),
+        Some(metadata.mode() & 0o7777),
+    );
     file.read_via = Some(ReadVia::Path);
     Ok(None)
 }
@@ -172,7 +214,9 @@ fn describe_other(handle: &std::fs::File, file: &mut File) -> io::Result<bool> {
         _ => Kind::Device,
     };
     if kind == Kind::Symlink {
-        file.target = Some(SubjectPath(rustix::fs::readlinkat(handle, "", Vec::new())?.into_bytes()));
+        file.target = Some(SubjectPath(
+            rustix::fs::readlinkat(handle, "", Vec::new())?.into_bytes(),
+        ));
     }
     (file.kind, file.mode, file.code) = (kind, Some(mode & 0o7777), Some(false));
     Ok(true)

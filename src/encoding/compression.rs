@@ -65,14 +65,32 @@ impl Compression {
                 Ok(Box::new(decoder))
             }
             // The format has no concatenation.
-            Self::Lzma => Ok(Box::new(XzDecoder::new_stream(reader, Stream::new_lzma_decoder(memory)?))),
-            Self::Gzip => self.streams(reader, |input| Ok(GzDecoder::new(input)), GzDecoder::into_inner),
-            Self::Bzip2 => self.streams(reader, |input| Ok(BzDecoder::new(input)), BzDecoder::into_inner),
-            Self::Lz4 => self.streams(reader, |input| Ok(FrameDecoder::new(input)), FrameDecoder::into_inner),
+            Self::Lzma => Ok(Box::new(XzDecoder::new_stream(
+                reader,
+                Stream::new_lzma_decoder(memory)?,
+            ))),
+            Self::Gzip => self.streams(
+                reader,
+                |input| Ok(GzDecoder::new(input)),
+                GzDecoder::into_inner,
+            ),
+            Self::Bzip2 => self.streams(
+                reader,
+                |input| Ok(BzDecoder::new(input)),
+                BzDecoder::into_inner,
+            ),
+            Self::Lz4 => self.streams(
+                reader,
+                |input| Ok(FrameDecoder::new(input)),
+                FrameDecoder::into_inner,
+            ),
             Self::Xz => self.streams(
                 reader,
                 |input| {
-                    Ok(XzDecoder::new_stream(input, Stream::new_stream_decoder(limits::DECODER.most, 0)?))
+                    Ok(XzDecoder::new_stream(
+                        input,
+                        Stream::new_stream_decoder(limits::DECODER.most, 0)?,
+                    ))
                 },
                 XzDecoder::into_inner,
             ),
@@ -86,7 +104,12 @@ impl Compression {
         close: fn(D) -> Input<R>,
     ) -> io::Result<Box<dyn Read + 'a>> {
         let current = Some(open(Cursor::new(Vec::new()).chain(reader))?);
-        Ok(Box::new(Streams { format: self, current, open, close }))
+        Ok(Box::new(Streams {
+            format: self,
+            current,
+            open,
+            close,
+        }))
     }
 
     /// The input from the start of the next stream; `None` if what follows is no stream.
@@ -94,7 +117,11 @@ impl Compression {
         let (_, mut reader) = input.into_inner();
         // The xz format allows zero bytes between streams (section 2.2).
         while self == Self::Xz
-            && let zeros @ 1.. = reader.fill_buf()?.iter().take_while(|byte| **byte == 0).count()
+            && let zeros @ 1.. = reader
+                .fill_buf()?
+                .iter()
+                .take_while(|byte| **byte == 0)
+                .count()
         {
             reader.consume(zeros);
         }
@@ -137,5 +164,8 @@ pub(crate) fn limit_in(error: &io::Error) -> Option<Limit> {
     let out_of_memory = matches!(inner.downcast_ref(), Some(liblzma::stream::Error::MemLimit))
         // zstd reports its errors as text alone.
         || inner.to_string().contains("too much memory");
-    inner.downcast_ref().copied().or(out_of_memory.then_some(limits::DECODER))
+    inner
+        .downcast_ref()
+        .copied()
+        .or(out_of_memory.then_some(limits::DECODER))
 }

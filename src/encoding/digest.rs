@@ -48,7 +48,10 @@ impl Digest {
     }
 
     /// Copies to the end; gives the digest and the length of exactly what was written.
-    pub(crate) fn of_copy(mut reader: impl Read, mut writer: impl Write) -> io::Result<(Self, u64)> {
+    pub(crate) fn of_copy(
+        mut reader: impl Read,
+        mut writer: impl Write,
+    ) -> io::Result<(Self, u64)> {
         let (mut hasher, mut size) = (Sha256::new(), 0);
         in_chunks(&mut reader, |chunk| {
             hasher.update(chunk);
@@ -72,7 +75,9 @@ impl Digest {
 
     /// Only the canonical spelling, as a blob's name has it.
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        name.parse().ok().filter(|digest: &Self| digest.to_string() == name)
+        name.parse()
+            .ok()
+            .filter(|digest: &Self| digest.to_string() == name)
     }
 }
 
@@ -95,13 +100,18 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let digits = match text.trim().split_once(':') {
-            Some((algorithm, digits)) if algorithm.trim().eq_ignore_ascii_case("sha256") => digits.trim(),
+            Some((algorithm, digits)) if algorithm.trim().eq_ignore_ascii_case("sha256") => {
+                digits.trim()
+            }
             _ => text.trim(),
         };
         let mut bytes = [0; 32];
         hex::decode_to_slice(digits, &mut bytes).map_err(|_| {
             Error::new(
-                format!("\"{}\" is not a SHA-256 digest", crate::messages::text::shortened(text, 80)),
+                format!(
+                    "\"{}\" is not a SHA-256 digest",
+                    crate::messages::text::shortened(text, 80)
+                ),
                 "Give 64 hexadecimal digits, with or without \"sha256:\".",
             )
         })?;
@@ -119,6 +129,8 @@ impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?
             .parse()
-            .map_err(|error: Error| de::Error::custom(format!("{} of 64 hexadecimal digits", error.cause())))
+            .map_err(|error: Error| {
+                de::Error::custom(format!("{} of 64 hexadecimal digits", error.cause()))
+            })
     }
 }

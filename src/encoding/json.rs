@@ -28,7 +28,10 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], what: &str, features: &[&s
     let bytes = &saved_text::decode(bytes)[..];
     let malformed = |error: serde_json::Error| {
         Error::new(
-            format!("not a valid {what}: {}", text::shortened(&error.to_string(), 300)),
+            format!(
+                "not a valid {what}: {}",
+                text::shortened(&error.to_string(), 300)
+            ),
             "The file is damaged or of another kind; get it again from whoever made it.",
         )
     };
@@ -41,7 +44,11 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], what: &str, features: &[&s
             preamble.format_version
         )));
     }
-    if let Some(feature) = preamble.requires.iter().find(|feature| !features.contains(&feature.as_str())) {
+    if let Some(feature) = preamble
+        .requires
+        .iter()
+        .find(|feature| !features.contains(&feature.as_str()))
+    {
         return Err(too_new(format!(
             "the {what} requires the feature \"{}\", which this release cannot judge",
             text::shortened(feature, 80)
@@ -57,7 +64,8 @@ pub(crate) fn check_shape(bytes: &[u8]) -> Result<()> {
         rest = after;
         match byte {
             b'"' => loop {
-                let (_, mark) = rest.split_at(memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len()));
+                let (_, mark) =
+                    rest.split_at(memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len()));
                 let is_escape = mark.starts_with(b"\\");
                 rest = mark.get(1 + usize::from(is_escape)..).unwrap_or_default();
                 if !is_escape {
@@ -78,7 +86,10 @@ pub(crate) fn check_shape(bytes: &[u8]) -> Result<()> {
 }
 
 fn failed(error: serde_json::Error) -> Error {
-    Error::new(format!("cannot encode JSON: {error}"), "Report this as a bug.")
+    Error::new(
+        format!("cannot encode JSON: {error}"),
+        "Report this as a bug.",
+    )
 }
 
 /// RFC 8785.
@@ -109,7 +120,9 @@ pub(crate) fn files<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_seq(Bounded(limits::FILES, PhantomData))
 }
 
-pub(crate) fn map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+pub(crate) fn map<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
     struct Pairs;
     impl<'de> Visitor<'de> for Pairs {
         type Value = BTreeMap<String, String>;
@@ -122,7 +135,9 @@ pub(crate) fn map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap
             let mut pairs = BTreeMap::new();
             while let Some((key, value)) = entries.next_entry()? {
                 pairs.insert(key, value);
-                limits::LIST.check(pairs.len()).map_err(|_| de::Error::custom(limits::LIST))?;
+                limits::LIST
+                    .check(pairs.len())
+                    .map_err(|_| de::Error::custom(limits::LIST))?;
             }
             Ok(pairs)
         }
@@ -133,7 +148,9 @@ pub(crate) fn map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap
 /// A short string. Names are repeated for each file in a verdict, so a long one would multiply.
 pub(crate) fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let name = String::deserialize(deserializer)?;
-    limits::NAME.check(name.len()).map_err(|_| de::Error::custom(limits::NAME))?;
+    limits::NAME
+        .check(name.len())
+        .map_err(|_| de::Error::custom(limits::NAME))?;
     Ok(name)
 }
 
@@ -154,7 +171,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
         let mut items = Vec::new();
         while let Some(item) = sequence.next_element()? {
             items.push(item);
-            self.0.check(items.len()).map_err(|_| de::Error::custom(self.0))?;
+            self.0
+                .check(items.len())
+                .map_err(|_| de::Error::custom(self.0))?;
         }
         Ok(items)
     }

@@ -10,7 +10,10 @@ use crate::messages::error::{Error, Result};
 /// they are, because the paths in a list need not be UTF-8.
 pub(crate) fn decode(saved: &[u8]) -> Vec<u8> {
     let mut decoded = Vec::with_capacity(saved.len());
-    let mut reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(saved);
+    let mut reader = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(saved);
     // Reading from memory cannot fail.
     let _ = reader.read_to_end(&mut decoded);
     decoded
@@ -21,7 +24,10 @@ pub(crate) fn to_string(saved: &[u8]) -> Result<String> {
     String::from_utf8(with_line_feeds(&decode(saved))).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = 1 + memchr::memchr_iter(b'\n', valid).count();
-        Error::new(format!("line {line} is not UTF-8"), "Save the file as UTF-8.")
+        Error::new(
+            format!("line {line} is not UTF-8"),
+            "Save the file as UTF-8.",
+        )
     })
 }
 
@@ -52,9 +58,13 @@ mod tests {
 
     #[test]
     fn saved_text_decodes_alike() {
-        for bytes in
-            [&b"a\nb"[..], b"\xef\xbb\xbfa\r\nb", b"a\rb", b"\xff\xfea\0\r\0\n\0b\0", b"\xfe\xff\0a\0\n\0b"]
-        {
+        for bytes in [
+            &b"a\nb"[..],
+            b"\xef\xbb\xbfa\r\nb",
+            b"a\rb",
+            b"\xff\xfea\0\r\0\n\0b\0",
+            b"\xfe\xff\0a\0\n\0b",
+        ] {
             assert_eq!(to_string(bytes).unwrap(), "a\nb");
         }
     }
@@ -62,6 +72,9 @@ mod tests {
     #[test]
     fn bytes_that_are_no_text_are_kept_or_located() {
         assert_eq!(decode(b"\xef\xbb\xbfa\xe9"), b"a\xe9");
-        assert_eq!(to_string(b"a\n\xe9").unwrap_err().cause(), "line 2 is not UTF-8");
+        assert_eq!(
+            to_string(b"a\n\xe9").unwrap_err().cause(),
+            "line 2 is not UTF-8"
+        );
     }
 }

@@ -19,7 +19,8 @@ impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.reader.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other(limits::TAR_HEADER))?);
+        self.allowance
+            .set(left.ok_or_else(|| io::Error::other(limits::TAR_HEADER))?);
         Ok(length)
     }
 }
@@ -36,7 +37,10 @@ pub(crate) fn stream<R: Read, E: From<io::Error>>(
     mut visit: impl FnMut(&mut Member<'_, '_, R>) -> Result<(), E>,
 ) -> Result<(), E> {
     let allowance = Cell::new(0);
-    let mut archive = tar::Archive::new(Metered { reader, allowance: &allowance });
+    let mut archive = tar::Archive::new(Metered {
+        reader,
+        allowance: &allowance,
+    });
     walk(archive.entries()?, &allowance, |member| {
         visit(member)?;
         if !member.header().entry_type().is_gnu_sparse() {
@@ -52,7 +56,10 @@ pub(crate) fn list<R: Read + Seek, E: From<io::Error>>(
     visit: impl FnMut(&mut Member<'_, '_, R>) -> Result<(), E>,
 ) -> Result<(), E> {
     let allowance = Cell::new(0);
-    let mut archive = tar::Archive::new(Metered { reader, allowance: &allowance });
+    let mut archive = tar::Archive::new(Metered {
+        reader,
+        allowance: &allowance,
+    });
     walk(archive.entries_with_seek()?, &allowance, visit)
 }
 

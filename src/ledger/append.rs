@@ -47,10 +47,15 @@ impl Ledger {
         fs::create_dir_all(&folder).during("write in", &self.folder)?;
         let mut file = disk::temporary_file(&folder)?;
         let bytes = limits::Capped::new(bytes, limits::ATTACHMENT);
-        let (sha256, size) = Digest::of_copy(bytes, file.as_file_mut()).during("attach", name.as_ref())?;
+        let (sha256, size) =
+            Digest::of_copy(bytes, file.as_file_mut()).during("attach", name.as_ref())?;
         disk::publish(file, &self.attachment_path(sha256), Existing::Replace)?;
         sync_folder(&folder);
-        Ok(Attachment { name: name.to_owned(), sha256, size })
+        Ok(Attachment {
+            name: name.to_owned(),
+            sha256,
+            size,
+        })
     }
 
     /// Appends what `draft` gives, all or nothing, while no other writer can change what it looks up.
@@ -61,14 +66,26 @@ impl Ledger {
     ) -> Result<()> {
         fs::create_dir_all(&self.folder).during("make the ledger", &self.folder)?;
         let path = self.records_path();
-        let mut file =
-            &File::options().read(true).append(true).create(true).open(&path).during("write", &path)?;
+        let mut file = &File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&path)
+            .during("write", &path)?;
         file.lock().during("lock", &path)?;
         let (length, mut last) = self.mended_end(file, progress)?;
         let mut index = Index::open(self.folder.join("index"), (file, &path), length)?;
 
         let (mut lines, mut added) = (Vec::new(), HashSet::new());
-        for Draft { id, kind, mut links, supplied, observed, files } in draft(&mut index)? {
+        for Draft {
+            id,
+            kind,
+            mut links,
+            supplied,
+            observed,
+            files,
+        } in draft(&mut index)?
+        {
             check_id(&id)?;
             if added.contains(&id) || index.find(&id)?.is_some() {
                 return Err(reused_id(&id));
@@ -78,7 +95,9 @@ impl Ledger {
             for link in links.iter().filter(|link| !added.contains(*link)) {
                 index.find(link)?.ok_or_else(|| unknown_link(link))?;
             }
-            let sequence = last.as_ref().map_or(0, |(sequence, ..): &(u64, _, _)| sequence.saturating_add(1));
+            let sequence = last
+                .as_ref()
+                .map_or(0, |(sequence, ..): &(u64, _, _)| sequence.saturating_add(1));
             let (previous_id, previous) = last.map(|(_, id, digest)| (id, digest)).unzip();
             let (format_version, kind, recorded_at) =
                 (json::FORMAT_VERSION, kind.to_owned(), Timestamp::now());
@@ -106,7 +125,9 @@ impl Ledger {
             .inspect_err(|_| _ = file.set_len(length))
             .during("write", &path)?;
         if length == 0 {
-            [&self.folder, disk::folder_of(&self.folder)].into_iter().for_each(sync_folder);
+            [&self.folder, disk::folder_of(&self.folder)]
+                .into_iter()
+                .for_each(sync_folder);
         }
         Ok(())
     }
@@ -120,15 +141,23 @@ impl Ledger {
         if let Some((offset, line)) =
             last.take_if(|(_, line)| super::verify::is_torn(&bare(line), line.contains(&b'\n')))
         {
-            let kept = self.folder.join(format!("{TORN}{:.12}", Digest::of(&line).to_string()));
+            let kept = self
+                .folder
+                .join(format!("{TORN}{:.12}", Digest::of(&line).to_string()));
             disk::write(&kept, &line, Existing::Replace)?;
             file.set_len(offset).during("mend", &path)?;
-            progress.notice(&format!("the ledger's last line was torn; it is now in {}", kept.display()));
+            progress.notice(&format!(
+                "the ledger's last line was torn; it is now in {}",
+                kept.display()
+            ));
             (length, last) = (offset, last_line((file, &path), offset)?);
         }
-        let Some((_, line)) = last else { return Ok((length, None)) };
-        let record =
-            Record::parse(&bare(&line)).filter(|_| has_its_checksum(&bare(&line))).ok_or_else(|| {
+        let Some((_, line)) = last else {
+            return Ok((length, None));
+        };
+        let record = Record::parse(&bare(&line))
+            .filter(|_| has_its_checksum(&bare(&line)))
+            .ok_or_else(|| {
                 Error::new(
                     format!(
                         "the last record of {} is damaged, so nothing can be chained to it",
@@ -142,6 +171,9 @@ impl Ledger {
             file.write_all(b"\n").during("write", &path)?;
             length += 1;
         }
-        Ok((length, Some((record.sequence, record.id, Digest::of(&bare(&line))))))
+        Ok((
+            length,
+            Some((record.sequence, record.id, Digest::of(&bare(&line)))),
+        ))
     }
 }

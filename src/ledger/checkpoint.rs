@@ -43,7 +43,11 @@ fn root(leaves: &[Digest]) -> Digest {
 impl Checkpoint {
     /// The audit must have kept its leaves.
     pub(crate) fn of(audit: &Audit) -> Self {
-        Self { size: audit.records, root: root(&audit.leaves), made_at: jiff::Timestamp::now() }
+        Self {
+            size: audit.records,
+            root: root(&audit.leaves),
+            made_at: jiff::Timestamp::now(),
+        }
     }
 
     pub(crate) fn statement(&self) -> Statement {
@@ -55,8 +59,9 @@ impl Checkpoint {
     }
 
     pub(crate) fn in_statement(statement: &Statement) -> Result<Self> {
-        let found =
-            Self::deserialize(&statement.predicate).ok().filter(|_| statement.predicate_type == PREDICATE);
+        let found = Self::deserialize(&statement.predicate)
+            .ok()
+            .filter(|_| statement.predicate_type == PREDICATE);
         found.ok_or_else(|| {
             Error::new(
                 "the signed statement is no checkpoint",
@@ -95,10 +100,22 @@ mod tests {
         ];
         let leaves = lines.map(|line| leaf(&hex::decode(line).unwrap()));
         for (size, expected) in [
-            (1, "6e340b9cffb37a989ca544e6bb780a2c78901d3fb33738768511a30617afa01d"),
-            (3, "aeb6bcfe274b70a14fb067a5e5578264db0fa9b51af5e0ba159158f329e06e77"),
-            (5, "4e3bbb1f7b478dcfe71fb631631519a3bca12c9aefca1612bfce4c13a86264d4"),
-            (8, "5dc9da79a70659a9ad559cb701ded9a2ab9d823aad2f4960cfe370eff4604328"),
+            (
+                1,
+                "6e340b9cffb37a989ca544e6bb780a2c78901d3fb33738768511a30617afa01d",
+            ),
+            (
+                3,
+                "aeb6bcfe274b70a14fb067a5e5578264db0fa9b51af5e0ba159158f329e06e77",
+            ),
+            (
+                5,
+                "4e3bbb1f7b478dcfe71fb631631519a3bca12c9aefca1612bfce4c13a86264d4",
+            ),
+            (
+                8,
+                "5dc9da79a70659a9ad559cb701ded9a2ab9d823aad2f4960cfe370eff4604328",
+            ),
         ] {
             assert_eq!(root(&leaves[..size]).to_string(), expected);
         }

@@ -21,7 +21,11 @@ fn git(folder: &Path, arguments: &[&str], file: Option<&OsStr>) -> Result<String
         .output()
         .map_err(|error| format!("git cannot be run: {error}"))?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(text(&output.stderr))
+    }
 }
 
 pub(super) fn is_full_hash(text: &str) -> bool {
@@ -32,7 +36,13 @@ pub(super) fn is_full_hash(text: &str) -> bool {
 pub(super) fn commit_named(name: &str) -> Option<String> {
     git(
         Path::new("."),
-        &["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")],
+        &[
+            "rev-parse",
+            "--quiet",
+            "--verify",
+            "--end-of-options",
+            &format!("{name}^{{commit}}"),
+        ],
         None,
     )
     .ok()
@@ -44,7 +54,9 @@ pub(super) fn source_of(file: &Path) -> Option<(String, String)> {
     let revision = git(folder, &["rev-parse", "--verify", "HEAD"], None).ok()?;
     let entry = git(folder, &["ls-tree", "-z", "--full-name", &revision], name).ok()?;
     let (about, path) = entry.trim_end_matches('\0').split_once('\t')?;
-    about.ends_with(&git(folder, &["hash-object"], name).ok()?).then(|| (revision, path.to_owned()))
+    about
+        .ends_with(&git(folder, &["hash-object"], name).ok()?)
+        .then(|| (revision, path.to_owned()))
 }
 
 /// Runs of lines with the commit that last changed them; `None` for lines that are not committed.
@@ -52,19 +64,34 @@ pub(super) type Blame = Vec<(RangeInclusive<u64>, Option<String>)>;
 
 pub(super) fn blame(file: &Path, lines: Option<RangeInclusive<u64>>) -> Result<Blame> {
     let range = lines.map(|lines| format!("-L{},{}", lines.start(), lines.end()));
-    let arguments: Vec<&str> =
-        ["blame", "--porcelain", "--no-textconv"].into_iter().chain(range.as_deref()).collect();
+    let arguments: Vec<&str> = ["blame", "--porcelain", "--no-textconv"]
+        .into_iter()
+        .chain(range.as_deref())
+        .collect();
     let output = git(disk::folder_of(file), &arguments, file.file_name()).map_err(|why| {
         Error::new(
-            format!("git cannot blame {}: {}", file.display(), why.trim_start_matches("fatal: ")),
+            format!(
+                "git cannot blame {}: {}",
+                file.display(),
+                why.trim_start_matches("fatal: ")
+            ),
             "Name lines of a file that git tracks.",
         )
     })?;
     let mut runs = Blame::new();
-    for words in output.split('\n').map(|line| line.split(' ').collect::<Vec<_>>()) {
-        let ([commit, _, number] | [commit, _, number, _]) = words[..] else { continue };
-        let Some(number) = number.parse().ok().filter(|_| is_full_hash(commit)) else { continue };
-        let commit = commit.contains(|digit| digit != '0').then(|| commit.to_owned());
+    for words in output
+        .split('\n')
+        .map(|line| line.split(' ').collect::<Vec<_>>())
+    {
+        let ([commit, _, number] | [commit, _, number, _]) = words[..] else {
+            continue;
+        };
+        let Some(number) = number.parse().ok().filter(|_| is_full_hash(commit)) else {
+            continue;
+        };
+        let commit = commit
+            .contains(|digit| digit != '0')
+            .then(|| commit.to_owned());
         match runs.last_mut().filter(|(_, last)| *last == commit) {
             Some((lines, _)) => *lines = *lines.start()..=number,
             None => runs.push((number..=number, commit)),

@@ -37,23 +37,38 @@ pub(super) struct Index<'a> {
 }
 
 fn key(id: &str) -> [u8; 8] {
-    Digest::of(id.as_bytes()).bytes().first_chunk().copied().unwrap_or_default()
+    Digest::of(id.as_bytes())
+        .bytes()
+        .first_chunk()
+        .copied()
+        .unwrap_or_default()
 }
 
 fn sum(start: u64, entries: &[u8]) -> u64 {
-    entries
-        .as_chunks()
-        .0
-        .iter()
-        .fold(start, |sum, word| sum.rotate_left(7).wrapping_add(u64::from_le_bytes(*word)))
+    entries.as_chunks().0.iter().fold(start, |sum, word| {
+        sum.rotate_left(7).wrapping_add(u64::from_le_bytes(*word))
+    })
 }
 
 impl<'a> Index<'a> {
     /// Brings the index up to `length`, at which a line ends.
-    pub(super) fn open(folder: PathBuf, records: (&'a File, &'a Path), length: u64) -> Result<Self> {
-        let stored =
-            fs::read(folder.join(STATE)).ok().and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
-        let mut index = Self { folder, records, state: State { length: 0, last: None, sums: Vec::new() } };
+    pub(super) fn open(
+        folder: PathBuf,
+        records: (&'a File, &'a Path),
+        length: u64,
+    ) -> Result<Self> {
+        let stored = fs::read(folder.join(STATE))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
+        let mut index = Self {
+            folder,
+            records,
+            state: State {
+                length: 0,
+                last: None,
+                sums: Vec::new(),
+            },
+        };
         match stored.filter(|state| state.sums.len() == SHARDS && state.length <= length) {
             Some(state) if index.last_digest(state.length)? == state.last => index.state = state,
             _ => index.clear()?,
@@ -84,9 +99,13 @@ impl<'a> Index<'a> {
         let entries: &[Entry] = entries.as_chunks().0.as_chunks().0;
         for [_, offset] in entries.iter().filter(|[own, _]| *own == key) {
             let (mut file, mut line) = (self.records.0, Vec::new());
-            file.seek(SeekFrom::Start(u64::from_le_bytes(*offset))).ok()?;
-            BufReader::new(file.take(limits::RECORD.most)).read_until(b'\n', &mut line).ok()?;
-            let record = Record::parse(&bare(&line)).filter(|record| self::key(&record.id) == key)?;
+            file.seek(SeekFrom::Start(u64::from_le_bytes(*offset)))
+                .ok()?;
+            BufReader::new(file.take(limits::RECORD.most))
+                .read_until(b'\n', &mut line)
+                .ok()?;
+            let record =
+                Record::parse(&bare(&line)).filter(|record| self::key(&record.id) == key)?;
             if record.id == id {
                 return Some(Some(record));
             }
@@ -103,7 +122,11 @@ impl<'a> Index<'a> {
     }
 
     fn clear(&mut self) -> Result<()> {
-        self.state = State { length: 0, last: None, sums: vec![0; SHARDS] };
+        self.state = State {
+            length: 0,
+            last: None,
+            sums: vec![0; SHARDS],
+        };
         fs::create_dir_all(&self.folder).during("write in", &self.folder)?;
         (0..=u8::MAX).for_each(|number| _ = fs::remove_file(self.shard(number)));
         Ok(())
@@ -114,13 +137,27 @@ impl<'a> Index<'a> {
             return Ok(());
         }
         let mut shards = vec![Vec::new(); SHARDS];
-        let entry =
-            |line: &reading::Line| Some([key(&Record::parse(&line.bytes)?.id), line.offset.to_le_bytes()]);
-        reading::lines(self.records, self.state.length..length, entry, |entry: Option<Entry>| {
-            entry.iter().for_each(|entry| shards[usize::from(entry[0][0])].extend(entry.as_flattened()));
-            Ok(())
-        })?;
-        for (number, entries) in (0..=u8::MAX).zip(&shards).filter(|(_, entries)| !entries.is_empty()) {
+        let entry = |line: &reading::Line| {
+            Some([
+                key(&Record::parse(&line.bytes)?.id),
+                line.offset.to_le_bytes(),
+            ])
+        };
+        reading::lines(
+            self.records,
+            self.state.length..length,
+            entry,
+            |entry: Option<Entry>| {
+                entry.iter().for_each(|entry| {
+                    shards[usize::from(entry[0][0])].extend(entry.as_flattened())
+                });
+                Ok(())
+            },
+        )?;
+        for (number, entries) in (0..=u8::MAX)
+            .zip(&shards)
+            .filter(|(_, entries)| !entries.is_empty())
+        {
             let path = self.shard(number);
             File::options()
                 .append(true)
@@ -132,7 +169,10 @@ impl<'a> Index<'a> {
             *total = sum(*total, entries);
         }
         (self.state.length, self.state.last) = (length, self.last_digest(length)?);
-        fs::write(self.folder.join(STATE), serde_json::to_vec(&self.state).unwrap_or_default())
-            .during("write in", &self.folder)
+        fs::write(
+            self.folder.join(STATE),
+            serde_json::to_vec(&self.state).unwrap_or_default(),
+        )
+        .during("write in", &self.folder)
     }
 }

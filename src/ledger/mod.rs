@@ -34,7 +34,9 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// It need not exist until something is appended.
     pub(crate) fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned() }
+        Self {
+            folder: folder.to_owned(),
+        }
     }
 
     fn records_path(&self) -> PathBuf {
@@ -50,7 +52,10 @@ impl Ledger {
         let path = self.records_path();
         if !path.exists() {
             return Err(Error::new(
-                format!("{} is not a ledger: it has no {RECORDS}", self.folder.display()),
+                format!(
+                    "{} is not a ledger: it has no {RECORDS}",
+                    self.folder.display()
+                ),
                 "Check the path. `distproof ledger add` and `check --ledger` make one.",
             ));
         }

@@ -45,18 +45,27 @@ impl Order {
         self.places.last().map(|last| last.digest)
     }
 
-    pub(super) fn push(&mut self, line: usize, digest: Digest, record: Option<&Record>, has_checksum: bool) {
+    pub(super) fn push(
+        &mut self,
+        line: usize,
+        digest: Digest,
+        record: Option<&Record>,
+        has_checksum: bool,
+    ) {
         if let Some(Record { id, links, .. }) = record.filter(|_| has_checksum) {
             let loose = links.iter().filter(|link| !self.ids.contains_key(*link));
-            self.loose.extend(
-                loose.map(|link| {
-                    format!("{} was relinked: no record before it is \"{link}\".", named(id, line))
-                }),
-            );
+            self.loose.extend(loose.map(|link| {
+                format!(
+                    "{} was relinked: no record before it is \"{link}\".",
+                    named(id, line)
+                )
+            }));
             let first = *self.ids.entry(id.clone()).or_insert(line);
             if first != line {
-                self.duplicates
-                    .push(format!("{} is a duplicate: line {first} has that ID.", named(id, line)));
+                self.duplicates.push(format!(
+                    "{} is a duplicate: line {first} has that ID.",
+                    named(id, line)
+                ));
                 if self
                     .places
                     .binary_search_by_key(&first, |place| place.line)
@@ -72,18 +81,26 @@ impl Order {
             previous: record.previous,
             previous_id: record.previous_id.clone(),
         });
-        self.places.push(Place { line, digest, has_checksum: has_checksum && claim.is_some(), claim });
+        self.places.push(Place {
+            line,
+            digest,
+            has_checksum: has_checksum && claim.is_some(),
+            claim,
+        });
     }
 
     pub(super) fn faults(&self) -> Vec<String> {
         let follows = |position: usize| {
-            let (place, before) =
-                (&self.places[position], position.checked_sub(1).map(|before| self.places[before].digest));
+            let (place, before) = (
+                &self.places[position],
+                position
+                    .checked_sub(1)
+                    .map(|before| self.places[before].digest),
+            );
             place.has_checksum
-                && place
-                    .claim
-                    .as_ref()
-                    .is_some_and(|claim| claim.previous == before && claim.sequence == position as u64)
+                && place.claim.as_ref().is_some_and(|claim| {
+                    claim.previous == before && claim.sequence == position as u64
+                })
         };
         let mut faults = self.duplicates.clone();
         if !(0..self.places.len()).all(follows) {
@@ -96,7 +113,10 @@ impl Order {
             faults.extend(
                 (0..self.places.len())
                     .flat_map(|position| {
-                        [self.own_fault(position, &numbered), self.fault_before(position, &numbered)]
+                        [
+                            self.own_fault(position, &numbered),
+                            self.fault_before(position, &numbered),
+                        ]
                     })
                     .flatten(),
             );
@@ -111,7 +131,11 @@ impl Order {
                 format!("{record} was inserted or relinked: it does not follow the line before it.")
             }));
         }
-        if faults.is_empty() { self.loose.clone() } else { faults }
+        if faults.is_empty() {
+            self.loose.clone()
+        } else {
+            faults
+        }
     }
 
     /// Whether the record that a claim follows is not there as it was written.
@@ -127,9 +151,15 @@ impl Order {
     fn own_fault(&self, position: usize, numbered: &HashMap<u64, &Place>) -> Option<String> {
         let place = &self.places[position];
         if place.has_checksum {
-            let before =
-                self.places[..position].iter().rfind(|before| before.has_checksum)?.claim.as_ref()?;
-            let own = place.claim.as_ref().filter(|own| own.sequence < before.sequence)?;
+            let before = self.places[..position]
+                .iter()
+                .rfind(|before| before.has_checksum)?
+                .claim
+                .as_ref()?;
+            let own = place
+                .claim
+                .as_ref()
+                .filter(|own| own.sequence < before.sequence)?;
             return Some(format!(
                 "{} was reordered: it stands after \"{}\", which was written later.",
                 named(&own.id, place.line),
@@ -143,25 +173,36 @@ impl Order {
             .and_then(|next| next.claim.as_ref())
             .filter(|next| Self::lacks_previous(next, numbered));
         let own = place.claim.as_ref();
-        let next =
-            next.filter(|next| own.is_none_or(|own| own.sequence.checked_add(1) == Some(next.sequence)));
-        Some(match next.and_then(|next| next.previous_id.as_ref()).or(own.map(|own| &own.id)) {
-            Some(id) => format!("{} was altered: it does not have its checksum.", named(id, place.line)),
-            None => format!(
-                "Line {} is no record: it was inserted, or one was altered beyond reading.",
-                place.line
-            ),
-        })
+        let next = next.filter(|next| {
+            own.is_none_or(|own| own.sequence.checked_add(1) == Some(next.sequence))
+        });
+        Some(
+            match next
+                .and_then(|next| next.previous_id.as_ref())
+                .or(own.map(|own| &own.id))
+            {
+                Some(id) => format!(
+                    "{} was altered: it does not have its checksum.",
+                    named(id, place.line)
+                ),
+                None => format!(
+                    "Line {} is no record: it was inserted, or one was altered beyond reading.",
+                    place.line
+                ),
+            },
+        )
     }
 
     fn fault_before(&self, position: usize, numbered: &HashMap<u64, &Place>) -> Option<String> {
         let place = &self.places[position];
         let claim = place.claim.as_ref().filter(|claim| {
-            Self::lacks_previous(claim, numbered) || claim.previous.is_none() != (claim.sequence == 0)
+            Self::lacks_previous(claim, numbered)
+                || claim.previous.is_none() != (claim.sequence == 0)
         })?;
         let (id, lost) = (&claim.id, claim.previous_id.as_deref().unwrap_or("?"));
-        let after_an_altered_line =
-            position.checked_sub(1).is_some_and(|before| !self.places[before].has_checksum);
+        let after_an_altered_line = position
+            .checked_sub(1)
+            .is_some_and(|before| !self.places[before].has_checksum);
         match claim.sequence.checked_sub(1).map(|before| numbered.get(&before)) {
             Some(None) if after_an_altered_line => None,
             Some(None) if claim.previous.is_some() => {

@@ -30,11 +30,18 @@ pub(super) fn lines<T: Send>(
     examine: impl Fn(&Line) -> T + Sync,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    file.seek(SeekFrom::Start(range.start)).during("read", path)?;
-    let (mut file, mut buffer, mut offset) = (file.take(range.end - range.start), Vec::new(), range.start);
+    file.seek(SeekFrom::Start(range.start))
+        .during("read", path)?;
+    let (mut file, mut buffer, mut offset) =
+        (file.take(range.end - range.start), Vec::new(), range.start);
     let mut number = 0;
     loop {
-        let at_end = file.by_ref().take(BLOCK).read_to_end(&mut buffer).during("read", path)? == 0;
+        let at_end = file
+            .by_ref()
+            .take(BLOCK)
+            .read_to_end(&mut buffer)
+            .during("read", path)?
+            == 0;
         let (mut lines, mut start) = (Vec::new(), 0);
         for end in memchr::memchr_iter(b'\n', &buffer)
             .map(|position| position + 1)
@@ -50,18 +57,28 @@ pub(super) fn lines<T: Send>(
             lines.extend((!line.bytes.is_empty()).then_some(line));
             start = end;
         }
-        lines.par_iter().map(&examine).collect::<Vec<T>>().into_iter().try_for_each(&mut take)?;
+        lines
+            .par_iter()
+            .map(&examine)
+            .collect::<Vec<T>>()
+            .into_iter()
+            .try_for_each(&mut take)?;
         if at_end {
             return Ok(());
         }
         buffer.drain(..start);
         offset += start as u64;
-        limits::RECORD.check(buffer.len()).map_err(|error| error.about(path.display()))?;
+        limits::RECORD
+            .check(buffer.len())
+            .map_err(|error| error.about(path.display()))?;
     }
 }
 
 /// The last line before `end` that is not blank, with its line end if it has one, and where it begins.
-pub(super) fn last_line((mut file, path): (&File, &Path), end: u64) -> Result<Option<(u64, Vec<u8>)>> {
+pub(super) fn last_line(
+    (mut file, path): (&File, &Path),
+    end: u64,
+) -> Result<Option<(u64, Vec<u8>)>> {
     let mut reach = 4 << 10;
     loop {
         let (start, mut tail) = (end.saturating_sub(reach), Vec::new());
@@ -73,11 +90,12 @@ pub(super) fn last_line((mut file, path): (&File, &Path), end: u64) -> Result<Op
             .or((start == 0).then_some(0))
         {
             Some(line) => {
-                return Ok(
-                    (!bare(&tail[line..]).is_empty()).then(|| (start + line as u64, tail.split_off(line)))
-                );
+                return Ok((!bare(&tail[line..]).is_empty())
+                    .then(|| (start + line as u64, tail.split_off(line))));
             }
-            None => limits::RECORD.check(reach).map_err(|error| error.about(path.display()))?,
+            None => limits::RECORD
+                .check(reach)
+                .map_err(|error| error.about(path.display()))?,
         }
         reach *= 8;
     }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
-use crate::encoding::saved_text;
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
+use crate::encoding::saved_text;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::limits;
@@ -66,7 +66,9 @@ pub(super) fn check_id(id: &str) -> Result<()> {
     {
         return Err(Error::new(
             format!("\"{}\" cannot be an ID", text::shortened(id, 80)),
-            format!("Use 1 to {LONGEST_ID} bytes of printable text that do not begin with \"sha256:\"."),
+            format!(
+                "Use 1 to {LONGEST_ID} bytes of printable text that do not begin with \"sha256:\"."
+            ),
         ));
     }
     Ok(())
@@ -80,13 +82,17 @@ pub(super) fn bare(line: &[u8]) -> Vec<u8> {
 /// Whether a line has the SHA-256 of itself without that field. The next record would show a change
 /// too, but the last record has no next.
 pub(super) fn has_its_checksum(line: &[u8]) -> bool {
-    let parts = line.strip_prefix(OPENING).and_then(|rest| rest.split_at_checked(64));
-    parts.and_then(|(digits, rest)| Some((digits, rest.strip_prefix(b"\",")?))).is_some_and(
-        |(digits, rest)| {
-            Digest::finish(Sha256::new().chain_update(b"{").chain_update(rest)).to_string().as_bytes()
+    let parts = line
+        .strip_prefix(OPENING)
+        .and_then(|rest| rest.split_at_checked(64));
+    parts
+        .and_then(|(digits, rest)| Some((digits, rest.strip_prefix(b"\",")?)))
+        .is_some_and(|(digits, rest)| {
+            Digest::finish(Sha256::new().chain_update(b"{").chain_update(rest))
+                .to_string()
+                .as_bytes()
                 == digits
-        },
-    )
+        })
 }
 
 impl Record<serde_json::Value> {
@@ -94,7 +100,13 @@ impl Record<serde_json::Value> {
     pub(super) fn line(&self) -> Result<Vec<u8>> {
         let body = json::canonical(self)?;
         limits::RECORD.check(body.len() + 100)?;
-        Ok([OPENING, Digest::of(&body).to_string().as_bytes(), b"\",", &body[1..]].concat())
+        Ok([
+            OPENING,
+            Digest::of(&body).to_string().as_bytes(),
+            b"\",",
+            &body[1..],
+        ]
+        .concat())
     }
 }
 

@@ -61,8 +61,12 @@ fn steps(verdict: &Verdict) -> Vec<Value> {
     let declared = |step: &str, declared: &Declared, content: Option<Content>| json!({ "step": step, "path": declared.path, "sha256": content.map(|content| content.sha256) });
     let mut seen = HashSet::new();
     let mut new_files = |ids: &mut dyn Iterator<Item = usize>| {
-        let files = ids.filter(|id| seen.insert(*id)).filter_map(|id| verdict.files.get(id));
-        files.map(|file| json!({ "path": file.path, "sha256": file.sha256 })).collect::<Vec<_>>()
+        let files = ids
+            .filter(|id| seen.insert(*id))
+            .filter_map(|id| verdict.files.get(id));
+        files
+            .map(|file| json!({ "path": file.path, "sha256": file.sha256 }))
+            .collect::<Vec<_>>()
     };
     let mut steps: Vec<Value> = launch
         .clone()
@@ -84,15 +88,25 @@ fn steps(verdict: &Verdict) -> Vec<Value> {
     steps.extend((!rest.is_empty()).then(|| json!({ "step": "files", "files": rest })));
     steps.extend(launch.clone().map(|launch| json!({ "step": "end", "at": launch.ended_at, "exit_code": launch.exit_code, "signal": launch.signal })));
     steps.extend(
-        launch.flat_map(|launch| &launch.outputs).map(|output| declared("output", output, output.after)),
+        launch
+            .flat_map(|launch| &launch.outputs)
+            .map(|output| declared("output", output, output.after)),
     );
     steps
 }
 
 fn facts(verdict: &Verdict) -> VerdictFacts {
-    let mut open: Vec<_> = verdict.files.iter().filter(|file| file.status != Status::Verified).collect();
+    let mut open: Vec<_> = verdict
+        .files
+        .iter()
+        .filter(|file| file.status != Status::Verified)
+        .collect();
     open.sort_by_key(|file| (file.status != Status::Mismatch, !file.blocking));
-    let archives = verdict.chains.iter().flat_map(|chain| &chain.indexes).flat_map(|index| &index.archives);
+    let archives = verdict
+        .chains
+        .iter()
+        .flat_map(|chain| &chain.indexes)
+        .flat_map(|index| &index.archives);
     VerdictFacts {
         outcome: verdict.outcome,
         command_failed: verdict.command_failed(),
@@ -139,11 +153,20 @@ impl Ledger {
         progress: &dyn Progress,
     ) -> Result<[String; 2]> {
         if verdict.cache {
-            return Err(Error::new("a verdict that used the cache cannot be recorded", "Leave out --cache."));
+            return Err(Error::new(
+                "a verdict that used the cache cannot be recorded",
+                "Leave out --cache.",
+            ));
         }
         let observation = verdict.observation.sha256;
-        let run_id = id.map_or_else(|| format!("run-{:.16}", observation.to_string()), str::to_owned);
-        let steps = self.attach(STEPS, &crate::encoding::json::canonical(&steps(verdict))?[..])?;
+        let run_id = id.map_or_else(
+            || format!("run-{:.16}", observation.to_string()),
+            str::to_owned,
+        );
+        let steps = self.attach(
+            STEPS,
+            &crate::encoding::json::canonical(&steps(verdict))?[..],
+        )?;
         let whole = self.attach("verdict.json", &crate::encoding::json::write(verdict)?[..])?;
         let subject = &verdict.subject;
         let run = RunFacts {
@@ -157,15 +180,20 @@ impl Ledger {
         self.append(progress, |index| {
             let mut links: Vec<String> = links.iter().map(|link| link.trim().to_owned()).collect();
             let mut drafts = Vec::new();
-            match index
-                .find(&run_id)?
-                .map(|known| (known.kind == RUN, serde_json::from_str::<RunFacts>(known.observed.get())))
-            {
+            match index.find(&run_id)?.map(|known| {
+                (
+                    known.kind == RUN,
+                    serde_json::from_str::<RunFacts>(known.observed.get()),
+                )
+            }) {
                 Some((true, Ok(known))) if known.observation == observation => {}
                 Some(_) => return Err(reused_id(&run_id)),
                 None => {
-                    let (id, links, supplied) =
-                        (run_id.clone(), std::mem::take(&mut links), verdict.labels.clone());
+                    let (id, links, supplied) = (
+                        run_id.clone(),
+                        std::mem::take(&mut links),
+                        verdict.labels.clone(),
+                    );
                     drafts.push(Draft {
                         id,
                         kind: RUN,

@@ -59,7 +59,9 @@ impl Kind {
 /// What a decision's fields say: [`APPROVED`], [`REJECTED`], or nothing that counts.
 pub(super) fn decided(fields: &BTreeMap<String, String>) -> Option<&'static str> {
     let said = fields.get("decision")?.trim();
-    [APPROVED, REJECTED].into_iter().find(|known| known.eq_ignore_ascii_case(said))
+    [APPROVED, REJECTED]
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(said))
 }
 
 impl Ledger {
@@ -72,7 +74,11 @@ impl Ledger {
         supplied: BTreeMap<String, String>,
         progress: &dyn Progress,
     ) -> Result<String> {
-        let id = if kind == Kind::Commit { id.trim().to_lowercase() } else { id.trim().to_owned() };
+        let id = if kind == Kind::Commit {
+            id.trim().to_lowercase()
+        } else {
+            id.trim().to_owned()
+        };
         check_id(&id)?;
         if kind == Kind::Commit && !git::is_full_hash(&id) {
             return Err(Error::new(
@@ -80,7 +86,10 @@ impl Ledger {
                 "Pass what `git rev-parse HEAD` prints.",
             ));
         }
-        if kind == Kind::Decision && supplied.contains_key("decision") && decided(&supplied).is_none() {
+        if kind == Kind::Decision
+            && supplied.contains_key("decision")
+            && decided(&supplied).is_none()
+        {
             return Err(Error::new(
                 "a decision is \"approved\" or \"rejected\"",
                 "Pass --field decision=approved or --field decision=rejected.",
@@ -96,7 +105,10 @@ impl Ledger {
             limits::ATTACHMENT
                 .check(file.metadata().during("read", path)?.len())
                 .map_err(|error| error.about(path.display()))?;
-            self.attach(&path.file_name().unwrap_or_default().to_string_lossy(), file)
+            self.attach(
+                &path.file_name().unwrap_or_default().to_string_lossy(),
+                file,
+            )
         };
         let files = paths.iter().map(attach).collect::<Result<Vec<_>>>()?;
 
@@ -106,16 +118,20 @@ impl Ledger {
                 .first()
                 .map(|file| file.sha256)
                 .or_else(|| supplied.get("text").map(|text| Digest::of(text.as_bytes())));
-            text.into_iter().for_each(|sha256| observed["text_sha256"] = json!(sha256));
+            text.into_iter()
+                .for_each(|sha256| observed["text_sha256"] = json!(sha256));
             match paths.first().map(|path| (path, git::source_of(path))) {
                 Some((_, Some((revision, path)))) => {
-                    (observed["git_revision"], observed["git_path"]) = (revision.into(), path.into())
+                    (observed["git_revision"], observed["git_path"]) =
+                        (revision.into(), path.into())
                 }
                 Some((path, None)) => progress.notice(&format!(
                     "{} is not as a git commit has it, so no revision was observed",
                     path.display()
                 )),
-                None if text.is_none() => progress.notice("the requirement has no text; give it with --file"),
+                None if text.is_none() => {
+                    progress.notice("the requirement has no text; give it with --file")
+                }
                 None => {}
             }
         }
@@ -126,7 +142,14 @@ impl Ledger {
             for link in links.iter().filter(|_| kind == Kind::Decision) {
                 about.extend(index.find(link)?.map(|record| record.kind));
             }
-            Ok(vec![Draft { id: id.clone(), kind: kind.name(), links, supplied, observed, files }])
+            Ok(vec![Draft {
+                id: id.clone(),
+                kind: kind.name(),
+                links,
+                supplied,
+                observed,
+                files,
+            }])
         })?;
         let counts = |kind: &String| {
             kind == run::VERDICT

@@ -42,8 +42,10 @@ struct Examined {
 /// An append writes the line end last. A line that begins with a whole record is not torn.
 pub(super) fn is_torn(line: &[u8], is_ended: bool) -> bool {
     !is_ended
-        && <Record as serde::Deserialize>::deserialize(&mut serde_json::Deserializer::from_slice(line))
-            .is_err()
+        && <Record as serde::Deserialize>::deserialize(&mut serde_json::Deserializer::from_slice(
+            line,
+        ))
+        .is_err()
 }
 
 pub(super) fn check_version(record: &Record) -> Result<()> {
@@ -60,34 +62,53 @@ pub(super) fn check_version(record: &Record) -> Result<()> {
 
 impl Ledger {
     /// Also holds the ledger against a checkpoint, if one is given.
-    pub(crate) fn verify(&self, with_leaves: bool, checkpoint: Option<&Checkpoint>) -> Result<Audit> {
+    pub(crate) fn verify(
+        &self,
+        with_leaves: bool,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Audit> {
         let mut attachments: BTreeMap<Digest, (Attachment, String)> = BTreeMap::new();
         let mut audit = self.read(with_leaves || checkpoint.is_some(), |record, _| {
             for file in record.files {
-                attachments.entry(file.sha256).or_insert_with(|| (file, record.id.clone()));
+                attachments
+                    .entry(file.sha256)
+                    .or_insert_with(|| (file, record.id.clone()));
             }
         })?;
         audit.attachments = attachments.len();
-        let faults: Vec<String> =
-            attachments.par_iter().filter_map(|(_, (file, id))| self.fault_of(file, id)).collect();
+        let faults: Vec<String> = attachments
+            .par_iter()
+            .filter_map(|(_, (file, id))| self.fault_of(file, id))
+            .collect();
         audit.faults.splice(
             ..0,
-            faults.into_iter().chain(checkpoint.and_then(|checkpoint| checkpoint.fault(&audit.leaves))),
+            faults
+                .into_iter()
+                .chain(checkpoint.and_then(|checkpoint| checkpoint.fault(&audit.leaves))),
         );
         Ok(audit)
     }
 
     pub(super) fn fault_of(&self, file: &Attachment, id: &str) -> Option<String> {
-        let what = match disk::open_regular(&self.attachment_path(file.sha256)).and_then(Digest::of_reader) {
+        let what = match disk::open_regular(&self.attachment_path(file.sha256))
+            .and_then(Digest::of_reader)
+        {
             Ok(found) if found == (file.sha256, file.size) => return None,
             Ok((found, _)) => format!("was changed: its bytes give {found}"),
             Err(error) => format!("cannot be read: {error}"),
         };
-        Some(format!("The attachment {} ({}) of the record \"{id}\" {what}.", file.name, file.sha256))
+        Some(format!(
+            "The attachment {} ({}) of the record \"{id}\" {what}.",
+            file.name, file.sha256
+        ))
     }
 
     /// Checks the chain, and gives each record to `take` with the digest of its line.
-    pub(super) fn read(&self, with_leaves: bool, mut take: impl FnMut(Record, Digest)) -> Result<Audit> {
+    pub(super) fn read(
+        &self,
+        with_leaves: bool,
+        mut take: impl FnMut(Record, Digest),
+    ) -> Result<Audit> {
         let (file, length) = self.open_to_read()?;
         let examine = |line: &Line| Examined {
             number: line.number,
@@ -104,7 +125,12 @@ impl Ledger {
                 return Ok(());
             }
             leaves.extend(line.leaf);
-            order.push(line.number, line.digest, line.record.as_ref(), line.has_checksum);
+            order.push(
+                line.number,
+                line.digest,
+                line.record.as_ref(),
+                line.has_checksum,
+            );
             let record = line.record.filter(|_| line.has_checksum);
             record
                 .into_iter()
@@ -114,9 +140,17 @@ impl Ledger {
         faults.extend(torn.map(|line| {
             format!("Line {line} is torn, as an append that did not finish leaves it, or a cut.")
         }));
-        let set_aside = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let set_aside = std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten();
         let set_aside = set_aside
-            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(super::TORN.as_bytes()))
+            .filter(|entry| {
+                entry
+                    .file_name()
+                    .as_encoded_bytes()
+                    .starts_with(super::TORN.as_bytes())
+            })
             .count();
         Ok(Audit {
             records: order.len() as u64,

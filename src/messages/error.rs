@@ -17,7 +17,10 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
-        Self { cause: cause.into(), next_step: next_step.into() }
+        Self {
+            cause: cause.into(),
+            next_step: next_step.into(),
+        }
     }
 
     /// A failed file operation; `action` completes "cannot ...".
@@ -25,14 +28,19 @@ impl Error {
         let next_step = match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => "Check the path.",
             ErrorKind::IsADirectory => "Name a file, not a folder.",
-            ErrorKind::PermissionDenied => "Check its permissions, or run as a user who has access.",
+            ErrorKind::PermissionDenied => {
+                "Check its permissions, or run as a user who has access."
+            }
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
                 "Free some space on that file system and run the command again."
             }
             ErrorKind::ReadOnlyFilesystem => "Choose a place that can be written.",
             _ => "Check the file and the disk that holds it, then try again.",
         };
-        Self::new(format!("cannot {action} {}: {error}", path.display()), next_step)
+        Self::new(
+            format!("cannot {action} {}: {error}", path.display()),
+            next_step,
+        )
     }
 
     /// Says which input the error is about.

@@ -61,7 +61,9 @@ pub(crate) fn without_credentials(line: &str) -> String {
 /// One shell word, for commands that the reader is invited to paste.
 pub(crate) fn shell_word(text: &str) -> String {
     if !text.is_empty()
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-+:=@".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"/._-+:=@".contains(&byte))
     {
         return text.to_owned();
     }
@@ -70,13 +72,23 @@ pub(crate) fn shell_word(text: &str) -> String {
 
 /// As [`shell_word`], in printable characters whatever the bytes are.
 pub(crate) fn shell_bytes(bytes: &[u8]) -> String {
-    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(is_active)) {
+    if let Some(text) = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains(is_active))
+    {
         return shell_word(text);
     }
     let spell = |byte: &u8| {
-        if byte.is_ascii_alphanumeric() { char::from(*byte).to_string() } else { format!("\\{byte:03o}") }
+        if byte.is_ascii_alphanumeric() {
+            char::from(*byte).to_string()
+        } else {
+            format!("\\{byte:03o}")
+        }
     };
-    format!("\"$(printf '{}')\"", bytes.iter().map(spell).collect::<String>())
+    format!(
+        "\"$(printf '{}')\"",
+        bytes.iter().map(spell).collect::<String>()
+    )
 }
 
 /// "1 file", "2 files".
@@ -91,7 +103,11 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 /// "a, b, c and 4 more".
 pub(crate) fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.as_ref().to_owned()).collect();
+    let shown: Vec<String> = items
+        .by_ref()
+        .take(most)
+        .map(|item| item.as_ref().to_owned())
+        .collect();
     match items.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -102,7 +118,10 @@ pub(crate) fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: u
 pub(crate) fn span(seconds: i64) -> String {
     let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
     let seconds = seconds.unsigned_abs();
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, "second"));
+    let (size, unit) = units
+        .into_iter()
+        .find(|(size, _)| seconds >= *size)
+        .unwrap_or((1, "second"));
     counted(seconds / size, unit)
 }
 
@@ -120,7 +139,10 @@ mod tests {
 
     #[test]
     fn foreign_text_is_inert() {
-        assert_eq!(printable("a\x1b[2J\n\u{202e}\u{9b}é"), "a\\u{1b}[2J\\n\\u{202e}\\u{9b}é");
+        assert_eq!(
+            printable("a\x1b[2J\n\u{202e}\u{9b}é"),
+            "a\\u{1b}[2J\\n\\u{202e}\\u{9b}é"
+        );
         assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
         assert_eq!(lossless(b"a\xffb"), "a\\xffb");
     }

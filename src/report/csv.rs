@@ -40,7 +40,13 @@ fn cell(text: impl ToString) -> Cell {
             .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         format!("{}{part}", if is_formula { "'" } else { "" })
     };
-    Cell(printable(&text.to_string()).split(';').map(guard).collect::<Vec<_>>().join(";"))
+    Cell(
+        printable(&text.to_string())
+            .split(';')
+            .map(guard)
+            .collect::<Vec<_>>()
+            .join(";"),
+    )
 }
 
 fn optional(text: Option<impl ToString>) -> Cell {
@@ -71,7 +77,11 @@ fn of_file(file: &File) -> Row {
 }
 
 fn rows(verdict: &Verdict) -> impl Iterator<Item = Row> {
-    let remark = |record: &'static str, detail: &str| Row { record, detail: cell(detail), ..Row::default() };
+    let remark = |record: &'static str, detail: &str| Row {
+        record,
+        detail: cell(detail),
+        ..Row::default()
+    };
     let findings = verdict.findings.iter().map(move |finding| Row {
         reason: cell(&finding.code),
         blocking: Some(finding.effect != crate::verify::verdict::Effect::Note),
@@ -80,19 +90,35 @@ fn rows(verdict: &Verdict) -> impl Iterator<Item = Row> {
     (facts::worst_first(verdict).into_iter().map(of_file))
         .chain([remark("scope", &verdict.scope)])
         .chain(findings)
-        .chain(verdict.not_covered.iter().map(move |limit| remark("not-covered", limit)))
-        .chain(verdict.labels.iter().map(move |(key, value)| remark("label", &format!("{key}={value}"))))
+        .chain(
+            verdict
+                .not_covered
+                .iter()
+                .map(move |limit| remark("not-covered", limit)),
+        )
+        .chain(
+            verdict
+                .labels
+                .iter()
+                .map(move |(key, value)| remark("label", &format!("{key}={value}"))),
+        )
         .map(|row| Row {
             outcome: verdict.outcome.name(),
             bundle: cell(
-                verdict.bundle.path.clone().unwrap_or_else(|| format!("sha256:{}", verdict.bundle.sha256)),
+                verdict
+                    .bundle
+                    .path
+                    .clone()
+                    .unwrap_or_else(|| format!("sha256:{}", verdict.bundle.sha256)),
             ),
             ..row
         })
 }
 
 pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()> {
-    let mut table = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
+    let mut table = csv::WriterBuilder::new()
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(out);
     for result in results {
         match result {
             Ok(verdict) => rows(verdict).try_for_each(|row| table.serialize(row))?,

@@ -13,7 +13,8 @@ pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
         Ok(verdict) => return line(verdict, out),
         Err(unread) => unread,
     };
-    let error = serde_json::json!({ "cause": unread.error.cause(), "next_step": unread.error.next_step() });
+    let error =
+        serde_json::json!({ "cause": unread.error.cause(), "next_step": unread.error.next_step() });
     line(
         &serde_json::json!({ "format_version": crate::encoding::json::FORMAT_VERSION, "outcome": null, "bundle": { "path": unread.path }, "error": error }),
         out,
@@ -21,7 +22,9 @@ pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub(crate) fn line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Inert))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut *out, Inert,
+    ))?;
     writeln!(out)
 }
 
@@ -29,9 +32,17 @@ pub(crate) fn line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()
 struct Inert;
 
 impl Formatter for Inert {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
         for piece in fragment.split_inclusive(text::is_active) {
-            match piece.char_indices().next_back().filter(|(_, last)| text::is_active(*last)) {
+            match piece
+                .char_indices()
+                .next_back()
+                .filter(|(_, last)| text::is_active(*last))
+            {
                 Some((position, active)) => {
                     write!(out, "{}\\u{:04x}", &piece[..position], u32::from(active))?
                 }

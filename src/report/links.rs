@@ -48,13 +48,20 @@ impl State {
 const MOST_NAMED: usize = 8;
 
 fn some_lines(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
-    let more =
-        lines.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let more = lines
+        .len()
+        .checked_sub(MOST_NAMED)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more"));
     lines.take(MOST_NAMED).chain(more).collect()
 }
 
 fn with_state(what: &str, state: &str) -> String {
-    if matches!(state, "intact" | "not-reached") { what.to_owned() } else { format!("{what}: {state}") }
+    if matches!(state, "intact" | "not-reached") {
+        what.to_owned()
+    } else {
+        format!("{what}: {state}")
+    }
 }
 
 /// From the keys to the files that should hang from these archives.
@@ -68,7 +75,10 @@ pub(super) fn of(
     let (key, metadata) = match chain.state.as_str() {
         "approved" => (
             State::Holds,
-            if files.iter().any(|file| file.blocking && file.status == Status::Verified) {
+            if files
+                .iter()
+                .any(|file| file.blocking && file.status == Status::Verified)
+            {
                 State::Open
             } else {
                 State::Holds
@@ -79,7 +89,11 @@ pub(super) fn of(
         other => (State::NotReached, State::of_blob(other)),
     };
     let signer = |signer: &crate::verify::verdict::Signer| {
-        let check = if signer.signature == "unknown-key" { "unchecked" } else { &signer.signature };
+        let check = if signer.signature == "unknown-key" {
+            "unchecked"
+        } else {
+            &signer.signature
+        };
         let approval = if signer.counted {
             "approved"
         } else if signer.approved {
@@ -87,7 +101,10 @@ pub(super) fn of(
         } else {
             "not approved"
         };
-        format!("{}: {check} signature, {approval}", signer.primary.as_ref().unwrap_or(&signer.issuer))
+        format!(
+            "{}: {check} signature, {approval}",
+            signer.primary.as_ref().unwrap_or(&signer.issuer)
+        )
     };
     let date = chain.date.zip(chain.age_seconds).map(|(date, age)| {
         format!(
@@ -97,7 +114,8 @@ pub(super) fn of(
             if age < 0 { "ahead" } else { "old" }
         )
     });
-    let title = if matches!(metadata, State::Holds | State::NotReached) || chain.state == "approved" {
+    let title = if matches!(metadata, State::Holds | State::NotReached) || chain.state == "approved"
+    {
         chain.title.clone()
     } else {
         with_state(&chain.title, &chain.state.replace('-', " "))
@@ -111,7 +129,9 @@ pub(super) fn of(
 
     let mut archives = archives.to_vec();
     archives.sort_by_key(|archive| State::of_blob(&archive.state));
-    let archive = archives.first().map_or(State::NotReached, |archive| State::of_blob(&archive.state));
+    let archive = archives
+        .first()
+        .map_or(State::NotReached, |archive| State::of_blob(&archive.state));
     let count = |status: Status| files.iter().filter(|file| file.status == status).count();
     let contradicted = files
         .iter()
@@ -120,18 +140,28 @@ pub(super) fn of(
     let statuses = [Status::Verified, Status::Pinned, Status::Unverified]
         .into_iter()
         .filter(|status| count(*status) > 0);
-    let counts = statuses.map(|status| format!("{} {}", counted(count(status), "file"), status.name()));
+    let counts =
+        statuses.map(|status| format!("{} {}", counted(count(status), "file"), status.name()));
     let forged = super::facts::is_forged(verdict).then(|| "the observation was altered".to_owned());
     let files_state = match (count(Status::Mismatch), count(Status::Verified)) {
         _ if forged.is_some() => State::Broken,
         (1.., _) => State::Broken,
         (_, 0) if archive != State::Holds => State::NotReached,
         (_, 0) => State::Open,
-        _ if files.iter().any(|file| file.blocking && file.status == Status::Unverified) => State::Open,
+        _ if files
+            .iter()
+            .any(|file| file.blocking && file.status == Status::Unverified) =>
+        {
+            State::Open
+        }
         _ => State::Holds,
     };
     [
-        Link { name: "key", state: key, facts: some_lines(chain.signers.iter().map(signer)) },
+        Link {
+            name: "key",
+            state: key,
+            facts: some_lines(chain.signers.iter().map(signer)),
+        },
         Link {
             name: "metadata",
             state: metadata,
@@ -146,14 +176,21 @@ pub(super) fn of(
             name: "archive",
             state: archive,
             facts: some_lines(
-                archives.iter().map(|archive| with_state(&archive.package.to_string(), &archive.state)),
+                archives
+                    .iter()
+                    .map(|archive| with_state(&archive.package.to_string(), &archive.state)),
             ),
         },
         Link {
             name: "file",
             state: files_state,
             facts: some_lines(
-                forged.into_iter().chain(contradicted).chain(counts).collect::<Vec<_>>().into_iter(),
+                forged
+                    .into_iter()
+                    .chain(contradicted)
+                    .chain(counts)
+                    .collect::<Vec<_>>()
+                    .into_iter(),
             ),
         },
     ]
@@ -161,5 +198,7 @@ pub(super) fn of(
 
 /// Whether a file's package is this archive's. The two can name their vendor differently.
 pub(super) fn belongs(file: &File, archive: &Archive) -> bool {
-    file.package.as_ref().is_some_and(|own| own.identity() == archive.package.identity())
+    file.package
+        .as_ref()
+        .is_some_and(|own| own.identity() == archive.package.identity())
 }

@@ -67,12 +67,25 @@ pub(crate) struct Layout {
 
 impl Format {
     /// Text carries ANSI styles; the caller strips them unless it writes to a terminal.
-    pub(crate) fn render(self, results: &[Replayed], layout: Layout, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn render(
+        self,
+        results: &[Replayed],
+        layout: Layout,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         match self {
-            Self::Text => results.iter().try_for_each(|result| text::render(result, layout, out)),
-            Self::Json => results.iter().try_for_each(|result| json::render(result, out)),
-            Self::Markdown => results.iter().try_for_each(|result| markdown::render(result, layout, out)),
-            Self::CycloneDx => results.iter().try_for_each(|result| cyclonedx::render(result, out)),
+            Self::Text => results
+                .iter()
+                .try_for_each(|result| text::render(result, layout, out)),
+            Self::Json => results
+                .iter()
+                .try_for_each(|result| json::render(result, out)),
+            Self::Markdown => results
+                .iter()
+                .try_for_each(|result| markdown::render(result, layout, out)),
+            Self::CycloneDx => results
+                .iter()
+                .try_for_each(|result| cyclonedx::render(result, out)),
             Self::Html => html::render(results, out),
             Self::Junit => junit::render(results, out),
             Self::Sarif => sarif::render(results, out),
@@ -82,7 +95,10 @@ impl Format {
 
     /// Whether a batch's results can be written as they come.
     pub(crate) fn is_streamed(self) -> bool {
-        matches!(self, Self::Text | Self::Json | Self::Markdown | Self::CycloneDx)
+        matches!(
+            self,
+            Self::Text | Self::Json | Self::Markdown | Self::CycloneDx
+        )
     }
 }
 
@@ -90,7 +106,9 @@ impl FromStr for Format {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = FORMATS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        let found = FORMATS
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
         found.map(|(_, format)| *format).ok_or_else(|| {
             format!(
                 "the formats are {}, not \"{name}\"",

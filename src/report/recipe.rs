@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use super::facts;
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::Digest;
-use crate::verify::layout;
 use crate::messages::text::{lossless, shell_bytes};
 use crate::verify::bundle::{BlobKind, Bundle, Location};
+use crate::verify::layout;
 use crate::verify::verdict::{Archive, Chain, Effect, File, Index, Status, Verdict};
 
 pub(super) struct Recipe<'a> {
@@ -24,20 +24,34 @@ pub(super) struct Recipe<'a> {
 /// A command that prints a file of the bundle.
 fn print(location: &Location) -> String {
     let path = location.path().as_os_str().as_encoded_bytes();
-    let path = shell_bytes(&if path.starts_with(b"/") { path.to_vec() } else { [b"./", path].concat() });
+    let path = shell_bytes(&if path.starts_with(b"/") {
+        path.to_vec()
+    } else {
+        [b"./", path].concat()
+    });
     let stored = match location.member() {
         Some(member) => format!("tar --force-local -xOf {path} -- {}", shell_bytes(member)),
         None => format!("cat {path}"),
     };
-    if location.is_compressed() { stored + " | zstd -dcq" } else { stored }
+    if location.is_compressed() {
+        stored + " | zstd -dcq"
+    } else {
+        stored
+    }
 }
 
 /// The member's name in its exact bytes or, failing a member, each name that the package could have it under.
 fn member_names(file: &File) -> Vec<Vec<u8>> {
-    let mut names = layout::spellings(&file.path_bytes()).into_iter().map(|path| path[1..].to_vec());
+    let mut names = layout::spellings(&file.path_bytes())
+        .into_iter()
+        .map(|path| path[1..].to_vec());
     match &file.member {
         Some(member) => {
-            vec![names.find(|name| lossless(name) == *member).unwrap_or_else(|| member.clone().into_bytes())]
+            vec![
+                names
+                    .find(|name| lossless(name) == *member)
+                    .unwrap_or_else(|| member.clone().into_bytes()),
+            ]
         }
         None => names.collect(),
     }
@@ -47,14 +61,27 @@ impl Recipe<'_> {
     /// `None` if the bundle lacks a blob, or the file a hash.
     pub(super) fn script(&self) -> Option<String> {
         let blob = |digest: Digest| self.bundle.blobs().get(&digest).map(print);
-        let keys = self.bundle.manifest.blobs.iter().filter(|blob| blob.kind == BlobKind::Key);
-        let keys: String =
-            keys.filter_map(|key| Some(format!("{} >>\"$w/keys.gpg\"\n", blob(key.sha256)?))).collect();
+        let keys = self
+            .bundle
+            .manifest
+            .blobs
+            .iter()
+            .filter(|blob| blob.kind == BlobKind::Key);
+        let keys: String = keys
+            .filter_map(|key| Some(format!("{} >>\"$w/keys.gpg\"\n", blob(key.sha256)?)))
+            .collect();
         // Where the policy approves none, the script still shows who signed.
         let any_approved = self.chain.signers.iter().any(|signer| signer.approved);
-        let signers = self.chain.signers.iter().filter(|signer| signer.approved || !any_approved);
-        let signers: BTreeSet<&str> = signers.filter_map(|signer| signer.primary.as_deref()).collect();
-        let signers = Some(Vec::from_iter(signers).join("|")).filter(|signers| !signers.is_empty())?;
+        let signers = self
+            .chain
+            .signers
+            .iter()
+            .filter(|signer| signer.approved || !any_approved);
+        let signers: BTreeSet<&str> = signers
+            .filter_map(|signer| signer.primary.as_deref())
+            .collect();
+        let signers =
+            Some(Vec::from_iter(signers).join("|")).filter(|signers| !signers.is_empty())?;
         let verify = r#"gpgv --homedir "$w" --keyring "$w/keys.gpg" --status-fd 3"#;
         let metadata = match self.signature {
             None => format!(
@@ -76,9 +103,16 @@ impl Recipe<'_> {
             Compression::Lz4 => "lz4 -dc",
         };
         let names = member_names(self.file);
-        let part = if names.iter().all(|name| name.starts_with(b"DEBIAN/")) { "ctrl" } else { "fsys" };
+        let part = if names.iter().all(|name| name.starts_with(b"DEBIAN/")) {
+            "ctrl"
+        } else {
+            "fsys"
+        };
         let word = |name: &Vec<u8>| {
-            format!("\"$w/root\"/{}", shell_bytes(name.strip_prefix(b"DEBIAN/").unwrap_or(name)))
+            format!(
+                "\"$w/root\"/{}",
+                shell_bytes(name.strip_prefix(b"DEBIAN/").unwrap_or(name))
+            )
         };
         // These tools see neither the policy nor the process, so they must not have the last word on a file that is not verified.
         let failure = self
@@ -88,10 +122,15 @@ impl Recipe<'_> {
             .find(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
         let objection = (self.file.status != Status::Verified || self.file.blocking)
             .then(|| format!("the file is {}", facts::state(self.file)));
-        let end = match failure.map(|finding| format!("the bundle fails with {}", finding.code)).or(objection)
+        let end = match failure
+            .map(|finding| format!("the bundle fails with {}", finding.code))
+            .or(objection)
         {
             Some(why) => {
-                format!("echo {}; exit 1", shell_bytes(format!("Those checks pass, but {why}.").as_bytes()))
+                format!(
+                    "echo {}; exit 1",
+                    shell_bytes(format!("Those checks pass, but {why}.").as_bytes())
+                )
             }
             None => "echo 'The chain holds.'".to_owned(),
         };
@@ -124,7 +163,11 @@ sha256sum <"$w/observation.json" | grep {digest}
             index = blob(self.index.sha256)?,
             archive = blob(self.archive.sha256)?,
             identity = shell_bytes(
-                format!("{} {} {}", package.name, package.version, package.architecture).as_bytes()
+                format!(
+                    "{} {} {}",
+                    package.name, package.version, package.architecture
+                )
+                .as_bytes()
             ),
             members = names.iter().map(word).collect::<Vec<_>>().join(" "),
             observed = self.file.sha256?,

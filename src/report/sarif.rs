@@ -17,13 +17,20 @@ const SCHEMA: &str =
 
 /// SARIF 3.11.5 and 3.11.6: braces would be placeholders, and brackets links.
 fn message(text: &str) -> Value {
-    let text = printable(text).replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+    let text = printable(text)
+        .replace('\\', "\\\\")
+        .replace('[', "\\[")
+        .replace(']', "\\]");
     json!({ "text": text.replace('{', "{{").replace('}', "}}") })
 }
 
 fn uri(file: &File) -> String {
-    const KEPT: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+    const KEPT: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'.')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'~');
     format!(
         "file:///{}",
         percent_encode(&crate::verify::layout::relative(&file.path_bytes()), KEPT)
@@ -40,44 +47,63 @@ fn result(code: &str, level: &str, text: &str, file: Option<&File>) -> Value {
         || json!({ "uri": "observation.json" }),
         |file| json!({ "uri": uri(file), "index": file.id }),
     );
-    result["locations"] =
-        json!([{ "physicalLocation": { "artifactLocation": artifact, "region": { "startLine": 1 } } }]);
+    result["locations"] = json!([{ "physicalLocation": { "artifactLocation": artifact, "region": { "startLine": 1 } } }]);
     result["partialFingerprints"] =
         json!({ "subject/v1": Digest::of(file.map_or(text, |file| &file.path).as_bytes()) });
     result
 }
 
 fn results(verdict: &Verdict) -> Vec<Value> {
-    let general = verdict.findings.iter().filter(|finding| finding.files.is_empty()).map(|finding| {
-        let level = if finding.matters() { "error" } else { "note" };
-        result(&finding.code, level, &finding.message, None)
-    });
+    let general = verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.files.is_empty())
+        .map(|finding| {
+            let level = if finding.matters() { "error" } else { "note" };
+            result(&finding.code, level, &finding.message, None)
+        });
     let files = facts::worst_first(verdict)
         .into_iter()
         .filter(|file| file.blocking || file.status != Status::Verified)
         .map(|file| {
-            let (level, next_step) =
-                if file.blocking { ("error", facts::next_step(file)) } else { ("note", "") };
-            let text = format!("{} is {}: {}. {next_step}", file.path, facts::state(file), facts::why(file));
+            let (level, next_step) = if file.blocking {
+                ("error", facts::next_step(file))
+            } else {
+                ("note", "")
+            };
+            let text = format!(
+                "{} is {}: {}. {next_step}",
+                file.path,
+                facts::state(file),
+                facts::why(file)
+            );
             result(facts::code(file), level, text.trim_end(), Some(file))
         });
     general
         .chain(files)
-        .chain(verdict.not_covered.iter().map(|limit| result("not-covered", "none", limit, None)))
+        .chain(
+            verdict
+                .not_covered
+                .iter()
+                .map(|limit| result("not-covered", "none", limit, None)),
+        )
         .collect()
 }
 
 fn rule(code: &str) -> Value {
     let mut rule = json!({ "id": code, "shortDescription": { "text": code.replace('-', " ") } });
     if let Some(reason) = Reason::named(code) {
-        (rule["fullDescription"], rule["help"]) =
-            (message(&format!("Unverified: {}.", reason.meaning())), message(reason.next_step()));
+        (rule["fullDescription"], rule["help"]) = (
+            message(&format!("Unverified: {}.", reason.meaning())),
+            message(reason.next_step()),
+        );
     }
     rule
 }
 
 fn run(replayed: &Replayed) -> Value {
-    let mut driver = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
+    let mut driver =
+        json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
     let verdict = match replayed {
         Ok(verdict) => verdict,
         Err(unread) => {
@@ -94,8 +120,12 @@ fn run(replayed: &Replayed) -> Value {
     driver["rules"] = rules.into_values().collect();
     let artifact = |file: &File| {
         let mut artifact = json!({ "location": { "uri": uri(file), "index": file.id }, "properties": { "status": file.status } });
-        file.sha256.iter().for_each(|sha256| artifact["hashes"] = json!({ "sha-256": sha256 }));
-        file.package.iter().for_each(|package| artifact["properties"]["purl"] = package.purl.as_str().into());
+        file.sha256
+            .iter()
+            .for_each(|sha256| artifact["hashes"] = json!({ "sha-256": sha256 }));
+        file.package
+            .iter()
+            .for_each(|package| artifact["properties"]["purl"] = package.purl.as_str().into());
         artifact
     };
     json!({

@@ -65,11 +65,19 @@ limits! {
 
 impl Limit {
     const fn bytes(what: &'static str, most: u64) -> Self {
-        Self { what, most, in_bytes: true }
+        Self {
+            what,
+            most,
+            in_bytes: true,
+        }
     }
 
     const fn count(what: &'static str, most: u64) -> Self {
-        Self { what, most, in_bytes: false }
+        Self {
+            what,
+            most,
+            in_bytes: false,
+        }
     }
 
     pub(crate) fn check(self, found: impl TryInto<u64>) -> Result<()> {
@@ -89,7 +97,10 @@ impl Limit {
 
     fn amount(self) -> String {
         let units = [(GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB"), (1, "bytes")];
-        match units.iter().find(|(size, _)| self.in_bytes && self.most >= *size) {
+        match units
+            .iter()
+            .find(|(size, _)| self.in_bytes && self.most >= *size)
+        {
             Some((size, unit)) => format!("{} {unit}", self.most / size),
             None => self.most.to_string(),
         }
@@ -115,7 +126,11 @@ impl Budget {
 
     /// Fails once more than the limit has been spent, and ever after.
     pub(crate) fn spend(&self, amount: u64) -> Result<()> {
-        self.0.check(self.1.fetch_add(amount, Ordering::Relaxed).saturating_add(amount))
+        self.0.check(
+            self.1
+                .fetch_add(amount, Ordering::Relaxed)
+                .saturating_add(amount),
+        )
     }
 
     /// A reader that spends each byte that it gives.
@@ -136,7 +151,10 @@ impl<R> Capped<R> {
 impl<R: Read, B: Borrow<Budget>> Read for Capped<R, B> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (length, budget) = (self.0.read(buffer)?, self.1.borrow());
-        budget.spend(length as u64).map(|()| length).map_err(|_| io::Error::other(budget.0))
+        budget
+            .spend(length as u64)
+            .map(|()| length)
+            .map_err(|_| io::Error::other(budget.0))
     }
 }
 

@@ -72,17 +72,25 @@ impl<'a> Apt<'a> {
             return Ok(None);
         }
         // A mirror's address can hold a password.
-        let (mut list, path) =
-            disk::temporary(0o600).suffix(".list").tempfile_in(apt.state.path())?.keep()?;
+        let (mut list, path) = disk::temporary(0o600)
+            .suffix(".list")
+            .tempfile_in(apt.state.path())?
+            .keep()?;
         list.write_all(sources.as_bytes())?;
-        let settings =
-            format!("Dir::Etc::sourcelist \"{}\";\nDir::Etc::sourceparts \"/dev/null\";\n", path.display());
-        fs::write(apt.state.path().join("apt.conf"), [CONFIGURATION, &settings].concat())?;
+        let settings = format!(
+            "Dir::Etc::sourcelist \"{}\";\nDir::Etc::sourceparts \"/dev/null\";\n",
+            path.display()
+        );
+        fs::write(
+            apt.state.path().join("apt.conf"),
+            [CONFIGURATION, &settings].concat(),
+        )?;
         apt.update().map(Some)
     }
 
     fn update(mut self) -> io::Result<Self> {
-        self.progress.stage("Fetching repository metadata through apt", 0);
+        self.progress
+            .stage("Fetching repository metadata through apt", 0);
         self.report(&self.command("apt-get").arg("update").output()?);
         self.lists = Folder::of_files("", lists_in(&self.lists_path).collect());
         Ok(self)
@@ -102,8 +110,9 @@ impl<'a> Apt<'a> {
         }
         #[cfg(unix)]
         if let Ok(partial) = fs::read_to_string("/etc/passwd") {
-            let sandbox_user =
-                partial.lines().find_map(|line| line.strip_prefix("_apt:")?.split(':').nth(1)?.parse().ok());
+            let sandbox_user = partial
+                .lines()
+                .find_map(|line| line.strip_prefix("_apt:")?.split(':').nth(1)?.parse().ok());
             // Only root can give the folder away, and only root's apt changes its user.
             let _ = std::os::unix::fs::chown(state.path().join("downloads"), sandbox_user, None);
         }
@@ -133,37 +142,69 @@ impl<'a> Apt<'a> {
             ("Dir::Cache::pkgcache", state.join("cache/pkgcache.bin")),
         ];
         for (option, path) in paths {
-            command.arg("-o").arg(format!("{option}={}", path.display()));
+            command
+                .arg("-o")
+                .arg(format!("{option}={}", path.display()));
         }
-        for architecture in self.architectures.iter().filter(|architecture| is_plain(architecture)) {
-            command.arg("-o").arg(format!("APT::Architectures::={architecture}"));
+        for architecture in self
+            .architectures
+            .iter()
+            .filter(|architecture| is_plain(architecture))
+        {
+            command
+                .arg("-o")
+                .arg(format!("APT::Architectures::={architecture}"));
         }
-        command.current_dir(state.join("downloads")).env("LC_ALL", "C").stdin(Stdio::null());
+        command
+            .current_dir(state.join("downloads"))
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null());
         command
     }
 
     fn report(&self, output: &Output) {
         let errors = String::from_utf8_lossy(&output.stderr);
         let is_news = |line: &&str| line.starts_with("E: ") || line.starts_with("W: Failed");
-        for line in errors.lines().filter(is_news).filter(|line| !line.starts_with("E: Some ")).take(10) {
-            self.progress
-                .notice(&format!("apt: {}", text::shortened(&text::without_credentials(&line[3..]), 400)));
+        for line in errors
+            .lines()
+            .filter(is_news)
+            .filter(|line| !line.starts_with("E: Some "))
+            .take(10)
+        {
+            self.progress.notice(&format!(
+                "apt: {}",
+                text::shortened(&text::without_credentials(&line[3..]), 400)
+            ));
         }
     }
 
     fn download(&self, entries: &[&Entry<Unapproved>]) -> io::Result<()> {
-        let request =
-            |package: &PackageId| format!("{}:{}={}", package.name, package.architecture, package.version);
-        let is_safe = |package: &&PackageId| {
-            [&package.name, &package.version, &package.architecture].into_iter().all(|part| is_plain(part))
+        let request = |package: &PackageId| {
+            format!(
+                "{}:{}={}",
+                package.name, package.architecture, package.version
+            )
         };
-        let wanted: BTreeSet<&PackageId> =
-            entries.iter().map(|entry| entry.package()).filter(is_safe).collect();
+        let is_safe = |package: &&PackageId| {
+            [&package.name, &package.version, &package.architecture]
+                .into_iter()
+                .all(|part| is_plain(part))
+        };
+        let wanted: BTreeSet<&PackageId> = entries
+            .iter()
+            .map(|entry| entry.package())
+            .filter(is_safe)
+            .collect();
         if wanted.is_empty() {
             return Ok(());
         }
-        self.progress
-            .stage(&format!("Downloading {} through apt", text::counted(wanted.len(), "archive")), 0);
+        self.progress.stage(
+            &format!(
+                "Downloading {} through apt",
+                text::counted(wanted.len(), "archive")
+            ),
+            0,
+        );
         // One unknown package makes apt-get download nothing, so apt-cache first says which it knows.
         let known = self
             .command("apt-cache")
@@ -176,10 +217,17 @@ impl<'a> Apt<'a> {
             .collect();
         if !known.is_empty() {
             self.report(
-                &self.command("apt-get").args(["download", "--"]).args(known.iter().map(request)).output()?,
+                &self
+                    .command("apt-get")
+                    .args(["download", "--"])
+                    .args(known.iter().map(request))
+                    .output()?,
             );
         }
-        *self.downloaded.lock().unwrap_or_else(PoisonError::into_inner) =
+        *self
+            .downloaded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) =
             Folder::of_files("", files_in(&self.state.path().join("downloads")).collect());
         Ok(())
     }
@@ -215,7 +263,9 @@ fn sources_for(releases: &BTreeSet<&str>, targets: &str) -> String {
     let targets: Vec<(&str, &str, &str, &str)> = targets
         .lines()
         .filter_map(|line| {
-            let [address, suite, component] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let [address, suite, component] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
             let (release, suffix) = suite.split_at(suite.find('-').unwrap_or(suite.len()));
             let is_of_a_release = ["", "-updates", "-security", "-backports"].contains(&suffix)
                 && is_plain(release)
@@ -237,7 +287,9 @@ fn sources_for(releases: &BTreeSet<&str>, targets: &str) -> String {
 /// Whether apt will take the word as a name or version, and never as an option or a pattern.
 fn is_plain(word: &str) -> bool {
     word.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.:~_".contains(&byte))
+        && word
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+-.:~_".contains(&byte))
 }
 
 impl Source for Apt<'_> {
@@ -258,7 +310,10 @@ impl Source for Apt<'_> {
     }
 
     fn archives(&self, entry: &Entry<Unapproved>, signed: &Checksums) -> Vec<Found> {
-        self.downloaded.lock().unwrap_or_else(PoisonError::into_inner).archives(entry, signed)
+        self.downloaded
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .archives(entry, signed)
     }
 
     fn fetch(&self, entries: &[&Entry<Unapproved>]) {

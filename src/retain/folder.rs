@@ -49,7 +49,10 @@ impl Folder {
                 "Fetch from a repository with --mirror.",
             ));
         }
-        if fs::metadata(path).during("read evidence from", path)?.is_dir() {
+        if fs::metadata(path)
+            .during("read evidence from", path)?
+            .is_dir()
+        {
             fs::read_dir(path).during("read evidence from", path)?;
         }
         Ok(())
@@ -60,10 +63,15 @@ impl Folder {
         let mut files = Vec::new();
         for path in paths {
             Self::check(path)?;
-            let entries =
-                walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
+            let entries = walkdir::WalkDir::new(path)
+                .follow_links(true)
+                .sort_by_file_name()
+                .into_iter()
+                .flatten();
             files.extend(
-                entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path),
+                entries
+                    .filter(|entry| entry.file_type().is_file())
+                    .map(walkdir::DirEntry::into_path),
             );
         }
         Ok(Self::of_files("--from", files))
@@ -72,12 +80,18 @@ impl Folder {
     pub(super) fn of_files(name: &str, paths: Vec<PathBuf>) -> Self {
         let files: Vec<Piece> = paths.into_par_iter().filter_map(Piece::recognise).collect();
         let mut archives: HashMap<u64, Vec<usize>> = HashMap::new();
-        for (position, piece) in
-            files.iter().enumerate().filter(|(_, piece)| piece.form == Some(Form::Archive))
+        for (position, piece) in files
+            .iter()
+            .enumerate()
+            .filter(|(_, piece)| piece.form == Some(Form::Archive))
         {
             archives.entry(piece.size).or_default().push(position);
         }
-        Self { name: name.to_owned(), files, archives }
+        Self {
+            name: name.to_owned(),
+            files,
+            archives,
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -90,7 +104,9 @@ impl Folder {
     }
 
     fn of_form(&self, form: Form) -> impl Iterator<Item = &Piece> {
-        self.files.iter().filter(move |piece| piece.form == Some(form))
+        self.files
+            .iter()
+            .filter(move |piece| piece.form == Some(form))
     }
 }
 
@@ -122,12 +138,17 @@ impl Piece {
     }
 
     fn decoded(&self, by_name: bool) -> Found {
-        Found::File { path: self.path.clone(), compression: self.compression, by_name }
+        Found::File {
+            path: self.path.clone(),
+            compression: self.compression,
+            by_name,
+        }
     }
 
     fn decodes_to(&self, signed: &Checksums) -> bool {
-        let content =
-            self.content.get_or_init(|| self.decoded(false).open().and_then(Digest::of_reader).ok());
+        let content = self
+            .content
+            .get_or_init(|| self.decoded(false).open().and_then(Digest::of_reader).ok());
         content.is_some_and(|(digest, size)| {
             size == signed.size && signed.sha256.is_none_or(|signed| signed == digest)
         })
@@ -138,8 +159,14 @@ impl Piece {
 /// apt's lists, where one file name holds the whole path.
 fn beside(document: &Path, name: &str) -> [PathBuf; 2] {
     let own = document.file_name().unwrap_or_default().to_string_lossy();
-    let prefix = own.strip_suffix("InRelease").or(own.strip_suffix("Release")).unwrap_or_default();
-    [document.with_file_name(name), document.with_file_name(format!("{prefix}{}", name.replace('/', "_")))]
+    let prefix = own
+        .strip_suffix("InRelease")
+        .or(own.strip_suffix("Release"))
+        .unwrap_or_default();
+    [
+        document.with_file_name(name),
+        document.with_file_name(format!("{prefix}{}", name.replace('/', "_"))),
+    ]
 }
 
 /// apt escapes characters such as `_`, `~` and `+` in the names of its lists; those that it has escaped
@@ -169,11 +196,16 @@ impl Source for Folder {
             signature,
             leads_to: Vec::new(),
         };
-        let mut offers: Vec<Offer> =
-            self.of_form(Form::Metadata).map(|document| offer(document, None)).collect();
+        let mut offers: Vec<Offer> = self
+            .of_form(Form::Metadata)
+            .map(|document| offer(document, None))
+            .collect();
         for document in self.of_form(Form::BareMetadata) {
             let twin = document.path.with_added_extension("gpg");
-            match self.of_form(Form::Signature).find(|signature| signature.path == twin) {
+            match self
+                .of_form(Form::Signature)
+                .find(|signature| signature.path == twin)
+            {
                 Some(signature) => offers.push(offer(document, Some(signature.decoded(true)))),
                 None => offers.extend(
                     self.of_form(Form::Signature)
@@ -193,21 +225,33 @@ impl Source for Folder {
                 || places.contains(&unescaped(&piece.path.with_extension("")))
         };
         if signed_as != Compression::None {
-            let same = self.of_form(Form::Index).filter(|piece| piece.compression == signed_as);
-            let fitting = same.filter(|piece| is_named(piece) || piece.size == listing.signed().size);
-            return fitting.map(|piece| Found::plain(&piece.path, is_named(&piece))).collect();
+            let same = self
+                .of_form(Form::Index)
+                .filter(|piece| piece.compression == signed_as);
+            let fitting =
+                same.filter(|piece| is_named(piece) || piece.size == listing.signed().size);
+            return fitting
+                .map(|piece| Found::plain(&piece.path, is_named(&piece)))
+                .collect();
         }
-        let mut found: Vec<Found> =
-            self.of_form(Form::Index).filter(is_named).map(|piece| piece.decoded(true)).collect();
+        let mut found: Vec<Found> = self
+            .of_form(Form::Index)
+            .filter(is_named)
+            .map(|piece| piece.decoded(true))
+            .collect();
         // Finding an index under any name means decoding them all. One that lies where a repository
         // tree or apt's lists would have another index is taken to be that one.
         let in_lists = offer.document.path().to_string_lossy().contains("_dists_");
         let is_laid_out = |piece: &Piece| {
-            let Ok(rest) = piece.path.strip_prefix(disk::folder_of(offer.document.path())) else {
+            let Ok(rest) = piece
+                .path
+                .strip_prefix(disk::folder_of(offer.document.path()))
+            else {
                 return false;
             };
             let rest = rest.to_string_lossy().replace('\\', "/");
-            prove::package::index_architecture(&rest).is_some() || (in_lists && rest.contains("_dists_"))
+            prove::package::index_architecture(&rest).is_some()
+                || (in_lists && rest.contains("_dists_"))
         };
         if found.is_empty() {
             let loose = self
@@ -220,13 +264,23 @@ impl Source for Folder {
 
     fn archives(&self, entry: &Entry<Unapproved>, signed: &Checksums) -> Vec<Found> {
         let name = Path::new(entry.filename()).file_name();
-        let sized =
-            self.archives.get(&signed.size).into_iter().flatten().map(|position| &self.files[*position]);
+        let sized = self
+            .archives
+            .get(&signed.size)
+            .into_iter()
+            .flatten()
+            .map(|position| &self.files[*position]);
         let mut pieces: Vec<&Piece> = sized.collect();
         if pieces.is_empty() {
-            pieces.extend(self.of_form(Form::Archive).filter(|piece| piece.path.file_name() == name));
+            pieces.extend(
+                self.of_form(Form::Archive)
+                    .filter(|piece| piece.path.file_name() == name),
+            );
         }
         pieces.sort_by_key(|piece| piece.path.file_name() != name);
-        pieces.into_iter().map(|piece| Found::plain(&piece.path, piece.path.file_name() == name)).collect()
+        pieces
+            .into_iter()
+            .map(|piece| Found::plain(&piece.path, piece.path.file_name() == name))
+            .collect()
     }
 }

@@ -55,18 +55,30 @@ enum Setback {
 
 impl Setback {
     fn passing(trouble: Trouble, why: String) -> Self {
-        Self::Passing { trouble, why, retry_after: Duration::ZERO }
+        Self::Passing {
+            trouble,
+            why,
+            retry_after: Duration::ZERO,
+        }
     }
 }
 
 pub(super) fn host_of(url: &Url) -> String {
-    if url.has_host() { url.origin().ascii_serialization() } else { url.to_string() }
+    if url.has_host() {
+        url.origin().ascii_serialization()
+    } else {
+        url.to_string()
+    }
 }
 
 /// The address of a path below `base`; `None` if the path would lead elsewhere.
 pub(super) fn below(base: &Url, path: &str) -> Option<Url> {
-    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let mut escaped = utf8_percent_encode(base.path().trim_end_matches('/'), ESCAPED_BY_APT).to_string();
+    let parts: Vec<&str> = path
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    let mut escaped =
+        utf8_percent_encode(base.path().trim_end_matches('/'), ESCAPED_BY_APT).to_string();
     for part in &parts {
         escaped.push('/');
         escaped.extend(utf8_percent_encode(part, ESCAPED_IN_NAMES));
@@ -90,23 +102,40 @@ impl Http {
                 .referer(false)
         };
         // An image without CA certificates can still use http and file mirrors.
-        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        let client = builder()
+            .build()
+            .or_else(|_| builder().tls_certs_only([]).build());
         let client = client.map_err(|error| {
-            Error::new(format!("cannot set up HTTP: {error}"), "Check the proxy variables.")
+            Error::new(
+                format!("cannot set up HTTP: {error}"),
+                "Check the proxy variables.",
+            )
         })?;
         let downloads = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
-        Ok(Self { client, timeout, downloads, under_way: Default::default(), histories: Mutex::default() })
+        Ok(Self {
+            client,
+            timeout,
+            downloads,
+            under_way: Default::default(),
+            histories: Mutex::default(),
+        })
     }
 
     /// Gives a local file with what the address serves. Reading stops just past `most` bytes, so
     /// that the caller's check of the size fails.
     pub(super) fn get(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
         if url.scheme() == "file" {
-            return url.to_file_path().ok().filter(|path| path.is_file()).ok_or(Failure::NotFound);
+            return url
+                .to_file_path()
+                .ok()
+                .filter(|path| path.is_file())
+                .ok_or(Failure::NotFound);
         }
         let (count, freed) = &self.under_way;
         let lock = || count.lock().unwrap_or_else(PoisonError::into_inner);
-        *freed.wait_while(lock(), |count| *count >= AT_ONCE).unwrap_or_else(PoisonError::into_inner) += 1;
+        *freed
+            .wait_while(lock(), |count| *count >= AT_ONCE)
+            .unwrap_or_else(PoisonError::into_inner) += 1;
         let result = self.with_retries(url, most, turn);
         *lock() -= 1;
         freed.notify_one();
@@ -119,17 +148,28 @@ impl Http {
     }
 
     fn with_history<T>(&self, url: &Url, change: impl FnOnce(&mut History) -> T) -> T {
-        change(self.histories.lock().unwrap_or_else(PoisonError::into_inner).entry(host_of(url)).or_default())
+        change(
+            self.histories
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(host_of(url))
+                .or_default(),
+        )
     }
 
     fn with_retries(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
-        let mut backoff =
-            self.with_history(url, |history| history.begin_request(turn)).ok_or(Failure::Suspended)?;
+        let mut backoff = self
+            .with_history(url, |history| history.begin_request(turn))
+            .ok_or(Failure::Suspended)?;
         let answer = loop {
             match self.attempt(url, most) {
                 Ok(path) => break Ok(path),
                 Err(Setback::Final(failure)) => break Err(failure),
-                Err(Setback::Passing { trouble, why, retry_after }) => {
+                Err(Setback::Passing {
+                    trouble,
+                    why,
+                    retry_after,
+                }) => {
                     let Some(pause) = backoff.after(trouble, retry_after) else {
                         self.with_history(url, |history| history.failed(trouble));
                         return Err(Failure::Other(why));
@@ -158,8 +198,16 @@ impl Http {
         Err(match response.status().as_u16() {
             200 => return self.save(response, most),
             404 | 410 => Setback::Final(Failure::NotFound),
-            429 | 503 => Setback::Passing { trouble: Trouble::Busy, why, retry_after },
-            408 | 500 | 502 | 504 => Setback::Passing { trouble: Trouble::Faulty, why, retry_after },
+            429 | 503 => Setback::Passing {
+                trouble: Trouble::Busy,
+                why,
+                retry_after,
+            },
+            408 | 500 | 502 | 504 => Setback::Passing {
+                trouble: Trouble::Faulty,
+                why,
+                retry_after,
+            },
             401 => Setback::Final(Failure::Other(
                 "it answered 401; check the user and password in the address".to_owned(),
             )),
@@ -169,20 +217,29 @@ impl Http {
 
     fn save(&self, response: Response, most: u64) -> Result<PathBuf, Setback> {
         let local = |error: io::Error| {
-            Setback::Final(Failure::Other(format!("the download cannot be saved: {error}")))
+            Setback::Final(Failure::Other(format!(
+                "the download cannot be saved: {error}"
+            )))
         };
         let remote = |why: &str| Setback::passing(Trouble::Faulty, why.to_owned());
         let mut file = tempfile::NamedTempFile::new_in(self.downloads.path()).map_err(local)?;
         let (mut body, mut buffer) = (response.take(most.saturating_add(1)), vec![0; CHUNK]);
         let (started, mut received) = (Instant::now(), 0);
         loop {
-            let length = body.read(&mut buffer).map_err(|_| remote("the download broke off or stalled"))?;
+            let length = body
+                .read(&mut buffer)
+                .map_err(|_| remote("the download broke off or stalled"))?;
             if length == 0 {
-                return file.into_temp_path().keep().map_err(|error| local(error.error));
+                return file
+                    .into_temp_path()
+                    .keep()
+                    .map_err(|error| local(error.error));
             }
             file.write_all(&buffer[..length]).map_err(local)?;
             received += length as u64;
-            if started.elapsed() > self.timeout + Duration::from_secs(received / LEAST_BYTES_PER_SECOND) {
+            if started.elapsed()
+                > self.timeout + Duration::from_secs(received / LEAST_BYTES_PER_SECOND)
+            {
                 return Err(remote("the download is too slow"));
             }
         }
@@ -198,12 +255,18 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// RFC 9110, 10.2.3: seconds, or a date.
 fn retry_after(response: &Response) -> Option<Duration> {
-    let value = response.headers().get(reqwest::header::RETRY_AFTER)?.to_str().ok()?.trim();
-    value
-        .parse()
-        .map(Duration::from_secs)
-        .ok()
-        .or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok())
+    let value = response
+        .headers()
+        .get(reqwest::header::RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .trim();
+    value.parse().map(Duration::from_secs).ok().or_else(|| {
+        httpdate::parse_http_date(value)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok()
+    })
 }
 
 #[cfg(test)]
@@ -218,7 +281,10 @@ mod tests {
             path("./g++_1%3a2~b c?#.deb").unwrap(),
             "/c%2B%2B/%7Eme/a%20b/g%2B%2B_1%253a2%7Eb%20c%3F%23.deb"
         );
-        assert_eq!(path("%2e%2e/..\\x").unwrap(), "/c%2B%2B/%7Eme/a%20b/%252e%252e/..%5Cx");
+        assert_eq!(
+            path("%2e%2e/..\\x").unwrap(),
+            "/c%2B%2B/%7Eme/a%20b/%252e%252e/..%5Cx"
+        );
         assert_eq!(path("pool/../../x"), None);
     }
 }

@@ -67,22 +67,31 @@ impl Address {
             .filter(|rest| rest.starts_with([' ', '\t', '[']))
             .unwrap_or(line)
             .trim_start();
-        let line =
-            line.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(line, |(_, rest)| rest);
+        let line = line
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'))
+            .map_or(line, |(_, rest)| rest);
         let mut words = words_of(line);
         let base = words
             .next()
             .and_then(|word| parse_url(&word))
             .ok_or_else(|| mistake("needs an http, https or file address"))?;
-        let mut words = words.map(|word| percent_decode_str(&word).decode_utf8_lossy().into_owned());
-        let suite = words
-            .next()
-            .ok_or_else(|| mistake("needs a suite after the address, or ./ for a flat repository"))?;
+        let mut words =
+            words.map(|word| percent_decode_str(&word).decode_utf8_lossy().into_owned());
+        let suite = words.next().ok_or_else(|| {
+            mistake("needs a suite after the address, or ./ for a flat repository")
+        })?;
         let components: Vec<String> = words.collect();
         if components.is_empty() != suite.ends_with('/') {
-            return Err(mistake("needs components after a suite, and none after a flat repository's folder"));
+            return Err(mistake(
+                "needs components after a suite, and none after a flat repository's folder",
+            ));
         }
-        Ok(Self { base, suite, components })
+        Ok(Self {
+            base,
+            suite,
+            components,
+        })
     }
 }
 
@@ -100,7 +109,9 @@ fn words_of(line: &str) -> impl Iterator<Item = String> {
 }
 
 pub(super) fn parse_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| ["http", "https", "file"].contains(&url.scheme()))
+    Url::parse(text)
+        .ok()
+        .filter(|url| ["http", "https", "file"].contains(&url.scheme()))
 }
 
 impl<'a> Mirror<'a> {
@@ -110,7 +121,14 @@ impl<'a> Mirror<'a> {
         http: &'a Http,
         progress: &'a dyn Progress,
     ) -> Self {
-        Self { name: http::host_of(&address.base), address, only, http, progress, state: Mutex::default() }
+        Self {
+            name: http::host_of(&address.base),
+            address,
+            only,
+            http,
+            progress,
+            state: Mutex::default(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -118,25 +136,31 @@ impl<'a> Mirror<'a> {
     }
 
     fn get(&self, path: &str, most: u64, turn: Turn) -> Option<PathBuf> {
-        match self.http.get(&http::below(&self.address.base, path)?, most, turn) {
+        match self
+            .http
+            .get(&http::below(&self.address.base, path)?, most, turn)
+        {
             Ok(file) => return Some(file),
             Err(Failure::NotFound | Failure::Suspended) => {}
-            Err(Failure::Other(why)) => {
-                self.progress.notice(&format!("cannot fetch from {}: {why}", self.name))
-            }
+            Err(Failure::Other(why)) => self
+                .progress
+                .notice(&format!("cannot fetch from {}: {why}", self.name)),
         }
         None
     }
 
     fn get_in_suite(&self, name: &str, most: u64) -> Option<PathBuf> {
-        let Address { suite, components, .. } = &self.address;
+        let Address {
+            suite, components, ..
+        } = &self.address;
         let top = if components.is_empty() { "" } else { "dists/" };
         self.get(&format!("{top}{suite}/{name}"), most, Turn::SamePackage)
     }
 
     /// Fetches the metadata, and says whether it differs from what was fetched before.
     pub(super) fn refresh(&self) -> bool {
-        self.progress.stage(&format!("Fetching from {}", self.name), 0);
+        self.progress
+            .stage(&format!("Fetching from {}", self.name), 0);
         if self.only.is_none() {
             // The failure of one suite on this server says little about the next.
             self.http.next_package(&self.address.base);
@@ -168,23 +192,44 @@ impl<'a> Mirror<'a> {
                 return false;
             }
         };
-        for component in self.address.components.iter().filter(|_| self.only.is_none()) {
-            if !metadata.index_names().any(|name| name.starts_with(&format!("{component}/"))) {
-                self.progress
-                    .notice(&format!("{} has no component {component}", metadata.description().title()));
+        for component in self
+            .address
+            .components
+            .iter()
+            .filter(|_| self.only.is_none())
+        {
+            if !metadata
+                .index_names()
+                .any(|name| name.starts_with(&format!("{component}/")))
+            {
+                self.progress.notice(&format!(
+                    "{} has no component {component}",
+                    metadata.description().title()
+                ));
             }
         }
         let mut state = self.state();
         let is_new = state.offered.is_none() || state.document != document;
-        *state = State { document, metadata: Some(metadata), offered, archives: HashMap::new() };
+        *state = State {
+            document,
+            metadata: Some(metadata),
+            offered,
+            archives: HashMap::new(),
+        };
         is_new
     }
 
     /// A mirror keeps an index under its hash while it moves on to the next one.
     fn get_index(&self, form: &Listing<Unapproved>, by_hash: bool) -> Option<PathBuf> {
-        let folder = form.name().rsplit_once('/').map_or("", |(folder, _)| folder);
-        let hashed =
-            form.signed().by_hash().filter(|_| by_hash).map(|name| format!("{folder}/by-hash/{name}"));
+        let folder = form
+            .name()
+            .rsplit_once('/')
+            .map_or("", |(folder, _)| folder);
+        let hashed = form
+            .signed()
+            .by_hash()
+            .filter(|_| by_hash)
+            .map(|name| format!("{folder}/by-hash/{name}"));
         hashed
             .iter()
             .map(String::as_str)
@@ -205,7 +250,9 @@ impl Source for Mirror<'_> {
     fn offers(&self) -> Vec<Offer> {
         let offer = |(document, signature): &(PathBuf, Option<PathBuf>)| Offer {
             document: Found::plain(document, true),
-            signature: signature.as_ref().map(|signature| Found::plain(signature, true)),
+            signature: signature
+                .as_ref()
+                .map(|signature| Found::plain(signature, true)),
             leads_to: Vec::new(),
         };
         self.state().offered.iter().map(offer).collect()
@@ -214,7 +261,9 @@ impl Source for Mirror<'_> {
     fn indexes(&self, _: &Offer, listing: &Listing<Unapproved>) -> Vec<Found> {
         let (name, components) = (listing.name(), &self.address.components);
         let is_named = components.is_empty()
-            || components.iter().any(|component| name.starts_with(&format!("{component}/")));
+            || components
+                .iter()
+                .any(|component| name.starts_with(&format!("{component}/")));
         let (forms, by_hash) = match &self.state().metadata {
             Some(metadata) if is_named => (
                 SUFFIXES.map(|suffix| metadata.listing(&format!("{name}{suffix}")).ok()),
@@ -224,43 +273,71 @@ impl Source for Mirror<'_> {
         };
         let mut found = None;
         for (form, suffix) in forms.iter().zip(SUFFIXES) {
-            let Some((form, path)) =
-                form.as_ref().and_then(|form| Some((form, self.get_index(form, by_hash)?)))
+            let Some((form, path)) = form
+                .as_ref()
+                .and_then(|form| Some((form, self.get_index(form, by_hash)?)))
             else {
                 continue;
             };
             let served = Found::plain(&path, true);
             if served.open().is_ok_and(|bytes| form.check(bytes).is_ok()) {
-                return vec![Found::File { path, compression: Compression::split(suffix).1, by_name: true }];
+                return vec![Found::File {
+                    path,
+                    compression: Compression::split(suffix).1,
+                    by_name: true,
+                }];
             }
             // Passed on as it is, so that the search refuses it and says so.
             found = Some(served);
         }
         // Some repositories list only the uncompressed index, and serve only a compressed one.
         let unlisted = || {
-            let get =
-                |suffix: &str| self.get_in_suite(&format!("{name}{suffix}"), listing.signed().size + 1024);
-            let (path, suffix) =
-                [".xz", ".gz"].into_iter().find_map(|suffix| Some((get(suffix)?, suffix)))?;
-            Some(Found::File { path, compression: Compression::split(suffix).1, by_name: true })
+            let get = |suffix: &str| {
+                self.get_in_suite(&format!("{name}{suffix}"), listing.signed().size + 1024)
+            };
+            let (path, suffix) = [".xz", ".gz"]
+                .into_iter()
+                .find_map(|suffix| Some((get(suffix)?, suffix)))?;
+            Some(Found::File {
+                path,
+                compression: Compression::split(suffix).1,
+                by_name: true,
+            })
         };
         Vec::from_iter(found.or_else(unlisted))
     }
 
     fn archives(&self, entry: &Entry<Unapproved>, _: &Checksums) -> Vec<Found> {
-        Vec::from_iter(self.state().archives.get(entry.filename()).map(|path| Found::plain(path, true)))
+        Vec::from_iter(
+            self.state()
+                .archives
+                .get(entry.filename())
+                .map(|path| Found::plain(path, true)),
+        )
     }
 
     fn fetch(&self, entries: &[&Entry<Unapproved>]) {
-        let entries = entries.iter().filter(|entry| self.only.is_none_or(|only| only == entry.package()));
-        let sizes: HashMap<&str, u64> =
-            entries.filter_map(|entry| Some((entry.filename(), entry.signed().ok()?.size))).collect();
-        self.progress.stage(&format!("Downloading archives from {}", self.name), sizes.len());
+        let entries = entries
+            .iter()
+            .filter(|entry| self.only.is_none_or(|only| only == entry.package()));
+        let sizes: HashMap<&str, u64> = entries
+            .filter_map(|entry| Some((entry.filename(), entry.signed().ok()?.size)))
+            .collect();
+        self.progress.stage(
+            &format!("Downloading archives from {}", self.name),
+            sizes.len(),
+        );
         // A snapshot is searched for one package, whose turn has begun already.
-        let turn = if self.only.is_some() { Turn::SamePackage } else { Turn::NextPackage };
+        let turn = if self.only.is_some() {
+            Turn::SamePackage
+        } else {
+            Turn::NextPackage
+        };
         sizes.into_par_iter().for_each(|(name, size)| {
             let fetched = self.get(name, size, turn);
-            self.state().archives.extend(fetched.map(|path| (name.to_owned(), path)));
+            self.state()
+                .archives
+                .extend(fetched.map(|path| (name.to_owned(), path)));
             self.progress.step();
         });
     }

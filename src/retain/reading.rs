@@ -58,7 +58,10 @@ pub(super) type Rejection = String;
 
 impl Parsed {
     pub(super) fn digests(&self) -> (Digest, Option<Digest>) {
-        (Digest::of(&self.document), self.signature.as_deref().map(Digest::of))
+        (
+            Digest::of(&self.document),
+            self.signature.as_deref().map(Digest::of),
+        )
     }
 }
 
@@ -70,20 +73,30 @@ impl Reader<'_> {
                 if location.path().starts_with(self.store.folder())
                     && self.store.drop_if_damaged(*digest) =>
             {
-                self.progress.notice(&format!("dropped a damaged entry from the store: {what}"));
+                self.progress
+                    .notice(&format!("dropped a damaged entry from the store: {what}"));
                 None
             }
             Found::File { by_name: false, .. } => None,
             _ => {
-                self.progress.notice(&format!("left out {} ({what}): {why}", found.path().display()));
+                self.progress.notice(&format!(
+                    "left out {} ({what}): {why}",
+                    found.path().display()
+                ));
                 Some(format!("{what} was left out: {why}"))
             }
         }
     }
 
-    pub(super) fn parse(&self, offer: Offer, trust: &Trust<'_>) -> Result<Parsed, Option<Rejection>> {
+    pub(super) fn parse(
+        &self,
+        offer: Offer,
+        trust: &Trust<'_>,
+    ) -> Result<Parsed, Option<Rejection>> {
         let read = |found: &Found| {
-            let bytes = found.read().map_err(|error| self.reject(found, "signed metadata", error))?;
+            let bytes = found
+                .read()
+                .map_err(|error| self.reject(found, "signed metadata", error))?;
             match found {
                 Found::Stored(digest, _) if *digest != Digest::of(&bytes) => {
                     Err(self.reject(found, "signed metadata", "it contradicts its name"))
@@ -91,11 +104,19 @@ impl Reader<'_> {
                 _ => Ok(bytes),
             }
         };
-        let (document, signature) = (read(&offer.document)?, offer.signature.as_ref().map(read).transpose()?);
+        let (document, signature) = (
+            read(&offer.document)?,
+            offer.signature.as_ref().map(read).transpose()?,
+        );
         match Signed::new(&document, signature.as_deref())
             .and_then(|signed| Metadata::parse(signed, trust.purpose))
         {
-            Ok(metadata) => Ok(Parsed { offer, metadata, document, signature }),
+            Ok(metadata) => Ok(Parsed {
+                offer,
+                metadata,
+                document,
+                signature,
+            }),
             Err(fault) => Err(self.reject(
                 offer.signature.as_ref().unwrap_or(&offer.document),
                 "signed metadata",
@@ -105,11 +126,23 @@ impl Reader<'_> {
     }
 
     /// Checks the signatures with whatever keys are at hand. A signer whose key is not stays in.
-    pub(super) fn verify(&self, parsed: Parsed, trust: &Trust<'_>) -> Result<Text, Option<Rejection>> {
-        let Parsed { offer, metadata, document, signature } = parsed;
+    pub(super) fn verify(
+        &self,
+        parsed: Parsed,
+        trust: &Trust<'_>,
+    ) -> Result<Text, Option<Rejection>> {
+        let Parsed {
+            offer,
+            metadata,
+            document,
+            signature,
+        } = parsed;
         let (assessment, _) = metadata.approve(trust);
         let any = |wanted: fn(&Check) -> bool| {
-            assessment.signatures.iter().any(|signature| wanted(&signature.check))
+            assessment
+                .signatures
+                .iter()
+                .any(|signature| wanted(&signature.check))
         };
         let is_guess = matches!(offer.signature, Some(Found::File { by_name: false, .. }));
         if is_guess && !any(|check| matches!(check, Check::Good(_))) {
@@ -117,9 +150,18 @@ impl Reader<'_> {
         }
         if assessment.publishers.is_empty() && any(|check| matches!(check, Check::Bad(_))) {
             let what = format!("the signed metadata of {}", metadata.description().title());
-            return Err(self.reject(&offer.document, &what, "a signature does not match the text"));
+            return Err(self.reject(
+                &offer.document,
+                &what,
+                "a signature does not match the text",
+            ));
         }
-        Ok(Text { metadata, assessment, document, signature })
+        Ok(Text {
+            metadata,
+            assessment,
+            document,
+            signature,
+        })
     }
 
     /// The indexes that a text lists for some architectures; for each, the forms that are signed.
@@ -133,10 +175,14 @@ impl Reader<'_> {
                     || architecture == package::ANY_ARCHITECTURE
                     || architectures.contains(architecture)
             };
-            !stem.contains("debian-installer/") && package::index_architecture(stem).is_none_or(fits)
+            !stem.contains("debian-installer/")
+                && package::index_architecture(stem).is_none_or(fits)
         };
-        let stems: BTreeSet<&str> =
-            metadata.index_names().map(|name| Compression::split(name).0).filter(is_wanted).collect();
+        let stems: BTreeSet<&str> = metadata
+            .index_names()
+            .map(|name| Compression::split(name).0)
+            .filter(is_wanted)
+            .collect();
         let forms = |stem: &str| {
             metadata
                 .index_names()
@@ -161,8 +207,15 @@ impl Reader<'_> {
             .iter()
             .find_map(|form| form.as_ref().err())
             .map(|fault| format!("an index of {title} proves nothing: {fault}"));
-        for listing in forms.iter().flatten().filter(|listing| listing.signed().size > 0) {
-            for found in sources.iter().flat_map(|source| source.indexes(&parsed.offer, listing)) {
+        for listing in forms
+            .iter()
+            .flatten()
+            .filter(|listing| listing.signed().size > 0)
+        {
+            for found in sources
+                .iter()
+                .flat_map(|source| source.indexes(&parsed.offer, listing))
+            {
                 match check_served_form(&found, &forms)
                     .and_then(|()| listing.read(&found, names, self.derived))
                 {
@@ -178,7 +231,11 @@ impl Reader<'_> {
                     }
                     Err(fault) => {
                         rejection = self
-                            .reject(&found, &format!("the index {} of {title}", listing.name()), fault)
+                            .reject(
+                                &found,
+                                &format!("the index {} of {title}", listing.name()),
+                                fault,
+                            )
                             .or(rejection)
                     }
                 }
@@ -202,12 +259,23 @@ impl Reader<'_> {
             Err(fault) => return Ok(Err(Some(format!("{what} proves nothing: {fault}")))),
         };
         let mut rejection = None;
-        for found in sources.iter().flat_map(|source| source.archives(entry, signed)) {
-            match entry.open(&found, self.wishes.for_package(entry.package()), self.derived) {
+        for found in sources
+            .iter()
+            .flat_map(|source| source.archives(entry, signed))
+        {
+            match entry.open(
+                &found,
+                self.wishes.for_package(entry.package()),
+                self.derived,
+            ) {
                 Ok(archive) => {
                     self.keep(
                         &found,
-                        Blob { kind: BlobKind::Archive, sha256: archive.digest(), size: archive.size() },
+                        Blob {
+                            kind: BlobKind::Archive,
+                            sha256: archive.digest(),
+                            size: archive.size(),
+                        },
                     )?;
                     return Ok(Ok(archive));
                 }
@@ -215,7 +283,9 @@ impl Reader<'_> {
                     rejection = self.reject(&found, &what, fault).or(rejection)
                 }
                 // These are the signed bytes, so the fault is worth a word whatever their name.
-                Err(fault) => rejection = self.reject(&Found::plain(found.path(), true), &what, fault),
+                Err(fault) => {
+                    rejection = self.reject(&Found::plain(found.path(), true), &what, fault)
+                }
             }
         }
         Ok(Err(rejection))
@@ -223,12 +293,18 @@ impl Reader<'_> {
 
     /// Copies checked bytes into the store, unless it has them intact.
     fn keep(&self, found: &Found, blob: Blob) -> Result<Blob> {
-        let is_from_store =
-            matches!(found, Found::Stored(_, location) if location.path().starts_with(self.store.folder()));
-        if is_from_store || self.store.locate(blob.sha256).is_some_and(|stored| stored.holds(blob.sha256)) {
+        let is_from_store = matches!(found, Found::Stored(_, location) if location.path().starts_with(self.store.folder()));
+        if is_from_store
+            || self
+                .store
+                .locate(blob.sha256)
+                .is_some_and(|stored| stored.holds(blob.sha256))
+        {
             return Ok(blob);
         }
-        let reader = found.open().map_err(|error| Error::io("read", found.path(), &error))?;
+        let reader = found
+            .open()
+            .map_err(|error| Error::io("read", found.path(), &error))?;
         if self.store.put(blob.kind, reader)? != blob {
             return Err(Error::new(
                 format!("{} changed while it was read", found.path().display()),
@@ -240,20 +316,45 @@ impl Reader<'_> {
 
     /// Copies a text into the store; gives the blobs of the metadata and of a detached signature.
     pub(super) fn keep_text(&self, text: &Text) -> Result<(Blob, Option<Blob>)> {
-        let signature = text.signature.as_ref().map(|bytes| self.store.put_bytes(BlobKind::Signature, bytes));
-        Ok((self.store.put_bytes(BlobKind::Metadata, &text.document)?, signature.transpose()?))
+        let signature = text
+            .signature
+            .as_ref()
+            .map(|bytes| self.store.put_bytes(BlobKind::Signature, bytes));
+        Ok((
+            self.store.put_bytes(BlobKind::Metadata, &text.document)?,
+            signature.transpose()?,
+        ))
     }
 
     pub(super) fn keep_index(&self, index: &Scanned) -> Result<Blob> {
-        self.keep(&index.found, Blob { kind: BlobKind::Index, sha256: index.digest, size: index.size })
+        self.keep(
+            &index.found,
+            Blob {
+                kind: BlobKind::Index,
+                sha256: index.digest,
+                size: index.size,
+            },
+        )
     }
 }
 
 /// In a repository's tree, a compressed index has a signed hash of its own. The chain needs only
 /// that of the decoded bytes, but apt refuses a repository in which either is wrong.
-fn check_served_form(found: &Found, forms: &[Result<Listing<Unapproved>, Fault>]) -> Result<(), Fault> {
-    let Found::File { path, compression, .. } = found else { return Ok(()) };
-    match forms.iter().flatten().find(|form| form.needs_every_hash() && path.ends_with(form.name())) {
+fn check_served_form(
+    found: &Found,
+    forms: &[Result<Listing<Unapproved>, Fault>],
+) -> Result<(), Fault> {
+    let Found::File {
+        path, compression, ..
+    } = found
+    else {
+        return Ok(());
+    };
+    match forms
+        .iter()
+        .flatten()
+        .find(|form| form.needs_every_hash() && path.ends_with(form.name()))
+    {
         Some(form) if *compression != Compression::None => {
             form.check(Found::plain(path, true).open()?).map(drop)
         }

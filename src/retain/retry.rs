@@ -49,7 +49,9 @@ pub(super) struct Backoff {
 impl History {
     /// Lets the server be asked again, unless it has been out of reach time after time.
     pub(super) fn next_package(&mut self) {
-        if self.failures_in_a_row < FAILURES_IN_A_ROW || self.suspended_for != Some(Trouble::Unreachable) {
+        if self.failures_in_a_row < FAILURES_IN_A_ROW
+            || self.suspended_for != Some(Trouble::Unreachable)
+        {
             self.suspended_for = None;
         }
     }
@@ -60,7 +62,10 @@ impl History {
             self.next_package();
         }
         let is_single_attempt = self.failures_in_a_row >= FAILURES_IN_A_ROW;
-        self.suspended_for.is_none().then(|| Backoff { is_single_attempt, ..Backoff::default() })
+        self.suspended_for.is_none().then(|| Backoff {
+            is_single_attempt,
+            ..Backoff::default()
+        })
     }
 
     pub(super) fn answered(&mut self) {
@@ -81,7 +86,8 @@ impl Backoff {
         if self.is_single_attempt || self.faults >= ATTEMPTS || self.waited >= PATIENCE {
             return None;
         }
-        let doubling = Duration::from_millis(125).saturating_mul(2_u32.saturating_pow(self.attempts));
+        let doubling =
+            Duration::from_millis(125).saturating_mul(2_u32.saturating_pow(self.attempts));
         let pause = asked.max(doubling).min(LONGEST_PAUSE);
         self.waited += pause;
         Some(pause)
@@ -103,9 +109,13 @@ mod tests {
 
     #[test]
     fn a_busy_server_gets_about_a_minute_and_a_faulty_one_four_attempts() {
-        let pauses =
-            |trouble, asked| fail(&mut History::default(), Turn::SamePackage, trouble, asked).unwrap();
-        assert_eq!(pauses(Trouble::Busy, 0), [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0]);
+        let pauses = |trouble, asked| {
+            fail(&mut History::default(), Turn::SamePackage, trouble, asked).unwrap()
+        };
+        assert_eq!(
+            pauses(Trouble::Busy, 0),
+            [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0]
+        );
         assert_eq!(pauses(Trouble::Busy, 20), [20.0; 3]);
         assert_eq!(pauses(Trouble::Busy, u64::MAX), [30.0; 2]);
         assert_eq!(pauses(Trouble::Faulty, 0), [0.25, 0.5, 1.0]);
@@ -115,17 +125,31 @@ mod tests {
     fn each_package_asks_again_but_not_each_waits() {
         let mut history = History::default();
         for pauses in [8, 8, 8, 0, 0] {
-            assert_eq!(fail(&mut history, Turn::NextPackage, Trouble::Busy, 0).unwrap().len(), pauses);
-            assert_eq!(fail(&mut history, Turn::SamePackage, Trouble::Busy, 0), None);
+            assert_eq!(
+                fail(&mut history, Turn::NextPackage, Trouble::Busy, 0)
+                    .unwrap()
+                    .len(),
+                pauses
+            );
+            assert_eq!(
+                fail(&mut history, Turn::SamePackage, Trouble::Busy, 0),
+                None
+            );
         }
         history.answered();
-        assert_eq!(fail(&mut history, Turn::SamePackage, Trouble::Busy, 0).unwrap().len(), 8);
+        assert_eq!(
+            fail(&mut history, Turn::SamePackage, Trouble::Busy, 0)
+                .unwrap()
+                .len(),
+            8
+        );
     }
 
     #[test]
     fn a_server_that_stays_out_of_reach_is_given_up() {
         let mut history = History::default();
-        let asked = (0..9).filter_map(|_| fail(&mut history, Turn::NextPackage, Trouble::Unreachable, 0));
+        let asked =
+            (0..9).filter_map(|_| fail(&mut history, Turn::NextPackage, Trouble::Unreachable, 0));
         assert_eq!(asked.count(), 3);
     }
 }

@@ -82,16 +82,21 @@ impl<'a> Search<'a> {
     pub(super) fn is_settled(&self, least: Standing) -> bool {
         let is_maintained = |frozen: &Frozen| self.updates.of(frozen, &self.trust).is_some();
         self.has_every_archive(least)
-            && (self.trust.purpose == Purpose::Historical || frozen_suites(&self.wants).all(is_maintained))
+            && (self.trust.purpose == Purpose::Historical
+                || frozen_suites(&self.wants).all(is_maintained))
     }
 
     fn has_every_archive(&self, least: Standing) -> bool {
-        self.wants.iter().all(|want| want.is_settled(least, &self.trust))
+        self.wants
+            .iter()
+            .all(|want| want.is_settled(least, &self.trust))
     }
 
     /// Whether the package is wanted in this version and has no archive of it at all.
     pub(super) fn lacks(&self, package: &PackageId) -> bool {
-        self.wants.iter().any(|want| want.package == *package && want.lacks_installed_version())
+        self.wants
+            .iter()
+            .any(|want| want.package == *package && want.lacks_installed_version())
     }
 
     pub(super) fn has_pending(&self) -> bool {
@@ -100,7 +105,9 @@ impl<'a> Search<'a> {
 
     /// Reads a source's metadata, the most promising first, until all is settled at `least`.
     pub(super) fn consult(&mut self, source: &dyn Source, least: Standing) -> Result<()> {
-        self.reader.progress.stage(&format!("Searching {}", source.name()), 0);
+        self.reader
+            .progress
+            .stage(&format!("Searching {}", source.name()), 0);
         let mut offers = Vec::new();
         for parsed in source
             .offers()
@@ -113,14 +120,24 @@ impl<'a> Search<'a> {
                 Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
             }
         }
-        let wanted: HashSet<String> = self.wants.iter().map(|want| want.package.to_string()).collect();
+        let wanted: HashSet<String> = self
+            .wants
+            .iter()
+            .map(|want| want.package.to_string())
+            .collect();
         offers.sort_by_cached_key(|parsed| {
             Reverse((
-                parsed.offer.leads_to.iter().any(|package| wanted.contains(package)),
+                parsed
+                    .offer
+                    .leads_to
+                    .iter()
+                    .any(|package| wanted.contains(package)),
                 parsed.metadata.description().dates.issued,
             ))
         });
-        offers.iter().for_each(|parsed| self.updates.consider(parsed, &self.trust));
+        offers
+            .iter()
+            .for_each(|parsed| self.updates.consider(parsed, &self.trust));
         self.collect_archives(source, least, false)?;
         for parsed in offers {
             if self.has_every_archive(least) {
@@ -130,19 +147,28 @@ impl<'a> Search<'a> {
             self.collect_archives(source, least, false)?;
         }
         self.collect_archives(source, least, true)?;
-        frozen_suites(&self.wants).for_each(|frozen| self.updates.find(frozen, &self.reader, &self.trust));
+        frozen_suites(&self.wants)
+            .for_each(|frozen| self.updates.find(frozen, &self.reader, &self.trust));
         Ok(())
     }
 
     fn read_indexes(&mut self, source: &dyn Source, parsed: Parsed, least: Standing) {
-        let open: Vec<usize> =
-            (0..self.wants.len()).filter(|want| !self.wants[*want].is_settled(least, &self.trust)).collect();
+        let open: Vec<usize> = (0..self.wants.len())
+            .filter(|want| !self.wants[*want].is_settled(least, &self.trust))
+            .collect();
         // Replay will ask for them all, and then need not read the index again.
-        let names: HashSet<&str> = self.wants.iter().map(|want| want.package.name.as_str()).collect();
+        let names: HashSet<&str> = self
+            .wants
+            .iter()
+            .map(|want| want.package.name.as_str())
+            .collect();
         let sources: Vec<&dyn Source> = self.local.iter().copied().chain([source]).collect();
         let digests = parsed.digests();
-        let listings = Reader::listings(&parsed.metadata, self.architectures).into_par_iter().enumerate();
-        let listings = listings.filter(|(position, _)| !self.scanned.contains(&(digests, *position)));
+        let listings = Reader::listings(&parsed.metadata, self.architectures)
+            .into_par_iter()
+            .enumerate();
+        let listings =
+            listings.filter(|(position, _)| !self.scanned.contains(&(digests, *position)));
         let results: Vec<_> = listings
             .map(|(position, forms)| (position, self.reader.scan(&sources, &parsed, forms, &names)))
             .collect();
@@ -157,16 +183,21 @@ impl<'a> Search<'a> {
                 Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
             }
         }
-        let in_indexes: HashSet<PackageId> =
-            indexes.iter().flat_map(|index| &index.entries).map(|entry| entry.package().clone()).collect();
+        let in_indexes: HashSet<PackageId> = indexes
+            .iter()
+            .flat_map(|index| &index.entries)
+            .map(|entry| entry.package().clone())
+            .collect();
         // An entry of another architecture is worth a look only where none has the right one.
         let could_serve = |want: &Want, listed: &PackageId| {
-            want.admits(listed) || (want.admits_entry(listed) && !in_indexes.contains(&want.package))
+            want.admits(listed)
+                || (want.admits_entry(listed) && !in_indexes.contains(&want.package))
         };
         for index in &mut indexes {
-            index
-                .entries
-                .retain(|entry| open.iter().any(|want| could_serve(&self.wants[*want], entry.package())));
+            index.entries.retain(|entry| {
+                open.iter()
+                    .any(|want| could_serve(&self.wants[*want], entry.package()))
+            });
         }
         indexes.retain(|index| !index.entries.is_empty());
         if indexes.is_empty() {
@@ -175,15 +206,23 @@ impl<'a> Search<'a> {
         match self.reader.verify(parsed, &self.trust).map(Arc::new) {
             Ok(text) => {
                 self.updates.add_checked(&text);
-                for listed in
-                    indexes.into_iter().map(|index| Arc::new(Listed { text: Arc::clone(&text), index }))
-                {
-                    self.pending
-                        .extend((0..listed.index.entries.len()).map(|entry| (Arc::clone(&listed), entry)));
+                for listed in indexes.into_iter().map(|index| {
+                    Arc::new(Listed {
+                        text: Arc::clone(&text),
+                        index,
+                    })
+                }) {
+                    self.pending.extend(
+                        (0..listed.index.entries.len()).map(|entry| (Arc::clone(&listed), entry)),
+                    );
                 }
             }
             Err(rejection) => {
-                for entry in indexes.iter().flat_map(|index| &index.entries).filter(|_| rejection.is_some()) {
+                for entry in indexes
+                    .iter()
+                    .flat_map(|index| &index.entries)
+                    .filter(|_| rejection.is_some())
+                {
                     self.wants
                         .iter_mut()
                         .filter(|want| want.package == *entry.package())
@@ -194,9 +233,18 @@ impl<'a> Search<'a> {
     }
 
     /// Looks for the archive of each pending entry: on disk, and with `fetch` by download.
-    fn collect_archives(&mut self, source: &dyn Source, least: Standing, fetch: bool) -> Result<()> {
+    fn collect_archives(
+        &mut self,
+        source: &dyn Source,
+        least: Standing,
+        fetch: bool,
+    ) -> Result<()> {
         let mut open: HashMap<&str, Vec<&Want>> = HashMap::new();
-        for want in self.wants.iter().filter(|want| !want.is_settled(least, &self.trust)) {
+        for want in self
+            .wants
+            .iter()
+            .filter(|want| !want.is_settled(least, &self.trust))
+        {
             open.entry(&want.package.name).or_default().push(want);
         }
         let is_needed = |entry: &Entry<Unapproved>| {
@@ -211,27 +259,44 @@ impl<'a> Search<'a> {
         self.pending = rest;
         // The largest take longest, so they start first.
         needed.sort_by_key(|(listed, entry)| {
-            Reverse(listed.index.entries[*entry].signed().map_or(0, |signed| signed.size))
+            Reverse(
+                listed.index.entries[*entry]
+                    .signed()
+                    .map_or(0, |signed| signed.size),
+            )
         });
-        let entries: Vec<&Entry<Unapproved>> =
-            needed.iter().map(|(listed, entry)| &listed.index.entries[*entry]).collect();
+        let entries: Vec<&Entry<Unapproved>> = needed
+            .iter()
+            .map(|(listed, entry)| &listed.index.entries[*entry])
+            .collect();
         if entries.is_empty() {
             return Ok(());
         }
         if fetch {
             source.fetch(&entries);
         }
-        let sources: Vec<&dyn Source> = if fetch { vec![source] } else { self.local.clone() };
-        self.reader.progress.stage("Checking archives", entries.len());
-        let check = |entry: &&Entry<Unapproved>| {
-            self.reader.archive(&sources, entry).inspect(|_| self.reader.progress.step())
+        let sources: Vec<&dyn Source> = if fetch {
+            vec![source]
+        } else {
+            self.local.clone()
         };
-        let archives: Vec<_> =
-            crate::resources::parallel::in_order(&entries, check).into_iter().collect::<Result<_>>()?;
+        self.reader
+            .progress
+            .stage("Checking archives", entries.len());
+        let check = |entry: &&Entry<Unapproved>| {
+            self.reader
+                .archive(&sources, entry)
+                .inspect(|_| self.reader.progress.step())
+        };
+        let archives: Vec<_> = crate::resources::parallel::in_order(&entries, check)
+            .into_iter()
+            .collect::<Result<_>>()?;
 
         for ((listed, position), archive) in needed.into_iter().zip(archives) {
             let listed_as = listed.index.entries[position].package();
-            let package = archive.as_ref().map_or(listed_as, |archive| archive.contents().package());
+            let package = archive
+                .as_ref()
+                .map_or(listed_as, |archive| archive.contents().package());
             for want in self.wants.iter_mut().filter(|want| want.admits(package)) {
                 let is_installed_version = want.package == *package;
                 want.listed |= is_installed_version;
@@ -259,23 +324,36 @@ impl<'a> Search<'a> {
         let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
             (Some(rejection), ..) => (Reason::ChainBroken, rejection.clone()),
             // Where other packages were found, what was left out is likely of another repository.
-            (None, false, Some(rejection)) if self.wants.iter().all(|want| want.links.is_empty()) => {
+            (None, false, Some(rejection))
+                if self.wants.iter().all(|want| want.links.is_empty()) =>
+            {
                 (Reason::ChainBroken, rejection.clone())
             }
             (_, true, _) => (
                 Reason::VersionNotAvailable,
-                format!("a signed index listed this version, but its archive was not in {searched}"),
+                format!(
+                    "a signed index listed this version, but its archive was not in {searched}"
+                ),
             ),
             (.., rejection) => {
-                let aside = rejection.as_ref().map(|rejection| format!(" ({rejection})")).unwrap_or_default();
+                let aside = rejection
+                    .as_ref()
+                    .map(|rejection| format!(" ({rejection})"))
+                    .unwrap_or_default();
                 (
                     Reason::VersionNotAvailable,
                     format!("no signed index in {searched} listed this version{aside}"),
                 )
             }
         };
-        let not_downloaded = reach == Reach::Offline && want.listed && reason == Reason::VersionNotAvailable;
-        Gap { package: want.package.clone(), reason: reason.name().to_owned(), detail, not_downloaded }
+        let not_downloaded =
+            reach == Reach::Offline && want.listed && reason == Reason::VersionNotAvailable;
+        Gap {
+            package: want.package.clone(),
+            reason: reason.name().to_owned(),
+            detail,
+            not_downloaded,
+        }
     }
 
     /// Copies the chosen chains into the store, and lists them.
@@ -310,18 +388,29 @@ impl<'a> Search<'a> {
         let kept = indexes
             .par_iter()
             .map(|(listed, _)| {
-                Ok((self.reader.keep_index(&listed.index)?, self.reader.keep_text(&listed.text)?))
+                Ok((
+                    self.reader.keep_index(&listed.index)?,
+                    self.reader.keep_text(&listed.text)?,
+                ))
             })
             .collect::<Result<Vec<_>>>()?;
-        let mut chains: BTreeMap<(Digest, Option<Digest>), BTreeMap<&str, IndexLink>> = BTreeMap::new();
+        let mut chains: BTreeMap<(Digest, Option<Digest>), BTreeMap<&str, IndexLink>> =
+            BTreeMap::new();
         let mut texts: Vec<&Text> = indexes.iter().map(|(listed, _)| &*listed.text).collect();
-        for frozen in texts.clone().into_iter().filter_map(|text| text.assessment.frozen.as_ref()) {
-            let is_kept =
-                texts.iter().any(|text| frozen.is_maintained_by(&text.assessment, self.trust.policy));
+        for frozen in texts
+            .clone()
+            .into_iter()
+            .filter_map(|text| text.assessment.frozen.as_ref())
+        {
+            let is_kept = texts
+                .iter()
+                .any(|text| frozen.is_maintained_by(&text.assessment, self.trust.policy));
             if let Some(updates) = self.updates.of(frozen, &self.trust).filter(|_| !is_kept) {
                 let (metadata, signature) = self.reader.keep_text(updates)?;
                 blobs.extend([metadata].into_iter().chain(signature));
-                chains.entry((metadata.sha256, signature.map(|blob| blob.sha256))).or_default();
+                chains
+                    .entry((metadata.sha256, signature.map(|blob| blob.sha256)))
+                    .or_default();
                 texts.push(updates);
             }
         }
@@ -339,28 +428,41 @@ impl<'a> Search<'a> {
                 .insert(name, link);
         }
         let signatures = texts.iter().flat_map(|text| &text.assessment.signatures);
-        let signers: BTreeSet<_> =
-            signatures.filter_map(|signature| Some(&signature.key()?.primary)).collect();
-        for key in signers.into_iter().filter_map(|signer| self.trust.keys().export(signer)) {
+        let signers: BTreeSet<_> = signatures
+            .filter_map(|signature| Some(&signature.key()?.primary))
+            .collect();
+        for key in signers
+            .into_iter()
+            .filter_map(|signer| self.trust.keys().export(signer))
+        {
             blobs.insert(self.reader.store.put_bytes(BlobKind::Key, &key)?);
         }
-        let chain =
-            |((metadata, signature), indexes): ((Digest, Option<Digest>), BTreeMap<&str, IndexLink>)| Chain {
-                family: prove::FAMILY.to_owned(),
-                metadata,
-                signature,
-                indexes: indexes.into_values().collect(),
-            };
+        let chain = |((metadata, signature), indexes): (
+            (Digest, Option<Digest>),
+            BTreeMap<&str, IndexLink>,
+        )| Chain {
+            family: prove::FAMILY.to_owned(),
+            metadata,
+            signature,
+            indexes: indexes.into_values().collect(),
+        };
         Ok(Retained {
             blobs: blobs.into_iter().collect(),
             chains: chains.into_iter().map(chain).collect(),
             gaps: gaps.into_values().collect(),
-            unconfirmed: self.wants.iter().flat_map(|want| want.unconfirmed(&self.trust)).collect(),
+            unconfirmed: self
+                .wants
+                .iter()
+                .flat_map(|want| want.unconfirmed(&self.trust))
+                .collect(),
         })
     }
 }
 
 /// The frozen suite of each archive that was found in one.
 fn frozen_suites(wants: &[Want]) -> impl Iterator<Item = &Frozen> {
-    wants.iter().flat_map(|want| &want.links).filter_map(|link| link.listed.text.assessment.frozen.as_ref())
+    wants
+        .iter()
+        .flat_map(|want| &want.links)
+        .filter_map(|link| link.listed.text.assessment.frozen.as_ref())
 }

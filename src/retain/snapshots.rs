@@ -92,7 +92,8 @@ impl<'a> Snapshots<'a> {
         };
         let base = match service {
             Some(service) => {
-                let configured = Places::find(&[]).and_then(|places| places.snapshot_service(&name));
+                let configured =
+                    Places::find(&[]).and_then(|places| places.snapshot_service(&name));
                 service.address(configured.as_deref()).ok_or_else(|| {
                     Error::new(
                         format!("the address that this machine's apt has for {name}'s snapshot service is not valid"),
@@ -101,10 +102,19 @@ impl<'a> Snapshots<'a> {
                 })?
             }
             None => parse_url(given.trim()).ok_or_else(|| {
-                Error::new("--archive names no service", "Give debian, ubuntu, or an http or https address.")
+                Error::new(
+                    "--archive names no service",
+                    "Give debian, ubuntu, or an http or https address.",
+                )
             })?,
         };
-        Ok(Self { base, service, http, progress, unknown_release_notice: Once::new() })
+        Ok(Self {
+            base,
+            service,
+            http,
+            progress,
+            unknown_release_notice: Once::new(),
+        })
     }
 
     /// Begins the search for a package, and gives the repositories to try, the most likely first.
@@ -117,7 +127,11 @@ impl<'a> Snapshots<'a> {
         self.http.next_package(&self.base);
         let distribution = root.distribution.as_ref();
         let is_ubuntu = distribution.is_some_and(|distribution| distribution.is_like("ubuntu"));
-        let service = self.service.unwrap_or(if is_ubuntu { Service::Ubuntu } else { Service::Debian });
+        let service = self.service.unwrap_or(if is_ubuntu {
+            Service::Ubuntu
+        } else {
+            Service::Debian
+        });
         let codename = distribution.and_then(|distribution| distribution.codename.as_deref());
         if codename.is_none() {
             self.notice_unknown_release(service, root);
@@ -143,7 +157,8 @@ impl<'a> Snapshots<'a> {
             Service::Debian => "only sid is searched in the snapshot archive",
             Service::Ubuntu => "the snapshot archive cannot be searched",
         };
-        self.unknown_release_notice.call_once(|| self.progress.notice(&format!("{cause}, so {effect}")));
+        self.unknown_release_notice
+            .call_once(|| self.progress.notice(&format!("{cause}, so {effect}")));
     }
 
     fn in_ubuntu<'p>(
@@ -152,15 +167,25 @@ impl<'a> Snapshots<'a> {
         codename: &str,
     ) -> impl Iterator<Item = Address> + use<'p, 'a> {
         let now = Timestamp::now();
-        let installed = package.installed_at.map_or(now, |installed| installed.min(now));
+        let installed = package
+            .installed_at
+            .map_or(now, |installed| installed.min(now));
         let suites = ["-updates", "-security", ""].map(|pocket| format!("{codename}{pocket}"));
         DAYS_FROM_INSTALLATION
             .into_iter()
-            .filter_map(move |days| installed.checked_add(SignedDuration::from_hours(24 * days)).ok())
+            .filter_map(move |days| {
+                installed
+                    .checked_add(SignedDuration::from_hours(24 * days))
+                    .ok()
+            })
             .filter(move |time| *time <= now)
             .flat_map(move |time| {
                 let components = ["main", "restricted", "universe", "multiverse"];
-                self.at(&format!("ubuntu/{}", time.strftime(STAMP)), &suites, &components)
+                self.at(
+                    &format!("ubuntu/{}", time.strftime(STAMP)),
+                    &suites,
+                    &components,
+                )
             })
     }
 
@@ -184,7 +209,11 @@ impl<'a> Snapshots<'a> {
             let release = codename.filter(|codename| *codename != UNSTABLE);
             let mut suites: Vec<String> = release
                 .iter()
-                .flat_map(|release| suffixes.iter().map(move |suffix| format!("{release}{suffix}")))
+                .flat_map(|release| {
+                    suffixes
+                        .iter()
+                        .map(move |suffix| format!("{release}{suffix}"))
+                })
                 .collect();
             if !is_security && may_be_unstable {
                 suites.push(UNSTABLE.to_owned());
@@ -194,7 +223,8 @@ impl<'a> Snapshots<'a> {
             searches.extend((!suites.is_empty()).then_some((sighting, suites)));
         }
         let searches = searches.into_iter().chain(last_resort);
-        searches.flat_map(move |(sighting, suites)| self.since(sighting, suites, package.installed_at))
+        searches
+            .flat_map(move |(sighting, suites)| self.since(sighting, suites, package.installed_at))
     }
 
     /// The suites when the package was first seen, when it was installed, and at later imports.
@@ -204,7 +234,11 @@ impl<'a> Snapshots<'a> {
         suites: Vec<String>,
         installed_at: Option<Timestamp>,
     ) -> impl Iterator<Item = Address> + use<'p, 'a> {
-        let Sighting { archive_name: archive, first_seen, path } = sighting;
+        let Sighting {
+            archive_name: archive,
+            first_seen,
+            path,
+        } = sighting;
         let component = path
             .split('/')
             .find(|part| !matches!(*part, "" | "pool" | "updates"))
@@ -216,7 +250,9 @@ impl<'a> Snapshots<'a> {
         let (name, since) = (archive.clone(), first_seen.clone());
         let later = std::iter::once_with(move || self.imports_after(&name, &since)).flatten();
         let times = [first_seen].into_iter().chain(installed).chain(later);
-        times.flat_map(move |time| self.at(&format!("archive/{archive}/{time}"), &suites, &[&component]))
+        times.flat_map(move |time| {
+            self.at(&format!("archive/{archive}/{time}"), &suites, &[&component])
+        })
     }
 
     fn at(&self, path: &str, suites: &[String], components: &[&str]) -> Vec<Address> {
@@ -237,7 +273,10 @@ impl<'a> Snapshots<'a> {
             url.path_segments_mut().ok()?.push("");
         }
         url.query_pairs_mut().extend_pairs(query);
-        let why = match self.http.get(&url, limits::METADATA.most, Turn::SamePackage) {
+        let why = match self
+            .http
+            .get(&url, limits::METADATA.most, Turn::SamePackage)
+        {
             Err(Failure::NotFound | Failure::Suspended) => return None,
             Err(Failure::Other(why)) => why,
             Ok(file) => match Found::plain(&file, true)
@@ -249,7 +288,10 @@ impl<'a> Snapshots<'a> {
                 None => "its answer is not that of a snapshot archive".to_owned(),
             },
         };
-        self.progress.notice(&format!("cannot search {}: {why}", http::host_of(&self.base)));
+        self.progress.notice(&format!(
+            "cannot search {}: {why}",
+            http::host_of(&self.base)
+        ));
         None
     }
 
@@ -257,15 +299,23 @@ impl<'a> Snapshots<'a> {
     /// a package is in its suite at once.
     fn sightings(&self, package: &Package) -> Vec<Sighting> {
         let id = &package.identity;
-        let Some(mut known) = self
-            .ask::<Binaries>(&format!("mr/binary/{}/{}/binfiles", id.name, id.version), &[("fileinfo", "1")])
-        else {
+        let Some(mut known) = self.ask::<Binaries>(
+            &format!("mr/binary/{}/{}/binfiles", id.name, id.version),
+            &[("fileinfo", "1")],
+        ) else {
             return Vec::new();
         };
-        let builds = known.result.iter().filter(|binary| binary.architecture == id.architecture);
-        let mut sightings: Vec<Sighting> =
-            builds.filter_map(|binary| known.fileinfo.remove(&binary.hash)).flatten().collect();
-        sightings.retain(|sighting| ["debian", "debian-security"].contains(&sighting.archive_name.as_str()));
+        let builds = known
+            .result
+            .iter()
+            .filter(|binary| binary.architecture == id.architecture);
+        let mut sightings: Vec<Sighting> = builds
+            .filter_map(|binary| known.fileinfo.remove(&binary.hash))
+            .flatten()
+            .collect();
+        sightings.retain(|sighting| {
+            ["debian", "debian-security"].contains(&sighting.archive_name.as_str())
+        });
         sightings.sort_by(|left, right| {
             (&right.archive_name, &left.first_seen).cmp(&(&left.archive_name, &right.first_seen))
         });
@@ -276,12 +326,20 @@ impl<'a> Snapshots<'a> {
     fn imports_after(&self, archive: &str, first_seen: &str) -> Vec<String> {
         let start = jiff::civil::DateTime::strptime(STAMP, first_seen)
             .and_then(|start| start.checked_add(SignedDuration::from_hours(24 * 180)));
-        let Ok(end) = start.map(|end| end.strftime(STAMP).to_string()) else { return Vec::new() };
+        let Ok(end) = start.map(|end| end.strftime(STAMP).to_string()) else {
+            return Vec::new();
+        };
         let imports = self.ask::<Imports>(
             "mr/timestamp/",
-            &[("archive", archive), ("after", first_seen), ("before", &end)],
+            &[
+                ("archive", archive),
+                ("after", first_seen),
+                ("before", &end),
+            ],
         );
-        let mut times = imports.and_then(|mut imports| imports.result.remove(archive)).unwrap_or_default();
+        let mut times = imports
+            .and_then(|mut imports| imports.result.remove(archive))
+            .unwrap_or_default();
         times.retain(|time| time.as_str() > first_seen);
         times.sort();
         let mut picked: Vec<String> = IMPORTS_AHEAD
@@ -302,9 +360,18 @@ mod tests {
     #[test]
     fn each_service_has_an_address_and_apts_setting_comes_first() {
         let address = |service: Service, configured| service.address(configured).map(String::from);
-        assert_eq!(address(Service::Debian, None).unwrap(), "https://snapshot.debian.org/");
-        assert_eq!(address(Service::Ubuntu, None).unwrap(), "https://snapshot.ubuntu.com/");
-        assert_eq!(address(Service::Debian, Some("http://localhost/past")).unwrap(), "http://localhost/past");
+        assert_eq!(
+            address(Service::Debian, None).unwrap(),
+            "https://snapshot.debian.org/"
+        );
+        assert_eq!(
+            address(Service::Ubuntu, None).unwrap(),
+            "https://snapshot.ubuntu.com/"
+        );
+        assert_eq!(
+            address(Service::Debian, Some("http://localhost/past")).unwrap(),
+            "http://localhost/past"
+        );
         // A mistyped setting must not send the names of packages to the public service.
         assert_eq!(address(Service::Debian, Some("http://local host")), None);
     }

@@ -54,18 +54,27 @@ pub(super) trait Source: Sync {
 
 impl Found {
     pub(super) fn plain(path: &Path, by_name: bool) -> Self {
-        Self::File { path: path.to_owned(), compression: Compression::None, by_name }
+        Self::File {
+            path: path.to_owned(),
+            compression: Compression::None,
+            by_name,
+        }
     }
 
     pub(super) fn open(&self) -> io::Result<Box<dyn Read>> {
         match self {
             Self::Stored(_, location) => location.open(),
-            Self::File { path, compression: Compression::None, .. } => {
-                Ok(Box::new(disk::open_regular(path)?))
-            }
-            Self::File { path, compression, .. } => {
-                Ok(Box::new(Capped::new(compression.decoder(disk::open_regular(path)?)?, limits::INDEX)))
-            }
+            Self::File {
+                path,
+                compression: Compression::None,
+                ..
+            } => Ok(Box::new(disk::open_regular(path)?)),
+            Self::File {
+                path, compression, ..
+            } => Ok(Box::new(Capped::new(
+                compression.decoder(disk::open_regular(path)?)?,
+                limits::INDEX,
+            ))),
         }
     }
 

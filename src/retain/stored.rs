@@ -24,7 +24,12 @@ impl<'a> Stored<'a> {
             blobs.extend(record.blobs);
             chains.extend(record.chains);
         }
-        Self { name: "the store", blobs, chains, locate: Box::new(|digest| store.locate(digest)) }
+        Self {
+            name: "the store",
+            blobs,
+            chains,
+            locate: Box::new(|digest| store.locate(digest)),
+        }
     }
 
     /// A thin bundle's blobs are looked for in the store.
@@ -33,7 +38,13 @@ impl<'a> Stored<'a> {
             name: "the bundle",
             blobs: bundle.manifest.blobs.iter().copied().collect(),
             chains: bundle.manifest.chains.clone(),
-            locate: Box::new(|digest| bundle.blobs().get(&digest).cloned().or_else(|| store.locate(digest))),
+            locate: Box::new(|digest| {
+                bundle
+                    .blobs()
+                    .get(&digest)
+                    .cloned()
+                    .or_else(|| store.locate(digest))
+            }),
         }
     }
 
@@ -64,7 +75,9 @@ impl Source for Stored<'_> {
         let mut keys = Keyring::default();
         for blob in self.blobs.iter().filter(|blob| blob.kind == BlobKind::Key) {
             let bytes = self.find(blob.sha256).and_then(|found| found.read().ok());
-            let _ = bytes.filter(|bytes| Digest::of(bytes) == blob.sha256).map(|bytes| keys.add(&bytes));
+            let _ = bytes
+                .filter(|bytes| Digest::of(bytes) == blob.sha256)
+                .map(|bytes| keys.add(&bytes));
         }
         keys
     }
@@ -77,17 +90,18 @@ impl Source for Stored<'_> {
                 .or_default()
                 .extend(chain.archives().map(|archive| archive.package.to_string()));
         }
-        let offer = |((document, signature), packages): ((Digest, Option<Digest>), BTreeSet<String>)| {
-            let signature = match signature {
-                Some(signature) => Some(self.find(signature)?),
-                None => None,
+        let offer =
+            |((document, signature), packages): ((Digest, Option<Digest>), BTreeSet<String>)| {
+                let signature = match signature {
+                    Some(signature) => Some(self.find(signature)?),
+                    None => None,
+                };
+                Some(Offer {
+                    document: self.find(document)?,
+                    signature,
+                    leads_to: packages.into_iter().collect(),
+                })
             };
-            Some(Offer {
-                document: self.find(document)?,
-                signature,
-                leads_to: packages.into_iter().collect(),
-            })
-        };
         texts.into_iter().filter_map(offer).collect()
     }
 

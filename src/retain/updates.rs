@@ -18,10 +18,17 @@ impl Updates {
     pub(super) fn consider(&mut self, parsed: &Parsed, trust: &Trust<'_>) {
         let claims = parsed.metadata.claims();
         let is_frozen = |suite: &String| {
-            trust.policy.publishers.iter().any(|publisher| publisher.frozen.contains_key(suite))
+            trust
+                .policy
+                .publishers
+                .iter()
+                .any(|publisher| publisher.frozen.contains_key(suite))
         };
         if claims.updated_suites().iter().any(is_frozen)
-            && claims.dates.objections(trust.policy.max_age_seconds, trust.at).is_empty()
+            && claims
+                .dates
+                .objections(trust.policy.max_age_seconds, trust.at)
+                .is_empty()
         {
             self.candidates.push(parsed.clone());
         }
@@ -33,17 +40,30 @@ impl Updates {
     }
 
     pub(super) fn of(&self, frozen: &Frozen, trust: &Trust<'_>) -> Option<&Arc<Text>> {
-        self.checked.iter().find(|text| frozen.is_maintained_by(&text.assessment, trust.policy))
+        self.checked
+            .iter()
+            .find(|text| frozen.is_maintained_by(&text.assessment, trust.policy))
     }
 
     /// Checks candidates, the newest first, until one serves.
     pub(super) fn find(&mut self, frozen: &Frozen, reader: &Reader<'_>, trust: &Trust<'_>) {
-        self.candidates.sort_by_key(|parsed| Reverse(parsed.metadata.description().dates.issued));
-        let updates_it = |parsed: &Parsed| parsed.metadata.claims().updated_suites().contains(&frozen.suite);
+        self.candidates
+            .sort_by_key(|parsed| Reverse(parsed.metadata.description().dates.issued));
+        let updates_it = |parsed: &Parsed| {
+            parsed
+                .metadata
+                .claims()
+                .updated_suites()
+                .contains(&frozen.suite)
+        };
         while self.of(frozen, trust).is_none()
             && let Some(position) = self.candidates.iter().position(updates_it)
         {
-            self.checked.extend(reader.verify(self.candidates.remove(position), trust).map(Arc::new));
+            self.checked.extend(
+                reader
+                    .verify(self.candidates.remove(position), trust)
+                    .map(Arc::new),
+            );
         }
     }
 }

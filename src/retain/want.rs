@@ -81,7 +81,11 @@ pub(super) fn for_packages(observation: &Observation) -> Vec<Want> {
 pub(super) fn for_files(observation: &Observation) -> Vec<Want> {
     let (mut wants, mut unclaimed) = (for_packages(observation), HashMap::new());
     let any_unlisted = observation.packages.iter().any(|package| package.unlisted);
-    for (file, sha256) in observation.files.iter().filter_map(|file| Some((file, file.sha256?))) {
+    for (file, sha256) in observation
+        .files
+        .iter()
+        .filter_map(|file| Some((file, file.sha256?)))
+    {
         if any_unlisted && file.claims.is_empty() {
             unclaimed.insert(layout::canonical(observation.path_in_root(file)), sha256);
         }
@@ -89,22 +93,33 @@ pub(super) fn for_files(observation: &Observation) -> Vec<Want> {
             let path = observation.shipped_path(file, claim);
             let need = if file.is_held_to(claim) {
                 Need::InstalledVersion
-            } else if claim.configuration && !file.is_code() && layout::is_in_configuration_folder(&path) {
+            } else if claim.configuration
+                && !file.is_code()
+                && layout::is_in_configuration_folder(&path)
+            {
                 Need::Nothing
             } else {
                 Need::AnyVersion
             };
-            wants[claim.package].files.push(WantedFile { id: file.id, path, sha256, need });
+            wants[claim.package].files.push(WantedFile {
+                id: file.id,
+                path,
+                sha256,
+                need,
+            });
         }
     }
     let unclaimed = Arc::new(unclaimed);
-    let wanted = wants.into_iter().zip(&observation.packages).filter_map(|(mut want, package)| {
-        want.files.retain(|file| file.need != Need::Nothing);
-        want.unclaimed = package.unlisted.then(|| Arc::clone(&unclaimed));
-        let needs_its_archive =
-            package.unlisted || (observation.has_entries() && package.state != State::Removed);
-        (needs_its_archive || !want.files.is_empty()).then_some(want)
-    });
+    let wanted = wants
+        .into_iter()
+        .zip(&observation.packages)
+        .filter_map(|(mut want, package)| {
+            want.files.retain(|file| file.need != Need::Nothing);
+            want.unclaimed = package.unlisted.then(|| Arc::clone(&unclaimed));
+            let needs_its_archive =
+                package.unlisted || (observation.has_entries() && package.state != State::Removed);
+            (needs_its_archive || !want.files.is_empty()).then_some(want)
+        });
     wanted.collect()
 }
 
@@ -117,8 +132,10 @@ impl WantedFile {
 impl Want {
     /// Whether an archive of this name, version and architecture could serve.
     pub(super) fn admits(&self, listed: &PackageId) -> bool {
-        let any_version =
-            || self.loose().any(|file| !self.links.iter().any(|link| file.is_in(&link.archive)));
+        let any_version = || {
+            self.loose()
+                .any(|file| !self.links.iter().any(|link| file.is_in(&link.archive)))
+        };
         *listed == self.package
             || (listed.name == self.package.name
                 && listed.architecture == self.package.architecture
@@ -131,9 +148,21 @@ impl Want {
         self.admits(listed) || listed.is_same_version(&self.package)
     }
 
-    pub(super) fn link(&mut self, listed: Arc<Listed>, archive: Archive<Unapproved>, trust: &Trust<'_>) {
-        let link = Link { listed, archive, explains: false };
-        self.links.push(Link { explains: self.explains(&link, trust), ..link });
+    pub(super) fn link(
+        &mut self,
+        listed: Arc<Listed>,
+        archive: Archive<Unapproved>,
+        trust: &Trust<'_>,
+    ) {
+        let link = Link {
+            listed,
+            archive,
+            explains: false,
+        };
+        self.links.push(Link {
+            explains: self.explains(&link, trust),
+            ..link
+        });
     }
 
     fn needs_installed_version(&self) -> bool {
@@ -142,31 +171,48 @@ impl Want {
 
     pub(super) fn lacks_installed_version(&self) -> bool {
         self.needs_installed_version()
-            && !self.links.iter().any(|link| *link.archive.contents().package() == self.package)
+            && !self
+                .links
+                .iter()
+                .any(|link| *link.archive.contents().package() == self.package)
     }
 
     fn loose(&self) -> impl Iterator<Item = &WantedFile> {
-        self.files.iter().filter(|file| file.need == Need::AnyVersion)
+        self.files
+            .iter()
+            .filter(|file| file.need == Need::AnyVersion)
     }
 
     fn of_this_version(&self) -> impl Iterator<Item = &WantedFile> {
-        self.files.iter().filter(|file| file.need == Need::InstalledVersion)
+        self.files
+            .iter()
+            .filter(|file| file.need == Need::InstalledVersion)
     }
 
     /// The ids of the files that no approved archive among those found has.
     pub(super) fn unconfirmed(&self, trust: &Trust<'_>) -> Vec<usize> {
         let is_approved = |link: &&Link| self.standing(link, trust) > Standing::Unapproved;
         let approved: Vec<&Link> = self.links.iter().filter(is_approved).collect();
-        let open =
-            self.of_this_version().filter(|file| !approved.iter().any(|link| file.is_in(&link.archive)));
+        let open = self
+            .of_this_version()
+            .filter(|file| !approved.iter().any(|link| file.is_in(&link.archive)));
         open.map(|file| file.id).collect()
     }
 
     fn standing(&self, link: &Link, trust: &Trust<'_>) -> Standing {
         let Text { assessment, .. } = &*link.listed.text;
-        let covers = |path: &[u8]| trust.covers(assessment, &self.package.name, || layout::spellings(path));
+        let covers =
+            |path: &[u8]| trust.covers(assessment, &self.package.name, || layout::spellings(path));
         let covered = match &self.files[..] {
-            [] => covers(b"") || link.archive.contents().members().iter().any(|member| covers(&member.path)),
+            [] => {
+                covers(b"")
+                    || link
+                        .archive
+                        .contents()
+                        .members()
+                        .iter()
+                        .any(|member| covers(&member.path))
+            }
             files => files.iter().any(|file| covers(&file.path)),
         };
         // No source has fresher metadata of a frozen suite. The search looks for its updates instead.
@@ -197,21 +243,34 @@ impl Want {
                 || (is_own_build && !contents.at(path).iter().any(Member::fixes_its_bytes))
         };
         let explains_unclaimed = |unclaimed: &Arc<HashMap<Vec<u8>, Digest>>| {
-            let mut members = contents.members().iter().filter(|member| member.shape != Shape::Folder);
+            let mut members = contents
+                .members()
+                .iter()
+                .filter(|member| member.shape != Shape::Folder);
             members.all(|member| {
-                unclaimed.get(&*member.path).is_none_or(|sha256| is_explained(&member.path, *sha256))
+                unclaimed
+                    .get(&*member.path)
+                    .is_none_or(|sha256| is_explained(&member.path, *sha256))
             })
         };
         *contents.package() == self.package
-            && self.of_this_version().all(|file| is_explained(&file.path, file.sha256))
+            && self
+                .of_this_version()
+                .all(|file| is_explained(&file.path, file.sha256))
             && self.unclaimed.as_ref().is_none_or(explains_unclaimed)
     }
 
     /// Whether every file has evidence of at least this standing.
     pub(super) fn is_settled(&self, least: Standing, trust: &Trust<'_>) -> bool {
-        let good = || self.links.iter().filter(|link| self.standing(link, trust) >= least);
+        let good = || {
+            self.links
+                .iter()
+                .filter(|link| self.standing(link, trust) >= least)
+        };
         (!self.needs_installed_version() || good().any(|link| link.explains))
-            && self.loose().all(|file| good().any(|link| file.is_in(&link.archive)))
+            && self
+                .loose()
+                .all(|file| good().any(|link| file.is_in(&link.archive)))
     }
 
     /// The links to keep. One accepted link that explains the files is enough. Short of that, the
@@ -225,30 +284,40 @@ impl Want {
             ))
         });
         let is_accepted = |link: &Link| self.standing(link, trust) == Standing::Accepted;
-        let any_explains =
-            links.iter().any(|link| link.explains && self.standing(link, trust) > Standing::Unapproved);
+        let any_explains = links
+            .iter()
+            .any(|link| link.explains && self.standing(link, trust) > Standing::Unapproved);
         let mut chosen: BTreeMap<(Digest, BTreeSet<&str>), &Link> = BTreeMap::new();
         let mut keep = |serves: &dyn Fn(&Link) -> bool, enough: &dyn Fn(&Link) -> bool| {
             let only = links.iter().find(|link| enough(link) && is_accepted(link));
-            for link in links
-                .iter()
-                .filter(|link| only.map_or_else(|| serves(link), |only| std::ptr::eq(**link, *only)))
-            {
-                let signers =
-                    link.listed.text.assessment.signatures.iter().map(|signature| signature.issuer.as_str());
-                chosen.entry((link.archive.digest(), signers.collect())).or_insert(link);
+            for link in links.iter().filter(|link| {
+                only.map_or_else(|| serves(link), |only| std::ptr::eq(**link, *only))
+            }) {
+                let signers = link
+                    .listed
+                    .text
+                    .assessment
+                    .signatures
+                    .iter()
+                    .map(|signature| signature.issuer.as_str());
+                chosen
+                    .entry((link.archive.digest(), signers.collect()))
+                    .or_insert(link);
             }
         };
         if self.needs_installed_version() {
             keep(
                 &|link| {
-                    *link.archive.contents().package() == self.package && (!any_explains || link.explains)
+                    *link.archive.contents().package() == self.package
+                        && (!any_explains || link.explains)
                 },
                 &|link| link.explains,
             );
         }
         for file in self.loose() {
-            keep(&|link| file.is_in(&link.archive), &|link| file.is_in(&link.archive));
+            keep(&|link| file.is_in(&link.archive), &|link| {
+                file.is_in(&link.archive)
+            });
         }
         chosen.into_values().collect()
     }

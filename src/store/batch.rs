@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::verify::bundle::{Bundle, MANIFEST, OBSERVATION, VERDICT};
 use crate::encoding::compression::Compression;
 use crate::messages::error::{During, Result};
+use crate::verify::bundle::{Bundle, MANIFEST, OBSERVATION, VERDICT};
 
 /// What was found below the paths that the user named.
 #[derive(Default)]
@@ -45,24 +45,37 @@ impl Batch {
     }
 
     fn search(&mut self, folder: &Path) -> Result<()> {
-        let entries =
-            fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let entries = fs::read_dir(folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = entries.during("list", folder)?;
         paths.sort();
         for path in paths {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let is_one =
-                Bundle::is_at(&path) || [MANIFEST, OBSERVATION].iter().any(|name| path.join(name).exists());
-            let is_named_so =
-                [".tar", ".bundle", ".tgz"].iter().any(|end| Compression::split(&name).0.ends_with(end));
+            let name = path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .to_lowercase();
+            let is_one = Bundle::is_at(&path)
+                || [MANIFEST, OBSERVATION]
+                    .iter()
+                    .any(|name| path.join(name).exists());
+            let is_named_so = [".tar", ".bundle", ".tgz"]
+                .iter()
+                .any(|end| Compression::split(&name).0.ends_with(end));
             let is_store = path.join("records").is_dir() && path.join("blobs").is_dir();
             if (name.starts_with('.') && !is_one)
-                || path.canonicalize().is_ok_and(|real| !self.seen.insert(real))
+                || path
+                    .canonicalize()
+                    .is_ok_and(|real| !self.seen.insert(real))
             {
                 continue;
             } else if !is_one && !is_named_so && (is_store || path.is_file()) {
                 self.others.push(path);
-            } else if is_one || is_named_so || !is_folder_of_bundles(&path) || self.search(&path).is_err() {
+            } else if is_one
+                || is_named_so
+                || !is_folder_of_bundles(&path)
+                || self.search(&path).is_err()
+            {
                 self.bundles.push(path);
             }
         }

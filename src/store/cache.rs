@@ -53,7 +53,9 @@ pub(crate) struct Statistics {
 }
 
 fn seconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+    time.duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs()
 }
 
 /// Whether another user can write it. A folder above the cache may be root's, or sticky, or open to
@@ -61,7 +63,10 @@ fn seconds(time: SystemTime) -> u64 {
 #[cfg(unix)]
 fn is_open_to_others(metadata: &Metadata, is_above: bool) -> bool {
     use std::os::unix::fs::MetadataExt;
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let (user, group) = (
+        rustix::process::geteuid().as_raw(),
+        rustix::process::getegid().as_raw(),
+    );
     let others = match (is_above, metadata.mode() & 0o1000 != 0) {
         (true, true) => 0,
         (true, false) if metadata.gid() == group && user == group => 0o002,
@@ -80,24 +85,34 @@ fn is_ours(name: &str) -> bool {
     name.starts_with(".distproof-")
         || name.split_once('.').is_some_and(|(digits, variant)| {
             Digest::from_name(digits).is_some()
-                && ["members", "entries-"].iter().any(|kind| variant.starts_with(kind))
+                && ["members", "entries-"]
+                    .iter()
+                    .any(|kind| variant.starts_with(kind))
         })
 }
 
 /// Each entry's file, least recently used first.
 fn entries(folder: &Path) -> Vec<(SystemTime, PathBuf, u64)> {
     let entry = |entry: io::Result<fs::DirEntry>| {
-        let entry = entry.ok().filter(|entry| is_ours(&entry.file_name().to_string_lossy()))?;
+        let entry = entry
+            .ok()
+            .filter(|entry| is_ours(&entry.file_name().to_string_lossy()))?;
         let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
         Some((metadata.modified().ok()?, entry.path(), metadata.len()))
     };
-    let mut entries: Vec<_> = fs::read_dir(folder).into_iter().flatten().filter_map(entry).collect();
+    let mut entries: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(entry)
+        .collect();
     entries.sort();
     entries
 }
 
 fn parse_counts(text: &str) -> [u64; 3] {
-    let mut numbers = text.split_whitespace().map(|number| number.parse().unwrap_or(0));
+    let mut numbers = text
+        .split_whitespace()
+        .map(|number| number.parse().unwrap_or(0));
     std::array::from_fn(|_| numbers.next().unwrap_or(0))
 }
 
@@ -109,7 +124,8 @@ impl Cache {
 
     /// The error says why the cache must not be used.
     pub(crate) fn open(folder: &Path, bounds: Bounds) -> Result<Self, String> {
-        let unusable = |error: io::Error| format!("{} cannot be made or read: {error}", folder.display());
+        let unusable =
+            |error: io::Error| format!("{} cannot be made or read: {error}", folder.display());
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -117,10 +133,18 @@ impl Cache {
         let folder = folder.canonicalize().map_err(unusable)?;
         for path in folder.ancestors() {
             if is_open_to_others(&path.metadata().map_err(unusable)?, path != folder) {
-                return Err(format!("another user could have written {}", path.display()));
+                return Err(format!(
+                    "another user could have written {}",
+                    path.display()
+                ));
             }
         }
-        Ok(Self { folder, bounds, counts: Default::default(), written: AtomicU64::new(0) })
+        Ok(Self {
+            folder,
+            bounds,
+            counts: Default::default(),
+            written: AtomicU64::new(0),
+        })
     }
 
     /// How many entries this run found damaged, expired or open to others.
@@ -132,7 +156,8 @@ impl Cache {
         let entries = entries(folder);
         let [hits, misses, dropped] =
             parse_counts(&fs::read_to_string(folder.join(COUNTS)).unwrap_or_default());
-        let hit_rate = (hits > 0 || misses > 0).then(|| hits as f64 / (hits as f64 + misses as f64));
+        let hit_rate =
+            (hits > 0 || misses > 0).then(|| hits as f64 / (hits as f64 + misses as f64));
         Statistics {
             entries: entries.len(),
             bytes: entries.iter().map(|(.., size)| size).sum(),
@@ -146,11 +171,18 @@ impl Cache {
     /// Removes what was derived from one index or archive, or everything. Gives the number of entries.
     pub(crate) fn clear(folder: &Path, about: Option<Digest>) -> Result<usize> {
         let prefix = about.map(|digest| format!("{digest}.")).unwrap_or_default();
-        let is_meant =
-            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
-        let meant: Vec<PathBuf> =
-            entries(folder).into_iter().map(|(_, path, _)| path).filter(is_meant).collect();
-        meant.iter().try_for_each(|path| fs::remove_file(path).during("remove", path))?;
+        let is_meant = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(&prefix))
+        };
+        let meant: Vec<PathBuf> = entries(folder)
+            .into_iter()
+            .map(|(_, path, _)| path)
+            .filter(is_meant)
+            .collect();
+        meant
+            .iter()
+            .try_for_each(|path| fs::remove_file(path).during("remove", path))?;
         if about.is_none() {
             let _ = fs::remove_file(folder.join(COUNTS));
         }
@@ -163,15 +195,23 @@ impl Cache {
 
     /// An entry is its own SHA-256, then a line with the format, its name and its time, then the bytes.
     fn read(&self, mut file: &File, name: &str) -> Option<Vec<u8>> {
-        let metadata = file.metadata().ok().filter(|metadata| !is_open_to_others(metadata, false))?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| !is_open_to_others(metadata, false))?;
         limits::OBSERVATION.check(metadata.len()).ok()?;
         let mut entry = Vec::new();
         file.read_to_end(&mut entry).ok()?;
-        let (_, rest) =
-            entry.split_first_chunk().filter(|(digest, rest)| Digest::of(rest).bytes() == *digest)?;
+        let (_, rest) = entry
+            .split_first_chunk()
+            .filter(|(digest, rest)| Digest::of(rest).bytes() == *digest)?;
         let (heading, bytes) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
-        let made: u64 =
-            str::from_utf8(heading).ok()?.strip_prefix(&format!("{FORMAT} {name} "))?.trim().parse().ok()?;
+        let made: u64 = str::from_utf8(heading)
+            .ok()?
+            .strip_prefix(&format!("{FORMAT} {name} "))?
+            .trim()
+            .parse()
+            .ok()?;
         (seconds(SystemTime::now()).checked_sub(made)? < self.bounds.time_to_live.as_secs())
             .then(|| bytes.to_vec())
     }
@@ -190,14 +230,20 @@ impl Cache {
             .zip(&self.counts)
             .map(|(earlier, now)| earlier.saturating_add(now.load(Ordering::Relaxed)));
         file.rewind()?;
-        file.write_all(sums.map(|sum| format!("{sum:20}\n")).collect::<String>().as_bytes())
+        file.write_all(
+            sums.map(|sum| format!("{sum:20}\n"))
+                .collect::<String>()
+                .as_bytes(),
+        )
     }
 
     fn evict(&self) {
         let entries = entries(&self.folder);
         let mut total: u64 = entries.iter().map(|(.., size)| size).sum();
         for (used, path, size) in entries {
-            let is_expired = used.elapsed().is_ok_and(|idle| idle > self.bounds.time_to_live);
+            let is_expired = used
+                .elapsed()
+                .is_ok_and(|idle| idle > self.bounds.time_to_live);
             if (total > self.bounds.bytes || is_expired) && fs::remove_file(path).is_ok() {
                 total -= size;
             }
@@ -210,7 +256,11 @@ impl Shelf for Cache {
         let name = format!("{about}.{variant}");
         let file = disk::open_unlinked(&self.folder.join(&name)).ok();
         let bytes = file.as_ref().and_then(|file| self.read(file, &name));
-        self.count(if bytes.is_some() { Count::Hit } else { Count::Miss });
+        self.count(if bytes.is_some() {
+            Count::Hit
+        } else {
+            Count::Miss
+        });
         match (file, &bytes) {
             (Some(file), Some(_)) => drop(file.set_modified(SystemTime::now())),
             (Some(_), None) => {
@@ -225,14 +275,25 @@ impl Shelf for Cache {
     /// A failure costs the next run time and nothing else, and the hash shows a write that was cut short.
     fn put(&self, about: Digest, variant: &str, bytes: &[u8]) {
         let name = format!("{about}.{variant}");
-        let entry = [format!("{FORMAT} {name} {}\n", seconds(SystemTime::now())).as_bytes(), bytes].concat();
+        let entry = [
+            format!("{FORMAT} {name} {}\n", seconds(SystemTime::now())).as_bytes(),
+            bytes,
+        ]
+        .concat();
         if let Ok(mut file) = disk::temporary(0o600).tempfile_in(&self.folder)
-            && file.write_all(Digest::of(&entry).bytes()).and_then(|()| file.write_all(&entry)).is_ok()
+            && file
+                .write_all(Digest::of(&entry).bytes())
+                .and_then(|()| file.write_all(&entry))
+                .is_ok()
         {
             let _ = file.persist(self.folder.join(name));
         }
         // A long batch must not overrun the limit by much before its end.
-        if self.written.fetch_add(entry.len() as u64, Ordering::Relaxed) > self.bounds.bytes / 4 {
+        if self
+            .written
+            .fetch_add(entry.len() as u64, Ordering::Relaxed)
+            > self.bounds.bytes / 4
+        {
             self.written.store(0, Ordering::Relaxed);
             self.evict();
         }

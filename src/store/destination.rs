@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::verify::bundle::{Location, BLOBS, Bundle, COMPRESSED, MANIFEST, OBSERVATION, POLICY, VERDICT};
 use crate::encoding::compression::Compression;
 use crate::messages::error::{During, Error, Result};
 use crate::resources::disk::{self, Existing};
+use crate::verify::bundle::{
+    BLOBS, Bundle, COMPRESSED, Location, MANIFEST, OBSERVATION, POLICY, VERDICT,
+};
 
 /// Where and in which form a bundle is to be written.
 pub(crate) struct Destination {
@@ -47,11 +49,18 @@ impl Destination {
         };
         if !replaceable {
             return Err(Error::new(
-                format!("{} is not a bundle, so --force does not replace it", path.display()),
+                format!(
+                    "{} is not a bundle, so --force does not replace it",
+                    path.display()
+                ),
                 "Choose another name.",
             ));
         }
-        Ok(Self { path, existing, thin })
+        Ok(Self {
+            path,
+            existing,
+            thin,
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -60,14 +69,21 @@ impl Destination {
 
     pub(crate) fn write(&self, bundle: &Bundle, conclusion: Option<Conclusion<'_>>) -> Result<()> {
         let parent = disk::folder_of(&self.path);
-        let scratch = disk::temporary(0o700).tempdir_in(parent).during("write in", parent)?;
+        let scratch = disk::temporary(0o700)
+            .tempdir_in(parent)
+            .during("write in", parent)?;
         let staged = scratch.path().join("new");
-        let mut documents =
-            vec![(MANIFEST, &bundle.manifest_bytes[..]), (OBSERVATION, &bundle.observation_bytes[..])];
+        let mut documents = vec![
+            (MANIFEST, &bundle.manifest_bytes[..]),
+            (OBSERVATION, &bundle.observation_bytes[..]),
+        ];
         if let Some(Conclusion { verdict, policy }) = conclusion {
             documents.extend([(VERDICT, verdict), (POLICY, policy.as_bytes())]);
         }
-        let is_tar = self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tar"));
+        let is_tar = self
+            .path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("tar"));
         let written = if is_tar {
             self.write_tar(&staged, &documents, bundle)
         } else {
@@ -80,7 +96,8 @@ impl Destination {
 
         self.existing.check(&self.path)?;
         let previous = scratch.path().join("old");
-        let displaced = self.existing == Existing::Replace && fs::rename(&self.path, &previous).is_ok();
+        let displaced =
+            self.existing == Existing::Replace && fs::rename(&self.path, &previous).is_ok();
         let renamed = fs::rename(&staged, &self.path);
         if renamed.is_err() && displaced && fs::rename(&previous, &self.path).is_err() {
             // Better left under its temporary name than lost.
@@ -93,24 +110,48 @@ impl Destination {
         let blobs = bundle.blobs().iter().filter(|_| !self.thin);
         blobs
             .map(|(digest, blob)| {
-                (format!("{BLOBS}/{digest}{}", if blob.is_compressed() { COMPRESSED } else { "" }), blob)
+                (
+                    format!(
+                        "{BLOBS}/{digest}{}",
+                        if blob.is_compressed() { COMPRESSED } else { "" }
+                    ),
+                    blob,
+                )
             })
             .collect()
     }
 
-    fn write_folder(&self, folder: &Path, documents: &[(&str, &[u8])], bundle: &Bundle) -> io::Result<()> {
-        fs::create_dir_all(if self.thin { folder.to_owned() } else { folder.join(BLOBS) })?;
+    fn write_folder(
+        &self,
+        folder: &Path,
+        documents: &[(&str, &[u8])],
+        bundle: &Bundle,
+    ) -> io::Result<()> {
+        fs::create_dir_all(if self.thin {
+            folder.to_owned()
+        } else {
+            folder.join(BLOBS)
+        })?;
         let write = |name: &str, content: &mut dyn Read| {
             let mut file = File::create_new(folder.join(name))?;
             io::copy(content, &mut file)?;
             file.sync_all()
         };
-        documents.iter().try_for_each(|(name, bytes)| write(name, &mut &**bytes))?;
-        self.blobs(bundle).par_iter().try_for_each(|(name, blob)| write(name, &mut blob.open_stored()?))
+        documents
+            .iter()
+            .try_for_each(|(name, bytes)| write(name, &mut &**bytes))?;
+        self.blobs(bundle)
+            .par_iter()
+            .try_for_each(|(name, blob)| write(name, &mut blob.open_stored()?))
     }
 
     /// The same bundle always gives the same tar file.
-    fn write_tar(&self, path: &Path, documents: &[(&str, &[u8])], bundle: &Bundle) -> io::Result<()> {
+    fn write_tar(
+        &self,
+        path: &Path,
+        documents: &[(&str, &[u8])],
+        bundle: &Bundle,
+    ) -> io::Result<()> {
         let mut builder = tar::Builder::new(BufWriter::new(File::create_new(path)?));
         let mut append = |name: &str, length: u64, content: &mut dyn Read| {
             let mut header = tar::Header::new_ustar();
@@ -120,10 +161,12 @@ impl Destination {
             header.set_gid(0);
             builder.append_data(&mut header, name, content)
         };
-        documents.iter().try_for_each(|(name, bytes)| append(name, bytes.len() as u64, &mut &**bytes))?;
-        self.blobs(bundle)
+        documents
             .iter()
-            .try_for_each(|(name, blob)| append(name, blob.stored_length(), &mut blob.open_stored()?))?;
+            .try_for_each(|(name, bytes)| append(name, bytes.len() as u64, &mut &**bytes))?;
+        self.blobs(bundle).iter().try_for_each(|(name, blob)| {
+            append(name, blob.stored_length(), &mut blob.open_stored()?)
+        })?;
         let mut writer = builder.into_inner()?;
         writer.flush()?;
         writer.get_ref().sync_all()
@@ -132,7 +175,11 @@ impl Destination {
 
 /// A bundle is kept for years, so the copy is read back before it gets its name.
 fn check_copy(staged: &Path) -> Result<()> {
-    match Bundle::open(staged)?.blobs().par_iter().find_first(|(digest, blob)| !blob.holds(**digest)) {
+    match Bundle::open(staged)?
+        .blobs()
+        .par_iter()
+        .find_first(|(digest, blob)| !blob.holds(**digest))
+    {
         Some((digest, _)) => Err(Error::new(
             format!("the blob {digest} changed while it was copied"),
             "Run the command again; if this repeats, check the disk.",

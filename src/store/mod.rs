@@ -14,8 +14,8 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::cache::{Bounds, Cache};
 pub(crate) use self::batch::Batch;
+pub(crate) use self::cache::{Bounds, Cache};
 pub(crate) use self::destination::{Conclusion, Destination};
 pub(crate) use self::record::Record;
 use crate::encoding::digest::Digest;
@@ -45,12 +45,23 @@ pub(crate) enum Access {
 
 /// `name` in `DISTPROOF_HOME`, or else in `distproof` in the XDG folder that `variable` names.
 fn own_folder(name: &str, variable: &str, in_home: &str) -> Result<PathBuf> {
-    let value = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let xdg =
-        || value(variable).filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(in_home)));
+    let value = |name: &str| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let xdg = || {
+        value(variable)
+            .filter(|path| path.is_absolute())
+            .or_else(|| Some(env::home_dir()?.join(in_home)))
+    };
     let home = value("DISTPROOF_HOME").or_else(|| Some(xdg()?.join("distproof")));
-    home.map(|home| home.join(name))
-        .ok_or_else(|| Error::new(format!("there is no home folder for the {name}"), "Set DISTPROOF_HOME."))
+    home.map(|home| home.join(name)).ok_or_else(|| {
+        Error::new(
+            format!("there is no home folder for the {name}"),
+            "Set DISTPROOF_HOME.",
+        )
+    })
 }
 
 impl Store {
@@ -65,19 +76,37 @@ impl Store {
             fs::create_dir_all(folder.join(part)).during("make the store", folder)?;
         }
         let path = folder.join("lock");
-        let lock =
-            fs::File::options().create(true).append(true).read(true).open(&path).during("open", &path)?;
+        let lock = fs::File::options()
+            .create(true)
+            .append(true)
+            .read(true)
+            .open(&path)
+            .during("open", &path)?;
         let shared = access == Access::Shared;
         // A file system without locks is no reason to refuse a run that only adds.
-        match if shared { lock.try_lock_shared() } else { lock.try_lock() } {
+        match if shared {
+            lock.try_lock_shared()
+        } else {
+            lock.try_lock()
+        } {
             Err(fs::TryLockError::WouldBlock) => {
                 progress.notice("waiting for another distproof that is using the store");
-                if shared { lock.lock_shared() } else { lock.lock() }.during("lock", &path)?;
+                if shared {
+                    lock.lock_shared()
+                } else {
+                    lock.lock()
+                }
+                .during("lock", &path)?;
             }
-            Err(fs::TryLockError::Error(error)) if !shared => return Err(Error::io("lock", &path, &error)),
+            Err(fs::TryLockError::Error(error)) if !shared => {
+                return Err(Error::io("lock", &path, &error));
+            }
             _ => {}
         }
-        Ok(Self { folder: folder.to_owned(), _lock: lock })
+        Ok(Self {
+            folder: folder.to_owned(),
+            _lock: lock,
+        })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -90,7 +119,8 @@ impl Store {
 
     /// Drops a blob if its bytes no longer have its digest; says whether it did.
     pub(crate) fn drop_if_damaged(&self, digest: Digest) -> bool {
-        self.locate(digest).is_some_and(|blob| !blob.holds(digest) && fs::remove_file(blob.path()).is_ok())
+        self.locate(digest)
+            .is_some_and(|blob| !blob.holds(digest) && fs::remove_file(blob.path()).is_ok())
     }
 
     /// Stores bytes under their digest, an index compressed. An entry of that name is replaced,
@@ -117,7 +147,11 @@ impl Store {
     pub(crate) fn put_bytes(&self, kind: BlobKind, bytes: &[u8]) -> Result<Blob> {
         let sha256 = Digest::of(bytes);
         if self.locate(sha256).is_some_and(|blob| blob.holds(sha256)) {
-            return Ok(Blob { kind, sha256, size: bytes.len() as u64 });
+            return Ok(Blob {
+                kind,
+                sha256,
+                size: bytes.len() as u64,
+            });
         }
         self.put(kind, bytes)
     }

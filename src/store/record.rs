@@ -31,7 +31,13 @@ pub(crate) struct Record {
 
 impl Record {
     pub(crate) fn new(blobs: Vec<Blob>, chains: Vec<Chain>, held: bool) -> Self {
-        Self { format_version: json::FORMAT_VERSION, held, root: None, blobs, chains }
+        Self {
+            format_version: json::FORMAT_VERSION,
+            held,
+            root: None,
+            blobs,
+            chains,
+        }
     }
 }
 
@@ -39,7 +45,10 @@ impl Store {
     /// A record is named by its digest, so writers never meet and equal records are one.
     pub(crate) fn record(&self, record: &Record) -> Result<()> {
         let bytes = json::write(record)?;
-        let path = self.folder.join(RECORDS).join(format!("{}.json", Digest::of(&bytes)));
+        let path = self
+            .folder
+            .join(RECORDS)
+            .join(format!("{}.json", Digest::of(&bytes)));
         if record.blobs.is_empty() || fs::read(&path).is_ok_and(|stored| stored == bytes) {
             return Ok(());
         }
@@ -50,23 +59,35 @@ impl Store {
 
     /// Every record that can be read. One that cannot costs a download, and no more.
     pub(crate) fn records(&self) -> Vec<Record> {
-        self.record_files().filter_map(|(_, record)| record).collect()
+        self.record_files()
+            .filter_map(|(_, record)| record)
+            .collect()
     }
 
     /// Each record's file, with its content unless that is damaged or of a later format.
     pub(super) fn record_files(&self) -> impl Iterator<Item = (PathBuf, Option<Record>)> + use<> {
-        let entries = fs::read_dir(self.folder.join(RECORDS)).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.folder.join(RECORDS))
+            .into_iter()
+            .flatten()
+            .flatten();
         let paths: BTreeSet<PathBuf> = entries.map(|entry| entry.path()).collect();
         let read = |path: &Path| {
-            let bytes = disk::read_open(disk::open_regular(path).ok()?, path, limits::MANIFEST).ok()?;
+            let bytes =
+                disk::read_open(disk::open_regular(path).ok()?, path, limits::MANIFEST).ok()?;
             let is_whole = path.file_stem()? == Digest::of(&bytes).to_string().as_str();
-            json::read(&bytes, "store record", &[]).ok().filter(|_| is_whole)
+            json::read(&bytes, "store record", &[])
+                .ok()
+                .filter(|_| is_whole)
         };
-        paths.into_iter().filter(|path| path.extension().is_some_and(|extension| extension == "json")).map(
-            move |path| {
+        paths
+            .into_iter()
+            .filter(|path| {
+                path.extension()
+                    .is_some_and(|extension| extension == "json")
+            })
+            .map(move |path| {
                 let record = read(&path);
                 (path, record)
-            },
-        )
+            })
     }
 }

@@ -25,27 +25,41 @@ pub(crate) struct Sweep {
 impl Store {
     pub(crate) fn blobs(&self) -> Result<BTreeMap<Digest, Location>> {
         let folder = self.folder.join(BLOBS);
-        let names = fs::read_dir(&folder).during("read", &folder)?.flatten().map(|entry| entry.file_name());
+        let names = fs::read_dir(&folder)
+            .during("read", &folder)?
+            .flatten()
+            .map(|entry| entry.file_name());
         let digests = names.filter_map(|name| Some(parse_blob_name(name.to_str()?)?.0));
-        Ok(digests.filter_map(|digest| Some((digest, self.locate(digest)?))).collect())
+        Ok(digests
+            .filter_map(|digest| Some((digest, self.locate(digest)?)))
+            .collect())
     }
 
     /// Reads everything, drops the damaged blobs, and describes each fault.
     pub(crate) fn verify(&self, progress: &dyn Progress) -> Result<Vec<String>> {
         let blobs = self.blobs()?;
         progress.stage("Reading blobs", blobs.len());
-        let damaged = blobs.par_iter().filter(|(digest, blob)| !blob.holds(**digest)).map(|(digest, _)| {
-            let fate =
-                if self.drop_if_damaged(*digest) { "was dropped" } else { "could not be read or dropped" };
-            format!("the blob {digest} is damaged, and {fate}")
-        });
+        let damaged = blobs
+            .par_iter()
+            .filter(|(digest, blob)| !blob.holds(**digest))
+            .map(|(digest, _)| {
+                let fate = if self.drop_if_damaged(*digest) {
+                    "was dropped"
+                } else {
+                    "could not be read or dropped"
+                };
+                format!("the blob {digest} is damaged, and {fate}")
+            });
         let mut faults: Vec<String> = damaged.collect();
         let mut held = BTreeSet::new();
         for (path, record) in self.record_files() {
             match record {
-                Some(record) => {
-                    held.extend(record.blobs.into_iter().filter(|_| record.held || record.root.is_some()))
-                }
+                Some(record) => held.extend(
+                    record
+                        .blobs
+                        .into_iter()
+                        .filter(|_| record.held || record.root.is_some()),
+                ),
                 None => faults.push(format!("the record {} cannot be read", path.display())),
             }
         }
@@ -67,11 +81,15 @@ impl Store {
         installed: &BTreeSet<PackageId>,
         unknown_roots: &BTreeSet<String>,
     ) -> Result<Sweep> {
-        let (mut records, mut needed, mut packages) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
+        let (mut records, mut needed, mut packages) =
+            (Vec::new(), BTreeSet::new(), BTreeMap::new());
         for (path, record) in self.record_files() {
             let record = record.ok_or_else(|| {
                 Error::new(
-                    format!("the record {} cannot be read, so what it keeps is unknown", path.display()),
+                    format!(
+                        "the record {} cannot be read, so what it keeps is unknown",
+                        path.display()
+                    ),
                     "Use the release of distproof that wrote it; if it is damaged, delete it.",
                 )
             })?;
@@ -82,9 +100,16 @@ impl Store {
                     .flat_map(Chain::archives)
                     .map(|archive| (archive.sha256, archive.package.clone())),
             );
-            let is_kept =
-                record.held || record.root.as_ref().is_some_and(|root| unknown_roots.contains(root));
-            let left = if is_kept { record.clone() } else { only_installed(&record, installed) };
+            let is_kept = record.held
+                || record
+                    .root
+                    .as_ref()
+                    .is_some_and(|root| unknown_roots.contains(root));
+            let left = if is_kept {
+                record.clone()
+            } else {
+                only_installed(&record, installed)
+            };
             needed.extend(left.blobs.iter().map(|blob| blob.sha256));
             if left.chains != record.chains {
                 records.push((path, left));
@@ -93,22 +118,37 @@ impl Store {
         let mut blobs = self.blobs()?;
         blobs.retain(|digest, _| !needed.contains(digest));
         packages.retain(|digest, _| blobs.contains_key(digest));
-        let leftovers = fs::read_dir(self.folder.join(TEMPORARY)).into_iter().flatten().flatten();
-        let leftovers =
-            leftovers.map(|entry| (entry.path(), entry.metadata().map_or(0, |metadata| metadata.len())));
+        let leftovers = fs::read_dir(self.folder.join(TEMPORARY))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let leftovers = leftovers.map(|entry| {
+            (
+                entry.path(),
+                entry.metadata().map_or(0, |metadata| metadata.len()),
+            )
+        });
         let files = blobs
             .values()
             .map(|blob| (blob.path().to_owned(), blob.stored_length()))
             .chain(leftovers)
             .collect();
-        Ok(Sweep { records, files, packages: packages.into_values().collect() })
+        Ok(Sweep {
+            records,
+            files,
+            packages: packages.into_values().collect(),
+        })
     }
 
     /// Blobs go first, to make room on a full disk. A record that outlives its blobs is harmless.
     pub(crate) fn sweep(&self, sweep: &Sweep) -> Result<()> {
-        sweep.files.iter().try_for_each(|(path, _)| fs::remove_file(path).during("delete", path))?;
+        sweep
+            .files
+            .iter()
+            .try_for_each(|(path, _)| fs::remove_file(path).during("delete", path))?;
         sweep.records.iter().try_for_each(|(path, left)| {
-            self.record(left).and_then(|()| fs::remove_file(path).during("delete", path))
+            self.record(left)
+                .and_then(|()| fs::remove_file(path).during("delete", path))
         })
     }
 }
@@ -116,19 +156,26 @@ impl Store {
 fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
     let mut left = record.clone();
     for chain in &mut left.chains {
-        chain
-            .indexes
-            .iter_mut()
-            .for_each(|index| index.archives.retain(|archive| installed.contains(&archive.package)));
+        chain.indexes.iter_mut().for_each(|index| {
+            index
+                .archives
+                .retain(|archive| installed.contains(&archive.package))
+        });
         chain.indexes.retain(|index| !index.archives.is_empty());
     }
     // A chain that never had an index keeps a frozen suite current, and stays while any package does.
     let keeps_a_package = left.chains.iter().any(|chain| !chain.indexes.is_empty());
-    left.chains
-        .retain(|chain| !chain.indexes.is_empty() || (keeps_a_package && record.chains.contains(chain)));
-    let linked: BTreeSet<Digest> =
-        left.chains.iter().flat_map(Chain::blobs).map(|(digest, _)| digest).collect();
-    left.blobs
-        .retain(|blob| linked.contains(&blob.sha256) || (blob.kind == BlobKind::Key && !linked.is_empty()));
+    left.chains.retain(|chain| {
+        !chain.indexes.is_empty() || (keeps_a_package && record.chains.contains(chain))
+    });
+    let linked: BTreeSet<Digest> = left
+        .chains
+        .iter()
+        .flat_map(Chain::blobs)
+        .map(|(digest, _)| digest)
+        .collect();
+    left.blobs.retain(|blob| {
+        linked.contains(&blob.sha256) || (blob.kind == BlobKind::Key && !linked.is_empty())
+    });
     left
 }

@@ -85,7 +85,9 @@ mod tests {
         let (_, section) = page.split_once(&format!("\n## {heading}\n")).unwrap();
         let lines = section.lines().take_while(|line| !line.starts_with("## "));
         let cells = lines.filter_map(|line| line.strip_prefix('|')?.split('|').next());
-        cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect()
+        cells
+            .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+            .collect()
     }
 
     fn names(cases: &[impl Named]) -> BTreeSet<&'static str> {
@@ -100,6 +102,9 @@ mod tests {
     #[test]
     fn the_manual_has_every_code_and_no_other() {
         let reasons = names(Reason::ALL);
-        assert_eq!(&documented("Findings") - &reasons, &names(Code::ALL) - &reasons);
+        assert_eq!(
+            &documented("Findings") - &reasons,
+            &names(Code::ALL) - &reasons
+        );
     }
 }

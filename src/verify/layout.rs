@@ -7,7 +7,10 @@ pub(crate) const MERGED: [&str; 7] = ["bin", "sbin", "lib", "lib32", "lib64", "l
 pub(crate) fn relative(path: &[u8]) -> Vec<u8> {
     // With room for what `canonical` puts in front.
     let mut relative = Vec::with_capacity(path.len() + 5);
-    for part in path.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b".")) {
+    for part in path
+        .split(|byte| *byte == b'/')
+        .filter(|part| !matches!(*part, b"" | b"."))
+    {
         relative.extend_from_slice(part);
         relative.push(b'/');
     }
@@ -17,15 +20,21 @@ pub(crate) fn relative(path: &[u8]) -> Vec<u8> {
 
 /// The merged folder that a relative path lies in.
 pub(crate) fn merged_folder(relative: &[u8]) -> Option<&'static str> {
-    MERGED
-        .into_iter()
-        .find(|folder| relative.strip_prefix(folder.as_bytes()).is_some_and(|rest| rest.starts_with(b"/")))
+    MERGED.into_iter().find(|folder| {
+        relative
+            .strip_prefix(folder.as_bytes())
+            .is_some_and(|rest| rest.starts_with(b"/"))
+    })
 }
 
 /// The absolute path, under `/usr` if a merged `/usr` has it there.
 pub(crate) fn canonical(path: &[u8]) -> Vec<u8> {
     let mut path = relative(path);
-    let top = if merged_folder(&path).is_some() { &b"/usr/"[..] } else { b"/" };
+    let top = if merged_folder(&path).is_some() {
+        &b"/usr/"[..]
+    } else {
+        b"/"
+    };
     path.splice(..0, top.iter().copied());
     path
 }
@@ -42,8 +51,9 @@ pub(crate) fn spellings(path: &[u8]) -> Vec<Vec<u8>> {
 
 /// Whether a diversion from one canonical path to the other only adds `.suffix`.
 pub(crate) fn only_adds_suffix(from: &[u8], to: &[u8]) -> bool {
-    to.strip_prefix(from)
-        .is_some_and(|suffix| suffix.len() > 1 && suffix.starts_with(b".") && !suffix.contains(&b'/'))
+    to.strip_prefix(from).is_some_and(|suffix| {
+        suffix.len() > 1 && suffix.starts_with(b".") && !suffix.contains(&b'/')
+    })
 }
 
 /// Whether a canonical path lies where packages keep their configuration.
@@ -63,9 +73,17 @@ pub(crate) fn is_generated(path: &[u8]) -> bool {
         "/mime.cache",
         "/hwdb.bin",
     ];
-    const PREFIXES: [&str; 3] = ["/var/lib/dpkg/", "/var/cache/fontconfig/", "/var/cache/ldconfig/"];
-    SUFFIXES.iter().any(|suffix| path.ends_with(suffix.as_bytes()))
-        || PREFIXES.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+    const PREFIXES: [&str; 3] = [
+        "/var/lib/dpkg/",
+        "/var/cache/fontconfig/",
+        "/var/cache/ldconfig/",
+    ];
+    SUFFIXES
+        .iter()
+        .any(|suffix| path.ends_with(suffix.as_bytes()))
+        || PREFIXES
+            .iter()
+            .any(|prefix| path.starts_with(prefix.as_bytes()))
 }
 
 #[cfg(test)]
@@ -78,13 +96,19 @@ mod tests {
         assert_eq!(canonical(b"/usr/bin/sleep"), b"/usr/bin/sleep");
         assert_eq!(canonical(b"/binary/sleep"), b"/binary/sleep");
         assert_eq!(canonical(b"/share/x"), b"/share/x");
-        assert_eq!(spellings(b"/usr/lib64/ld.so"), [b"/usr/lib64/ld.so".to_vec(), b"/lib64/ld.so".to_vec()]);
+        assert_eq!(
+            spellings(b"/usr/lib64/ld.so"),
+            [b"/usr/lib64/ld.so".to_vec(), b"/lib64/ld.so".to_vec()]
+        );
         assert_eq!(spellings(b"/usr/libexec/x").len(), 1);
     }
 
     #[test]
     fn a_suffix_stays_in_its_folder() {
-        assert!(only_adds_suffix(b"/usr/bin/pg_config", b"/usr/bin/pg_config.libpq-dev"));
+        assert!(only_adds_suffix(
+            b"/usr/bin/pg_config",
+            b"/usr/bin/pg_config.libpq-dev"
+        ));
         assert!(!only_adds_suffix(b"/usr/bin/a", b"/usr/bin/a.d/b"));
         assert!(!only_adds_suffix(b"/usr/bin/a", b"/usr/bin/ab"));
     }

@@ -108,6 +108,13 @@ impl Reason {
     /// Whether a bundle's author can bring this reason about by withholding evidence, and so hide a
     /// mismatch behind it.
     pub(crate) fn is_lack_of_evidence(self) -> bool {
-        matches!(self, Self::ChainBroken | Self::KeyNotApproved | Self::EvidenceMissing | Self::VersionNotAvailable | Self::OtherDistribution)
+        matches!(
+            self,
+            Self::ChainBroken
+                | Self::KeyNotApproved
+                | Self::EvidenceMissing
+                | Self::VersionNotAvailable
+                | Self::OtherDistribution
+        )
     }
 }

@@ -69,37 +69,60 @@ fn cover() -> impl Strategy<Value = Cover> {
 
 fn apply(cover: &Cover, path: &str, world: &World) {
     let change = |name: &str, change: &dyn Fn(String) -> String| {
-        write(world.in_root(name), change(fs::read_to_string(world.in_root(name)).unwrap_or_default()));
+        write(
+            world.in_root(name),
+            change(fs::read_to_string(world.in_root(name)).unwrap_or_default()),
+        );
     };
     let append = |name: &str, text: String| change(name, &|before| before + &text);
     // The victim's stanza is the first.
-    let in_status =
-        |old: &str, new: String| change("/var/lib/dpkg/status", &|status| status.replacen(old, &new, 1));
+    let in_status = |old: &str, new: String| {
+        change("/var/lib/dpkg/status", &|status| {
+            status.replacen(old, &new, 1)
+        })
+    };
     match cover {
         Cover::DropFromList => change(LIST, &|list| list.replace(&format!("{path}\n"), "")),
         Cover::EmptyList => write(world.in_root(LIST), ""),
         Cover::RemoveList => drop(fs::remove_file(world.in_root(LIST))),
-        Cover::RemoveSums => drop(fs::remove_file(world.in_root(&LIST.replace(".list", ".md5sums")))),
+        Cover::RemoveSums => drop(fs::remove_file(
+            world.in_root(&LIST.replace(".list", ".md5sums")),
+        )),
         Cover::CallItConfiguration => in_status("Conffiles:\n", format!("Conffiles:\n {path} 0\n")),
         Cover::CallItHalfInstalled => in_status("ok installed", "ok half-installed".to_owned()),
         Cover::Rival(state, fields) => {
-            write(world.in_root("/var/lib/dpkg/info/rival.list"), format!("{path}\n"));
+            write(
+                world.in_root("/var/lib/dpkg/info/rival.list"),
+                format!("{path}\n"),
+            );
             let stanza = format!(
                 "Package: rival\nStatus: install ok {state}\nVersion: 1\nArchitecture: all\n{fields}"
             );
-            append("/var/lib/dpkg/status", format!("{stanza}Conffiles:\n {path} 0\n\n"));
+            append(
+                "/var/lib/dpkg/status",
+                format!("{stanza}Conffiles:\n {path} 0\n\n"),
+            );
         }
         Cover::ClaimForNeighbour => {
             append("/var/lib/dpkg/info/libdemo:amd64.list", format!("{path}\n"));
-            let claim = format!("Replaces: victim\nStatus: install ok installed\nConffiles:\n {path} 0\n\n");
+            let claim = format!(
+                "Replaces: victim\nStatus: install ok installed\nConffiles:\n {path} 0\n\n"
+            );
             append("/var/lib/dpkg/status", demo("1.0").control() + &claim);
         }
-        Cover::DivertAway => append("/var/lib/dpkg/diversions", format!("{path}\n{path}.orig\n:\n")),
-        Cover::DivertDecoyHere => append("/var/lib/dpkg/diversions", format!("{FOLDER}/decoy\n{path}\n:\n")),
+        Cover::DivertAway => append(
+            "/var/lib/dpkg/diversions",
+            format!("{path}\n{path}.orig\n:\n"),
+        ),
+        Cover::DivertDecoyHere => append(
+            "/var/lib/dpkg/diversions",
+            format!("{FOLDER}/decoy\n{path}\n:\n"),
+        ),
         Cover::Exclude => write(world.in_root("/etc/dpkg/dpkg.cfg"), "path-exclude=*\n"),
-        Cover::CallItAnotherBuild => {
-            in_status("Maintainer:", "Architecture-Variant: other\nMaintainer:".to_owned())
-        }
+        Cover::CallItAnotherBuild => in_status(
+            "Maintainer:",
+            "Architecture-Variant: other\nMaintainer:".to_owned(),
+        ),
     }
 }
 
@@ -115,10 +138,17 @@ fn no_edit_of_the_database_lets_a_changed_entry_through() {
     let policy = Policy::load(world.path("policy.toml")).unwrap();
 
     let (failed, withheld) = (Cell::new(0), Cell::new(0));
-    let config =
-        Config { cases: 250, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
-    let cases =
-        (select(&["module", "alias"][..]), select(&CHANGES[..]), prop::collection::vec(cover(), 0..4));
+    let config = Config {
+        cases: 250,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let cases = (
+        select(&["module", "alias"][..]),
+        select(&CHANGES[..]),
+        prop::collection::vec(cover(), 0..4),
+    );
     let result = TestRunner::new(config).run(&cases, |(entry, change, covers)| {
         shell(
             &world.path(""),
@@ -143,6 +173,10 @@ fn no_edit_of_the_database_lets_a_changed_entry_through() {
     });
     result.unwrap();
     // The property is worth little unless many changes are still called mismatches, and had evidence to withhold.
-    println!("{} failed; {} had their archive withheld", failed.get(), withheld.get());
+    println!(
+        "{} failed; {} had their archive withheld",
+        failed.get(),
+        withheld.get()
+    );
     assert!(failed.get() > 60 && withheld.get() > 200);
 }

@@ -35,7 +35,12 @@ impl BundleFolder {
     /// The digest of the first blob of a kind.
     pub(crate) fn digest(&self, kind: &str) -> String {
         let manifest = self.json("manifest.json");
-        manifest["blobs"].as_array().unwrap().iter().find(|blob| blob["kind"] == kind).unwrap()["sha256"]
+        manifest["blobs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|blob| blob["kind"] == kind)
+            .unwrap()["sha256"]
             .as_str()
             .unwrap()
             .to_owned()
@@ -52,18 +57,27 @@ impl BundleFolder {
     /// The publisher's bytes.
     pub(crate) fn read(&self, kind: &str) -> Vec<u8> {
         let stored = fs::read(self.path(kind)).unwrap();
-        if kind == "index" { zstd::decode_all(&stored[..]).unwrap() } else { stored }
+        if kind == "index" {
+            zstd::decode_all(&stored[..]).unwrap()
+        } else {
+            stored
+        }
     }
 
     /// Changes a blob under its old name.
     pub(crate) fn overwrite(&self, kind: &str, bytes: &[u8]) {
-        write(self.path(kind), compress(if kind == "index" { ".zst" } else { "" }, bytes));
+        write(
+            self.path(kind),
+            compress(if kind == "index" { ".zst" } else { "" }, bytes),
+        );
     }
 
     /// Changes a blob, renames it and makes the manifest suit it.
     pub(crate) fn replace(&self, kind: &str, bytes: impl AsRef<[u8]>) {
         fs::remove_file(self.path(kind)).unwrap();
-        edit(self.0.join("manifest.json"), |manifest| manifest.replace(&self.digest(kind), &sha256(&bytes)));
+        edit(self.0.join("manifest.json"), |manifest| {
+            manifest.replace(&self.digest(kind), &sha256(&bytes))
+        });
         self.overwrite(kind, bytes.as_ref());
     }
 

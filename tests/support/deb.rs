@@ -28,13 +28,21 @@ pub(crate) struct Deb {
 
 pub(crate) fn compress(suffix: &str, bytes: &[u8]) -> Vec<u8> {
     let lzma = || {
-        liblzma::stream::Stream::new_lzma_encoder(&liblzma::stream::LzmaOptions::new_preset(0).unwrap())
-            .unwrap()
+        liblzma::stream::Stream::new_lzma_encoder(
+            &liblzma::stream::LzmaOptions::new_preset(0).unwrap(),
+        )
+        .unwrap()
     };
     let mut encoder: Box<dyn Read> = match suffix {
         "" => Box::new(bytes),
-        ".gz" => Box::new(flate2::read::GzEncoder::new(bytes, flate2::Compression::fast())),
-        ".bz2" => Box::new(bzip2::read::BzEncoder::new(bytes, bzip2::Compression::fast())),
+        ".gz" => Box::new(flate2::read::GzEncoder::new(
+            bytes,
+            flate2::Compression::fast(),
+        )),
+        ".bz2" => Box::new(bzip2::read::BzEncoder::new(
+            bytes,
+            bzip2::Compression::fast(),
+        )),
         ".xz" => Box::new(liblzma::read::XzEncoder::new(bytes, 0)),
         ".lzma" => Box::new(liblzma::read::XzEncoder::new_stream(bytes, lzma())),
         ".zst" => return zstd::encode_all(bytes, 1).unwrap(),
@@ -69,7 +77,11 @@ impl Deb {
     }
 
     pub(crate) fn member(mut self, kind: EntryType, path: &str, content: impl AsRef<[u8]>) -> Self {
-        self.members.push((kind, path.trim_start_matches('/').into(), content.as_ref().to_vec()));
+        self.members.push((
+            kind,
+            path.trim_start_matches('/').into(),
+            content.as_ref().to_vec(),
+        ));
         self
     }
 
@@ -83,7 +95,13 @@ impl Deb {
     }
 
     pub(crate) fn control(&self) -> String {
-        let Self { name, version, architecture, fields, .. } = self;
+        let Self {
+            name,
+            version,
+            architecture,
+            fields,
+            ..
+        } = self;
         format!(
             "Package: {name}\nVersion: {version}\nArchitecture: {architecture}\n{fields}Maintainer: Example <archive@example.org>\nSection: misc\nPriority: optional\nDescription: for tests\n"
         )
@@ -120,16 +138,20 @@ impl Deb {
     }
 
     pub(crate) fn bytes(&self) -> Vec<u8> {
-        self.prebuilt.clone().unwrap_or_else(|| self.around(compress(self.compression[1], &self.data_tar())))
+        self.prebuilt
+            .clone()
+            .unwrap_or_else(|| self.around(compress(self.compression[1], &self.data_tar())))
     }
 
     /// The archive, with these bytes as its compressed data.
     pub(crate) fn around(&self, data: Vec<u8>) -> Vec<u8> {
         let mut control = vec![("control".to_owned(), self.control().into_bytes())];
-        control.extend(
-            (!self.conffiles.is_empty())
-                .then(|| ("conffiles".to_owned(), (self.conffiles.join("\n") + "\n").into_bytes())),
-        );
+        control.extend((!self.conffiles.is_empty()).then(|| {
+            (
+                "conffiles".to_owned(),
+                (self.conffiles.join("\n") + "\n").into_bytes(),
+            )
+        }));
         let control: Vec<_> = control
             .into_iter()
             .chain(self.scripts.clone())
@@ -148,7 +170,12 @@ impl Deb {
         }
         let mut builder = ar::Builder::new(Vec::new());
         for (name, content) in parts {
-            builder.append(&ar::Header::new(name.into_bytes(), content.len() as u64), &content[..]).unwrap();
+            builder
+                .append(
+                    &ar::Header::new(name.into_bytes(), content.len() as u64),
+                    &content[..],
+                )
+                .unwrap();
         }
         builder.into_inner().unwrap()
     }

@@ -28,11 +28,17 @@ pub(crate) struct Key {
 }
 
 fn time(date: &str) -> SystemTime {
-    format!("{date}T00:00:00Z").parse::<jiff::Timestamp>().unwrap().try_into().unwrap()
+    format!("{date}T00:00:00Z")
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        .try_into()
+        .unwrap()
 }
 
 fn dated(kind: SignatureType, date: SystemTime) -> SignatureBuilder {
-    SignatureBuilder::new(kind).set_signature_creation_time(date).unwrap()
+    SignatureBuilder::new(kind)
+        .set_signature_creation_time(date)
+        .unwrap()
 }
 
 impl Key {
@@ -62,16 +68,26 @@ impl Key {
     pub(crate) fn with_subkey(&self) -> Self {
         let mut subkey = Key4::generate_ecc(true, Curve::Ed25519).unwrap();
         subkey.set_creation_time(time(CREATED)).unwrap();
-        Self { subkey: Some(subkey.into()), ..self.clone() }
+        Self {
+            subkey: Some(subkey.into()),
+            ..self.clone()
+        }
     }
 
     /// A copy whose only self-signature is made on one date and sets the expiry to another.
     pub(crate) fn expiring(&self, bound: &str, expires: &str) -> Self {
-        Self { bound: time(bound), expires: Some(time(expires)), ..self.clone() }
+        Self {
+            bound: time(bound),
+            expires: Some(time(expires)),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn bound_with(&self, binding_hash: HashAlgorithm) -> Self {
-        Self { binding_hash, ..self.clone() }
+        Self {
+            binding_hash,
+            ..self.clone()
+        }
     }
 
     /// Revokes the key that signs: the subkey, if there is one.
@@ -89,7 +105,10 @@ impl Key {
             Some(subkey) => builder.sign_subkey_binding(&mut self.certifier(), None, subkey),
             None => builder.sign_direct_key(&mut self.certifier(), None),
         };
-        Self { revocations: vec![revocation.unwrap()], ..self.clone() }
+        Self {
+            revocations: vec![revocation.unwrap()],
+            ..self.clone()
+        }
     }
 
     pub(crate) fn revocation_certificate(&self) -> Vec<u8> {
@@ -109,12 +128,16 @@ impl Key {
     }
 
     fn signer(&self) -> KeyPair {
-        self.subkey.clone().map_or_else(|| self.certifier(), |subkey| subkey.into_keypair().unwrap())
+        self.subkey
+            .clone()
+            .map_or_else(|| self.certifier(), |subkey| subkey.into_keypair().unwrap())
     }
 
     fn certificate(&self) -> Cert {
         let user = UserID::from("Example archive key");
-        let lifetime = self.expires.map(|end| end.duration_since(time(CREATED)).unwrap());
+        let lifetime = self
+            .expires
+            .map(|end| end.duration_since(time(CREATED)).unwrap());
         let binding = |kind| {
             dated(kind, self.bound)
                 .set_hash_algo(self.binding_hash)
@@ -125,14 +148,17 @@ impl Key {
         let certification = binding(SignatureType::PositiveCertification)
             .set_key_flags(signing.clone().set_certification())
             .unwrap();
-        let certification = certification.sign_userid_binding(&mut self.certifier(), None, &user).unwrap();
-        let mut packets: Vec<Packet> = vec![self.primary.clone().into(), user.into(), certification.into()];
+        let certification = certification
+            .sign_userid_binding(&mut self.certifier(), None, &user)
+            .unwrap();
+        let mut packets: Vec<Packet> = vec![
+            self.primary.clone().into(),
+            user.into(),
+            certification.into(),
+        ];
         if let Some(subkey) = &self.subkey {
-            let consent = dated(SignatureType::PrimaryKeyBinding, self.bound).sign_primary_key_binding(
-                &mut self.signer(),
-                &self.primary,
-                subkey,
-            );
+            let consent = dated(SignatureType::PrimaryKeyBinding, self.bound)
+                .sign_primary_key_binding(&mut self.signer(), &self.primary, subkey);
             let binding = binding(SignatureType::SubkeyBinding)
                 .set_key_flags(signing)
                 .unwrap()
@@ -140,10 +166,17 @@ impl Key {
                 .unwrap();
             packets.extend([
                 subkey.clone().into(),
-                binding.sign_subkey_binding(&mut self.certifier(), None, subkey).unwrap().into(),
+                binding
+                    .sign_subkey_binding(&mut self.certifier(), None, subkey)
+                    .unwrap()
+                    .into(),
             ]);
         }
-        Cert::from_packets(packets.into_iter()).unwrap().insert_packets(self.revocations.clone()).unwrap().0
+        Cert::from_packets(packets.into_iter())
+            .unwrap()
+            .insert_packets(self.revocations.clone())
+            .unwrap()
+            .0
     }
 
     pub(crate) fn binary(&self) -> Vec<u8> {
@@ -176,14 +209,26 @@ impl Key {
     /// Over a text as it is signed in the clear: CRLF line ends, and none after the last line.
     pub(crate) fn sign_clear(&self, text: &str) -> Signature {
         let lines: Vec<&str> = text.lines().map(str::trim_end).collect();
-        self.sign_with(SignatureType::Text, lines.join("\r\n").as_bytes(), |builder| builder)
+        self.sign_with(
+            SignatureType::Text,
+            lines.join("\r\n").as_bytes(),
+            |builder| builder,
+        )
     }
 
     /// RFC 4880, 5.2.2.
     pub(crate) fn sign_version_3(&self, bytes: &[u8]) -> Signature {
-        let seconds =
-            u32::try_from(time(SIGNED).duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs()).unwrap();
-        let digest = hex::decode(super::sha256([bytes, &[0], &seconds.to_be_bytes()].concat())).unwrap();
+        let seconds = u32::try_from(
+            time(SIGNED)
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap()
+                .as_secs(),
+        )
+        .unwrap();
+        let digest = hex::decode(super::sha256(
+            [bytes, &[0], &seconds.to_be_bytes()].concat(),
+        ))
+        .unwrap();
         let mpis = self.signer().sign(self.hash, &digest).unwrap();
         let (issuer, algorithm) = (self.primary.keyid(), self.primary.pk_algo());
         Signature3::new(
@@ -202,7 +247,9 @@ impl Key {
 pub(crate) fn armor(kind: ascii::Kind, signatures: &[Signature]) -> String {
     let mut writer = ascii::Writer::new(Vec::new(), kind).unwrap();
     for signature in signatures {
-        Packet::from(signature.clone()).serialize(&mut writer).unwrap();
+        Packet::from(signature.clone())
+            .serialize(&mut writer)
+            .unwrap();
     }
     writer.flush().unwrap();
     String::from_utf8(writer.finalize().unwrap()).unwrap()

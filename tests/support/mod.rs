@@ -35,16 +35,24 @@ pub(crate) fn write(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
 pub(crate) fn edit(path: impl AsRef<Path>, change: impl FnOnce(String) -> String) {
     let before = fs::read_to_string(&path).unwrap();
     let after = change(before.clone());
-    assert_ne!(before, after, "the edit of {} changed nothing", path.as_ref().display());
+    assert_ne!(
+        before,
+        after,
+        "the edit of {} changed nothing",
+        path.as_ref().display()
+    );
     write(path, after);
 }
 
 /// A program that `.ci/run` installs for the system tests.
 pub(crate) fn tool(name: &str) -> std::process::Command {
-    let folder =
-        std::env::var("DISTPROOF_TOOLS").expect("DISTPROOF_TOOLS names the folder that .ci/tools fills");
+    let folder = std::env::var("DISTPROOF_TOOLS")
+        .expect("DISTPROOF_TOOLS names the folder that .ci/tools fills");
     let mut command = std::process::Command::new(format!("{folder}/bin/{name}"));
-    command.env("PATH", format!("{folder}/bin:{}", std::env::var("PATH").unwrap()));
+    command.env(
+        "PATH",
+        format!("{folder}/bin:{}", std::env::var("PATH").unwrap()),
+    );
     command
 }
 

@@ -74,8 +74,10 @@ impl Repository {
     pub(crate) fn index_text(&self) -> String {
         let stanza = |(position, deb): (usize, &Deb)| {
             let bytes = deb.bytes();
-            let hashes: String =
-                self.hashes[1].iter().map(|field| format!("{field}: {}\n", hash(field, &bytes))).collect();
+            let hashes: String = self.hashes[1]
+                .iter()
+                .map(|field| format!("{field}: {}\n", hash(field, &bytes)))
+                .collect();
             format!(
                 "{}Filename: {}\nSize: {}\n{hashes}\n",
                 deb.control(),
@@ -92,7 +94,12 @@ impl Repository {
             text += &format!("{field}:\n");
             for suffix in &self.listed {
                 let bytes = compress(suffix, index.as_bytes());
-                text += &format!(" {} {:>8} {}{suffix}\n", hash(field, &bytes), bytes.len(), self.index);
+                text += &format!(
+                    " {} {:>8} {}{suffix}\n",
+                    hash(field, &bytes),
+                    bytes.len(),
+                    self.index
+                );
             }
         }
         (self.edit_release)(text)
@@ -100,7 +107,14 @@ impl Repository {
 
     pub(crate) fn in_release(&self) -> String {
         let text = self.release_text();
-        clearsign(&text, &self.keys.iter().map(|key| key.sign_clear(&text)).collect::<Vec<_>>())
+        clearsign(
+            &text,
+            &self
+                .keys
+                .iter()
+                .map(|key| key.sign_clear(&text))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Writes the tree afresh, with the signers' public keys in it.
@@ -112,16 +126,29 @@ impl Repository {
         }
         let index = self.index_text();
         for suffix in &self.served {
-            write(folder.join(format!("{}{suffix}", self.index)), compress(suffix, index.as_bytes()));
+            write(
+                folder.join(format!("{}{suffix}", self.index)),
+                compress(suffix, index.as_bytes()),
+            );
         }
         if self.detached {
             let text = self.release_text();
-            let signatures: Vec<_> = self.keys.iter().map(|key| key.sign(text.as_bytes())).collect();
-            write(folder.join("Release.gpg"), armor(Kind::Signature, &signatures));
+            let signatures: Vec<_> = self
+                .keys
+                .iter()
+                .map(|key| key.sign(text.as_bytes()))
+                .collect();
+            write(
+                folder.join("Release.gpg"),
+                armor(Kind::Signature, &signatures),
+            );
             write(folder.join("Release"), text);
         } else {
             write(folder.join("InRelease"), self.in_release());
         }
-        write(top.join("keys.gpg"), self.keys.iter().flat_map(Key::binary).collect::<Vec<u8>>());
+        write(
+            top.join("keys.gpg"),
+            self.keys.iter().flat_map(Key::binary).collect::<Vec<u8>>(),
+        );
     }
 }

@@ -19,7 +19,8 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn of(command: &mut Command) -> Self {
         let output = command.stdin(Stdio::null()).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(!stderr.contains("panicked"), "{stderr}");
         Self {
             code: output.status.code(),
@@ -31,7 +32,11 @@ impl Run {
 
     #[track_caller]
     fn require(&self, holds: bool, what: impl std::fmt::Display) -> &Self {
-        assert!(holds, "expected {what}\nexit {:?}\n{:.6000}\n{:.3000}", self.code, self.stdout, self.stderr);
+        assert!(
+            holds,
+            "expected {what}\nexit {:?}\n{:.6000}\n{:.3000}",
+            self.code, self.stdout, self.stderr
+        );
         self
     }
 
@@ -71,7 +76,10 @@ impl Run {
     /// The file whose path ends so.
     #[track_caller]
     pub(crate) fn file(&self, path: &str) -> &Value {
-        let file = self.files().iter().find(|file| file["path"].as_str().unwrap().ends_with(path));
+        let file = self
+            .files()
+            .iter()
+            .find(|file| file["path"].as_str().unwrap().ends_with(path));
         self.require(file.is_some(), format_args!("the file {path}"));
         file.unwrap()
     }
@@ -80,21 +88,38 @@ impl Run {
     #[track_caller]
     pub(crate) fn has(&self, path: &str, state: &str) -> &Self {
         let file = self.file(path);
-        let found = &file[if file["status"] == "unverified" { "reason" } else { "status" }];
-        self.require(found == state, format_args!("{path} to be {state}, not {found}"))
+        let found = &file[if file["status"] == "unverified" {
+            "reason"
+        } else {
+            "status"
+        }];
+        self.require(
+            found == state,
+            format_args!("{path} to be {state}, not {found}"),
+        )
     }
 }
 
 /// Runs a script that must succeed, and gives its output.
 #[track_caller]
 pub(crate) fn shell(folder: &Path, script: &str) -> String {
-    Run::of(Command::new("sh").args(["-euc", script]).current_dir(folder)).exits(0).stdout.clone()
+    Run::of(
+        Command::new("sh")
+            .args(["-euc", script])
+            .current_dir(folder),
+    )
+    .exits(0)
+    .stdout
+    .clone()
 }
 
 pub(super) fn compile(name: &str, source: &str, flags: &str) -> PathBuf {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     super::write(folder.path().join("source.c"), source);
-    shell(folder.path(), &format!("cc -o {name} source.c {flags} && mv {name} .."));
+    shell(
+        folder.path(),
+        &format!("cc -o {name} source.c {flags} && mv {name} .."),
+    );
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
 }
 
@@ -114,11 +139,15 @@ impl Subject {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         // While another test forks, a program that was just written can still be open for writing.
         let mut attempts = (0..200).map(|_| {
-            command.spawn().inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(10)))
+            command
+                .spawn()
+                .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(10)))
         });
         let mut subject = Self(attempts.find_map(Result::ok).expect("the subject starts"));
         let mut line = String::new();
-        BufReader::new(subject.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(subject.0.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert_eq!(line, "ready\n");
         subject
     }
@@ -129,8 +158,11 @@ impl Subject {
 
     /// Waits until the main thread has exited.
     pub(crate) fn until_zombie(&self) {
-        let is_zombie =
-            || std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap().contains("State:\tZ");
+        let is_zombie = || {
+            std::fs::read_to_string(format!("/proc/{}/status", self.pid()))
+                .unwrap()
+                .contains("State:\tZ")
+        };
         assert!((0..2000).any(|_| {
             std::thread::sleep(std::time::Duration::from_millis(5));
             is_zombie()

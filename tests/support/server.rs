@@ -23,20 +23,35 @@ pub(crate) struct Exchange<'a> {
 impl Server {
     pub(crate) fn start(answer: impl Fn(Exchange<'_>) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { host: listener.local_addr().unwrap().to_string(), requests: Arc::default() };
+        let server = Self {
+            host: listener.local_addr().unwrap().to_string(),
+            requests: Arc::default(),
+        };
         let (requests, answer) = (Arc::clone(&server.requests), Arc::new(answer));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let lines =
-                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                let lines = BufReader::new(&stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty());
                 let head = lines.collect::<Vec<_>>().join("\n");
                 let target = head.split(' ').nth(1).unwrap_or_default().to_owned();
                 let mut requests = requests.lock().unwrap();
-                let (repeats, answer) =
-                    (requests.iter().filter(|earlier| **earlier == target).count(), Arc::clone(&answer));
+                let (repeats, answer) = (
+                    requests
+                        .iter()
+                        .filter(|earlier| **earlier == target)
+                        .count(),
+                    Arc::clone(&answer),
+                );
                 requests.push(target.clone());
                 std::thread::spawn(move || {
-                    answer(Exchange { target: &target, head: &head, repeats, stream: &stream })
+                    answer(Exchange {
+                        target: &target,
+                        head: &head,
+                        repeats,
+                        stream: &stream,
+                    })
                 });
             }
         });
@@ -51,8 +66,10 @@ impl Server {
 impl Exchange<'_> {
     /// `status` may go on with header lines.
     pub(crate) fn reply(mut self, status: &str, body: &[u8]) {
-        let head =
-            format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+        let head = format!(
+            "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
         let _ = self.stream.write_all(&[head.as_bytes(), body].concat());
     }
 
@@ -66,6 +83,9 @@ impl Exchange<'_> {
     /// Reads a plus as a space, as S3 does.
     pub(crate) fn serve(self, folder: &Path) {
         let target = self.target.replace('+', " ");
-        self.file(folder, &percent_encoding::percent_decode_str(&target).decode_utf8_lossy());
+        self.file(
+            folder,
+            &percent_encoding::percent_decode_str(&target).decode_utf8_lossy(),
+        );
     }
 }

@@ -43,8 +43,11 @@ impl World {
 
     pub(crate) fn with(debs: &[Deb]) -> Self {
         let key = Key::new();
-        let world =
-            Self { folder: tempfile::tempdir().unwrap(), repository: Repository::new(&key, debs), key };
+        let world = Self {
+            folder: tempfile::tempdir().unwrap(),
+            repository: Repository::new(&key, debs),
+            key,
+        };
         for folder in ["bin", "lib"] {
             fs::create_dir_all(world.in_root("/usr").join(folder)).unwrap();
             symlink(format!("usr/{folder}"), world.in_root(folder)).unwrap();
@@ -61,15 +64,27 @@ impl World {
     pub(crate) fn runnable(debs: &[Deb]) -> Self {
         let subject = Subject::start(&mut Command::new(Subject::program()));
         let maps = fs::read_to_string(format!("/proc/{}/maps", subject.pid())).unwrap();
-        let mapped =
-            |part: &str| fs::read(maps.split_whitespace().find(|word| word.contains(part)).unwrap()).unwrap();
+        let mapped = |part: &str| {
+            fs::read(
+                maps.split_whitespace()
+                    .find(|word| word.contains(part))
+                    .unwrap(),
+            )
+            .unwrap()
+        };
         let libc = Deb::new("libc", "2.0")
             .file("/lib/ld.so", mapped("/ld-"))
             .file("/lib/libc.so.6", mapped("/libc.so"));
         let world = Self::with(&[debs, &[libc]].concat());
         // Written by another process, since a test that forks meanwhile would keep it open for writing.
-        super::shell(&world.in_root("/lib"), "cp ld.so copy && chmod 755 copy && mv copy ld.so");
-        write(world.in_root("/opt/app/server"), fs::read(Subject::program()).unwrap());
+        super::shell(
+            &world.in_root("/lib"),
+            "cp ld.so copy && chmod 755 copy && mv copy ld.so",
+        );
+        write(
+            world.in_root("/opt/app/server"),
+            fs::read(Subject::program()).unwrap(),
+        );
         world
     }
 
@@ -82,7 +97,10 @@ impl World {
             ]
         });
         let world = Self::runnable(debs);
-        write(world.in_root("/opt/app/server"), fs::read(&PROGRAMS[0]).unwrap());
+        write(
+            world.in_root("/opt/app/server"),
+            fs::read(&PROGRAMS[0]).unwrap(),
+        );
         write(world.path("plugin.so"), fs::read(&PROGRAMS[1]).unwrap());
         world.policy("", "[[excuse]]\npath = \"**/server\"\nreason = \"ours\"");
         world
@@ -98,10 +116,18 @@ impl World {
         ]);
         write(world.in_root(LIBRARY), "changed");
         write(world.path("pinned"), "pinned");
-        let pin = format!("[[pin]]\nsha256 = \"{}\"\nreason = \"<i>ours</i>\"", super::sha256("pinned"));
-        world.policy("", &format!("[[excuse]]\npath = \"**/server\"\nreason = \"ours\"\n{pin}"));
-        let reports: String =
-            formats.iter().map(|format| format!("--report {format}=report.{format} ")).collect();
+        let pin = format!(
+            "[[pin]]\nsha256 = \"{}\"\nreason = \"<i>ours</i>\"",
+            super::sha256("pinned")
+        );
+        world.policy(
+            "",
+            &format!("[[excuse]]\npath = \"**/server\"\nreason = \"ours\"\n{pin}"),
+        );
+        let reports: String = formats
+            .iter()
+            .map(|format| format!("--report {format}=report.{format} "))
+            .collect();
         let arguments = world.job_arguments(
             &format!("-o run.bundle {reports}"),
             &format!("code root{LIBRARY} code root/usr/lib/other.so code pinned"),
@@ -109,7 +135,11 @@ impl World {
         let (flags, job) = arguments.split_once(" -- ").unwrap();
         let mut command = world.command(flags);
         command
-            .args(["--label", "@SUM(1)==cmd|'/c x'!A1\n</title><script>alert(1)</script>", "--"])
+            .args([
+                "--label",
+                "@SUM(1)==cmd|'/c x'!A1\n</title><script>alert(1)</script>",
+                "--",
+            ])
             .args(job.split_whitespace());
         for name in HOSTILE_NAMES.map(OsStr::from_bytes) {
             write(world.path("").join(name), name.as_bytes());
@@ -127,13 +157,27 @@ impl World {
             ed25519_dalek::SigningKey::from_bytes(&[seed; 32]),
             p256::SecretKey::from_slice(&[seed; 32]).unwrap(),
         );
-        write(self.path("ed25519.pem"), edwards.to_pkcs8_pem(Default::default()).unwrap().as_bytes());
+        write(
+            self.path("ed25519.pem"),
+            edwards.to_pkcs8_pem(Default::default()).unwrap().as_bytes(),
+        );
         write(
             self.path("ed25519.pub"),
-            edwards.verifying_key().to_public_key_pem(Default::default()).unwrap(),
+            edwards
+                .verifying_key()
+                .to_public_key_pem(Default::default())
+                .unwrap(),
         );
-        write(self.path("p256.pem"), nist.to_pkcs8_pem(Default::default()).unwrap().as_bytes());
-        write(self.path("p256.pub"), nist.public_key().to_public_key_pem(Default::default()).unwrap());
+        write(
+            self.path("p256.pem"),
+            nist.to_pkcs8_pem(Default::default()).unwrap().as_bytes(),
+        );
+        write(
+            self.path("p256.pub"),
+            nist.public_key()
+                .to_public_key_pem(Default::default())
+                .unwrap(),
+        );
     }
 
     pub(crate) fn job_arguments(&self, flags: &str, steps: &str) -> String {
@@ -168,13 +212,19 @@ impl World {
             "[[publisher]]\nname = \"Example\"\nfingerprints = [\"{}\"]\nkeyring = \"key.asc\"",
             self.key.fingerprint()
         );
-        write(self.path("policy.toml"), format!("version = 1\n{top}\n{publisher}\n{rest}\n"));
+        write(
+            self.path("policy.toml"),
+            format!("version = 1\n{top}\n{publisher}\n{rest}\n"),
+        );
     }
 
     /// Does what dpkg does, replacing any other version of the same architecture.
     pub(crate) fn install(&self, deb: &Deb) {
         let info = |suffix: &str| {
-            self.in_root(&format!("/var/lib/dpkg/info/{}:{}.{suffix}", deb.name, deb.architecture))
+            self.in_root(&format!(
+                "/var/lib/dpkg/info/{}:{}.{suffix}",
+                deb.name, deb.architecture
+            ))
         };
         for path in fs::read_to_string(info("list")).unwrap_or_default().lines() {
             let _ = fs::remove_file(self.in_root(path));
@@ -183,41 +233,81 @@ impl World {
             let target = String::from_utf8_lossy(content).into_owned();
             match *kind {
                 EntryType::Symlink => symlink(target, self.in_root(path)).unwrap(),
-                EntryType::Link => fs::hard_link(self.in_root(&target), self.in_root(path)).unwrap(),
+                EntryType::Link => {
+                    fs::hard_link(self.in_root(&target), self.in_root(path)).unwrap()
+                }
                 _ => write(self.in_root(path), content),
             }
         }
-        write(info("list"), deb.members.iter().map(|(_, path, _)| format!("/{path}\n")).collect::<String>());
-        deb.scripts.iter().for_each(|(name, content)| write(info(name), content));
+        write(
+            info("list"),
+            deb.members
+                .iter()
+                .map(|(_, path, _)| format!("/{path}\n"))
+                .collect::<String>(),
+        );
+        deb.scripts
+            .iter()
+            .for_each(|(name, content)| write(info(name), content));
         self.write_md5sums(deb);
 
         let status = self.in_root("/var/lib/dpkg/status");
         let text = fs::read_to_string(&status).unwrap();
         let is_replaced = |stanza: &&str| {
-            stanza.starts_with(&format!("Package: {}\n", deb.name)) && stanza.contains(&deb.architecture)
+            stanza.starts_with(&format!("Package: {}\n", deb.name))
+                && stanza.contains(&deb.architecture)
         };
-        let others: String = text.split_inclusive("\n\n").filter(|stanza| !is_replaced(stanza)).collect();
-        let conffiles: String = deb.conffiles.iter().map(|path| format!(" {path} {:032}\n", 0)).collect();
+        let others: String = text
+            .split_inclusive("\n\n")
+            .filter(|stanza| !is_replaced(stanza))
+            .collect();
+        let conffiles: String = deb
+            .conffiles
+            .iter()
+            .map(|path| format!(" {path} {:032}\n", 0))
+            .collect();
         write(
             status,
-            format!("{others}{}Status: install ok installed\nConffiles:\n{conffiles}\n", deb.control()),
+            format!(
+                "{others}{}Status: install ok installed\nConffiles:\n{conffiles}\n",
+                deb.control()
+            ),
         );
     }
 
     /// Makes dpkg's checksums fit whatever is on disk.
     pub(crate) fn write_md5sums(&self, deb: &Deb) {
         let line = |path: &String| {
-            Some(format!("{}  {path}\n", hex::encode(md5::Md5::digest(fs::read(self.in_root(path)).ok()?))))
+            Some(format!(
+                "{}  {path}\n",
+                hex::encode(md5::Md5::digest(fs::read(self.in_root(path)).ok()?))
+            ))
         };
-        let sums: String = deb.members.iter().filter_map(|(_, path, _)| line(path)).collect();
-        write(self.in_root(&format!("/var/lib/dpkg/info/{}:{}.md5sums", deb.name, deb.architecture)), sums);
+        let sums: String = deb
+            .members
+            .iter()
+            .filter_map(|(_, path, _)| line(path))
+            .collect();
+        write(
+            self.in_root(&format!(
+                "/var/lib/dpkg/info/{}:{}.md5sums",
+                deb.name, deb.architecture
+            )),
+            sums,
+        );
     }
 
     /// The unpackaged `/opt/app/server` under the root's own loader, in the root as its folder.
     pub(crate) fn server(&self, steps: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(self.in_root("/lib/ld.so"));
-        command.arg("--library-path").arg(self.in_root("/lib")).arg(self.in_root("/opt/app/server"));
-        command.args(steps).current_dir(self.path("root")).env_clear();
+        command
+            .arg("--library-path")
+            .arg(self.in_root("/lib"))
+            .arg(self.in_root("/opt/app/server"));
+        command
+            .args(steps)
+            .current_dir(self.path("root"))
+            .env_clear();
         command
     }
 
@@ -228,8 +318,13 @@ impl World {
     /// With an empty PATH, so that apt is out of reach.
     pub(crate) fn command_of(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
-        command.env_clear().env("PATH", "").env("DISTPROOF_HOME", self.path("home"));
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.folder.path());
+        command
+            .env_clear()
+            .env("PATH", "")
+            .env("DISTPROOF_HOME", self.path("home"));
         command
     }
 
@@ -244,7 +339,10 @@ impl World {
         }
         super::shell(
             &self.path(""),
-            &format!("cp '{}' distproof; chmod 777 .", env!("CARGO_BIN_EXE_distproof")),
+            &format!(
+                "cp '{}' distproof; chmod 777 .",
+                env!("CARGO_BIN_EXE_distproof")
+            ),
         );
         let mut command = self.command_of(self.path("distproof"), arguments);
         command.uid(65534).gid(65534);
@@ -276,6 +374,8 @@ impl World {
     }
 
     pub(crate) fn replay(&self, more: &str) -> Run {
-        self.run(&format!("replay run.bundle --policy policy.toml --format json {more}"))
+        self.run(&format!(
+            "replay run.bundle --policy policy.toml --format json {more}"
+        ))
     }
 }

@@ -19,20 +19,26 @@ struct Row {
 }
 
 fn rows(wanted: impl Fn(&str) -> bool) -> Vec<Row> {
-    let corpus =
-        fs::canonicalize(std::env::var("DISTPROOF_CORPUS").expect("DISTPROOF_CORPUS names the corpus"))
-            .unwrap();
+    let corpus = fs::canonicalize(
+        std::env::var("DISTPROOF_CORPUS").expect("DISTPROOF_CORPUS names the corpus"),
+    )
+    .unwrap();
     let table = fs::read_to_string(corpus.join("SOURCES.tsv")).unwrap();
     let row = |line: &str| {
         let columns: Vec<&str> = line.split('\t').collect();
-        let row = Row { path: corpus.join(columns[0]), said: columns[6].to_owned() };
+        let row = Row {
+            path: corpus.join(columns[0]),
+            said: columns[6].to_owned(),
+        };
         assert!(
             ["gpgv ", "gpg ", "dpkg-deb ", "sha256 in Release", "Date:"]
                 .iter()
                 .any(|kind| row.said.starts_with(kind)),
             "no test reads: {line}"
         );
-        wanted(&row.said).then(|| assert_eq!(sha256(fs::read(&row.path).unwrap()), columns[5])).map(|()| row)
+        wanted(&row.said)
+            .then(|| assert_eq!(sha256(fs::read(&row.path).unwrap()), columns[5]))
+            .map(|()| row)
     };
     let rows: Vec<Row> = table.lines().skip(1).filter_map(row).collect();
     assert!(!rows.is_empty());
@@ -47,7 +53,13 @@ fn nearest(path: &Path, prefix: &str) -> Option<PathBuf> {
             .ok()?
             .flatten()
             .map(|entry| entry.path())
-            .filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with(prefix))
+            .filter(|path| {
+                path.file_name()
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .starts_with(prefix)
+            })
             .min()
     };
     path.ancestors().skip(1).take(6).find_map(named)
@@ -61,12 +73,19 @@ fn primaries(world: &World, keyring: &Path) -> Vec<(String, bool)> {
         keyring.display()
     );
     let listing = shell(&world.path(""), &script);
-    let lines: Vec<&str> =
-        listing.lines().filter(|line| ["pub", "sub", "fpr"].contains(&&line[..3])).collect();
+    let lines: Vec<&str> = listing
+        .lines()
+        .filter(|line| ["pub", "sub", "fpr"].contains(&&line[..3]))
+        .collect();
     lines
         .windows(2)
         .filter(|pair| pair[0].starts_with("pub"))
-        .map(|pair| (pair[1].split(':').nth(9).unwrap().to_owned(), pair[0].starts_with("pub:e")))
+        .map(|pair| {
+            (
+                pair[1].split(':').nth(9).unwrap().to_owned(),
+                pair[0].starts_with("pub:e"),
+            )
+        })
         .collect()
 }
 
@@ -90,7 +109,11 @@ fn replay(
 ) -> Run {
     let bundle = world.bundle();
     bundle.strip();
-    let blobs = [Some(metadata), signature.as_deref(), index.map(|(_, bytes)| bytes)];
+    let blobs = [
+        Some(metadata),
+        signature.as_deref(),
+        index.map(|(_, bytes)| bytes),
+    ];
     blobs
         .into_iter()
         .flatten()
@@ -98,20 +121,32 @@ fn replay(
     let archives: Vec<Value> = packages
         .iter()
         .enumerate()
-        .map(|(number, package)| json!({ "package": package, "sha256": sha256(number.to_string()) }))
+        .map(
+            |(number, package)| json!({ "package": package, "sha256": sha256(number.to_string()) }),
+        )
         .collect();
-    let indexes = Vec::from_iter(
-        index.map(|(name, bytes)| json!({ "name": name, "sha256": sha256(bytes), "archives": archives })),
-    );
+    let indexes = Vec::from_iter(index.map(
+        |(name, bytes)| json!({ "name": name, "sha256": sha256(bytes), "archives": archives }),
+    ));
     let chain = json!({ "family": "deb", "metadata": sha256(metadata), "signature": signature.map(sha256), "indexes": indexes });
-    bundle.edit_json("manifest.json", |manifest| manifest["chains"] = json!([chain]));
+    bundle.edit_json("manifest.json", |manifest| {
+        manifest["chains"] = json!([chain])
+    });
     world.replay(&format!("--at {AT}"))
 }
 
 /// Real unsigned text under the test's own key.
-fn replay_resigned(world: &World, release: &Path, index: Option<(&str, &[u8])>, packages: &[Value]) -> Run {
+fn replay_resigned(
+    world: &World,
+    release: &Path,
+    index: Option<(&str, &[u8])>,
+    packages: &[Value],
+) -> Run {
     let text = fs::read(release).unwrap();
-    let signature = crate::support::armor(sequoia_openpgp::armor::Kind::Signature, &[world.key.sign(&text)]);
+    let signature = crate::support::armor(
+        sequoia_openpgp::armor::Kind::Signature,
+        &[world.key.sign(&text)],
+    );
     replay(world, &text, Some(signature.into_bytes()), index, packages)
 }
 
@@ -123,15 +158,23 @@ fn signatures_agree_with_gpgv() {
         let world = World::with(&[]);
         approve_all(&world, &nearest(&path, "keyring").unwrap());
         let detached = path.extension().is_some().then(|| fs::read(&path).unwrap());
-        let run = replay(&world, &fs::read(path.with_extension("")).unwrap(), detached, None, &[]);
+        let run = replay(
+            &world,
+            &fs::read(path.with_extension("")).unwrap(),
+            detached,
+            None,
+            &[],
+        );
         let chain = &run.json["chains"][0];
         if said.contains("BADSIG") {
             run.exits(1).finds("bad-signature");
             continue;
         }
         assert_eq!(chain["state"], "approved", "{}", run.stdout);
-        let (signers, expected): (_, Vec<&str>) =
-            (chain["signers"].as_array().unwrap(), said.split_terminator(')').collect());
+        let (signers, expected): (_, Vec<&str>) = (
+            chain["signers"].as_array().unwrap(),
+            said.split_terminator(')').collect(),
+        );
         assert_eq!(signers.len(), expected.len());
         for (signer, expected) in signers.iter().zip(expected) {
             assert!(
@@ -158,8 +201,10 @@ fn keys_agree_with_gpg() {
         let run = world.run(&format!("policy check policy.toml --at {AT}"));
         let lines: Vec<&str> = run.exits(0).stdout.lines().collect();
         for (fingerprint, expired) in keys {
-            let state =
-                lines.windows(2).find(|pair| pair[0].starts_with(&format!("  {fingerprint}"))).unwrap()[1];
+            let state = lines
+                .windows(2)
+                .find(|pair| pair[0].starts_with(&format!("  {fingerprint}")))
+                .unwrap()[1];
             assert!(
                 state.contains("primary key") && state.contains("expired") == expired,
                 "{}: {fingerprint}: {state}",
@@ -174,8 +219,10 @@ fn keys_agree_with_gpg() {
 fn dates_agree_with_date() {
     let world = World::with(&[]);
     for Row { path, said } in rows(|said| said.starts_with("Date:")) {
-        let expected =
-            shell(&world.path(""), &format!("date -u -d '{}' +%FT%TZ", said.split('\'').nth(1).unwrap()));
+        let expected = shell(
+            &world.path(""),
+            &format!("date -u -d '{}' +%FT%TZ", said.split('\'').nth(1).unwrap()),
+        );
         assert_eq!(
             replay_resigned(&world, &path, None, &[]).json["chains"][0]["date"],
             expected.trim(),
@@ -193,13 +240,18 @@ fn indexes_hold_and_every_stanza_is_found() {
         println!("{}", path.display());
         let (stored, mut plain) = (fs::read(&path).unwrap(), Vec::new());
         if path.extension().is_some() {
-            flate2::read::MultiGzDecoder::new(&stored[..]).read_to_end(&mut plain).unwrap();
+            flate2::read::MultiGzDecoder::new(&stored[..])
+                .read_to_end(&mut plain)
+                .unwrap();
         } else {
             plain.clone_from(&stored);
         }
         let text = String::from_utf8_lossy(&plain).into_owned();
         let field = |stanza: &str, name: &str| {
-            stanza.lines().find_map(|line| line.strip_prefix(name)).map(|value| value.trim().to_owned())
+            stanza
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .map(|value| value.trim().to_owned())
         };
         let package = |stanza: &str| {
             let version = field(stanza, "Version:")?;
@@ -208,10 +260,19 @@ fn indexes_hold_and_every_stanza_is_found() {
             )
         };
         let packages: Vec<Value> = text.split("\n\n").filter_map(package).collect();
-        assert!(said.ends_with(&format!("; {} stanzas", packages.len())), "{said}");
+        assert!(
+            said.ends_with(&format!("; {} stanzas", packages.len())),
+            "{said}"
+        );
 
-        let signed = if said.contains("gunzipped") { &plain } else { &stored };
-        let release = nearest(&path, "Release").or_else(|| nearest(&path, "InRelease")).unwrap();
+        let signed = if said.contains("gunzipped") {
+            &plain
+        } else {
+            &stored
+        };
+        let release = nearest(&path, "Release")
+            .or_else(|| nearest(&path, "InRelease"))
+            .unwrap();
         let listing = fs::read_to_string(&release).unwrap();
         let name = listing
             .lines()
@@ -223,18 +284,39 @@ fn indexes_hold_and_every_stanza_is_found() {
         // Each stanza is linked to a stand-in blob. If the stanza was found, that contradicts its hash.
         let run = if release.ends_with("InRelease") {
             approve_all(&world, &nearest(&path, "keyring").unwrap());
-            replay(&world, listing.as_bytes(), None, Some((name, signed)), &packages)
+            replay(
+                &world,
+                listing.as_bytes(),
+                None,
+                Some((name, signed)),
+                &packages,
+            )
         } else {
             world.policy("", "");
             replay_resigned(&world, &release, Some((name, signed)), &packages)
         };
-        assert_eq!(run.json["chains"][0]["indexes"][0]["state"], "intact", "{:.3000}", run.stdout);
+        assert_eq!(
+            run.json["chains"][0]["indexes"][0]["state"], "intact",
+            "{:.3000}",
+            run.stdout
+        );
         for number in (0..packages.len()).map(|number| number.to_string()) {
-            write(world.path("run.bundle/blobs/sha256").join(sha256(&number)), number);
+            write(
+                world.path("run.bundle/blobs/sha256").join(sha256(&number)),
+                number,
+            );
         }
         let run = world.replay("");
-        let archives = run.json["chains"][0]["indexes"][0]["archives"].as_array().unwrap();
-        assert_eq!(archives.iter().filter(|archive| archive["state"] == "altered").count(), packages.len());
+        let archives = run.json["chains"][0]["indexes"][0]["archives"]
+            .as_array()
+            .unwrap();
+        assert_eq!(
+            archives
+                .iter()
+                .filter(|archive| archive["state"] == "altered")
+                .count(),
+            packages.len()
+        );
     }
 }
 
@@ -267,9 +349,17 @@ fn every_member_equals_what_dpkg_deb_unpacks() {
                 .map(|file| file["path"].as_str().unwrap().to_owned())
                 .collect::<Vec<_>>()
         };
-        world.publish(&Repository { index: "Packages", ..world.repository.clone() });
+        world.publish(&Repository {
+            index: "Packages",
+            ..world.repository.clone()
+        });
         let run = world.check("");
-        assert_eq!(verified(&run), Vec::from_iter(unpacked.iter().copied()), "{}", run.stdout);
+        assert_eq!(
+            verified(&run),
+            Vec::from_iter(unpacked.iter().copied()),
+            "{}",
+            run.stdout
+        );
         assert_eq!(
             run.json["chains"][0]["indexes"][0]["archives"][0]["state"].as_str(),
             (!unpacked.is_empty()).then_some("intact")
@@ -283,7 +373,9 @@ fn every_member_equals_what_dpkg_deb_unpacks() {
         };
         approve_all(&world, &keyring);
         fs::remove_dir_all(world.path("home")).unwrap();
-        edit(world.path("policy.toml"), |policy| policy.replace("allow_weak", "#"));
+        edit(world.path("policy.toml"), |policy| {
+            policy.replace("allow_weak", "#")
+        });
         let run = Run::of(
             world
                 .command("check --root root --offline --policy policy.toml --format json --from")

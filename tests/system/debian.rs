@@ -33,12 +33,25 @@ fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
         "echo ready; read line",
     ]));
     let check = |more: &str| {
-        let mut command = world.command(&format!("check --pid {} --format json {more}", subject.pid()));
-        Run::of(command.env("PATH", "/usr/bin:/bin").env("APT_CONFIG", world.path("apt.conf")))
+        let mut command = world.command(&format!(
+            "check --pid {} --format json {more}",
+            subject.pid()
+        ));
+        Run::of(
+            command
+                .env("PATH", "/usr/bin:/bin")
+                .env("APT_CONFIG", world.path("apt.conf")),
+        )
     };
     let checked = check("-o run.tar");
-    checked.exits(0).has("/usr/bin/dash", "verified").has("/libc.so.6", "verified");
-    assert_eq!((checked.files().len(), &checked.json["chains"][0]["origin"]), (3, &"Debian".into()));
+    checked
+        .exits(0)
+        .has("/usr/bin/dash", "verified")
+        .has("/libc.so.6", "verified");
+    assert_eq!(
+        (checked.files().len(), &checked.json["chains"][0]["origin"]),
+        (3, &"Debian".into())
+    );
 
     let digest = checked.json["observation"]["sha256"].as_str().unwrap();
     let script = format!(
@@ -47,12 +60,17 @@ fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
         env!("CARGO_BIN_EXE_distproof")
     );
     let replayed = Run::of(
-        Command::new("unshare").args(["--net", "--mount", "sh", "-ec", &script]).current_dir(world.path("")),
+        Command::new("unshare")
+            .args(["--net", "--mount", "sh", "-ec", &script])
+            .current_dir(world.path("")),
     );
     assert_eq!(replayed.exits(0).stdout, checked.stdout);
 
     let dash = world.in_root("/usr/bin/dash");
-    write(&dash, crate::support::flipped(std::fs::read(&dash).unwrap()));
+    write(
+        &dash,
+        crate::support::flipped(std::fs::read(&dash).unwrap()),
+    );
     check("--offline").exits(0);
     world
         .run("check --root root --offline --format json")
@@ -65,7 +83,10 @@ fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
 #[ignore = "needs make and Debian's mirror"]
 fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
     let world = World::with(&[]);
-    write(world.path("gate.toml"), include_str!("../../policy/ci-gate.toml"));
+    write(
+        world.path("gate.toml"),
+        include_str!("../../policy/ci-gate.toml"),
+    );
     write(world.path("main.c"), "int main(void) { return 0; }");
     write(
         world.path("Makefile"),
@@ -85,17 +106,26 @@ fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
             file["reason"] == "version-not-available" || file["status"] == "verified"
         };
         let blocking = run.files().iter().filter(|file| file["blocking"] == true);
-        let open: Vec<String> =
-            blocking.filter(|file| !is_the_machines(file)).map(|file| file["path"].to_string()).collect();
+        let open: Vec<String> = blocking
+            .filter(|file| !is_the_machines(file))
+            .map(|file| file["path"].to_string())
+            .collect();
         (run, open)
     };
     let (run, open) = gate("make test");
     assert_eq!((open, run.has_finding("command-failed")), (vec![], false));
-    run.exits(if run.json["summary"]["blocking"] == 0 { 0 } else { 3 });
+    run.exits(if run.json["summary"]["blocking"] == 0 {
+        0
+    } else {
+        3
+    });
     assert!(run.json["summary"]["verified"].as_u64().unwrap() > 0);
     assert_eq!(run.file("/usr/bin/make")["excuse"], serde_json::Value::Null);
     assert_eq!(run.file("/build/app")["excuse"], "built by this job");
     assert!(run.file("/one/compiler")["excuse"].is_string());
     let (run, open) = gate("make test; ./stray");
-    assert!(run.exits(3).finds("not-packaged").json.is_object() && open.len() == 1, "{open:?}");
+    assert!(
+        run.exits(3).finds("not-packaged").json.is_object() && open.len() == 1,
+        "{open:?}"
+    );
 }

@@ -23,7 +23,9 @@ void _start(void) {
 /// Runs a script with the world's folder and distproof at `/mnt`, so that its results name no folder of this machine.
 fn in_a_neutral_folder(world: &World, script: &str) -> Run {
     let entry = "cp $(command -v distproof) .; mount --bind . /mnt; cd /mnt; PATH=/mnt:$PATH; export DISTPROOF_HOME=/mnt/home";
-    Run::of(super::guides::bash(world, "unshare -m bash -euc \"$0\"").arg(format!("{entry}\n{script}")))
+    Run::of(
+        super::guides::bash(world, "unshare -m bash -euc \"$0\"").arg(format!("{entry}\n{script}")),
+    )
 }
 
 #[test]
@@ -32,7 +34,10 @@ fn in_a_neutral_folder(world: &World, script: &str) -> Run {
 fn the_example_can_be_made() {
     let build = tempfile::tempdir().unwrap();
     write(build.path().join("loader.c"), LOADER);
-    write(build.path().join("greeting.c"), "const char *greeting(void) { return \"hello\"; }");
+    write(
+        build.path().join("greeting.c"),
+        "const char *greeting(void) { return \"hello\"; }",
+    );
     write(build.path().join("server.c"), "void _start(void) {}");
     let script = "c='cc -Os -s -nostdlib -fPIC -fno-stack-protector -Wl,-z,noseparate-code'
         $c -shared -e _start -o loader loader.c; $c -shared -o greeting greeting.c; $c -pie -Wl,-I/lib/ld-example.so -o server server.c";
@@ -45,7 +50,9 @@ fn the_example_can_be_made() {
     write(world.in_root("/opt/app/server"), built("server"));
     let script = "chmod +x root/lib/ld-example.so root/opt/app/server; mount --bind root root; cd root; mkdir old; pivot_root . old; exec /opt/app/server";
     let subject = Subject::start(
-        Command::new("unshare").args(["--mount", "sh", "-ec", script]).current_dir(world.path("")),
+        Command::new("unshare")
+            .args(["--mount", "sh", "-ec", script])
+            .current_dir(world.path("")),
     );
     world.policy(
         "purpose = \"historical\"\n",
@@ -97,9 +104,10 @@ fn the_sample_of_a_launch_can_be_made() {
         build.path(),
         "cc -Os -s -nostdlib -static -fno-stack-protector -Wl,-z,noseparate-code -o tool tool.c",
     );
-    let world =
-        World::with(&[Deb::new("example-tool", "1.0-1")
-            .file("/usr/bin/tool", fs::read(build.path().join("tool")).unwrap())]);
+    let world = World::with(&[Deb::new("example-tool", "1.0-1").file(
+        "/usr/bin/tool",
+        fs::read(build.path().join("tool")).unwrap(),
+    )]);
     world.signing_keys(7);
     let script = "chmod +x root/usr/bin/tool; echo 'Make a file.' >wish; cp ed25519.pub public.pem
         distproof ledger add requirement wish --file wish --ledger history
@@ -112,11 +120,20 @@ fn the_sample_of_a_launch_can_be_made() {
         done
         mkdir sample; rm -r history/index; cp -R run.bundle history policy.toml key.asc public.pem *.json sample";
     in_a_neutral_folder(&world, script).exits(0);
-    shell(&world.path(""), &format!("! grep -r '{}' sample", world.path("").file_name().unwrap().display()));
+    shell(
+        &world.path(""),
+        &format!(
+            "! grep -r '{}' sample",
+            world.path("").file_name().unwrap().display()
+        ),
+    );
     if let Ok(folder) = std::env::var("DISTPROOF_SAMPLE") {
         shell(
             &world.path(""),
-            &format!("cp -RT sample '{}'", std::path::absolute(folder).unwrap().display()),
+            &format!(
+                "cp -RT sample '{}'",
+                std::path::absolute(folder).unwrap().display()
+            ),
         );
     }
 }

@@ -8,8 +8,14 @@ use crate::support::{Run, World, own, shell};
 /// A shell in the world's folder, with distproof on its PATH.
 pub(super) fn bash(world: &World, script: &str) -> Command {
     let mut command = world.command_of("/bin/bash", "-euo pipefail -c");
-    let folder = Path::new(env!("CARGO_BIN_EXE_distproof")).parent().unwrap().display();
-    command.arg(script).env("PATH", format!("{folder}:/usr/bin:/bin")).env("HOME", world.path(""));
+    let folder = Path::new(env!("CARGO_BIN_EXE_distproof"))
+        .parent()
+        .unwrap()
+        .display();
+    command
+        .arg(script)
+        .env("PATH", format!("{folder}:/usr/bin:/bin"))
+        .env("HOME", world.path(""));
     command
 }
 
@@ -17,15 +23,25 @@ pub(super) fn bash(world: &World, script: &str) -> Command {
 /// each of its lines must be there, up to a `...`.
 fn follow(page: &str, setting: &str) {
     let world = World::with(&[]);
-    shell(&world.path(""), &format!("cp -R '{}'/* .; {setting}", own("testdata/example").display()));
+    shell(
+        &world.path(""),
+        &format!(
+            "cp -R '{}'/* .; {setting}",
+            own("testdata/example").display()
+        ),
+    );
     let page = std::fs::read_to_string(own(page)).unwrap();
     let blocks = |language: &'static str| {
-        page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
+        page.split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(move |block| block.strip_prefix(language))
     };
     let run = Run::of(&mut bash(&world, &blocks("sh\n").collect::<String>()));
     assert!(blocks("sh\n").count() > 1 && blocks("text\n").count() > 0);
     for line in blocks("text\n").flat_map(str::lines) {
-        run.exits(0).says(line.split("...").next().unwrap().trim_end());
+        run.exits(0)
+            .says(line.split("...").next().unwrap().trim_end());
     }
 }
 
@@ -38,13 +54,19 @@ fn an_auditor_checks_a_bundle() {
 #[test]
 #[ignore = "needs make and Debian's mirror"]
 fn an_engineer_adds_a_gate() {
-    follow("docs/guides/gate.md", "mkdir build; echo 'int main(void) { return 0; }' | cc -xc -o build/app -");
+    follow(
+        "docs/guides/gate.md",
+        "mkdir build; echo 'int main(void) { return 0; }' | cc -xc -o build/app -",
+    );
 }
 
 #[test]
 #[ignore = "needs openssl"]
 fn a_compliance_officer_files_a_report() {
-    follow("docs/guides/compliance.md", "sha256sum run.bundle/observation.json >digests.txt");
+    follow(
+        "docs/guides/compliance.md",
+        "sha256sum run.bundle/observation.json >digests.txt",
+    );
 }
 
 #[test]

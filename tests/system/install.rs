@@ -9,11 +9,19 @@ use crate::support::{Run, World, own, shell, tool, write};
 
 /// The main job, with nothing but the binary's own policy and keys.
 fn proves_a_command(world: &World, binary: &str) {
-    let mut command =
-        world.command_of(world.path(binary), "check --format json -- chroot root /bin/dash -c :");
-    let run =
-        Run::of(command.env("PATH", "/usr/sbin:/usr/bin:/bin").env("APT_CONFIG", world.path("apt.conf")));
-    assert_eq!(run.has("/usr/bin/dash", "verified").json["policy"]["built_in"], true);
+    let mut command = world.command_of(
+        world.path(binary),
+        "check --format json -- chroot root /bin/dash -c :",
+    );
+    let run = Run::of(
+        command
+            .env("PATH", "/usr/sbin:/usr/bin:/bin")
+            .env("APT_CONFIG", world.path("apt.conf")),
+    );
+    assert_eq!(
+        run.has("/usr/bin/dash", "verified").json["policy"]["built_in"],
+        true
+    );
 }
 
 #[test]
@@ -31,14 +39,19 @@ fn it_installs_from_a_package_archive_from_git_and_as_a_deb() {
     shell(&world.path(""), &copy);
     let commit = shell(&world.path("source"), "git rev-parse HEAD");
     let builds = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
-    let tested = Path::new(env!("CARGO_BIN_EXE_distproof")).parent().unwrap().display();
+    let tested = Path::new(env!("CARGO_BIN_EXE_distproof"))
+        .parent()
+        .unwrap()
+        .display();
     let seed = format!(
         "rm -rf '{0}'; mkdir -p '{0}/debug'; cd '{tested}'; cp -a .fingerprint build '{0}/debug'; mkdir '{0}/debug/deps'; cp -al deps/lib* deps/*.d '{0}/debug/deps'; rm -f '{0}'/debug/deps/*distproof*",
         builds.display()
     );
     shell(&world.path(""), &seed);
-    for (root, source) in [("archive", "--path distproof-*/"), ("git", "--git file://$PWD/source distproof")]
-    {
+    for (root, source) in [
+        ("archive", "--path distproof-*/"),
+        ("git", "--git file://$PWD/source distproof"),
+    ] {
         shell(
             &world.path(""),
             &format!(
@@ -47,8 +60,10 @@ fn it_installs_from_a_package_archive_from_git_and_as_a_deb() {
             ),
         );
         proves_a_command(&world, &format!("{root}/bin/distproof"));
-        let mut check =
-            world.command_of(world.path(&format!("{root}/bin/distproof")), "check --offline -- /bin/true");
+        let mut check = world.command_of(
+            world.path(&format!("{root}/bin/distproof")),
+            "check --offline -- /bin/true",
+        );
         Run::of(&mut check).says(commit.trim());
     }
 
@@ -56,9 +71,17 @@ fn it_installs_from_a_package_archive_from_git_and_as_a_deb() {
     Run::of(package.arg("--version")).exits(0);
     let path = package.get_envs().find_map(|(_, path)| path).unwrap();
     let mut script = Command::new(world.path("source/packaging/deb.sh"));
-    Run::of(script.arg(world.path("git/bin/distproof")).env("PATH", path).env_remove("CARGO_TARGET_DIR"))
-        .exits(0);
-    let listing = shell(&world.path(""), "dpkg-deb -X source/target/debian/*.deb installed");
+    Run::of(
+        script
+            .arg(world.path("git/bin/distproof"))
+            .env("PATH", path)
+            .env_remove("CARGO_TARGET_DIR"),
+    )
+    .exits(0);
+    let listing = shell(
+        &world.path(""),
+        "dpkg-deb -X source/target/debian/*.deb installed",
+    );
     for file in [
         "man1/distproof-store-gc.1.gz",
         "completions/distproof",
@@ -94,10 +117,15 @@ fn the_ci_recipes_are_well_formed_and_their_gates_run() {
         "version = 1\ninclude = [\"debian\"]\n[[excuse]]\npath = \"/**\"\nwhen = [\"not-packaged\", \"version-not-available\"]\nreason = \"a test\"",
     );
     let step = |recipe: &str, name: &str| {
-        Run::of(tool("python").arg(own("tests/consumers/recipes.py")).arg(own(recipe)).arg(name))
-            .exits(0)
-            .stdout
-            .clone()
+        Run::of(
+            tool("python")
+                .arg(own("tests/consumers/recipes.py"))
+                .arg(own(recipe))
+                .arg(name),
+        )
+        .exits(0)
+        .stdout
+        .clone()
     };
     for (command, exit) in [("bin/app", 0), ("bin/app wrong", 4)] {
         let variables = [
@@ -109,8 +137,14 @@ fn the_ci_recipes_are_well_formed_and_their_gates_run() {
             ("GITHUB_OUTPUT", "outputs"),
         ];
         Run::of(
-            bash(&world, &step("packaging/github/action.yml", "Run the command under distproof"))
-                .envs(variables),
+            bash(
+                &world,
+                &step(
+                    "packaging/github/action.yml",
+                    "Run the command under distproof",
+                ),
+            )
+            .envs(variables),
         )
         .exits(exit);
     }
@@ -118,7 +152,13 @@ fn the_ci_recipes_are_well_formed_and_their_gates_run() {
         &world.path(""),
         "grep -q 'exited with status 1' summary; grep -qE '^observation-digest=sha256:[0-9a-f]{64}$' outputs; test -s out/run.tar",
     );
-    let gitlab = format!("PATH=$PWD/bin:$PATH\n{}", step("packaging/gitlab-ci.yml", "test"));
+    let gitlab = format!(
+        "PATH=$PWD/bin:$PATH\n{}",
+        step("packaging/gitlab-ci.yml", "test")
+    );
     Run::of(bash(&world, &gitlab).envs([("CI_JOB_ID", "1"), ("CI_COMMIT_SHA", "abc")])).exits(4);
-    shell(&world.path(""), "grep -q command-failed distproof.junit.xml");
+    shell(
+        &world.path(""),
+        "grep -q command-failed distproof.junit.xml",
+    );
 }

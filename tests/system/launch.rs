@@ -10,11 +10,16 @@ const BOTH: [&str; 2] = ["--capture trace", "--capture notify"];
 #[ignore = "needs root"]
 fn an_unprivileged_subject_cannot_replace_evidence_in_roots_folders() {
     let world = World::for_jobs(&[]);
-    world.policy("[require]\ncustody = true", "[[excuse]]\npath = \"**/server\"\nreason = \"ours\"");
+    world.policy(
+        "[require]\ncustody = true",
+        "[[excuse]]\npath = \"**/server\"\nreason = \"ours\"",
+    );
     let copy = format!("cp '{}' distproof", env!("CARGO_BIN_EXE_distproof"));
     shell(
         &world.path(""),
-        &format!("{copy}; chmod 755 .; mkdir -p safe open/inner; chmod 777 open; ln -s ../safe open/link"),
+        &format!(
+            "{copy}; chmod 755 .; mkdir -p safe open/inner; chmod 777 open; ln -s ../safe open/link"
+        ),
     );
     let run = |flags: &str| {
         let arguments = world.job_arguments(&format!("--user nobody --force {flags}"), "");
@@ -22,7 +27,10 @@ fn an_unprivileged_subject_cannot_replace_evidence_in_roots_folders() {
     };
     for capture in BOTH {
         let safe = run(&format!("{capture} -o safe/run.tar"));
-        assert_eq!(safe.exits(0).json["subject"]["custody"]["subject_uids"], serde_json::json!([65534]));
+        assert_eq!(
+            safe.exits(0).json["subject"]["custody"]["subject_uids"],
+            serde_json::json!([65534])
+        );
         assert_eq!(safe.json["subject"]["launch"]["operator"]["uid"], 0);
     }
     for flags in [
@@ -32,8 +40,11 @@ fn an_unprivileged_subject_cannot_replace_evidence_in_roots_folders() {
         "-o safe/run.tar --report json=open/v",
     ] {
         let open = run(flags);
-        let custody =
-            &open.exits(3).finds("custody-open").says("/open (mode 777)").json["subject"]["custody"];
+        let custody = &open
+            .exits(3)
+            .finds("custody-open")
+            .says("/open (mode 777)")
+            .json["subject"]["custody"];
         assert_eq!(custody["subject_could_replace_collector"], false);
     }
     shell(&world.path(""), "chown nobody distproof");
@@ -47,15 +58,21 @@ fn an_unprivileged_subject_cannot_replace_evidence_in_roots_folders() {
 #[ignore = "needs root"]
 fn under_a_root_collector_set_uid_works_and_nothing_stays_busy() {
     let world = World::for_jobs(&[]);
-    shell(&world.path(""), "chmod 755 .; cp /usr/bin/id id; chmod 4755 id; mkdir mount");
+    shell(
+        &world.path(""),
+        "chmod 755 .; cp /usr/bin/id id; chmod 4755 id; mkdir mount",
+    );
     for capture in BOTH {
         world
-            .run(&format!("observe -o seen.json --force {capture} --user nobody -- ./id"))
+            .run(&format!(
+                "observe -o seen.json --force {capture} --user nobody -- ./id"
+            ))
             .exits(0)
             .says("euid=0");
         let script = "for n in 1 2 3; do mount -t tmpfs none mount; cp /bin/true mount; mount/true; umount mount; done";
-        let mut command =
-            world.command(&format!("observe -o seen.json --force {capture} -- /usr/bin/unshare -m sh -ec"));
+        let mut command = world.command(&format!(
+            "observe -o seen.json --force {capture} -- /usr/bin/unshare -m sh -ec"
+        ));
         Run::of(command.arg(script).env("PATH", "/usr/bin:/bin")).exits(0);
     }
 }
@@ -79,7 +96,10 @@ fn on_overlayfs_writing_the_genuine_bytes_hides_nothing() {
             "mkdir upper{number} work{number}; mount -t overlay none -o lowerdir=root,upperdir=upper{number},workdir=work{number} root"
         );
         let mut command = world.command_of("/usr/bin/unshare", "-m sh -ec");
-        command.arg(format!("{mount}; {} {check} -- {script}", env!("CARGO_BIN_EXE_distproof")));
+        command.arg(format!(
+            "{mount}; {} {check} -- {script}",
+            env!("CARGO_BIN_EXE_distproof")
+        ));
         Run::of(command.env("PATH", "/usr/bin:/bin")).exits(1);
     }
 }
@@ -94,9 +114,14 @@ fn a_32_bit_program_is_seen_through_both_of_its_mmap_calls() {
         long old[] = {0, 4096, 5, MAP_PRIVATE, open(\"old\", O_RDONLY), 0};\n\
         return munmap((void *)syscall(90, old), 4096);\n}";
     write(world.path("narrow.c"), source);
-    shell(&world.path(""), "cc -m32 -o narrow narrow.c; printf new > new; printf old > old");
+    shell(
+        &world.path(""),
+        "cc -m32 -o narrow narrow.c; printf new > new; printf old > old",
+    );
     for capture in BOTH {
-        let run = world.run(&format!("check --offline --format json {capture} -- ./narrow"));
+        let run = world.run(&format!(
+            "check --offline --format json {capture} -- ./narrow"
+        ));
         assert_eq!(run.file("/ld-linux.so.2")["memory"], "equal");
         for name in ["new", "old"] {
             assert_eq!(run.file(&format!("/{name}"))["sha256"], sha256(name));
@@ -113,13 +138,20 @@ fn sanitizers_and_debuggers_end_under_trace_and_work_under_notify() {
         &world.path(""),
         "echo 'int main(void) { return 0; }' > clean.c; cc -fsanitize=address -o clean clean.c",
     );
-    for command in ["./clean", "/usr/bin/gdb -batch -return-child-result -ex run /bin/true"] {
-        let observe =
-            |capture: &str| world.run(&format!("observe -o seen.json --force {capture} -- {command}"));
+    for command in [
+        "./clean",
+        "/usr/bin/gdb -batch -return-child-result -ex run /bin/true",
+    ] {
+        let observe = |capture: &str| {
+            world.run(&format!(
+                "observe -o seen.json --force {capture} -- {command}"
+            ))
+        };
         observe(BOTH[0]).exits(4).says("--capture notify");
         observe(BOTH[1]).exits(0);
     }
-    let debugged = "check --offline --format json --capture notify -- /usr/bin/gdb -batch -ex run /bin/true";
+    let debugged =
+        "check --offline --format json --capture notify -- /usr/bin/gdb -batch -ex run /bin/true";
     let run = world.run(debugged);
     assert_eq!(run.finds("tracer-present").json["summary"]["mismatch"], 0);
 }
@@ -128,9 +160,19 @@ fn sanitizers_and_debuggers_end_under_trace_and_work_under_notify() {
 #[ignore = "needs python3, nodejs, a Java runtime and gcc-multilib"]
 fn runtimes_and_text_relocations_raise_no_alarm_in_memory() {
     let world = World::new();
-    write(world.path("relocated.c"), "int value; int get(void) { return value; }");
-    write(world.path("user.c"), "int get(void); int main(void) { return get(); }");
-    let narrow = if cfg!(target_arch = "x86_64") { "-m32" } else { "" };
+    write(
+        world.path("relocated.c"),
+        "int value; int get(void) { return value; }",
+    );
+    write(
+        world.path("user.c"),
+        "int get(void); int main(void) { return get(); }",
+    );
+    let narrow = if cfg!(target_arch = "x86_64") {
+        "-m32"
+    } else {
+        ""
+    };
     shell(
         &world.path(""),
         &format!(
@@ -139,11 +181,24 @@ fn runtimes_and_text_relocations_raise_no_alarm_in_memory() {
     );
     let script = "python3 -c 'import ssl, sqlite3, ctypes'; node -e 'for (let i = 0; i < 1e7; i++) Math.sqrt(i)'; java -version; ./user";
     for capture in BOTH {
-        let mut command = world.command(&format!("check --offline --format json {capture} -- /bin/sh -ec"));
-        let run =
-            Run::of(command.arg(script).env("PATH", format!("/usr/bin:{}", std::env::var("PATH").unwrap())));
-        assert!(!run.says("java, ").says("python").has_finding("command-failed"), "{}", run.stderr);
-        let unequal = run.files().iter().filter(|file| file["code"] == true && file["memory"] != "equal");
+        let mut command = world.command(&format!(
+            "check --offline --format json {capture} -- /bin/sh -ec"
+        ));
+        let run = Run::of(command.arg(script).env(
+            "PATH",
+            format!("/usr/bin:{}", std::env::var("PATH").unwrap()),
+        ));
+        assert!(
+            !run.says("java, ")
+                .says("python")
+                .has_finding("command-failed"),
+            "{}",
+            run.stderr
+        );
+        let unequal = run
+            .files()
+            .iter()
+            .filter(|file| file["code"] == true && file["memory"] != "equal");
         assert_eq!(unequal.collect::<Vec<_>>(), [run.file("relocated.so")]);
         assert_eq!(run.file("relocated.so")["memory"], "not-compared");
     }
@@ -156,7 +211,10 @@ fn the_command_has_the_terminal() {
     for capture in BOTH {
         let inner = "set -m; test -t 0 && echo terminal >/dev/tty; sleep 5 & kill -TSTP $!; sleep 0.2; jobs; kill -KILL $!; wait";
         write(world.path("inner"), inner);
-        let check = format!("{} check --offline {capture} -- bash inner", env!("CARGO_BIN_EXE_distproof"));
+        let check = format!(
+            "{} check --offline {capture} -- bash inner",
+            env!("CARGO_BIN_EXE_distproof")
+        );
         let mut command = world.command_of("/usr/bin/script", "-q /dev/null -c");
         Run::of(command.arg(check).env("PATH", "/usr/bin:/bin"))
             .says("terminal")

@@ -12,23 +12,41 @@ fn other_implementations_agree_on_envelopes_canonical_json_and_the_tree() {
         openssl genpkey -quiet -algorithm RSA -out rsa.pem; openssl ecparam -genkey -name secp256k1 -out other.pem
         openssl pkey -in ed.pem -aes256 -passout pass:secret -out locked.pem";
     shell(&world.path(""), keys);
-    world.job("-o run.bundle --output plugin.so --ledger history", "").exits(0);
+    world
+        .job("-o run.bundle --output plugin.so --ledger history", "")
+        .exits(0);
     let sign = |key: &str, more: &str| {
-        world.run(&format!("attest sign run.bundle --policy policy.toml --key {key}.pem {more}"))
+        world.run(&format!(
+            "attest sign run.bundle --policy policy.toml --key {key}.pem {more}"
+        ))
     };
-    for (key, words) in
-        [("rsa", "neither Ed25519 nor"), ("other", "neither Ed25519 nor"), ("locked", "is encrypted")]
-    {
+    for (key, words) in [
+        ("rsa", "neither Ed25519 nor"),
+        ("other", "neither Ed25519 nor"),
+        ("locked", "is encrypted"),
+    ] {
         sign(key, "-o refused").exits(2).says(words);
     }
     let predicates = [
-        ("verdict", "urn:distproof:verdict:v1", "run.bundle/manifest.json"),
-        ("vsa", "https://slsa.dev/verification_summary/v1", "run.bundle/manifest.json"),
+        (
+            "verdict",
+            "urn:distproof:verdict:v1",
+            "run.bundle/manifest.json",
+        ),
+        (
+            "vsa",
+            "https://slsa.dev/verification_summary/v1",
+            "run.bundle/manifest.json",
+        ),
         ("provenance", "slsaprovenance1", "plugin.so"),
     ];
     for key in ["ed", "sec1", "nist"] {
         for (predicate, kind, subject) in predicates {
-            sign(key, &format!("--predicate {predicate} -o {key}.{predicate}.dsse")).exits(0);
+            sign(
+                key,
+                &format!("--predicate {predicate} -o {key}.{predicate}.dsse"),
+            )
+            .exits(0);
             let cosign = |subject: &str| {
                 let flags = format!(
                     "verify-blob-attestation --insecure-ignore-tlog --offline --key {key}.pub --type {kind} --signature {key}.{predicate}.dsse {subject}"
@@ -44,15 +62,25 @@ fn other_implementations_agree_on_envelopes_canonical_json_and_the_tree() {
             cosign("policy.toml").exits(1);
             // Keys sort by UTF-16 units, in which the second of these comes first.
             let fields = "--field \u{fb33}=\u{7f}\u{1b}\"\\/ --field \u{1f600}=\u{200b}é";
-            world.run(&format!("ledger add story {key}-{predicate} --ledger history {fields}")).exits(0);
+            world
+                .run(&format!(
+                    "ledger add story {key}-{predicate} --ledger history {fields}"
+                ))
+                .exits(0);
         }
         world
-            .run(&format!("ledger checkpoint --ledger history --key {key}.pem -o {key}.checkpoint.dsse"))
+            .run(&format!(
+                "ledger checkpoint --ledger history --key {key}.pem -o {key}.checkpoint.dsse"
+            ))
             .exits(0);
     }
-    Run::of(tool("python").arg(own("tests/consumers/archive.py")).current_dir(world.path("")))
-        .exits(0)
-        .says("12 envelopes, 3 checkpoints");
+    Run::of(
+        tool("python")
+            .arg(own("tests/consumers/archive.py"))
+            .current_dir(world.path("")),
+    )
+    .exits(0)
+    .says("12 envelopes, 3 checkpoints");
 }
 
 #[test]

@@ -13,22 +13,40 @@ use crate::support::{
 #[ignore = "needs the consumers in .ci/tools"]
 fn independent_consumers_accept_each_format_and_the_schemas_fit() {
     let (world, _) = World::hostile(&FORMATS);
-    Run::of(tool("python").arg(own("tests/consumers/formats.py")).arg(own("")).current_dir(world.path("")))
-        .exits(0)
-        .says("all accepted");
+    Run::of(
+        tool("python")
+            .arg(own("tests/consumers/formats.py"))
+            .arg(own(""))
+            .current_dir(world.path("")),
+    )
+    .exits(0)
+    .says("all accepted");
     write(world.path("broken.tar"), "cut");
-    world.run("replay run.bundle broken.tar --policy policy.toml --report sarif=batch.sarif").exits(1);
+    world
+        .run("replay run.bundle broken.tar --policy policy.toml --report sarif=batch.sarif")
+        .exits(1);
     for report in ["report.sarif", "batch.sarif"] {
         let mut validator = tool("sarif-multitool");
         validator
-            .args(["validate", report, "--level", "Error", "--output", &format!("{report}.log")])
+            .args([
+                "validate",
+                report,
+                "--level",
+                "Error",
+                "--output",
+                &format!("{report}.log"),
+            ])
             .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
         let run = Run::of(validator.current_dir(world.path("")));
         assert!(!run.exits(0).stdout.contains(": error "), "{}", run.stdout);
     }
     let mut scanner = tool("syft");
-    scanner.args(["convert", "report.cyclonedx", "-o", "purls"]).env("SYFT_CHECK_FOR_APP_UPDATE", "false");
-    Run::of(scanner.current_dir(world.path(""))).exits(0).says("pkg:deb/example/libc@2.0?arch=amd64");
+    scanner
+        .args(["convert", "report.cyclonedx", "-o", "purls"])
+        .env("SYFT_CHECK_FOR_APP_UPDATE", "false");
+    Run::of(scanner.current_dir(world.path("")))
+        .exits(0)
+        .says("pkg:deb/example/libc@2.0?arch=amd64");
 }
 
 #[test]
@@ -39,26 +57,44 @@ fn the_page_works_in_a_browser_with_50000_files() {
         let files = observation["files"].as_array_mut().unwrap();
         files.extend((files.len()..50_000).map(|id| json!({ "id": id, "root": 0, "path": format!("/srv/data/{id}.bin"), "sha256": sha256(id.to_string()), "code": false })));
     });
-    world.run("replay run.bundle --policy policy.toml --brief --report html=large.html").exits(1);
-    Run::of(tool("python").arg(own("tests/consumers/page.py")).current_dir(world.path("")))
-        .exits(0)
-        .says("the page works");
+    world
+        .run("replay run.bundle --policy policy.toml --brief --report html=large.html")
+        .exits(1);
+    Run::of(
+        tool("python")
+            .arg(own("tests/consumers/page.py"))
+            .current_dir(world.path("")),
+    )
+    .exits(0)
+    .says("the page works");
 }
 
 #[test]
 #[ignore = "needs gpgv, dpkg-deb and zstd"]
 fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
     let odd = "/usr/lib/-it's $(touch pwned)\x1b";
-    let world =
-        World::with(&[demo("1.0").file(odd, "odd"), Deb::new("other", "1:2").file("/bin/other", "other")]);
+    let world = World::with(&[
+        demo("1.0").file(odd, "odd"),
+        Deb::new("other", "1:2").file("/bin/other", "other"),
+    ]);
     let script = |arguments: &str, path: &str| {
-        let mut explain = world.command(&format!("explain --policy policy.toml --script {arguments}"));
+        let mut explain = world.command(&format!(
+            "explain --policy policy.toml --script {arguments}"
+        ));
         Run::of(explain.arg(path)).stdout
     };
-    let run = |script: &str| Run::of(Command::new("sh").args(["-c", script]).current_dir(world.path("")));
+    let run = |script: &str| {
+        Run::of(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(world.path("")),
+        )
+    };
     world.bundle();
     world.run("retain run.bundle -o run.tar --offline").exits(0);
-    world.run("retain run.bundle -o thin --thin --offline").exits(0);
+    world
+        .run("retain run.bundle -o thin --thin --offline")
+        .exits(0);
     shell(&world.path(""), "tar -cf outer.tar ./run.bundle");
     for bundle in ["run.bundle", "run.tar", "outer.tar", "thin --store home"] {
         for path in [LIBRARY, odd, "/usr/bin/other"] {
@@ -68,8 +104,20 @@ fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
     assert!(!world.path("pwned").exists());
 
     let world = World::new();
-    let run = |script: &str| Run::of(Command::new("sh").args(["-c", script]).current_dir(world.path("")));
-    let printed = || world.run(&format!("explain run.bundle {LIBRARY} --policy policy.toml --script")).stdout;
+    let run = |script: &str| {
+        Run::of(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(world.path("")),
+        )
+    };
+    let printed = || {
+        world
+            .run(&format!(
+                "explain run.bundle {LIBRARY} --policy policy.toml --script"
+            ))
+            .stdout
+    };
     let stops = |script: &str| {
         let run = run(script);
         assert!(
@@ -86,12 +134,27 @@ fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
                 .replace("Codename: one", "Codename: two")
                 .into_bytes()
         };
-        bundle.overwrite(kind, &if kind == "metadata" { edited() } else { flipped(bundle.read(kind)) });
+        bundle.overwrite(
+            kind,
+            &if kind == "metadata" {
+                edited()
+            } else {
+                flipped(bundle.read(kind))
+            },
+        );
         stops(&good);
     }
     world.bundle();
-    for flags in ["", &format!("--policy policy.toml --observation-digest {}", sha256("other"))] {
-        let script = world.run(&format!("explain run.bundle {LIBRARY} --script {flags}")).stdout;
+    for flags in [
+        "",
+        &format!(
+            "--policy policy.toml --observation-digest {}",
+            sha256("other")
+        ),
+    ] {
+        let script = world
+            .run(&format!("explain run.bundle {LIBRARY} --script {flags}"))
+            .stdout;
         run(&script).exits(1).says("Those checks pass, but");
     }
     write(world.in_root(LIBRARY), "\x7fELF evil");

@@ -54,7 +54,10 @@ impl Abi {
     }
 
     pub(super) fn name_of(&self, number: u32) -> Option<Name> {
-        self.calls.iter().find(|(_, numbers)| numbers.contains(&(number & !X32))).map(|(name, _)| *name)
+        self.calls
+            .iter()
+            .find(|(_, numbers)| numbers.contains(&(number & !X32)))
+            .map(|(name, _)| *name)
     }
 }
 

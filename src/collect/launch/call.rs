@@ -76,7 +76,11 @@ pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
         return Some(Call::Escape("made calls for an unknown processor"));
     };
     let (thread, name) = (stopped.thread, abi.name_of(stopped.number)?);
-    let width = if abi.is_64_bit() { u64::MAX } else { u32::MAX.into() };
+    let width = if abi.is_64_bit() {
+        u64::MAX
+    } else {
+        u32::MAX.into()
+    };
     let arguments = stopped.arguments.map(|argument| argument & width);
     if !filter::stops(name, capture, &arguments) {
         return None;
@@ -87,25 +91,37 @@ pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
         Name::Mmap => memory(map(arguments)),
         Name::OldMmap => match read_words(thread, first) {
             Some(words) => memory(map(words.map(u64::from))),
-            None => Some(Call::Escape("mapped something with arguments that could not be read")),
+            None => Some(Call::Escape(
+                "mapped something with arguments that could not be read",
+            )),
         },
-        Name::Mprotect => memory(Change::Protect { range: pages(first, second), protection: third as i32 }),
+        Name::Mprotect => memory(Change::Protect {
+            range: pages(first, second),
+            protection: third as i32,
+        }),
         Name::Munmap => memory(Change::Unmap(pages(first, second))),
         Name::Mremap => memory(Change::Move {
             // An old size of zero asks for a second mapping of the same pages.
             from: pages(first, second.max(1)),
-            onto: if has(fourth, libc::MREMAP_FIXED) { pages(fifth, third) } else { 0..0 },
+            onto: if has(fourth, libc::MREMAP_FIXED) {
+                pages(fifth, third)
+            } else {
+                0..0
+            },
         }),
         Name::RemapFilePages => memory(Change::Reorder(pages(first, second))),
         Name::Madvise => memory(Change::Discard(pages(first, second))),
         Name::ProcessMadvise => memory(Change::Discard(EVERYWHERE)),
         Name::Shmat => memory(attach(second, third)),
         Name::Ipc => memory(attach(fifth, third)),
-        Name::Uselib => Some(Call::Escape("called uselib, which maps a library without a descriptor")),
-        Name::IoUringSetup => ring_polls(thread, second).then_some(Call::Memory(Change::HidesPatches)),
-        Name::IoUringEnter => {
-            ring_may_advise(thread, first, second, fourth).then_some(Call::Memory(Change::HidesPatches))
+        Name::Uselib => Some(Call::Escape(
+            "called uselib, which maps a library without a descriptor",
+        )),
+        Name::IoUringSetup => {
+            ring_polls(thread, second).then_some(Call::Memory(Change::HidesPatches))
         }
+        Name::IoUringEnter => ring_may_advise(thread, first, second, fourth)
+            .then_some(Call::Memory(Change::HidesPatches)),
         Name::Prctl => moves_the_heap(second).then_some(Call::Memory(Change::HidesPatches)),
         // This value only asks what the personality is.
         Name::Personality if first as u32 == u32::MAX => None,
@@ -115,24 +131,31 @@ pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
         Name::Clone3 if first == 0 || second < 64 => None,
         Name::Clone3 => match read_words(thread, first) {
             Some([low, high]) => clone(u64::from(high) << 32 | u64::from(low), capture),
-            None => Some(Call::Escape("started a process or thread with arguments that could not be read")),
+            None => Some(Call::Escape(
+                "started a process or thread with arguments that could not be read",
+            )),
         },
         Name::Execve => Some(Call::Exec),
         Name::Exit => Some(Call::ThreadExit),
         Name::ExitGroup => Some(Call::Exit),
-        Name::Wait4 => Some(Call::Reap { open_ended: first as i32 <= 0 && !has(third, libc::WNOHANG) }),
+        Name::Wait4 => Some(Call::Reap {
+            open_ended: first as i32 <= 0 && !has(third, libc::WNOHANG),
+        }),
         Name::Waitid => {
             let takes_any = [libc::P_ALL, libc::P_PGID].contains(&(first as u32));
-            Some(Call::Reap { open_ended: takes_any && !has(fourth, libc::WNOHANG) })
+            Some(Call::Reap {
+                open_ended: takes_any && !has(fourth, libc::WNOHANG),
+            })
         }
         Name::Sigaction | Name::OldSigaction | Name::Signal => {
             let is_wide = abi.is_64_bit() && stopped.number & X32 == 0;
-            discards_children(thread, name, is_wide, second).then_some(Call::Memory(Change::HidesPatches))
+            discards_children(thread, name, is_wide, second)
+                .then_some(Call::Memory(Change::HidesPatches))
         }
         Name::Ptrace => Some(Call::Trace),
-        Name::Seccomp => {
-            Some(Call::Escape("installed a seccomp listener of its own, which comes before the watcher"))
-        }
+        Name::Seccomp => Some(Call::Escape(
+            "installed a seccomp listener of its own, which comes before the watcher",
+        )),
         Name::EpollWait => Some(Call::TimedWait(stopped.number.into())),
     }
 }
@@ -145,12 +168,19 @@ fn has(flags: u64, flag: i32) -> bool {
 fn pages(address: u64, length: u64) -> Range<u64> {
     let page = rustix::param::page_size() as u64;
     let start = (address & (u64::MAX >> 8)) / page * page;
-    start..start.saturating_add(length).checked_next_multiple_of(page).unwrap_or(u64::MAX)
+    start
+        ..start
+            .saturating_add(length)
+            .checked_next_multiple_of(page)
+            .unwrap_or(u64::MAX)
 }
 
 fn read_words<const N: usize>(thread: u32, address: u64) -> Option<[u32; N]> {
     let mut words = [[0; 4]; N];
-    File::open(format!("/proc/{thread}/mem")).ok()?.read_exact_at(words.as_flattened_mut(), address).ok()?;
+    File::open(format!("/proc/{thread}/mem"))
+        .ok()?
+        .read_exact_at(words.as_flattened_mut(), address)
+        .ok()?;
     Some(words.map(u32::from_le_bytes))
 }
 
@@ -170,7 +200,11 @@ fn attach(address: u64, flags: u64) -> Change {
         descriptor: None,
         fixed: has(flags, libc::SHM_REMAP).then(|| pages(address, u64::MAX)),
         length: 0,
-        protection: if has(flags, libc::SHM_EXEC) { libc::PROT_EXEC } else { libc::PROT_READ },
+        protection: if has(flags, libc::SHM_EXEC) {
+            libc::PROT_EXEC
+        } else {
+            libc::PROT_READ
+        },
         shared: true,
     })
 }
@@ -182,7 +216,9 @@ fn clone(flags: u64, capture: Capture) -> Option<Call> {
     if capture == Capture::Trace && has(flags, libc::CLONE_UNTRACED) {
         Some(Call::UntracedChild)
     } else if is_sibling && has(flags, libc::CLONE_VM) {
-        Some(Call::Escape("shared its memory with a process that is not its child"))
+        Some(Call::Escape(
+            "shared its memory with a process that is not its child",
+        ))
     } else if capture == Capture::Notify && (is_sibling || flags & !KNOWN_FLAGS != 0) {
         Some(Call::Memory(Change::HidesPatches))
     } else {
@@ -196,7 +232,9 @@ fn discards_children(thread: u32, name: Name, is_wide: bool, action: u64) -> boo
     if name == Name::Signal || action == 0 {
         return action == ignore;
     }
-    let Some(words) = read_words::<3>(thread, action).map(|words| words.map(u64::from)) else { return true };
+    let Some(words) = read_words::<3>(thread, action).map(|words| words.map(u64::from)) else {
+        return true;
+    };
     let (handler, flags) = match name {
         _ if is_wide => (words[1] << 32 | words[0], words[2]),
         Name::OldSigaction => (words[0], words[2]),
@@ -207,23 +245,32 @@ fn discards_children(thread: u32, name: Name, is_wide: bool, action: u64) -> boo
 
 /// Whether `PR_SET_MM` may put the heap over code, which `brk` would then unmap.
 fn moves_the_heap(field: u64) -> bool {
-    [libc::PR_SET_MM_START_BRK, libc::PR_SET_MM_BRK, libc::PR_SET_MM_MAP].contains(&(field as i32))
+    [
+        libc::PR_SET_MM_START_BRK,
+        libc::PR_SET_MM_BRK,
+        libc::PR_SET_MM_MAP,
+    ]
+    .contains(&(field as i32))
 }
 
 /// Whether a kernel thread will take a new ring's requests, with no call to stop.
 fn ring_polls(thread: u32, parameters: u64) -> bool {
     const SQPOLL: u32 = 2;
-    parameters != 0 && read_words(thread, parameters).is_none_or(|[_, _, flags]| flags & SQPOLL != 0)
+    parameters != 0
+        && read_words(thread, parameters).is_none_or(|[_, _, flags]| flags & SQPOLL != 0)
 }
 
 /// Whether `madvise` may be among the requests that are being submitted. It would run at any later time.
 fn ring_may_advise(thread: u32, descriptor: u64, count: u64, flags: u64) -> bool {
     /// The descriptor is then a position in a table that `/proc` does not show.
     const REGISTERED_RING: i32 = 1 << 4;
-    let about = fs::read(format!("/proc/{thread}/fdinfo/{}", descriptor as u32)).unwrap_or_default();
+    let about =
+        fs::read(format!("/proc/{thread}/fdinfo/{}", descriptor as u32)).unwrap_or_default();
     let about = String::from_utf8_lossy(&about);
-    let requests: Vec<&str> =
-        about.lines().filter_map(|line| line.split_once(": opcode:")?.1.split(',').next()).collect();
+    let requests: Vec<&str> = about
+        .lines()
+        .filter_map(|line| line.split_once(": opcode:")?.1.split(',').next())
+        .collect();
     has(flags, REGISTERED_RING)
         || requests.len() < count as u32 as usize
         // Older kernels print the number.

@@ -11,8 +11,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 
 use super::filter;
@@ -49,22 +49,39 @@ impl Child {
                 drop(ours);
                 if (&theirs).read_exact(&mut [0]).is_ok() {
                     let error = become_command(order, &theirs);
-                    let _ = write!(&theirs, "{}{}\n{}", char::from(FAILED), error.next_step(), error.cause());
+                    let _ = write!(
+                        &theirs,
+                        "{}{}\n{}",
+                        char::from(FAILED),
+                        error.next_step(),
+                        error.cause()
+                    );
                 }
                 // SAFETY: this ends the process, without the parent's exit handlers.
                 unsafe { libc::_exit(127) }
             }
-            pid => Ok(Self { pid: pid.cast_unsigned(), channel: ours }),
+            pid => Ok(Self {
+                pid: pid.cast_unsigned(),
+                channel: ours,
+            }),
         }
     }
 
     /// Lets the process install its filter, and waits for that. It then waits for [`Self::start`].
     pub(super) fn release(&self) -> Result<Filtered> {
-        let (mut state, mut space) = ([FAILED], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let (mut state, mut space) = (
+            [FAILED],
+            [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
+        );
         let mut control = RecvAncillaryBuffer::new(&mut space);
         if (&self.channel).write_all(&[0]).is_ok() {
             let buffers = &mut [IoSliceMut::new(&mut state)];
-            let _ = rustix::net::recvmsg(&self.channel, buffers, &mut control, RecvFlags::CMSG_CLOEXEC);
+            let _ = rustix::net::recvmsg(
+                &self.channel,
+                buffers,
+                &mut control,
+                RecvFlags::CMSG_CLOEXEC,
+            );
         }
         if state == [FAILED] {
             return Err(self.failure().unwrap_or_else(|| {
@@ -78,7 +95,10 @@ impl Child {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
         });
-        Ok(Filtered { listener, no_new_privileges: state == [FILTERED_WITHOUT_PRIVILEGES] })
+        Ok(Filtered {
+            listener,
+            no_new_privileges: state == [FILTERED_WITHOUT_PRIVILEGES],
+        })
     }
 
     /// Lets the process exec. If it has been killed meanwhile, waiting for it shows that.
@@ -88,15 +108,21 @@ impl Child {
 
     /// Whether the process has begun to say why it could not exec.
     pub(super) fn has_failed(&self) -> bool {
-        rustix::net::recv(&self.channel, &mut [0_u8], RecvFlags::PEEK | RecvFlags::DONTWAIT)
-            .is_ok_and(|(length, _)| length > 0)
+        rustix::net::recv(
+            &self.channel,
+            &mut [0_u8],
+            RecvFlags::PEEK | RecvFlags::DONTWAIT,
+        )
+        .is_ok_and(|(length, _)| length > 0)
     }
 
     /// Waits for the exec, or for the end of a process that could not exec.
     pub(super) fn failure(&self) -> Option<Error> {
         let mut words = String::new();
         (&self.channel).read_to_string(&mut words).ok()?;
-        let (next_step, cause) = words.trim_start_matches(char::from(FAILED)).split_once('\n')?;
+        let (next_step, cause) = words
+            .trim_start_matches(char::from(FAILED))
+            .split_once('\n')?;
         Some(Error::new(cause, next_step))
     }
 }
@@ -109,7 +135,10 @@ fn become_command(order: &Order, mut channel: &UnixStream) -> Error {
     let mut command = Command::new(program);
     command.args(arguments);
     let filtered = match order.capture {
-        Capture::Snapshot => Ok(Filtered { listener: None, no_new_privileges: false }),
+        Capture::Snapshot => Ok(Filtered {
+            listener: None,
+            no_new_privileges: false,
+        }),
         capture => install(capture),
     };
     // Until the keeper has answered this, no call that the filter stops may be made.
@@ -125,14 +154,24 @@ fn become_command(order: &Order, mut channel: &UnixStream) -> Error {
                 && libc::setuid(user.uid) == 0
         };
         if !changed {
-            let cause = format!("cannot become the user {}: {}", user.name, io::Error::last_os_error());
+            let cause = format!(
+                "cannot become the user {}: {}",
+                user.name,
+                io::Error::last_os_error()
+            );
             return Error::new(cause, "In a container, add CAP_SETUID and CAP_SETGID.");
         }
-        command.env("HOME", &user.home).env("USER", &user.name).env("LOGNAME", &user.name);
+        command
+            .env("HOME", &user.home)
+            .env("USER", &user.name)
+            .env("LOGNAME", &user.name);
     }
     let error = command.exec();
     Error::new(
-        format!("cannot run {}: {error}", text::shortened(&program.to_string_lossy(), 200)),
+        format!(
+            "cannot run {}: {error}",
+            text::shortened(&program.to_string_lossy(), 200)
+        ),
         "Check its name, PATH and permissions. For a shell's command line, use -- sh -c '...'.",
     )
 }
@@ -146,23 +185,36 @@ pub(super) fn refusal(capture: Capture, error: &io::Error) -> Error {
         _ => "Use --capture trace or, where that is refused too,",
     };
     Error::new(
-        format!("--capture {} is refused here, so the command was not run: {error}", capture.name()),
+        format!(
+            "--capture {} is refused here, so the command was not run: {error}",
+            capture.name()
+        ),
         format!("{others} --capture snapshot, which misses short-lived mappings and says so."),
     )
 }
 
 fn install(capture: Capture) -> io::Result<Filtered> {
     if !filter::is_available() {
-        return Err(io::Error::other("distproof has no filter for this processor"));
+        return Err(io::Error::other(
+            "distproof has no filter for this processor",
+        ));
     }
     let mut steps = filter::program(capture);
-    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let program = libc::sock_fprog {
+        len: steps.len() as u16,
+        filter: steps.as_mut_ptr(),
+    };
     let load = |flags: c_ulong| {
         // The filter is no sandbox, so it need not switch on slow defences against speculation.
         let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: `program` points to `steps`, with its length, and both outlive the call.
         match unsafe {
-            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &raw const program,
+            )
         } {
             -1 => Err(io::Error::last_os_error()),
             result => Ok(result as i32),
@@ -172,8 +224,8 @@ fn install(capture: Capture) -> io::Result<Filtered> {
         Capture::Notify => {
             let listen = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
             // Since Linux 5.19, a call that the watcher has taken up can no longer be interrupted.
-            let listener =
-                load(listen | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| load(listen))?;
+            let listener = load(listen | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+                .or_else(|_| load(listen))?;
             // SAFETY: the kernel has just opened this descriptor, and nothing else knows it.
             Ok(Some(unsafe { OwnedFd::from_raw_fd(listener) }))
         }
@@ -183,9 +235,15 @@ fn install(capture: Capture) -> io::Result<Filtered> {
     match attempt() {
         Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
             rustix::thread::set_no_new_privs(true)?;
-            Ok(Filtered { listener: attempt()?, no_new_privileges: true })
+            Ok(Filtered {
+                listener: attempt()?,
+                no_new_privileges: true,
+            })
         }
-        listener => Ok(Filtered { listener: listener?, no_new_privileges: false }),
+        listener => Ok(Filtered {
+            listener: listener?,
+            no_new_privileges: false,
+        }),
     }
 }
 
@@ -196,7 +254,16 @@ fn announce(filtered: &Filtered, channel: &UnixStream) -> io::Result<()> {
     if listener.is_some() {
         control.push(SendAncillaryMessage::ScmRights(listener.as_slice()));
     }
-    let state = [if filtered.no_new_privileges { FILTERED_WITHOUT_PRIVILEGES } else { FILTERED }];
-    rustix::net::sendmsg(channel, &[IoSlice::new(&state)], &mut control, SendFlags::empty())?;
+    let state = [if filtered.no_new_privileges {
+        FILTERED_WITHOUT_PRIVILEGES
+    } else {
+        FILTERED
+    }];
+    rustix::net::sendmsg(
+        channel,
+        &[IoSlice::new(&state)],
+        &mut control,
+        SendFlags::empty(),
+    )?;
     Ok(())
 }

@@ -55,8 +55,22 @@ impl Code {
     pub(super) fn inherited_by(&self, thread: u32) -> Self {
         Self {
             regions: self.regions.clone(),
-            arriving: self.arriving.iter().map(|code| Arriving { thread, ..code.clone() }).collect(),
-            leaving: self.leaving.iter().map(|code| Leaving { thread, ..code.clone() }).collect(),
+            arriving: self
+                .arriving
+                .iter()
+                .map(|code| Arriving {
+                    thread,
+                    ..code.clone()
+                })
+                .collect(),
+            leaving: self
+                .leaving
+                .iter()
+                .map(|code| Leaving {
+                    thread,
+                    ..code.clone()
+                })
+                .collect(),
             is_current: false,
         }
     }
@@ -67,14 +81,22 @@ impl Code {
 
     /// If not, a call on these addresses needs no look.
     pub(super) fn may_lie_in(&self, range: &Range<u64>) -> bool {
-        let may_arrive = |code: &Arriving| code.place.as_ref().is_none_or(|place| overlap(place, range));
+        let may_arrive = |code: &Arriving| {
+            code.place
+                .as_ref()
+                .is_none_or(|place| overlap(place, range))
+        };
         !self.is_current
-            || self.regions.iter().any(|region| overlap(&region.range(), range))
+            || self
+                .regions
+                .iter()
+                .any(|region| overlap(&region.range(), range))
             || self.arriving.iter().any(may_arrive)
     }
 
     pub(super) fn has(&self, inode: MappedInode) -> bool {
-        self.regions.iter().any(|region| region.inode == inode) || self.awaited().any(|other| other == inode)
+        self.regions.iter().any(|region| region.inode == inode)
+            || self.awaited().any(|other| other == inode)
     }
 
     pub(super) fn awaited(&self) -> impl Iterator<Item = MappedInode> {
@@ -82,7 +104,11 @@ impl Code {
     }
 
     pub(super) fn arrives(&mut self, thread: u32, inode: MappedInode, place: Option<Range<u64>>) {
-        self.arriving.push(Arriving { thread, inode, place });
+        self.arriving.push(Arriving {
+            thread,
+            inode,
+            place,
+        });
     }
 
     pub(super) fn leaves(&mut self, thread: u32, range: Range<u64>) {
@@ -92,7 +118,11 @@ impl Code {
     /// Takes in a look that was made while `thread` was stopped, so that its earlier calls are over.
     /// Gives the files whose code went away without a comparison, or was never found.
     pub(super) fn update(&mut self, thread: u32, mapped: &[Region]) -> Vec<MappedInode> {
-        let now: Vec<Region> = mapped.iter().filter(|region| region.is_file_code()).cloned().collect();
+        let now: Vec<Region> = mapped
+            .iter()
+            .filter(|region| region.is_file_code())
+            .cloned()
+            .collect();
         let mut staying = std::mem::take(&mut self.regions);
         for Leaving { range, .. } in &self.leaving {
             let outside = [0..range.start, range.end..u64::MAX];
@@ -105,8 +135,10 @@ impl Code {
         let mut missed: Vec<MappedInode> = vanished.map(|region| region.inode).collect();
 
         self.arriving.retain(|code| {
-            let is_found =
-                now.iter().filter(|region| region.inode == code.inode).any(|region| match &code.place {
+            let is_found = now
+                .iter()
+                .filter(|region| region.inode == code.inode)
+                .any(|region| match &code.place {
                     Some(place) => overlap(place, &region.range()),
                     None => !cover(&staying, region),
                 });
@@ -115,7 +147,10 @@ impl Code {
         });
         // Another thread's call may not have run yet.
         self.leaving.retain(|code| {
-            code.thread != thread && now.iter().any(|region| overlap(&region.range(), &code.range))
+            code.thread != thread
+                && now
+                    .iter()
+                    .any(|region| overlap(&region.range(), &code.range))
         });
         (self.regions, self.is_current) = (now, true);
         missed
@@ -130,7 +165,14 @@ mod tests {
 
     fn code_at(start: u64, end: u64, offset: u64) -> Region {
         let [start, end, offset] = [start, end, offset].map(|number| number << 16);
-        Region { start, end, permissions: "r-xp".to_owned(), offset, inode: FILE, name: Vec::new() }
+        Region {
+            start,
+            end,
+            permissions: "r-xp".to_owned(),
+            offset,
+            inode: FILE,
+            name: Vec::new(),
+        }
     }
 
     #[test]

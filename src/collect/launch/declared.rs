@@ -17,14 +17,22 @@ pub(super) fn content(path: &Path) -> Result<Option<Content>> {
     match path.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Ok(metadata) if metadata.is_dir() => folder(path).map(Some),
-        _ => file(path).map(|(sha256, size)| Some(Content { sha256, size, entries: None })),
+        _ => file(path).map(|(sha256, size)| {
+            Some(Content {
+                sha256,
+                size,
+                entries: None,
+            })
+        }),
     }
 }
 
 fn file(path: &Path) -> Result<(Digest, u64)> {
     let file = disk::open_regular(path).during("hash", path)?;
     let size = file.metadata().during("hash", path)?.len();
-    limits::OBSERVED_FILE.check(size).map_err(|error| error.about(path.display()))?;
+    limits::OBSERVED_FILE
+        .check(size)
+        .map_err(|error| error.about(path.display()))?;
     Digest::of_reader(file).during("hash", path)
 }
 
@@ -36,26 +44,52 @@ fn folder(top: &Path) -> Result<Content> {
         let entry = entry.map_err(io::Error::from).during("list", top)?;
         if entry.file_type().is_file() || entry.file_type().is_symlink() {
             entries.push((entry.path().to_owned(), entry.file_type().is_symlink()));
-            limits::FILES.check(entries.len()).map_err(|error| error.about(top.display()))?;
+            limits::FILES
+                .check(entries.len())
+                .map_err(|error| error.about(top.display()))?;
         }
     }
     entries.sort_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
     let line = |(path, is_link): &(std::path::PathBuf, bool)| {
         let (mark, (digest, size)) = if *is_link {
-            ("link:", (Digest::of(path.read_link().during("read", path)?.as_os_str().as_bytes()), 0))
+            (
+                "link:",
+                (
+                    Digest::of(
+                        path.read_link()
+                            .during("read", path)?
+                            .as_os_str()
+                            .as_bytes(),
+                    ),
+                    0,
+                ),
+            )
         } else {
             ("", file(path)?)
         };
-        let name = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes();
+        let name = path
+            .strip_prefix(top)
+            .unwrap_or(path)
+            .as_os_str()
+            .as_bytes();
         let escape = |byte: &u8| match byte {
             b'\\' | b'\n' | b'\r' => byte.escape_ascii().collect(),
             _ => vec![*byte],
         };
         let escaped: Vec<u8> = name.iter().flat_map(escape).collect();
         let flag = if escaped == name { "" } else { "\\" };
-        Ok(([format!("{flag}{mark}{digest}  ").as_bytes(), &escaped, b"\n"].concat(), size))
+        Ok((
+            [
+                format!("{flag}{mark}{digest}  ").as_bytes(),
+                &escaped,
+                b"\n",
+            ]
+            .concat(),
+            size,
+        ))
     };
-    let (lines, sizes): (Vec<Vec<u8>>, Vec<u64>) = entries.par_iter().map(line).collect::<Result<_>>()?;
+    let (lines, sizes): (Vec<Vec<u8>>, Vec<u64>) =
+        entries.par_iter().map(line).collect::<Result<_>>()?;
     Ok(Content {
         sha256: Digest::of(&lines.concat()),
         size: sizes.iter().sum(),

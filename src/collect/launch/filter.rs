@@ -4,7 +4,8 @@
 //! `fork`, nor the C library from `brk`, so neither is stopped: the watcher finds their effects later.
 
 use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter,
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
+    sock_filter,
 };
 
 use super::abi::{ABIS, Name, X32};
@@ -33,7 +34,9 @@ fn rule(name: Name, capture: Capture) -> Rule {
     let tracing = capture == Capture::Trace;
     match name {
         Name::Mmap => Rule::Mapping,
-        Name::OldMmap | Name::Mprotect | Name::Munmap | Name::Mremap | Name::RemapFilePages => Rule::Always,
+        Name::OldMmap | Name::Mprotect | Name::Munmap | Name::Mremap | Name::RemapFilePages => {
+            Rule::Always
+        }
         Name::Uselib | Name::IoUringSetup | Name::Clone3 | Name::Execve => Rule::Always,
         Name::Madvise => Rule::OneOf(2, &DISCARDING),
         Name::ProcessMadvise => Rule::OneOf(3, &DISCARDING),
@@ -74,7 +77,12 @@ pub(super) fn is_available() -> bool {
 }
 
 fn step(code: u32, k: u32) -> sock_filter {
-    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 fn load(offset: u32) -> sock_filter {
@@ -87,35 +95,53 @@ fn when(test: u32, k: u32, then: &[sock_filter]) -> Vec<sock_filter> {
     match u8::try_from(then.len()) {
         Ok(length) => [&[sock_filter { jf: length, ..test }], then].concat(),
         // A conditional jump reaches only 255 steps.
-        Err(_) => {
-            [&[sock_filter { jt: 1, ..test }, step(BPF_JMP | BPF_JA, then.len() as u32)], then].concat()
-        }
+        Err(_) => [
+            &[
+                sock_filter { jt: 1, ..test },
+                step(BPF_JMP | BPF_JA, then.len() as u32),
+            ],
+            then,
+        ]
+        .concat(),
     }
 }
 
 fn compile(rule: &Rule, stop: sock_filter, pass: sock_filter) -> Vec<sock_filter> {
     let argument = |position: usize| load(16 + 8 * position as u32);
     let stop_if = |test: u32, k: i32| when(test, k.cast_unsigned(), &[stop]);
-    let any_bit = |position, bits| [&[argument(position)], &*stop_if(BPF_JSET, bits), &[pass]].concat();
+    let any_bit =
+        |position, bits| [&[argument(position)], &*stop_if(BPF_JSET, bits), &[pass]].concat();
     match *rule {
         Rule::Always => vec![stop],
         Rule::Never => vec![pass],
         Rule::AnyBit(position, bits) => any_bit(position, bits),
         Rule::OneOf(position, values) => {
-            let tests: Vec<_> = values.iter().flat_map(|value| stop_if(BPF_JEQ, *value)).collect();
+            let tests: Vec<_> = values
+                .iter()
+                .flat_map(|value| stop_if(BPF_JEQ, *value))
+                .collect();
             [&[argument(position)], &*tests, &[pass]].concat()
         }
-        Rule::LowerHalfIs(position, value) => {
-            [&[argument(position), step(BPF_ALU | BPF_AND, 0xffff)], &*stop_if(BPF_JEQ, value), &[pass]]
-                .concat()
-        }
-        Rule::Positive(position) => {
-            [&[argument(position)], &*when(BPF_JSET, 1 << 31, &[pass]), &*any_bit(position, !0)].concat()
-        }
+        Rule::LowerHalfIs(position, value) => [
+            &[argument(position), step(BPF_ALU | BPF_AND, 0xffff)],
+            &*stop_if(BPF_JEQ, value),
+            &[pass],
+        ]
+        .concat(),
+        Rule::Positive(position) => [
+            &[argument(position)],
+            &*when(BPF_JSET, 1 << 31, &[pass]),
+            &*any_bit(position, !0),
+        ]
+        .concat(),
         Rule::Mapping => [
             &[argument(3)],
             &*stop_if(BPF_JSET, libc::MAP_FIXED),
-            &*when(BPF_JSET, libc::MAP_ANONYMOUS.cast_unsigned(), &any_bit(2, libc::PROT_EXEC)),
+            &*when(
+                BPF_JSET,
+                libc::MAP_ANONYMOUS.cast_unsigned(),
+                &any_bit(2, libc::PROT_EXEC),
+            ),
             &[stop],
         ]
         .concat(),
@@ -125,14 +151,25 @@ fn compile(rule: &Rule, stop: sock_filter, pass: sock_filter) -> Vec<sock_filter
 /// The kernel learns which call numbers always pass, and does not run the filter for those.
 pub(super) fn program(capture: Capture) -> Vec<sock_filter> {
     let tracing = capture == Capture::Trace;
-    let stop = step(BPF_RET, if tracing { libc::SECCOMP_RET_TRACE } else { libc::SECCOMP_RET_USER_NOTIF });
+    let stop = step(
+        BPF_RET,
+        if tracing {
+            libc::SECCOMP_RET_TRACE
+        } else {
+            libc::SECCOMP_RET_USER_NOTIF
+        },
+    );
     let pass = step(BPF_RET, libc::SECCOMP_RET_ALLOW);
     let mut program = vec![load(4)];
     for abi in ABIS {
         let mut block = vec![load(0), step(BPF_ALU | BPF_AND, !X32)];
         for (name, numbers) in abi.calls {
             let steps = compile(&rule(*name, capture), stop, pass);
-            block.extend(numbers.iter().flat_map(|number| when(BPF_JEQ, *number, &steps)));
+            block.extend(
+                numbers
+                    .iter()
+                    .flat_map(|number| when(BPF_JEQ, *number, &steps)),
+            );
         }
         block.push(pass);
         program.extend(when(BPF_JEQ, abi.id, &block));

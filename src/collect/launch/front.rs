@@ -24,9 +24,15 @@ pub(super) fn wait(patient: bool) -> Result<Option<(u32, i32)>, Served> {
     let mut status = 0;
     // SAFETY: `status` outlives the call.
     match unsafe {
-        libc::waitpid(-1, &raw mut status, libc::__WALL | if patient { 0 } else { libc::WNOHANG })
+        libc::waitpid(
+            -1,
+            &raw mut status,
+            libc::__WALL | if patient { 0 } else { libc::WNOHANG },
+        )
     } {
-        -1 if io::Error::last_os_error().raw_os_error() == Some(libc::ECHILD) => Err(Served::NobodyLeft),
+        -1 if io::Error::last_os_error().raw_os_error() == Some(libc::ECHILD) => {
+            Err(Served::NobodyLeft)
+        }
         ..=0 => Ok(None),
         pid => Ok(Some((pid.cast_unsigned(), status))),
     }
@@ -34,5 +40,7 @@ pub(super) fn wait(patient: bool) -> Result<Option<(u32, i32)>, Served> {
 
 /// For the fronts that trace nothing: collects a child that has ended.
 pub(super) fn reap() -> Option<Served> {
-    wait(false).map_or_else(Some, |ended| ended.map(|(pid, status)| Served::Ended(pid, status)))
+    wait(false).map_or_else(Some, |ended| {
+        ended.map(|(pid, status)| Served::Ended(pid, status))
+    })
 }

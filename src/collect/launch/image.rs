@@ -83,7 +83,11 @@ impl Image {
             started_at: process::started_at(start_time),
             uid: status.uid(),
             effective_uid: status.effective_uid(),
-            user: self.record.user.clone().filter(|_| status.uid() == self.record.uid),
+            user: self
+                .record
+                .user
+                .clone()
+                .filter(|_| status.uid() == self.record.uid),
             identified_at: [Timestamp::now(); 2],
             ..self.record.clone()
         };
@@ -114,7 +118,12 @@ impl Image {
     }
 
     /// Compares all code, for what may be the last time.
-    pub(super) fn compare_before(&mut self, id: u32, library: &mut Library, occasion: LastComparison) {
+    pub(super) fn compare_before(
+        &mut self,
+        id: u32,
+        library: &mut Library,
+        occasion: LastComparison,
+    ) {
         // Another thread is ending the process already, so its memory may be half gone.
         if self.is_exiting() {
             return;
@@ -133,25 +142,37 @@ impl Image {
     }
 
     /// Records what is mapped now, and compares all code.
-    pub(super) fn survey(&mut self, id: u32, thread: &Thread, library: &mut Library) -> io::Result<()> {
+    pub(super) fn survey(
+        &mut self,
+        id: u32,
+        thread: &Thread,
+        library: &mut Library,
+    ) -> io::Result<()> {
         self.space.survey(id, thread, library)?;
-        self.record.traced |=
-            thread.status().is_ok_and(|status| ![0, std::process::id()].contains(&status.tracer));
+        self.record.traced |= thread
+            .status()
+            .is_ok_and(|status| ![0, std::process::id()].contains(&status.tracer));
         Ok(())
     }
 
     /// `None` for the copy of its parent that a process is between fork and exec, if it has nothing to tell.
     pub(super) fn close(mut self, library: &mut Library, ending: Ending) -> Option<Process> {
         let is_replaced = ending == Ending::Replaced;
-        self.space
-            .end(self.is_exiting() || (is_replaced && self.last_comparison == LastComparison::BeforeExec));
+        self.space.end(
+            self.is_exiting()
+                || (is_replaced && self.last_comparison == LastComparison::BeforeExec),
+        );
         if is_replaced && self.is_fork && self.space.is_as_inherited() {
             return None;
         }
         let anonymous_executable = self.space.anonymous.total();
         let mut mappings: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
         for script in &self.scripts {
-            mappings.extend(library.enter(script, true, None).map(|file| (file, BTreeSet::new())));
+            mappings.extend(
+                library
+                    .enter(script, true, None)
+                    .map(|file| (file, BTreeSet::new())),
+            );
         }
         for (file, permissions) in self.space.uses.enter(library) {
             mappings.entry(file).or_default().extend(permissions);

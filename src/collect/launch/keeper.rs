@@ -33,18 +33,26 @@ const GRACE: Duration = Duration::from_millis(200);
 #[allow(unsafe_code)]
 pub(crate) fn serve_if_asked() -> bool {
     let mut arguments = std::env::args_os().skip(1);
-    let descriptor = arguments.next().filter(|first| first == ARGUMENT).and(arguments.next());
+    let descriptor = arguments
+        .next()
+        .filter(|first| first == ARGUMENT)
+        .and(arguments.next());
     let descriptor = descriptor.and_then(|number| number.to_str()?.parse::<RawFd>().ok());
     let is_open = |descriptor: &RawFd| Path::new(&format!("/proc/self/fd/{descriptor}")).exists();
-    let Some(descriptor) = descriptor.filter(|descriptor| *descriptor > 2).filter(is_open) else {
+    let Some(descriptor) = descriptor
+        .filter(|descriptor| *descriptor > 2)
+        .filter(is_open)
+    else {
         return false;
     };
     // SAFETY: the descriptor is open, and nothing in this new process has taken it yet.
     let channel = unsafe { UnixStream::from_raw_fd(descriptor) };
     let _ = rustix::io::fcntl_setfd(&channel, rustix::io::FdFlags::CLOEXEC);
     let _ = rustix::thread::set_name(c"distproof-watch");
-    let order =
-        BufReader::new(&channel).lines().next().and_then(|line| serde_json::from_str(&line.ok()?).ok());
+    let order = BufReader::new(&channel)
+        .lines()
+        .next()
+        .and_then(|line| serde_json::from_str(&line.ok()?).ok());
     if let Some(Err(error)) = order.map(|order| keep(&order, &channel)) {
         let (cause, next_step) = (error.cause().to_owned(), error.next_step().to_owned());
         let _ = send(&channel, &Message::Failed { cause, next_step });
@@ -55,15 +63,23 @@ pub(crate) fn serve_if_asked() -> bool {
 fn keep(order: &Order, channel: &UnixStream) -> Result<()> {
     let own = rustix::process::getpid();
     if !process::is_own(own.as_raw_pid().cast_unsigned()) {
-        return Err(Error::new("/proc belongs to another PID namespace", "Mount a /proc for this one."));
+        return Err(Error::new(
+            "/proc belongs to another PID namespace",
+            "Mount a /proc for this one.",
+        ));
     }
     // Orphans then stay descendants, which lets the keeper find them and, under Yama, read them.
     let _ = rustix::process::set_child_subreaper(Some(own));
     let child = Child::fork(order).map_err(|error| {
-        Error::new(format!("cannot start a process: {error}"), "Check the limits on processes and memory.")
+        Error::new(
+            format!("cannot start a process: {error}"),
+            "Check the limits on processes and memory.",
+        )
     })?;
-    let sysroot =
-        order.sysroot.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
+    let sysroot = order
+        .sysroot
+        .as_ref()
+        .map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
     detach(&[channel.as_raw_fd(), child.channel.as_raw_fd()]);
     let mut watcher = Watcher::new(order.capture, sysroot.as_deref())?;
 
@@ -72,13 +88,17 @@ fn keep(order: &Order, channel: &UnixStream) -> Result<()> {
     let filtered = child.release()?;
     // Not earlier: a traced process that fails to install the filter would wait for the keeper at its exit.
     let refused = |error: io::Error| child::refusal(order.capture, &error);
-    let tracer =
-        (order.capture == Capture::Trace).then(|| Tracer::seize(child.pid)).transpose().map_err(refused)?;
+    let tracer = (order.capture == Capture::Trace)
+        .then(|| Tracer::seize(child.pid))
+        .transpose()
+        .map_err(refused)?;
     child.start();
     let mut front: Box<dyn Front> = match (tracer, filtered.listener) {
         (Some(tracer), _) => Box::new(tracer),
         (_, Some(listener)) => Box::new(Listener::new(listener, &child, &mut watcher)?),
-        (None, None) => child.failure().map_or_else(|| Ok(Box::new(Sampler::new())), Err)?,
+        (None, None) => child
+            .failure()
+            .map_or_else(|| Ok(Box::new(Sampler::new())), Err)?,
     };
 
     let (mut ending, mut warned) = (None::<(i32, Timestamp, Instant)>, false);
@@ -97,8 +117,12 @@ fn keep(order: &Order, channel: &UnixStream) -> Result<()> {
         }
     }
     child.failure().map_or(Ok(()), Err)?;
-    let (wait_status, ended_at, _) =
-        ending.ok_or_else(|| Error::new("the command's exit status was lost", "Report this as a bug."))?;
+    let (wait_status, ended_at, _) = ending.ok_or_else(|| {
+        Error::new(
+            "the command's exit status was lost",
+            "Report this as a bug.",
+        )
+    })?;
     let (survivors, tried_tracing) = (sample::descendants(), watcher.tried_tracing);
     let (observation, unlisted_processes) = watcher.finish(&survivors);
     let report = Report {
@@ -122,15 +146,23 @@ fn detach(kept: &[RawFd]) {
     let _ = rustix::process::setsid();
     signals::withstand();
     let _ = std::env::set_current_dir("/");
-    let inherited =
-        File::open("/proc/self/fd").and_then(|folder| rootfs::names_in(&folder)).unwrap_or_default();
-    for descriptor in inherited.iter().filter_map(|name| str::from_utf8(name).ok()?.parse::<RawFd>().ok()) {
+    let inherited = File::open("/proc/self/fd")
+        .and_then(|folder| rootfs::names_in(&folder))
+        .unwrap_or_default();
+    for descriptor in inherited
+        .iter()
+        .filter_map(|name| str::from_utf8(name).ok()?.parse::<RawFd>().ok())
+    {
         if descriptor > 2 && !kept.contains(&descriptor) {
             // SAFETY: this process owns no descriptor but the kept ones, and has no other thread.
             unsafe { libc::close(descriptor) };
         }
     }
-    if let Ok(null) = fs::OpenOptions::new().read(true).write(true).open("/dev/null") {
+    if let Ok(null) = fs::OpenOptions::new()
+        .read(true)
+        .write(true)
+        .open("/dev/null")
+    {
         let _ = (
             rustix::stdio::dup2_stdin(&null),
             rustix::stdio::dup2_stdout(&null),
@@ -139,5 +171,11 @@ fn detach(kept: &[RawFd]) {
     }
     // One descriptor is held for each file that any process has mapped as code.
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = rustix::process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
 }

@@ -62,10 +62,18 @@ impl Library {
     }
 
     pub(super) fn admit(&mut self, status: &Status) {
-        self.observation.custody.get_or_insert_default().admit(status);
+        self.observation
+            .custody
+            .get_or_insert_default()
+            .admit(status);
     }
 
-    pub(super) fn identify(&mut self, pid: u32, thread: &Thread, status: &Status) -> io::Result<Process> {
+    pub(super) fn identify(
+        &mut self,
+        pid: u32,
+        thread: &Thread,
+        status: &Status,
+    ) -> io::Result<Process> {
         self.check_root(thread)?;
         let root = thread.root()?;
         self.admit(status);
@@ -74,7 +82,9 @@ impl Library {
         process.user = self.roots.user_name(&root, process.uid);
         process.traced &= status.tracer != std::process::id();
         // The keeper is no part of the tree, though it adopts the orphans.
-        process.parent = process.parent.filter(|parent| *parent != std::process::id());
+        process.parent = process
+            .parent
+            .filter(|parent| *parent != std::process::id());
         Ok(process)
     }
 
@@ -91,38 +101,66 @@ impl Library {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             handle => handle?,
         };
-        let (name, inode) = (thread.link(&link)?, mapped::inode_of(&handle, "").unwrap_or_default());
+        let (name, inode) = (
+            thread.link(&link)?,
+            mapped::inode_of(&handle, "").unwrap_or_default(),
+        );
         if self.hazards.is_own_fuse(thread, inode.0) {
             return Ok(Some(self.untouched(name, inode, hazards::OWN_FUSE)));
         }
         let metadata = handle.metadata()?;
         // The link's own mode says how the descriptor was opened.
         let writable = shared
-            && rustix::fs::statat(&thread.folder, &link, AtFlags::SYMLINK_NOFOLLOW)?.st_mode & 0o200 != 0;
+            && rustix::fs::statat(&thread.folder, &link, AtFlags::SYMLINK_NOFOLLOW)?.st_mode
+                & 0o200
+                != 0;
         let writing = writable.then(|| self.versions.writers.begin(&metadata));
-        let key = (rootfs::inode(&metadata), name.clone(), self.check_root(thread)?);
-        let version =
-            match self.named.get(&key).filter(|version| self.versions.holds(**version, &metadata, code)) {
-                Some(version) => Some(*version),
-                None if metadata.is_dir() => None,
-                None if hazards::is_leased(thread, descriptor) => {
-                    return Ok(Some(self.untouched(key.1, inode, hazards::LEASED)));
-                }
-                None => self.version_named(thread, key, (&handle, ReadVia::Descriptor), code)?,
-            };
-        Ok(version.map(|version| Loan { writing, ..self.lend(version, &name, Some(&handle), code) }))
+        let key = (
+            rootfs::inode(&metadata),
+            name.clone(),
+            self.check_root(thread)?,
+        );
+        let version = match self
+            .named
+            .get(&key)
+            .filter(|version| self.versions.holds(**version, &metadata, code))
+        {
+            Some(version) => Some(*version),
+            None if metadata.is_dir() => None,
+            None if hazards::is_leased(thread, descriptor) => {
+                return Ok(Some(self.untouched(key.1, inode, hazards::LEASED)));
+            }
+            None => self.version_named(thread, key, (&handle, ReadVia::Descriptor), code)?,
+        };
+        Ok(version.map(|version| Loan {
+            writing,
+            ..self.lend(version, &name, Some(&handle), code)
+        }))
     }
 
     /// A script that the kernel has just run.
-    pub(super) fn lend_script(&mut self, thread: &Thread, handle: &fs::File) -> io::Result<Option<Loan>> {
+    pub(super) fn lend_script(
+        &mut self,
+        thread: &Thread,
+        handle: &fs::File,
+    ) -> io::Result<Option<Loan>> {
         let (metadata, name) = (handle.metadata()?, rootfs::name_of(handle)?);
-        let key = (rootfs::inode(&metadata), name.clone(), self.check_root(thread)?);
-        let version =
-            match self.named.get(&key).filter(|version| self.versions.holds(**version, &metadata, true)) {
-                Some(version) => Some(*version),
-                None => self.version_named(thread, key, (handle, ReadVia::Path), true)?,
-            };
-        version.iter().for_each(|version| self.versions[*version].file.script = true);
+        let key = (
+            rootfs::inode(&metadata),
+            name.clone(),
+            self.check_root(thread)?,
+        );
+        let version = match self
+            .named
+            .get(&key)
+            .filter(|version| self.versions.holds(**version, &metadata, true))
+        {
+            Some(version) => Some(*version),
+            None => self.version_named(thread, key, (handle, ReadVia::Path), true)?,
+        };
+        version
+            .iter()
+            .for_each(|version| self.versions[*version].file.script = true);
         Ok(version.map(|version| self.lend(version, &name, None, false)))
     }
 
@@ -133,7 +171,9 @@ impl Library {
         (handle, via): (&fs::File, ReadVia),
         code: bool,
     ) -> io::Result<Option<usize>> {
-        let mapped = rootfs::reopen(handle).ok().and_then(|file| maps::inode_when_mapped(&file));
+        let mapped = rootfs::reopen(handle)
+            .ok()
+            .and_then(|file| maps::inode_when_mapped(&file));
         let inode = mapped.unwrap_or(mapped::stat_inode(&handle.metadata()?));
         let direct = Some((handle.try_clone()?, via));
         let place = |roots: &[&_]| mapped::place(thread, key.1.clone(), inode, direct, roots);
@@ -157,7 +197,13 @@ impl Library {
     fn untouched(&mut self, path: Vec<u8>, inode: MappedInode, why: &str) -> Loan {
         let root = self.roots.host_id(&mut self.observation);
         let version = self.versions.of(
-            &Located { root, path: path.clone(), kind: Kind::Regular, replaced: false, handle: None },
+            &Located {
+                root,
+                path: path.clone(),
+                kind: Kind::Regular,
+                replaced: false,
+                handle: None,
+            },
             inode,
             false,
         );
@@ -166,9 +212,17 @@ impl Library {
     }
 
     /// The file behind a mapping that exists; `None` for memory that only looks like a file.
-    pub(super) fn lend_region(&mut self, thread: &Thread, region: &Region) -> io::Result<Option<Loan>> {
+    pub(super) fn lend_region(
+        &mut self,
+        thread: &Thread,
+        region: &Region,
+    ) -> io::Result<Option<Loan>> {
         if self.hazards.is_own_fuse(thread, region.inode.0) {
-            return Ok(Some(self.untouched(region.name.clone(), region.inode, hazards::OWN_FUSE)));
+            return Ok(Some(self.untouched(
+                region.name.clone(),
+                region.inode,
+                hazards::OWN_FUSE,
+            )));
         }
         self.check_root(thread)?;
         let locate = |roots: &[&_]| mapped::locate(thread, region, roots);
@@ -182,19 +236,32 @@ impl Library {
             .transpose()?
             .map(|metadata| self.versions.writers.begin(&metadata));
         // Snapshots do not stop the job, which may be about to unmount what it mounted.
-        let may_be_unmounted =
-            self.capture == Capture::Snapshot && self.hazards.was_mounted_by_the_job(thread, region.inode.0);
+        let may_be_unmounted = self.capture == Capture::Snapshot
+            && self.hazards.was_mounted_by_the_job(thread, region.inode.0);
         let is_mapped = || {
-            !may_be_unmounted || thread.link(&region.link_name()).is_ok() || maps::has(thread, region.inode)
+            !may_be_unmounted
+                || thread.link(&region.link_name()).is_ok()
+                || maps::has(thread, region.inode)
         };
-        let version = self.versions.of_while(&located, region.inode, region.is_executable(), &is_mapped);
-        Ok(Some(Loan { writing, ..self.lend(version, &region.name, handle, region.is_executable()) }))
+        let version =
+            self.versions
+                .of_while(&located, region.inode, region.is_executable(), &is_mapped);
+        Ok(Some(Loan {
+            writing,
+            ..self.lend(version, &region.name, handle, region.is_executable())
+        }))
     }
 
     /// Whether code that was compared before needs another comparison. No file is opened to find out.
     pub(super) fn may_have_changed(&self, thread: &Thread, region: &Region, loan: &Loan) -> bool {
-        let Some(stamp) = self.versions[loan.version].stamp else { return false };
-        let link = format!("/proc/self/fd/{}/{}", thread.folder.as_raw_fd(), region.link_name());
+        let Some(stamp) = self.versions[loan.version].stamp else {
+            return false;
+        };
+        let link = format!(
+            "/proc/self/fd/{}/{}",
+            thread.folder.as_raw_fd(),
+            region.link_name()
+        );
         let now = fs::metadata(link).or_else(|_| fs::metadata(OsStr::from_bytes(&region.name)));
         // Renaming or deleting a file changes its stamp too, and not its bytes.
         let is_rewritten = |now: fs::Metadata| {
@@ -202,7 +269,8 @@ impl Library {
                 && hashing::stamp(&now) != stamp
                 && (*loan.name == *region.name || !hashing::has_same_mtime(stamp, &now))
         };
-        now.is_ok_and(is_rewritten) || Pages::open(thread).is_some_and(|pages| pages.has_copies(region))
+        now.is_ok_and(is_rewritten)
+            || Pages::open(thread).is_some_and(|pages| pages.has_copies(region))
     }
 
     /// The version that mapped code has become, if its bytes are no longer those that were hashed.
@@ -238,7 +306,11 @@ impl Library {
             return Memory::NotCompared;
         };
         let copies = pages.copies(regions);
-        let compared = if version.doubtful { regions } else { copies.as_deref().unwrap_or(regions) };
+        let compared = if version.doubtful {
+            regions
+        } else {
+            copies.as_deref().unwrap_or(regions)
+        };
         let memory = match compared {
             [] => Memory::Equal,
             _ => memory::compare(Some(pages), &open.file, size, compared.iter()),
@@ -249,21 +321,36 @@ impl Library {
                 || open.unwritten_at.is_none()
                 || open.unwritten_at < self.versions.writers.last_began(&now)
         });
-        if pages_were_written || file_was_written { memory.max(Memory::NotCompared) } else { memory }
+        if pages_were_written || file_was_written {
+            memory.max(Memory::NotCompared)
+        } else {
+            memory
+        }
     }
 
     /// Gives the id of a version's entry in the observation. Code that differed in memory gets an
     /// entry of its own, so that other processes are not blamed for it.
-    pub(super) fn enter(&mut self, loan: &Loan, code: bool, memory: Option<Memory>) -> Option<usize> {
+    pub(super) fn enter(
+        &mut self,
+        loan: &Loan,
+        code: bool,
+        memory: Option<Memory>,
+    ) -> Option<usize> {
         let (files, version) = (&mut self.observation.files, &self.versions[loan.version]);
-        let key = (loan.version, memory.filter(|memory| *memory > Memory::NotCompared));
+        let key = (
+            loan.version,
+            memory.filter(|memory| *memory > Memory::NotCompared),
+        );
         if !self.entered.contains_key(&key) && limits::FILES.check(files.len() + 1).is_err() {
             self.observation.losses = vec![limits::FILES.passed().to_string()];
             return None;
         }
         let id = *self.entered.entry(key).or_insert(files.len());
         if id == files.len() {
-            files.push(File { id, ..version.file.clone() });
+            files.push(File {
+                id,
+                ..version.file.clone()
+            });
             self.ages.push(version.age);
         }
         let file = &mut files[id];
@@ -284,13 +371,24 @@ impl Library {
         let stat_inode = metadata.as_ref().map(mapped::stat_inode);
         let inode = self.versions[version].inode;
         let is_on_btrfs = stat_inode != Some(inode) && handle.is_some_and(rootfs::is_on_btrfs);
-        let open = handle.zip(metadata).filter(|_| code).and_then(|(handle, metadata)| {
-            Some(Opened {
-                file: self.versions[version].open(handle, &metadata)?,
-                unwritten_at: self.versions.writers.clock_if_unwritten(&metadata),
-                metadata: Rc::new(metadata),
-            })
-        });
-        Loan { version, inode, is_on_btrfs, stat_inode, name: name.into(), open, writing: None }
+        let open = handle
+            .zip(metadata)
+            .filter(|_| code)
+            .and_then(|(handle, metadata)| {
+                Some(Opened {
+                    file: self.versions[version].open(handle, &metadata)?,
+                    unwritten_at: self.versions.writers.clock_if_unwritten(&metadata),
+                    metadata: Rc::new(metadata),
+                })
+            });
+        Loan {
+            version,
+            inode,
+            is_on_btrfs,
+            stat_inode,
+            name: name.into(),
+            open,
+            writing: None,
+        }
     }
 }

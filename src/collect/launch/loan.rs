@@ -37,7 +37,8 @@ impl Opened {
     /// Whether the file's times show a write since. A new or lost link changes one of them too.
     pub(super) fn shows_a_write(&self, now: &Metadata) -> bool {
         let before = &*self.metadata;
-        let only_relinked = before.nlink() != now.nlink() && before.modified().ok() == now.modified().ok();
+        let only_relinked =
+            before.nlink() != now.nlink() && before.modified().ok() == now.modified().ok();
         hashing::stamp(before) != hashing::stamp(now) && !only_relinked
     }
 }
@@ -71,6 +72,9 @@ impl Loan {
     pub(super) fn is_called(&self, name: &[u8]) -> bool {
         *self.name == *name
             || name.strip_suffix(DELETED) == Some(&self.name)
-            || self.open.as_ref().is_some_and(|open| rootfs::name_of(&open.file).is_ok_and(|now| now == name))
+            || self
+                .open
+                .as_ref()
+                .is_some_and(|open| rootfs::name_of(&open.file).is_ok_and(|now| now == name))
     }
 }

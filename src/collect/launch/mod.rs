@@ -75,13 +75,28 @@ pub(crate) struct Request<'a> {
 pub(super) fn observe(request: &Request<'_>, progress: &dyn Progress) -> Result<Observation> {
     let user = request.user.map(User::named).transpose()?;
     let uid = rustix::process::getuid().as_raw();
-    let operator = Account { uid, name: RootFs::at(Path::new("/"))?.user_name(uid) };
-    let account = user.as_ref().map(|user| Account { uid: user.uid, name: Some(user.name.clone()) });
+    let operator = Account {
+        uid,
+        name: RootFs::at(Path::new("/"))?.user_name(uid),
+    };
+    let account = user.as_ref().map(|user| Account {
+        uid: user.uid,
+        name: Some(user.name.clone()),
+    });
     let folder = std::env::current_dir().during("find", "the working folder".as_ref())?;
-    let before =
-        |paths: &[PathBuf]| paths.iter().map(|path| declared::content(path)).collect::<Result<Vec<_>>>();
+    let before = |paths: &[PathBuf]| {
+        paths
+            .iter()
+            .map(|path| declared::content(path))
+            .collect::<Result<Vec<_>>>()
+    };
     let (inputs, outputs) = (before(request.inputs)?, before(request.outputs)?);
-    if let Some((path, _)) = request.inputs.iter().zip(&inputs).find(|(_, content)| content.is_none()) {
+    if let Some((path, _)) = request
+        .inputs
+        .iter()
+        .zip(&inputs)
+        .find(|(_, content)| content.is_none())
+    {
         return Err(Error::new(
             format!("the input {} does not exist", path.display()),
             "Check the path. Declare what the command is to make with --output.",
@@ -107,10 +122,19 @@ pub(super) fn observe(request: &Request<'_>, progress: &dyn Progress) -> Result<
         };
         paths.iter().zip(contents).map(declare).collect::<Vec<_>>()
     };
-    let (inputs, outputs) = (after(request.inputs, inputs), after(request.outputs, outputs));
-    let arguments: Vec<u8> =
-        request.command.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
-    observation.custody.iter_mut().for_each(|custody| custody.shares_stdout = !request.keep_stdout);
+    let (inputs, outputs) = (
+        after(request.inputs, inputs),
+        after(request.outputs, outputs),
+    );
+    let arguments: Vec<u8> = request
+        .command
+        .iter()
+        .flat_map(|word| word.as_bytes().iter().copied().chain([0]))
+        .collect();
+    observation
+        .custody
+        .iter_mut()
+        .for_each(|custody| custody.shares_stdout = !request.keep_stdout);
     observation.requires.push("launch".to_owned());
     observation.launch = Some(Launch {
         attempt_id: uuid::Uuid::new_v4().to_string(),
@@ -140,7 +164,10 @@ fn converse(order: &Order, keep_stdout: bool, progress: &dyn Progress) -> Result
         let (ours, theirs) = UnixStream::pair()?;
         rustix::io::fcntl_setfd(&theirs, FdFlags::empty())?;
         let mut keeper = Command::new("/proc/self/exe");
-        keeper.arg0(env!("CARGO_PKG_NAME")).arg(keeper::ARGUMENT).arg(theirs.as_raw_fd().to_string());
+        keeper
+            .arg0(env!("CARGO_PKG_NAME"))
+            .arg(keeper::ARGUMENT)
+            .arg(theirs.as_raw_fd().to_string());
         if keep_stdout {
             keeper.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         }
@@ -149,12 +176,18 @@ fn converse(order: &Order, keep_stdout: bool, progress: &dyn Progress) -> Result
         Ok::<_, io::Error>((ours, keeper))
     };
     let (channel, mut keeper) = start().map_err(|error| {
-        Error::new(format!("cannot start the watching process: {error}"), "Check that /proc is mounted.")
+        Error::new(
+            format!("cannot start the watching process: {error}"),
+            "Check that /proc is mounted.",
+        )
     })?;
     let mut _forwarding = None;
     let mut lines = BufReader::new(channel).lines().map_while(io::Result::ok);
     loop {
-        match lines.next().and_then(|line| serde_json::from_str(&line).ok()) {
+        match lines
+            .next()
+            .and_then(|line| serde_json::from_str(&line).ok())
+        {
             Some(Message::Started(pid)) => _forwarding = signals::Forwarding::to(pid),
             Some(Message::Notice(notice)) => progress.notice(&notice),
             Some(Message::Failed { cause, next_step }) => return Err(Error::new(cause, next_step)),

@@ -25,7 +25,8 @@ pub(super) struct Listener {
 }
 
 fn readable<const N: usize>(descriptors: [BorrowedFd<'_>; N], patience: Duration) -> [bool; N] {
-    let mut polled = descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
+    let mut polled =
+        descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
     let _ = rustix::event::poll(&mut polled, Timespec::try_from(patience).ok().as_ref());
     polled.map(|polled| polled.revents().contains(PollFlags::IN))
 }
@@ -34,10 +35,20 @@ impl Listener {
     /// Returns when the child has left distproof's own code.
     pub(super) fn new(descriptor: OwnedFd, child: &Child, watcher: &mut Watcher) -> Result<Self> {
         // SAFETY: this request takes flags.
-        unsafe { libc::ioctl(descriptor.as_raw_fd(), WAKE_ON_ONE_PROCESSOR.0, WAKE_ON_ONE_PROCESSOR.1) };
-        let listener = Self { descriptor, patrolled: Instant::now() };
+        unsafe {
+            libc::ioctl(
+                descriptor.as_raw_fd(),
+                WAKE_ON_ONE_PROCESSOR.0,
+                WAKE_ON_ONE_PROCESSOR.1,
+            )
+        };
+        let listener = Self {
+            descriptor,
+            patrolled: Instant::now(),
+        };
         loop {
-            let [called, _] = readable([listener.descriptor.as_fd(), child.channel.as_fd()], PATROL);
+            let [called, _] =
+                readable([listener.descriptor.as_fd(), child.channel.as_fd()], PATROL);
             // The exec closes the channel before the command can make a call.
             if readable([child.channel.as_fd()], Duration::ZERO) == [true] {
                 break;
@@ -72,24 +83,47 @@ impl Listener {
         if unsafe { libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
             return;
         }
-        let libc::seccomp_data { arch: abi, nr: number, args: arguments, .. } = call.data;
-        let stopped = Stopped { thread: call.pid, abi, number: number.cast_unsigned(), arguments };
+        let libc::seccomp_data {
+            arch: abi,
+            nr: number,
+            args: arguments,
+            ..
+        } = call.data;
+        let stopped = Stopped {
+            thread: call.pid,
+            abi,
+            number: number.cast_unsigned(),
+            arguments,
+        };
         if let Some(watcher) = watcher
             && let Some(meaning) = call::decode(&stopped, Capture::Notify)
         {
             watcher.call(call.pid, meaning);
         }
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+        let answer = libc::seccomp_notif_resp {
+            id: call.id,
+            val: 0,
+            error: 0,
+            flags,
+        };
         // SAFETY: the request reads exactly one such record.
-        unsafe { libc::ioctl(descriptor, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
+        unsafe {
+            libc::ioctl(
+                descriptor,
+                libc::SECCOMP_IOCTL_NOTIF_SEND,
+                &raw const answer,
+            )
+        };
     }
 }
 
 impl Front for Listener {
     fn serve(&mut self, mut watcher: Option<&mut Watcher>, _: bool) -> Served {
         // A program that makes no watched call can be found only by looking, and soon.
-        let hurry = watcher.as_ref().is_some_and(|watcher| watcher.is_awaiting());
+        let hurry = watcher
+            .as_ref()
+            .is_some_and(|watcher| watcher.is_awaiting());
         let patience = match watcher {
             Some(_) if hurry => PATROL / 20,
             Some(_) => PATROL,

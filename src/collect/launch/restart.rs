@@ -63,12 +63,22 @@ impl Restarts {
     }
 
     pub(super) fn at_signal(&mut self, thread: u32, signal: c_int) {
-        let Some(call) = machine::registers(thread).map(|now| self.put_back(thread, now)) else { return };
-        let ignores =
-            || Thread::open(thread).and_then(|open| open.status()).is_ok_and(|status| status.ignores(signal));
-        let began = self.began.remove(&thread).filter(|(number, _)| *number == call.number);
+        let Some(call) = machine::registers(thread).map(|now| self.put_back(thread, now)) else {
+            return;
+        };
+        let ignores = || {
+            Thread::open(thread)
+                .and_then(|open| open.status())
+                .is_ok_and(|status| status.ignores(signal))
+        };
+        let began = self
+            .began
+            .remove(&thread)
+            .filter(|(number, _)| *number == call.number);
         let began = began.map_or_else(Instant::now, |(_, began)| began);
-        let Some(rest) = call.rest(thread, began.elapsed()).filter(|_| ignores()) else { return };
+        let Some(rest) = call.rest(thread, began.elapsed()).filter(|_| ignores()) else {
+            return;
+        };
         machine::set(thread, &rest);
         if rest.result == RESTART {
             self.began.insert(thread, (call.number, began));
@@ -78,7 +88,9 @@ impl Restarts {
 
     /// Makes a resumed call look as if it had been made once, with its own arguments.
     fn put_back(&mut self, thread: u32, now: Registers) -> Registers {
-        let Some(before) = self.resumed.remove(&thread) else { return now };
+        let Some(before) = self.resumed.remove(&thread) else {
+            return now;
+        };
         let result = match (before.result, now.result) {
             (done @ 1.., more) => done + more.max(0),
             (_, RESTART) => INTERRUPTED,
@@ -95,20 +107,32 @@ impl Registers {
     fn rest(mut self, thread: u32, waited: Duration) -> Option<Self> {
         let [_, _, length, flags] = self.arguments;
         // write and sendto, and recvfrom when it is to wait for all.
-        let transfers =
-            matches!(self.number, 1 | 44) || (self.number == 45 && flags == libc::MSG_WAITALL as u64);
-        if let Some(done) =
-            u64::try_from(self.result).ok().filter(|done| transfers && (1..length).contains(done))
+        let transfers = matches!(self.number, 1 | 44)
+            || (self.number == 45 && flags == libc::MSG_WAITALL as u64);
+        if let Some(done) = u64::try_from(self.result)
+            .ok()
+            .filter(|done| transfers && (1..length).contains(done))
         {
-            (self.arguments[1], self.arguments[2]) = (self.arguments[1].wrapping_add(done), length - done);
-            return Some(Self { result: RESTART, ..self });
+            (self.arguments[1], self.arguments[2]) =
+                (self.arguments[1].wrapping_add(done), length - done);
+            return Some(Self {
+                result: RESTART,
+                ..self
+            });
         }
         let (timeout, timed_out) = self.timeout(thread)?;
         let left = timeout.map(|timeout| timeout.saturating_sub(waited));
         if let Some(left) = left.filter(|_| EPOLL.map(u64::from).contains(&self.number)) {
             self.arguments[3] = left.as_micros().div_ceil(1000) as u64;
         }
-        Some(Self { result: if left == Some(Duration::ZERO) { timed_out } else { RESTART }, ..self })
+        Some(Self {
+            result: if left == Some(Duration::ZERO) {
+                timed_out
+            } else {
+                RESTART
+            },
+            ..self
+        })
     }
 
     /// How long an interrupted call may wait, and what it returns then.
@@ -116,7 +140,9 @@ impl Registers {
         let pointed = |position: usize| {
             let mut words = [[0; 8]; 2];
             let memory = std::fs::File::open(format!("/proc/{thread}/mem")).ok()?;
-            memory.read_exact_at(words.as_flattened_mut(), self.arguments[position]).ok()?;
+            memory
+                .read_exact_at(words.as_flattened_mut(), self.arguments[position])
+                .ok()?;
             let [seconds, nanoseconds] = words.map(u64::from_ne_bytes);
             Duration::from_secs(seconds).checked_add(Duration::from_nanos(nanoseconds))
         };
@@ -124,7 +150,12 @@ impl Registers {
         Some(match self.number {
             _ if self.result != INTERRUPTED => return None,
             // epoll_wait and epoll_pwait, then epoll_pwait2.
-            232 | 281 => (u64::try_from(self.arguments[3] as i32).ok().map(Duration::from_millis), 0),
+            232 | 281 => (
+                u64::try_from(self.arguments[3] as i32)
+                    .ok()
+                    .map(Duration::from_millis),
+                0,
+            ),
             441 => (pointed(3), 0),
             // rt_sigtimedwait, semtimedop and semop.
             128 => (pointed(2), try_again),
@@ -150,7 +181,14 @@ mod machine {
         // SAFETY: the record holds only numbers, and the request writes exactly one such record.
         unsafe {
             let mut all: libc::user_regs_struct = std::mem::zeroed();
-            ptrace(libc::PTRACE_GETREGS.into(), thread, 0, &raw mut all as usize).ok().map(|()| all)
+            ptrace(
+                libc::PTRACE_GETREGS.into(),
+                thread,
+                0,
+                &raw mut all as usize,
+            )
+            .ok()
+            .map(|()| all)
         }
     }
 
@@ -165,9 +203,17 @@ mod machine {
 
     pub(super) fn set(thread: u32, call: &Registers) {
         let Some(mut all) = all(thread) else { return };
-        ([all.rdi, all.rsi, all.rdx, all.r10], all.rax) = (call.arguments, call.result.cast_unsigned());
+        ([all.rdi, all.rsi, all.rdx, all.r10], all.rax) =
+            (call.arguments, call.result.cast_unsigned());
         // SAFETY: the request reads exactly one such record.
-        let _ = unsafe { ptrace(libc::PTRACE_SETREGS.into(), thread, 0, &raw const all as usize) };
+        let _ = unsafe {
+            ptrace(
+                libc::PTRACE_SETREGS.into(),
+                thread,
+                0,
+                &raw const all as usize,
+            )
+        };
     }
 }
 

@@ -39,14 +39,26 @@ pub(super) struct Roots {
 
 impl Roots {
     pub(super) fn new(sysroot: Option<&Path>) -> Result<Self> {
-        let (host, sysroot) = (RootFs::at(Path::new("/"))?, sysroot.map(RootFs::at).transpose()?);
+        let (host, sysroot) = (
+            RootFs::at(Path::new("/"))?,
+            sysroot.map(RootFs::at).transpose()?,
+        );
         let read = |root: &RootFs| (root.inode, Rc::new(Database::load(root)));
         let before = sysroot.iter().chain([&host]).map(read).collect();
-        Ok(Self { host: Rc::new(host), sysroot, known: Vec::new(), before, users: HashMap::new() })
+        Ok(Self {
+            host: Rc::new(host),
+            sysroot,
+            known: Vec::new(),
+            before,
+            users: HashMap::new(),
+        })
     }
 
     pub(super) fn user_name(&mut self, root: &RootFs, uid: u32) -> Option<String> {
-        self.users.entry((root.inode, uid)).or_insert_with(|| root.user_name(uid)).clone()
+        self.users
+            .entry((root.inode, uid))
+            .or_insert_with(|| root.user_name(uid))
+            .clone()
     }
 
     pub(super) fn host_id(&mut self, observation: &mut Observation) -> usize {
@@ -85,12 +97,24 @@ impl Roots {
         search: impl FnOnce(&[&RootFs]) -> Option<Located>,
     ) -> io::Result<Option<Located>> {
         let own = thread.root()?;
-        let (outer, host) = (own.outermost().or_else(|_| thread.root())?, Rc::clone(&self.host));
+        let (outer, host) = (
+            own.outermost().or_else(|_| thread.root())?,
+            Rc::clone(&self.host),
+        );
         let roots = [&own, &outer, &*host];
-        let Some(located) = search(&roots) else { return Ok(None) };
-        let inside =
-            |sysroot: &&RootFs| own.inode == host.inode && below(&located.path, &sysroot.path.0).is_some();
-        let root = match self.sysroot.as_ref().filter(inside).map(RootFs::try_clone).transpose()? {
+        let Some(located) = search(&roots) else {
+            return Ok(None);
+        };
+        let inside = |sysroot: &&RootFs| {
+            own.inode == host.inode && below(&located.path, &sysroot.path.0).is_some()
+        };
+        let root = match self
+            .sysroot
+            .as_ref()
+            .filter(inside)
+            .map(RootFs::try_clone)
+            .transpose()?
+        {
             Some(sysroot) => self.id(&sysroot, Some(RootKind::Sysroot), observation),
             None => self.id(roots[located.root], None, observation),
         };
@@ -103,21 +127,33 @@ impl Roots {
         for (id, inode) in self.known.iter().enumerate() {
             let path = Path::new(OsStr::from_bytes(&observation.roots[id].path.0));
             let root = RootFs::at(path).ok().filter(|root| root.inode == *inode);
-            let Some(before) = self.before.get(inode) else { continue };
+            let Some(before) = self.before.get(inode) else {
+                continue;
+            };
             let old = before.as_ref().as_ref().ok().and_then(Option::as_ref);
-            let changed = root.as_ref().filter(|root| !old.is_some_and(|old| old.is_still(root)));
+            let changed = root
+                .as_ref()
+                .filter(|root| !old.is_some_and(|old| old.is_still(root)));
             let Some(root) = changed else {
-                claims::add(before, root.as_ref(), id, observation, |_, _, _| Bearing::Certain);
+                claims::add(before, root.as_ref(), id, observation, |_, _, _| {
+                    Bearing::Certain
+                });
                 continue;
             };
             let after = Database::load(root);
             let new = after.as_ref().ok().and_then(Option::as_ref);
             let bearing = |is_after: bool| {
                 move |file: &File, path: &[u8], package: &Installed| {
-                    let in_place =
-                        || file.device.zip(file.inode).is_some_and(|inode| mapped::is_at(root, path, inode));
+                    let in_place = || {
+                        file.device
+                            .zip(file.inode)
+                            .is_some_and(|inode| mapped::is_at(root, path, inode))
+                    };
                     match ages[file.id] {
-                        _ if [old, new].iter().all(|side| side.is_some_and(|side| side.has(package))) => {
+                        _ if [old, new]
+                            .iter()
+                            .all(|side| side.is_some_and(|side| side.has(package))) =>
+                        {
                             Bearing::Certain
                         }
                         Age::BeforeLaunch => {

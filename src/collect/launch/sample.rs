@@ -23,9 +23,13 @@ impl Sampler {
 impl Front for Sampler {
     fn serve(&mut self, watcher: Option<&mut Watcher>, _: bool) -> Served {
         // Without a filter, no process depends on the keeper.
-        let Some(watcher) = watcher else { return Served::NobodyLeft };
+        let Some(watcher) = watcher else {
+            return Served::NobodyLeft;
+        };
         let started = Instant::now();
-        descendants().into_iter().for_each(|pid| watcher.sample(pid));
+        descendants()
+            .into_iter()
+            .for_each(|pid| watcher.sample(pid));
         watcher.patrol();
         front::reap().unwrap_or_else(|| {
             std::thread::sleep(self.pause.max(started.elapsed()));
@@ -39,19 +43,21 @@ impl Front for Sampler {
 pub(super) fn descendants() -> Vec<u32> {
     let own = std::process::id();
     // A kernel without `children` files leaves only asking every process for its parent.
-    let mut by_parent: Option<HashMap<u32, Vec<u32>>> = process::children(own).is_none().then(|| {
-        let mut by_parent: HashMap<u32, Vec<u32>> = HashMap::new();
-        for pid in process::all_pids().unwrap_or_default() {
-            if let Ok(status) = Thread::open(pid).and_then(|thread| thread.status()) {
-                by_parent.entry(status.parent).or_default().push(pid);
+    let mut by_parent: Option<HashMap<u32, Vec<u32>>> =
+        process::children(own).is_none().then(|| {
+            let mut by_parent: HashMap<u32, Vec<u32>> = HashMap::new();
+            for pid in process::all_pids().unwrap_or_default() {
+                if let Ok(status) = Thread::open(pid).and_then(|thread| thread.status()) {
+                    by_parent.entry(status.parent).or_default().push(pid);
+                }
             }
-        }
-        by_parent
-    });
+            by_parent
+        });
     let (mut tree, mut next) = (vec![own], 0);
     while let Some(parent) = tree.get(next).copied() {
-        let children =
-            by_parent.as_mut().map_or_else(|| process::children(parent), |all| all.remove(&parent));
+        let children = by_parent
+            .as_mut()
+            .map_or_else(|| process::children(parent), |all| all.remove(&parent));
         tree.extend(children.unwrap_or_default());
         next += 1;
     }

@@ -19,8 +19,9 @@ fn find(thread: &Thread, name: &[u8]) -> Option<File> {
         (b"/proc/self/", b""),
         (b"/proc/thread-self/", b""),
     ];
-    if let Some(inside) =
-        own.iter().find_map(|(prefix, inside)| Some([inside, name.strip_prefix(*prefix)?].concat()))
+    if let Some(inside) = own
+        .iter()
+        .find_map(|(prefix, inside)| Some([inside, name.strip_prefix(*prefix)?].concat()))
     {
         return rootfs::handle(&thread.folder, inside).ok();
     }
@@ -29,7 +30,8 @@ fn find(thread: &Thread, name: &[u8]) -> Option<File> {
         return root.find(name).ok();
     }
     let folder = [thread.link("cwd").ok()?, b"/".to_vec()].concat();
-    root.find(&[below(&folder, &root.path.0).unwrap_or(&folder), name].concat()).ok()
+    root.find(&[below(&folder, &root.path.0).unwrap_or(&folder), name].concat())
+        .ok()
 }
 
 /// Handles on the scripts, the outermost first; and the name of one that could not be found.
@@ -39,14 +41,23 @@ pub(super) fn of(thread: &Thread, executed_name: Option<Vec<u8>>) -> (Vec<File>,
         let Some(handle) = find(thread, &name) else {
             // The kernel hands an interpreter the script's name, after its own.
             let arguments = thread.read("cmdline").unwrap_or_default();
-            let mut arguments = arguments.split(|byte| *byte == 0).take(2 * MOST_SCRIPTS + 1);
-            let is_script = arguments.next() != Some(&name) && arguments.any(|argument| argument == name);
+            let mut arguments = arguments
+                .split(|byte| *byte == 0)
+                .take(2 * MOST_SCRIPTS + 1);
+            let is_script =
+                arguments.next() != Some(&name) && arguments.any(|argument| argument == name);
             return (scripts, is_script.then_some(name));
         };
         let mut line = [0; FIRST_LINE];
-        let length = rootfs::reopen(&handle).and_then(|file| file.read_at(&mut line, 0)).unwrap_or(0);
+        let length = rootfs::reopen(&handle)
+            .and_then(|file| file.read_at(&mut line, 0))
+            .unwrap_or(0);
         if let Some(rest) = line[..length].strip_prefix(b"#!") {
-            next = rest.trim_ascii_start().split(u8::is_ascii_whitespace).next().map(<[u8]>::to_vec);
+            next = rest
+                .trim_ascii_start()
+                .split(u8::is_ascii_whitespace)
+                .next()
+                .map(<[u8]>::to_vec);
             scripts.push(handle);
         }
     }

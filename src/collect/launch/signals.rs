@@ -6,8 +6,15 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-const ENDING: [c_int; 7] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
+const ENDING: [c_int; 7] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGALRM,
+];
 
 /// The pipe to the relay.
 static RELAY: AtomicI32 = AtomicI32::new(-1);
@@ -25,7 +32,13 @@ pub(super) struct Forwarding {
 
 extern "C" fn tell_the_relay(signal: c_int) {
     // SAFETY: `write` may be called in a handler, and is given one byte that outlives it.
-    unsafe { libc::write(RELAY.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
+    unsafe {
+        libc::write(
+            RELAY.load(Ordering::Relaxed),
+            [signal as u8].as_ptr().cast(),
+            1,
+        )
+    };
 }
 
 /// Gives the earlier action.
@@ -43,7 +56,10 @@ fn set(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
 /// The child of a process with threads, which may make system calls and do nothing else.
 fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
     // `timeout` signals its child, and only then the group.
-    let patience = libc::timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    let patience = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 20_000_000,
+    };
     // SAFETY: each call is async-signal-safe, and is given records that outlive it. Zeros are a valid set.
     unsafe {
         let (mut signals, mut signal): (libc::sigset_t, u8) = (std::mem::zeroed(), 0);
@@ -53,8 +69,11 @@ fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
         while libc::read(pipe, (&raw mut signal).cast(), 1) == 1 {
             libc::sigemptyset(&raw mut signals);
             libc::sigaddset(&raw mut signals, signal.into());
-            let to_the_group =
-                libc::sigtimedwait(&raw const signals, std::ptr::null_mut(), &raw const patience) > 0;
+            let to_the_group = libc::sigtimedwait(
+                &raw const signals,
+                std::ptr::null_mut(),
+                &raw const patience,
+            ) > 0;
             if !to_the_group || libc::getpgid(command) != libc::getpgrp() {
                 libc::kill(command, signal.into());
             }
@@ -74,8 +93,13 @@ impl Forwarding {
             relay => relay,
         };
         RELAY.store(input.as_raw_fd(), Ordering::Relaxed);
-        let earlier = ENDING.map(|signal| set(signal, tell_the_relay as *const () as libc::sighandler_t));
-        Some(Self { earlier, relay, _pipe: input })
+        let earlier =
+            ENDING.map(|signal| set(signal, tell_the_relay as *const () as libc::sighandler_t));
+        Some(Self {
+            earlier,
+            relay,
+            _pipe: input,
+        })
     }
 }
 

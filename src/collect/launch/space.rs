@@ -45,9 +45,16 @@ struct Shared {
 }
 
 fn permissions(protection: i32, shared: bool) -> String {
-    let flags = [(libc::PROT_READ, 'r'), (libc::PROT_WRITE, 'w'), (libc::PROT_EXEC, 'x')];
+    let flags = [
+        (libc::PROT_READ, 'r'),
+        (libc::PROT_WRITE, 'w'),
+        (libc::PROT_EXEC, 'x'),
+    ];
     let letters = flags.map(|(flag, letter)| if protection & flag == 0 { '-' } else { letter });
-    letters.into_iter().chain([if shared { 's' } else { 'p' }]).collect()
+    letters
+        .into_iter()
+        .chain([if shared { 's' } else { 'p' }])
+        .collect()
 }
 
 fn code_in(regions: &[Region], range: &Range<u64>) -> Vec<Region> {
@@ -79,7 +86,10 @@ impl Space {
             } else {
                 Code::default()
             },
-            shared: Rc::new(Shared { hides_patches: self.shared.hides_patches.clone(), ..Shared::default() }),
+            shared: Rc::new(Shared {
+                hides_patches: self.shared.hides_patches.clone(),
+                ..Shared::default()
+            }),
             reading_may_execute: self.reading_may_execute,
             ..Self::new(self.capture)
         }
@@ -105,7 +115,12 @@ impl Space {
     }
 
     /// An error means that code may have been mapped and not recorded.
-    pub(super) fn change(&mut self, id: u32, library: &mut Library, change: Change) -> io::Result<()> {
+    pub(super) fn change(
+        &mut self,
+        id: u32,
+        library: &mut Library,
+        change: Change,
+    ) -> io::Result<()> {
         let changes = self.shared.changes.replace(self.shared.changes.get() + 1);
         if std::mem::replace(&mut self.changes_known, changes + 1) != changes {
             self.code.outdate();
@@ -117,7 +132,9 @@ impl Space {
                 protection if protection & libc::PROT_EXEC != 0 => {
                     self.makes_executable(id, library, &range, protection)?
                 }
-                protection => self.takes_away(id, library, &range, protection & libc::PROT_WRITE != 0),
+                protection => {
+                    self.takes_away(id, library, &range, protection & libc::PROT_WRITE != 0)
+                }
             },
             Change::Unmap(range) => self.takes_away(id, library, &range, true),
             Change::Discard(range) => drop(self.compare_before_call(id, library, &[&range], true)),
@@ -137,8 +154,14 @@ impl Space {
     fn in_effect(&self, id: u32, protection: i32) -> io::Result<i32> {
         let implied = self.reading_may_execute
             && protection & libc::PROT_READ != 0
-            && Thread::open(id)?.reading_implies_executing().unwrap_or(true);
-        Ok(if implied { protection | libc::PROT_EXEC } else { protection })
+            && Thread::open(id)?
+                .reading_implies_executing()
+                .unwrap_or(true);
+        Ok(if implied {
+            protection | libc::PROT_EXEC
+        } else {
+            protection
+        })
     }
 
     fn maps(&mut self, id: u32, library: &mut Library, map: &Map) -> io::Result<()> {
@@ -147,8 +170,9 @@ impl Space {
         if let Some(range) = &map.fixed {
             self.takes_away(id, library, range, true);
         }
-        let lend =
-            |descriptor: u32| library.lend_descriptor(&Thread::open(id)?, descriptor, is_code, map.shared);
+        let lend = |descriptor: u32| {
+            library.lend_descriptor(&Thread::open(id)?, descriptor, is_code, map.shared)
+        };
         match map.descriptor.map(lend).transpose()?.flatten() {
             Some(loan) => {
                 if is_code {
@@ -168,7 +192,9 @@ impl Space {
     }
 
     fn is_unbacked(&self, range: &Range<u64>) -> bool {
-        self.unbacked.iter().any(|known| known.start <= range.start && range.end <= known.end)
+        self.unbacked
+            .iter()
+            .any(|known| known.start <= range.start && range.end <= known.end)
     }
 
     /// Compares the pages at once, since that is when a patch is usually made.
@@ -182,12 +208,19 @@ impl Space {
         let mut anonymous = self.is_unbacked(range);
         if !anonymous {
             let thread = Thread::open(id)?;
-            for region in
-                self.look(id, &thread, library)?.into_iter().filter(|region| overlap(&region.range(), range))
+            for region in self
+                .look(id, &thread, library)?
+                .into_iter()
+                .filter(|region| overlap(&region.range(), range))
             {
                 let permissions = permissions(protection | libc::PROT_READ, region.is_shared());
-                let promised = Region { permissions, ..region };
-                let lent = promised.has_file().then(|| library.lend_region(&thread, &promised));
+                let promised = Region {
+                    permissions,
+                    ..region
+                };
+                let lent = promised
+                    .has_file()
+                    .then(|| library.lend_region(&thread, &promised));
                 let Some(loan) = lent.transpose()?.flatten() else {
                     anonymous = true;
                     continue;
@@ -204,16 +237,27 @@ impl Space {
     }
 
     /// The call unmaps or covers the range, or leaves it not executable.
-    fn takes_away(&mut self, id: u32, library: &mut Library, range: &Range<u64>, may_stay_writable: bool) {
-        let Some(regions) = self.compare_before_call(id, library, &[range], may_stay_writable) else {
+    fn takes_away(
+        &mut self,
+        id: u32,
+        library: &mut Library,
+        range: &Range<u64>,
+        may_stay_writable: bool,
+    ) {
+        let Some(regions) = self.compare_before_call(id, library, &[range], may_stay_writable)
+        else {
             return;
         };
         self.code.leaves(id, range.clone());
         let stays = |region: &&Region| {
             region.is_executable() && (region.start < range.start || region.end > range.end)
         };
-        let staying: HashSet<MappedInode> =
-            regions.iter().filter(stays).map(|region| region.inode).chain(self.code.awaited()).collect();
+        let staying: HashSet<MappedInode> = regions
+            .iter()
+            .filter(stays)
+            .map(|region| region.inode)
+            .chain(self.code.awaited())
+            .collect();
         self.uses.close_all_but(|inode| staying.contains(&inode));
     }
 
@@ -221,7 +265,9 @@ impl Space {
         if let Some(regions) = self.compare_before_call(id, library, &[from, onto], true) {
             self.code.leaves(id, from.clone());
             self.code.leaves(id, onto.clone());
-            code_in(&regions, from).iter().for_each(|region| self.code.arrives(id, region.inode, None));
+            code_in(&regions, from)
+                .iter()
+                .for_each(|region| self.code.arrives(id, region.inode, None));
         }
         if !self.is_unbacked(from) {
             self.unbacked.clear();
@@ -240,7 +286,8 @@ impl Space {
         if !ranges.iter().any(|range| self.code.may_lie_in(range)) {
             return None;
         }
-        let looked = Thread::open(id).and_then(|thread| Ok((self.look(id, &thread, library)?, thread)));
+        let looked =
+            Thread::open(id).and_then(|thread| Ok((self.look(id, &thread, library)?, thread)));
         let (regions, thread) = match looked.map_err(Absence::from) {
             Ok(looked) => looked,
             // A thread that was killed makes no call.
@@ -253,7 +300,8 @@ impl Space {
         for range in ranges {
             let mut code = code_in(&regions, range);
             if !may_stay_writable {
-                code.iter_mut().for_each(|region| region.permissions = region.permissions.replace('w', "-"));
+                code.iter_mut()
+                    .for_each(|region| region.permissions = region.permissions.replace('w', "-"));
             }
             self.compare(&thread, library, &code, range);
         }
@@ -261,10 +309,21 @@ impl Space {
     }
 
     /// Records what is mapped now, and compares all code.
-    pub(super) fn survey(&mut self, id: u32, thread: &Thread, library: &mut Library) -> io::Result<()> {
+    pub(super) fn survey(
+        &mut self,
+        id: u32,
+        thread: &Thread,
+        library: &mut Library,
+    ) -> io::Result<()> {
         let regions = self.look(id, thread, library)?;
         let pages = Pages::open(thread);
-        self.compare_pages(thread, pages.as_ref(), library, &code_in(&regions, &EVERYWHERE), &EVERYWHERE);
+        self.compare_pages(
+            thread,
+            pages.as_ref(),
+            library,
+            &code_in(&regions, &EVERYWHERE),
+            &EVERYWHERE,
+        );
         // No file backs the kernel's own code, so a patched copy of it is anonymous code.
         let vdso = regions.iter().find(|region| region.name == b"[vdso]");
         if let Some(vdso) = vdso.filter(|vdso| pages.is_some_and(|pages| pages.has_copies(vdso))) {
@@ -291,23 +350,37 @@ impl Space {
             }
         }
         self.anonymous.found(anonymous);
-        self.unbacked = regions.iter().filter(|region| !region.has_file()).map(Region::range).collect();
+        self.unbacked = regions
+            .iter()
+            .filter(|region| !region.has_file())
+            .map(Region::range)
+            .collect();
         let missed = self.code.update(id, &regions);
         if self.capture != Capture::Snapshot && !missed.is_empty() {
             self.uses.doubt(|inode| missed.contains(&inode));
         }
-        let code = regions.iter().filter(|region| region.is_file_code()).map(|region| region.inode);
+        let code = regions
+            .iter()
+            .filter(|region| region.is_file_code())
+            .map(|region| region.inode);
         let needed: HashSet<MappedInode> = code.chain(self.code.awaited()).collect();
         self.uses.close_all_but(|inode| needed.contains(&inode));
         Ok(regions)
     }
 
     /// Says whether the region is a file, and not memory that only looks like one.
-    fn record_file(&mut self, thread: &Thread, library: &mut Library, region: &Region) -> io::Result<bool> {
+    fn record_file(
+        &mut self,
+        thread: &Thread,
+        library: &mut Library,
+        region: &Region,
+    ) -> io::Result<bool> {
         let versions = self.uses.behind(thread, region);
         let mut is_recorded = false;
         for version in &versions {
-            let Some(used) = self.uses.get(*version) else { continue };
+            let Some(used) = self.uses.get(*version) else {
+                continue;
+            };
             if region.is_executable() && versions.len() > 1 {
                 used.code = true;
                 used.record(Memory::NotCompared);
@@ -341,7 +414,13 @@ impl Space {
         self.uses.note(loan, permissions);
     }
 
-    fn compare(&mut self, thread: &Thread, library: &mut Library, code: &[Region], range: &Range<u64>) {
+    fn compare(
+        &mut self,
+        thread: &Thread,
+        library: &mut Library,
+        code: &[Region],
+        range: &Range<u64>,
+    ) {
         if !code.is_empty() {
             self.compare_pages(thread, Pages::open(thread).as_ref(), library, code, range);
         }
@@ -358,11 +437,16 @@ impl Space {
         let mut by_version: BTreeMap<usize, Vec<Region>> = BTreeMap::new();
         for region in code {
             if let [version] = self.uses.behind(thread, region)[..] {
-                by_version.entry(version).or_default().extend(region.part(range));
+                by_version
+                    .entry(version)
+                    .or_default()
+                    .extend(region.part(range));
             }
         }
         for (version, parts) in by_version {
-            let (Some(used), Some(first)) = (self.uses.get(version), parts.first()) else { continue };
+            let (Some(used), Some(first)) = (self.uses.get(version), parts.first()) else {
+                continue;
+            };
             if self.capture == Capture::Snapshot && !used.loan.is_open() {
                 continue;
             }
@@ -379,8 +463,11 @@ impl Space {
                 memory => memory,
             };
             // A thread that is not stopped may have put something else at those addresses.
-            let is_there =
-                |now: Vec<Region>| parts.iter().all(|part| now.iter().any(|other| other.holds(part)));
+            let is_there = |now: Vec<Region>| {
+                parts
+                    .iter()
+                    .all(|part| now.iter().any(|other| other.holds(part)))
+            };
             if memory == Memory::Equal || maps::of(thread).is_ok_and(is_there) {
                 used.record(memory);
             }

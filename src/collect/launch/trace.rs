@@ -55,21 +55,42 @@ fn resume(request: i64, thread: u32, signal: c_int) {
 fn detail(thread: u32) -> Option<u32> {
     let mut detail: libc::c_ulong = 0;
     // SAFETY: the request writes one unsigned long.
-    unsafe { ptrace(libc::PTRACE_GETEVENTMSG.into(), thread, 0, &raw mut detail as usize) }.ok()?;
+    unsafe {
+        ptrace(
+            libc::PTRACE_GETEVENTMSG.into(),
+            thread,
+            0,
+            &raw mut detail as usize,
+        )
+    }
+    .ok()?;
     Some(detail as u32)
 }
 
 fn stopped_call(thread: u32) -> Option<Call> {
     let mut call = StoppedCall::default();
     // SAFETY: the request writes no more than the size that it is given.
-    match unsafe { ptrace(GET_SYSCALL_INFO, thread, size_of::<StoppedCall>(), &raw mut call as usize) } {
+    match unsafe {
+        ptrace(
+            GET_SYSCALL_INFO,
+            thread,
+            size_of::<StoppedCall>(),
+            &raw mut call as usize,
+        )
+    } {
         Ok(()) => {
-            let stopped =
-                Stopped { thread, abi: call.abi, number: call.number as u32, arguments: call.arguments };
+            let stopped = Stopped {
+                thread,
+                abi: call.abi,
+                number: call.number as u32,
+                arguments: call.arguments,
+            };
             call::decode(&stopped, Capture::Trace)
         }
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
-        Err(_) => Some(Call::Escape("made calls that a kernel before Linux 5.3 does not describe")),
+        Err(_) => Some(Call::Escape(
+            "made calls that a kernel before Linux 5.3 does not describe",
+        )),
     }
 }
 
@@ -77,7 +98,11 @@ impl Tracer {
     pub(super) fn seize(pid: u32) -> io::Result<Self> {
         // SAFETY: the request takes flags.
         unsafe { ptrace(libc::PTRACE_SEIZE.into(), pid, 0, OPTIONS as usize) }?;
-        Ok(Self { restarts: Restarts::default(), started: false, heard_first_exec: false })
+        Ok(Self {
+            restarts: Restarts::default(),
+            started: false,
+            heard_first_exec: false,
+        })
     }
 }
 
@@ -99,7 +124,10 @@ impl Front for Tracer {
             watcher.into_iter().for_each(|watcher| watcher.gone(thread));
             return Served::Ended(thread, status);
         }
-        let stops_the_group = matches!(signal, libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
+        let stops_the_group = matches!(
+            signal,
+            libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU
+        );
         match (event, watcher) {
             // It must stay stopped, as job control asks, and still hear SIGCONT.
             (libc::PTRACE_EVENT_STOP, _) if stops_the_group => {
@@ -129,8 +157,20 @@ impl Front for Tracer {
             (libc::PTRACE_EVENT_STOP, Some(watcher)) => watcher.meet(thread),
             (_, Some(watcher)) => detail(thread).into_iter().for_each(|new| watcher.meet(new)),
         }
-        let request = if self.restarts.follows(thread) { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
-        resume(request.into(), thread, if event == 0 && signal != SYSCALL_STOP { signal } else { 0 });
+        let request = if self.restarts.follows(thread) {
+            libc::PTRACE_SYSCALL
+        } else {
+            libc::PTRACE_CONT
+        };
+        resume(
+            request.into(),
+            thread,
+            if event == 0 && signal != SYSCALL_STOP {
+                signal
+            } else {
+                0
+            },
+        );
         Served::Something
     }
 }

@@ -22,10 +22,16 @@ impl User {
     /// By name or by uid.
     pub(super) fn named(given: &str) -> Result<Self> {
         if !rustix::process::geteuid().is_root() {
-            return Err(Error::new("--user needs root", "Run distproof as root, or leave --user out."));
+            return Err(Error::new(
+                "--user needs root",
+                "Run distproof as root, or leave --user out.",
+            ));
         }
         Self::look_up(given.trim()).ok_or_else(|| {
-            Error::new(format!("there is no user \"{given}\""), "Name one that `getent passwd` lists.")
+            Error::new(
+                format!("there is no user \"{given}\""),
+                "Name one that `getent passwd` lists.",
+            )
         })
     }
 
@@ -40,14 +46,31 @@ impl User {
             let (strings, size) = (buffer.as_mut_ptr(), buffer.len());
             match given.parse() {
                 Ok(uid) => libc::getpwuid_r(uid, entry.as_mut_ptr(), strings, size, &raw mut found),
-                Err(_) => libc::getpwnam_r(name.as_ptr(), entry.as_mut_ptr(), strings, size, &raw mut found),
+                Err(_) => libc::getpwnam_r(
+                    name.as_ptr(),
+                    entry.as_mut_ptr(),
+                    strings,
+                    size,
+                    &raw mut found,
+                ),
             };
             let entry = found.as_ref()?;
-            libc::getgrouplist(entry.pw_name, entry.pw_gid, groups.as_mut_ptr(), &raw mut count);
+            libc::getgrouplist(
+                entry.pw_name,
+                entry.pw_gid,
+                groups.as_mut_ptr(),
+                &raw mut count,
+            );
             groups.truncate(usize::try_from(count).ok()?);
-            let [name, home] =
-                [entry.pw_name, entry.pw_dir].map(|text| CStr::from_ptr(text).to_string_lossy().into_owned());
-            Some(Self { name, uid: entry.pw_uid, gid: entry.pw_gid, groups, home })
+            let [name, home] = [entry.pw_name, entry.pw_dir]
+                .map(|text| CStr::from_ptr(text).to_string_lossy().into_owned());
+            Some(Self {
+                name,
+                uid: entry.pw_uid,
+                gid: entry.pw_gid,
+                groups,
+                home,
+            })
         }
     }
 }

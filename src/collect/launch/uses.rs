@@ -38,13 +38,27 @@ impl Use {
 impl Uses {
     pub(super) fn inherited(&self) -> Self {
         let inherit = |(version, used): (&usize, &Use)| {
-            (*version, Use { memory: None, inherited: true, ..used.clone() })
+            (
+                *version,
+                Use {
+                    memory: None,
+                    inherited: true,
+                    ..used.clone()
+                },
+            )
         };
         let is_latest = |(version, used): &(&usize, &Use)| {
-            self.by_inode.get(&used.loan.inode).is_some_and(|latest| latest.contains(version))
+            self.by_inode
+                .get(&used.loan.inode)
+                .is_some_and(|latest| latest.contains(version))
         };
         Self {
-            by_version: self.by_version.iter().filter(is_latest).map(inherit).collect(),
+            by_version: self
+                .by_version
+                .iter()
+                .filter(is_latest)
+                .map(inherit)
+                .collect(),
             by_inode: self.by_inode.clone(),
         }
     }
@@ -56,8 +70,9 @@ impl Uses {
     /// The version that a region maps, if it is known. Several, if they cannot be told apart.
     pub(super) fn behind(&self, thread: &Thread, region: &Region) -> Vec<usize> {
         let versions = self.by_inode.get(&region.inode).into_iter().flatten();
-        let mut loans: Vec<&Loan> =
-            versions.filter_map(|version| Some(&self.by_version.get(version)?.loan)).collect();
+        let mut loans: Vec<&Loan> = versions
+            .filter_map(|version| Some(&self.by_version.get(version)?.loan))
+            .collect();
         let is_plain = match loans[..] {
             [] => true,
             // One subvolume can be mounted over another, so not even the name is enough.
@@ -77,11 +92,18 @@ impl Uses {
     pub(super) fn note(&mut self, loan: Loan, permissions: String) {
         let latest = self.by_inode.entry(loan.inode).or_default();
         latest.retain(|version| {
-            let Some(earlier) = self.by_version.get_mut(version).filter(|_| *version != loan.version) else {
+            let Some(earlier) = self
+                .by_version
+                .get_mut(version)
+                .filter(|_| *version != loan.version)
+            else {
                 return false;
             };
-            let is_another_file =
-                earlier.loan.stat_inode.zip(loan.stat_inode).is_some_and(|(one, other)| one != other);
+            let is_another_file = earlier
+                .loan
+                .stat_inode
+                .zip(loan.stat_inode)
+                .is_some_and(|(one, other)| one != other);
             if !is_another_file {
                 earlier.loan.close();
             }
@@ -104,32 +126,52 @@ impl Uses {
 
     /// The code of these files may have been patched where no comparison could show it.
     pub(super) fn doubt(&mut self, is_affected: impl Fn(MappedInode) -> bool) {
-        for used in self.by_version.values_mut().filter(|used| used.code && is_affected(used.loan.inode)) {
+        for used in self
+            .by_version
+            .values_mut()
+            .filter(|used| used.code && is_affected(used.loan.inode))
+        {
             used.record(Memory::NotCompared);
         }
     }
 
     /// Holding a file that the process has let go would keep its file system from being unmounted.
     pub(super) fn close_all_but(&mut self, is_needed: impl Fn(MappedInode) -> bool) {
-        for used in self.by_version.values_mut().filter(|used| !is_needed(used.loan.inode)) {
+        for used in self
+            .by_version
+            .values_mut()
+            .filter(|used| !is_needed(used.loan.inode))
+        {
             used.loan.close();
         }
     }
 
     /// The process is ending, and neither runs nor writes any file from now on.
     pub(super) fn release(&mut self) {
-        self.by_version.values_mut().for_each(|used| used.loan.end());
+        self.by_version
+            .values_mut()
+            .for_each(|used| used.loan.end());
     }
 
     pub(super) fn are_all_equal(&self) -> bool {
-        self.by_version.values().all(|used| used.memory <= Some(Memory::Equal))
+        self.by_version
+            .values()
+            .all(|used| used.memory <= Some(Memory::Equal))
     }
 
     /// Enters each file in the observation, and gives its id there with its permissions.
-    pub(super) fn enter(self, library: &mut Library) -> impl Iterator<Item = (usize, BTreeSet<String>)> {
+    pub(super) fn enter(
+        self,
+        library: &mut Library,
+    ) -> impl Iterator<Item = (usize, BTreeSet<String>)> {
         self.by_version.into_values().filter_map(|used| {
-            let memory = used.memory.or((used.code && !used.inherited).then_some(Memory::NotCompared));
-            Some((library.enter(&used.loan, used.code, memory)?, used.permissions))
+            let memory = used
+                .memory
+                .or((used.code && !used.inherited).then_some(Memory::NotCompared));
+            Some((
+                library.enter(&used.loan, used.code, memory)?,
+                used.permissions,
+            ))
         })
     }
 }

@@ -57,10 +57,14 @@ impl Version {
     /// All processes that map one file share one descriptor.
     pub(super) fn open(&mut self, handle: &fs::File, metadata: &Metadata) -> Option<Rc<fs::File>> {
         let is_same = |open: &Rc<fs::File>| {
-            open.metadata().is_ok_and(|known| rootfs::inode(&known) == rootfs::inode(metadata))
+            open.metadata()
+                .is_ok_and(|known| rootfs::inode(&known) == rootfs::inode(metadata))
         };
-        let open =
-            self.open.upgrade().filter(is_same).or_else(|| rootfs::reopen(handle).ok().map(Rc::new))?;
+        let open = self
+            .open
+            .upgrade()
+            .filter(is_same)
+            .or_else(|| rootfs::reopen(handle).ok().map(Rc::new))?;
         self.open = Rc::downgrade(&open);
         Some(open)
     }
@@ -82,7 +86,12 @@ impl IndexMut<usize> for Versions {
 
 impl Versions {
     pub(super) fn new(launched_at: Timestamp) -> Self {
-        Self { all: Vec::new(), histories: HashMap::new(), writers: Writers::default(), launched_at }
+        Self {
+            all: Vec::new(),
+            histories: HashMap::new(),
+            writers: Writers::default(),
+            launched_at,
+        }
     }
 
     /// Whether a file with this metadata needs no new hash.
@@ -90,7 +99,9 @@ impl Versions {
         let known = &self.all[version];
         let written = self.writers.last_began(metadata);
         known.stamp == Some(hashing::stamp(metadata))
-            && known.settled.map_or(!code && written.is_none(), |settled| Some(settled) >= written)
+            && known.settled.map_or(!code && written.is_none(), |settled| {
+                Some(settled) >= written
+            })
     }
 
     /// The version that a file has now.
@@ -107,17 +118,41 @@ impl Versions {
         is_mapped: &dyn Fn() -> bool,
     ) -> usize {
         let key = (located.root, located.path.clone(), inode);
-        let handle = located.handle.as_ref().filter(|_| located.kind != Kind::Device);
+        let handle = located
+            .handle
+            .as_ref()
+            .filter(|_| located.kind != Kind::Device);
         let metadata = handle.and_then(|(handle, _)| handle.metadata().ok());
-        let born = metadata.as_ref().and_then(|metadata| metadata.created().ok());
-        let earlier =
-            self.histories.remove(&key).filter(|history| history.born == born || metadata.is_none());
-        let mut history = earlier.unwrap_or_else(|| History { born, ..History::default() });
+        let born = metadata
+            .as_ref()
+            .and_then(|metadata| metadata.created().ok());
+        let earlier = self
+            .histories
+            .remove(&key)
+            .filter(|history| history.born == born || metadata.is_none());
+        let mut history = earlier.unwrap_or_else(|| History {
+            born,
+            ..History::default()
+        });
         history.code |= code && located.kind == Kind::Regular;
-        let unchanged = |latest: &usize| metadata.as_ref().is_some_and(|now| self.holds(*latest, now, code));
+        let unchanged = |latest: &usize| {
+            metadata
+                .as_ref()
+                .is_some_and(|now| self.holds(*latest, now, code))
+        };
         let id = history.latest.filter(unchanged).unwrap_or_else(|| {
-            let version = self.read(located, inode, code, metadata.as_ref(), &mut history, is_mapped);
-            let id = *history.by_digest.entry(version.file.sha256).or_insert(self.all.len());
+            let version = self.read(
+                located,
+                inode,
+                code,
+                metadata.as_ref(),
+                &mut history,
+                is_mapped,
+            );
+            let id = *history
+                .by_digest
+                .entry(version.file.sha256)
+                .or_insert(self.all.len());
             match self.all.get_mut(id) {
                 Some(known) => {
                     (known.stamp, known.settled, known.doubtful) =
@@ -127,7 +162,13 @@ impl Versions {
             }
             id
         });
-        self.histories.insert(key, History { latest: Some(id), ..history });
+        self.histories.insert(
+            key,
+            History {
+                latest: Some(id),
+                ..history
+            },
+        );
         id
     }
 
@@ -149,7 +190,9 @@ impl Versions {
             doubtful: false,
             open: Weak::new(),
         };
-        let (Some((handle, _)), Some(metadata)) = (&located.handle, metadata) else { return version };
+        let (Some((handle, _)), Some(metadata)) = (&located.handle, metadata) else {
+            return version;
+        };
         let unwritten_at = self.writers.clock_if_unwritten(metadata);
         if (unwritten_at.is_none() && !code) || (!history.code && history.hashes >= MOST_HASHES) {
             version.file.problem = Some(Problem::Changing);
@@ -157,23 +200,35 @@ impl Versions {
         }
         history.hashes += 1;
         let now = Timestamp::now();
-        let opened = rootfs::reopen_with_metadata(handle).map_err(|error| hashing::unreadable(&error));
-        match opened
-            .and_then(|(file, metadata)| hashing::hash_while(&file, metadata, Care::Metadata, is_mapped))
-        {
+        let opened =
+            rootfs::reopen_with_metadata(handle).map_err(|error| hashing::unreadable(&error));
+        match opened.and_then(|(file, metadata)| {
+            hashing::hash_while(&file, metadata, Care::Metadata, is_mapped)
+        }) {
             Err(problem) => version.file.problem = Some(problem),
-            Ok(hashing::Hashed { digest, metadata, .. }) => {
+            Ok(hashing::Hashed {
+                digest, metadata, ..
+            }) => {
                 let file = &mut version.file;
-                (file.sha256, file.size, file.mode) =
-                    (Some(digest), Some(metadata.len()), Some(metadata.mode() & 0o7777));
+                (file.sha256, file.size, file.mode) = (
+                    Some(digest),
+                    Some(metadata.len()),
+                    Some(metadata.mode() & 0o7777),
+                );
                 let changed_at = hashing::changed_at(&metadata);
                 let is_old = changed_at < self.launched_at;
                 version.stamp = Some(hashing::stamp(&metadata));
-                version.settled = unwritten_at.filter(|_| now.duration_since(changed_at) > CLOCK_TICK);
-                version.age = if is_old { Age::BeforeLaunch } else { Age::DuringLaunch };
+                version.settled =
+                    unwritten_at.filter(|_| now.duration_since(changed_at) > CLOCK_TICK);
+                version.age = if is_old {
+                    Age::BeforeLaunch
+                } else {
+                    Age::DuringLaunch
+                };
                 // A descriptor that was opened before a write to a lower layer's file still maps the old one.
-                let may_be_a_copy =
-                    !is_old && file.read_via == Some(ReadVia::Descriptor) && rootfs::is_on_overlay(handle);
+                let may_be_a_copy = !is_old
+                    && file.read_via == Some(ReadVia::Descriptor)
+                    && rootfs::is_on_overlay(handle);
                 version.doubtful = may_be_a_copy || located.may_be_of_another_subvolume();
             }
         }

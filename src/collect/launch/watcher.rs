@@ -79,7 +79,10 @@ impl Watcher {
         self.threads.retain(|_, known| *known != pid);
         self.threads.insert(pid, pid);
         self.close(pid, Ending::Replaced);
-        match Thread::open(pid).and_then(|thread| self.begin(pid, &thread)).map_err(Absence::from) {
+        match Thread::open(pid)
+            .and_then(|thread| self.begin(pid, &thread))
+            .map_err(Absence::from)
+        {
             // It was killed before the program's first instruction.
             Ok(()) | Err(Absence::Gone) => {}
             Err(absence) => self.lose(absence.error(pid).to_string()),
@@ -107,7 +110,13 @@ impl Watcher {
             image.mark_program(&thread);
         }
         self.threads.insert(thread, pid);
-        self.execs.insert(pid, AwaitedExec { thread, seen: false });
+        self.execs.insert(
+            pid,
+            AwaitedExec {
+                thread,
+                seen: false,
+            },
+        );
     }
 
     pub(super) fn is_awaiting(&self) -> bool {
@@ -118,24 +127,44 @@ impl Watcher {
     pub(super) fn sample(&mut self, pid: u32) {
         let sampled = Process::open(pid).and_then(|process| {
             if !self.follow_exec(pid, &process.thread)? {
-                self.with(pid, |image, library| image.survey(pid, &process.thread, library))?;
+                self.with(pid, |image, library| {
+                    image.survey(pid, &process.thread, library)
+                })?;
             }
             Ok(())
         });
         // Nothing tells of an unmap or an exit here, and a file that is held makes the job's `umount` fail.
-        self.images.entry(pid).and_modify(|image| image.space.uses.close_all_but(|_| false));
+        self.images
+            .entry(pid)
+            .and_modify(|image| image.space.uses.close_all_but(|_| false));
         self.account(pid, sampled);
     }
 
     /// Finds the execs and the ends of which a front hears nothing.
     pub(super) fn patrol(&mut self) {
-        for pid in self.execs.iter().filter(|(_, exec)| !exec.seen).map(|(pid, _)| *pid).collect::<Vec<_>>() {
-            if Thread::open(pid).and_then(|thread| self.follow_exec(pid, &thread)).unwrap_or(false) {
+        for pid in self
+            .execs
+            .iter()
+            .filter(|(_, exec)| !exec.seen)
+            .map(|(pid, _)| *pid)
+            .collect::<Vec<_>>()
+        {
+            if Thread::open(pid)
+                .and_then(|thread| self.follow_exec(pid, &thread))
+                .unwrap_or(false)
+            {
                 self.execs.entry(pid).and_modify(|exec| exec.seen = true);
             }
         }
-        self.threads.retain(|thread, pid| Path::new(&format!("/proc/{pid}/task/{thread}")).exists());
-        for pid in self.images.keys().chain(self.execs.keys()).copied().collect::<BTreeSet<_>>() {
+        self.threads
+            .retain(|thread, pid| Path::new(&format!("/proc/{pid}/task/{thread}")).exists());
+        for pid in self
+            .images
+            .keys()
+            .chain(self.execs.keys())
+            .copied()
+            .collect::<BTreeSet<_>>()
+        {
             if Process::is_over(pid) {
                 self.close(pid, Ending::Gone);
                 if self.execs.remove(&pid).is_some_and(|exec| !exec.seen) {
@@ -171,11 +200,13 @@ impl Watcher {
         {
             self.execs.remove(&pid);
         }
-        self.images.entry(pid).and_modify(|image| image.hears_from(id));
+        self.images
+            .entry(pid)
+            .and_modify(|image| image.hears_from(id));
         match call {
-            Call::Memory(change) => {
-                self.with(pid, |image, library| image.space.change(id, library, change))?
-            }
+            Call::Memory(change) => self.with(pid, |image, library| {
+                image.space.change(id, library, change)
+            })?,
             Call::Exec => {
                 if self.capture == Capture::Notify {
                     self.meet_children(pid);
@@ -188,13 +219,17 @@ impl Watcher {
                 self.meet_children(pid);
                 self.compare_before(pid, id, LastComparison::BeforeExit { thread: id });
                 // Other threads run until the call does, so the image stays; its files need not.
-                self.images.entry(pid).and_modify(|image| image.space.uses.release());
+                self.images
+                    .entry(pid)
+                    .and_modify(|image| image.space.uses.release());
             }
             Call::Reap { open_ended } => {
                 self.meet_children(pid);
                 // Another thread can then fork a child that this call collects unseen.
                 if open_ended && !process::is_last_thread(id) {
-                    self.images.entry(pid).and_modify(|image| image.space.hides_patches());
+                    self.images
+                        .entry(pid)
+                        .and_modify(|image| image.space.hides_patches());
                 }
             }
             Call::TimedWait(_) => {}
@@ -216,16 +251,21 @@ impl Watcher {
         let children = process::children(pid);
         let mut missed_one = children.is_none() && !Process::is_over(pid);
         for child in children.unwrap_or_default() {
-            let is_new = |(.., start_time): (u8, u64, u64)| self.met.get(&child) != Some(&start_time);
+            let is_new =
+                |(.., start_time): (u8, u64, u64)| self.met.get(&child) != Some(&start_time);
             if !self.images.contains_key(&child)
-                && Thread::open(child).and_then(|child| child.stat()).is_ok_and(is_new)
+                && Thread::open(child)
+                    .and_then(|child| child.stat())
+                    .is_ok_and(is_new)
             {
                 self.meet(child);
                 missed_one |= !self.images.contains_key(&child);
             }
         }
         if missed_one {
-            self.images.entry(pid).and_modify(|image| image.space.uses.doubt(|_| true));
+            self.images
+                .entry(pid)
+                .and_modify(|image| image.space.uses.doubt(|_| true));
         }
     }
 
@@ -241,7 +281,9 @@ impl Watcher {
         pid: u32,
         act: impl FnOnce(&mut Image, &mut Library) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.images.get_mut(&pid).map_or(Ok(()), |image| act(image, &mut self.library))
+        self.images
+            .get_mut(&pid)
+            .map_or(Ok(()), |image| act(image, &mut self.library))
     }
 
     fn pid_of(&mut self, id: u32) -> Result<u32, Absence> {
@@ -271,7 +313,11 @@ impl Watcher {
             }
             self.met.insert(
                 status.pid,
-                if id == status.pid { start_time } else { Thread::open(status.pid)?.stat()?.2 },
+                if id == status.pid {
+                    start_time
+                } else {
+                    Thread::open(status.pid)?.stat()?.2
+                },
             );
             self.library.admit(&status);
         }
@@ -280,15 +326,27 @@ impl Watcher {
 
     /// One that has not ended, as far as is known.
     fn thread_of(&self, pid: u32) -> u32 {
-        let any = || self.threads.iter().find(|(_, other)| **other == pid).map(|(thread, _)| *thread);
-        if self.threads.contains_key(&pid) { pid } else { any().unwrap_or(pid) }
+        let any = || {
+            self.threads
+                .iter()
+                .find(|(_, other)| **other == pid)
+                .map(|(thread, _)| *thread)
+        };
+        if self.threads.contains_key(&pid) {
+            pid
+        } else {
+            any().unwrap_or(pid)
+        }
     }
 
     /// For a process whose parent was not met, or has gone.
     fn find_shared_memory(&mut self, pid: u32, id: u32) {
-        let Some(mut image) = self.images.remove(&pid) else { return };
-        let shares =
-            |(other, _): &(&u32, &Image)| process::share_memory(self.thread_of(**other), id) == Some(true);
+        let Some(mut image) = self.images.remove(&pid) else {
+            return;
+        };
+        let shares = |(other, _): &(&u32, &Image)| {
+            process::share_memory(self.thread_of(**other), id) == Some(true)
+        };
         if let Some((_, other)) = self.images.iter().find(shares) {
             image.space.share_with(&other.space);
         }
@@ -298,7 +356,10 @@ impl Watcher {
     /// Begins a new image if the process runs another program than it did, and says whether it does.
     fn follow_exec(&mut self, pid: u32, thread: &Thread) -> io::Result<bool> {
         // The kernel sets a program's arguments last, when the executable and its loader are mapped.
-        if self.images.get(&pid).is_some_and(|image| image.runs_in(thread))
+        if self
+            .images
+            .get(&pid)
+            .is_some_and(|image| image.runs_in(thread))
             || thread.read("cmdline")?.is_empty()
         {
             return Ok(false);
@@ -327,12 +388,16 @@ impl Watcher {
     }
 
     fn close(&mut self, pid: u32, ending: Ending) {
-        let Some(process) = self.images.remove(&pid).and_then(|image| image.close(&mut self.library, ending))
+        let Some(process) = self
+            .images
+            .remove(&pid)
+            .and_then(|image| image.close(&mut self.library, ending))
         else {
             return;
         };
         self.ended_size += 20 + 8 * process.mappings.len() as u64;
-        if self.ended_size < limits::JSON_VALUES.most / 2 && limits::LIST.check(self.ended.len() + 1).is_ok()
+        if self.ended_size < limits::JSON_VALUES.most / 2
+            && limits::LIST.check(self.ended.len() + 1).is_ok()
         {
             self.ended.push(process);
         } else {

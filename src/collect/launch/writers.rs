@@ -33,8 +33,10 @@ impl Writers {
 
     /// The clock, unless a process can write the file now.
     pub(super) fn clock_if_unwritten(&self, metadata: &Metadata) -> Option<u64> {
-        let is_written =
-            self.by_file.get(&key(metadata)).is_some_and(|(writers, _)| writers.strong_count() > 0);
+        let is_written = self
+            .by_file
+            .get(&key(metadata))
+            .is_some_and(|(writers, _)| writers.strong_count() > 0);
         (!is_written).then_some(self.clock)
     }
 

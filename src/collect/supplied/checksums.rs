@@ -9,7 +9,13 @@ use crate::resources::limits;
 
 /// Whether a line begins with a SHA-256 and a path, so that it is no title above a table.
 pub(super) fn recognises(line: &[u8]) -> bool {
-    matches!(line_row(line), Ok(Row { hash: Hash::Sha256(_), .. }))
+    matches!(
+        line_row(line),
+        Ok(Row {
+            hash: Hash::Sha256(_),
+            ..
+        })
+    )
 }
 
 /// Whether the bytes hold a zero byte that is not part of UTF-16 text.
@@ -26,7 +32,9 @@ pub(super) fn read(bytes: &[u8], list: &mut List) -> Result<()> {
         let row = line_row(line).map_err(|error| error.about(place))?;
         match &row.hash {
             Hash::Sha256(_) => has_sha256 = true,
-            Hash::OtherAlgorithm(name) => _ = first_other_algorithm.get_or_insert((place, name.clone())),
+            Hash::OtherAlgorithm(name) => {
+                _ = first_other_algorithm.get_or_insert((place, name.clone()))
+            }
             Hash::Absent | Hash::Violation => {}
         }
         if keylime::is_no_file(&row.path) {
@@ -63,7 +71,8 @@ pub(super) fn read_zero_terminated(bytes: &[u8], list: &mut List) -> Result<()> 
 fn read_record(mut record: &[u8], list: &mut List) -> Result<()> {
     record = record.trim_ascii_start();
     while record.starts_with(b"#") {
-        let (comment, rest) = record.split_at(memchr::memchr(b'\n', record).unwrap_or(record.len()));
+        let (comment, rest) =
+            record.split_at(memchr::memchr(b'\n', record).unwrap_or(record.len()));
         list.read_comment(comment)?;
         record = rest.trim_ascii_start();
     }
@@ -83,10 +92,18 @@ fn read_record(mut record: &[u8], list: &mut List) -> Result<()> {
     }
     let plain = || {
         let (digest, rest) = record.split_at(memchr::memchr(b' ', record)?);
-        Some((digest, rest.strip_prefix(b"  ").or(rest.strip_prefix(b" *")).unwrap_or(&rest[1..])))
+        Some((
+            digest,
+            rest.strip_prefix(b"  ")
+                .or(rest.strip_prefix(b" *"))
+                .unwrap_or(&rest[1..]),
+        ))
     };
     let (digest, path) = tagged(record).or_else(plain).ok_or_else(malformed)?;
-    list.add(Row::new(path, Hash::parse(digest).map_err(|_| malformed())?))
+    list.add(Row::new(
+        path,
+        Hash::parse(digest).map_err(|_| malformed())?,
+    ))
 }
 
 /// `HEX  PATH`, `HEX *PATH` or `SHA256 (PATH) = HEX`. A leading backslash marks a path with escapes.
@@ -96,13 +113,20 @@ fn line_row(whole_line: &[u8]) -> Result<Row> {
     if line.starts_with(b"/") && line.len() < whole_line.len() {
         return Ok(Row::new(line.trim_ascii_end(), Hash::Absent));
     }
-    let (is_escaped, line) = line.strip_prefix(b"\\").map_or((false, line), |rest| (true, rest));
+    let (is_escaped, line) = line
+        .strip_prefix(b"\\")
+        .map_or((false, line), |rest| (true, rest));
     let (digest, path) = tagged(line.trim_ascii_end()).unwrap_or_else(|| {
         let (digest, path) = split_word(line);
         (digest, path.strip_prefix(b"*").unwrap_or(path))
     });
-    let path = if is_escaped { unescaped(path) } else { path.trim_ascii_end().to_vec() };
-    let hash = Hash::parse_any(digest).map_err(|error| if is_hex(digest) { error } else { malformed() })?;
+    let path = if is_escaped {
+        unescaped(path)
+    } else {
+        path.trim_ascii_end().to_vec()
+    };
+    let hash = Hash::parse_any(digest)
+        .map_err(|error| if is_hex(digest) { error } else { malformed() })?;
     // Prose such as "Error reading files" must not pass for a row without a hash.
     let is_prose = matches!(hash, Hash::Absent) && !is_hex(digest) && !path.contains(&b'/');
     if path.is_empty() || is_prose {

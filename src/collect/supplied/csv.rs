@@ -24,9 +24,17 @@ impl<'a> Table<'a> {
         };
         b",;\t|".iter().find_map(|delimiter| {
             let mut builder = csv::ReaderBuilder::new();
-            builder.delimiter(*delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+            builder
+                .delimiter(*delimiter)
+                .has_headers(false)
+                .flexible(true)
+                .trim(csv::Trim::All);
             let mut records = builder.from_reader(bytes).into_byte_records();
-            let header = records.by_ref().take(ROWS_BEFORE_HEADER).flatten().find(is_header)?;
+            let header = records
+                .by_ref()
+                .take(ROWS_BEFORE_HEADER)
+                .flatten()
+                .find(is_header)?;
             Some(Self { header, records })
         })
     }
@@ -34,12 +42,15 @@ impl<'a> Table<'a> {
     pub(super) fn read(self, list: &mut List) -> Result<()> {
         let columns: Vec<Option<Field>> = self.header.iter().map(Field::named).collect();
         for record in self.records {
-            let record = record.map_err(|error| mistake(format!("it is not valid CSV: {error}")))?;
+            let record =
+                record.map_err(|error| mistake(format!("it is not valid CSV: {error}")))?;
             // Tables that were joined repeat their header.
             if record == self.header {
                 continue;
             }
-            let line = record.position().and_then(|position| usize::try_from(position.line()).ok());
+            let line = record
+                .position()
+                .and_then(|position| usize::try_from(position.line()).ok());
             read_record(&columns, &record, list)
                 .map_err(|error| error.about(Place::Line(line.unwrap_or_default())))?;
         }
@@ -65,7 +76,9 @@ fn read_record(columns: &[Option<Field>], record: &ByteRecord, list: &mut List) 
     let fields = Fields::in_columns(columns, record);
     // A short row is an unhashed file only if it looks like one, and not like a total or a remark.
     if fields.get(Field::Sha256).is_none()
-        && !fields.get(Field::Path).is_some_and(|path| path.contains(&b'/'))
+        && !fields
+            .get(Field::Path)
+            .is_some_and(|path| path.contains(&b'/'))
     {
         return Err(mistake("it has no sha256"));
     }

@@ -42,12 +42,19 @@ pub(super) fn parse(name: &str) -> Result<Distribution> {
         .partition(|word| word.starts_with(|first: char| first.is_ascii_digit()));
     let id = *names.first().ok_or_else(|| {
         Error::new(
-            format!("\"{}\" names no distribution", text::shortened(name.trim(), 80)),
+            format!(
+                "\"{}\" names no distribution",
+                text::shortened(name.trim(), 80)
+            ),
             "Give its name and perhaps its release, such as \"ubuntu\" or \"debian bookworm\".",
         )
     })?;
-    let version = versions.first().map(|version| without_point_release(id, version));
-    let known = RELEASES.iter().find(|release| release.0 == id && Some(release.1) == version.as_deref());
+    let version = versions
+        .first()
+        .map(|version| without_point_release(id, version));
+    let known = RELEASES
+        .iter()
+        .find(|release| release.0 == id && Some(release.1) == version.as_deref());
     let codename = names.get(1).copied().or(known.map(|release| release.2));
     Ok(Distribution {
         id: id.to_owned(),
@@ -69,8 +76,9 @@ fn without_point_release(id: &str, version: &str) -> String {
 
 /// Two mentions in one list, of which one may say more than the other.
 pub(super) fn combine(earlier: Distribution, later: Distribution) -> Result<Distribution> {
-    let differ =
-        |left: &Option<String>, right: &Option<String>| left.is_some() && right.is_some() && left != right;
+    let differ = |left: &Option<String>, right: &Option<String>| {
+        left.is_some() && right.is_some() && left != right
+    };
     if earlier.id != later.id
         || differ(&earlier.codename, &later.codename)
         || differ(&earlier.version, &later.version)
@@ -92,6 +100,15 @@ pub(super) fn combine(earlier: Distribution, later: Distribution) -> Result<Dist
 }
 
 fn title(distribution: &Distribution) -> String {
-    let words = [Some(&distribution.id), distribution.version.as_ref(), distribution.codename.as_ref()];
-    words.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" ")
+    let words = [
+        Some(&distribution.id),
+        distribution.version.as_ref(),
+        distribution.codename.as_ref(),
+    ];
+    words
+        .into_iter()
+        .flatten()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -28,8 +28,13 @@ pub(super) fn read(bytes: &[u8], list: &mut List) -> Result<()> {
 
 fn columns_of(header: &[u8]) -> Result<Vec<Option<Field>>> {
     let mut names = header.split(|byte| *byte == b',');
-    if names.next_back().is_none_or(|last| letters_and_digits(last) != "filename") {
-        return Err(mistake("hashdeep's header does not end with the column filename"));
+    if names
+        .next_back()
+        .is_none_or(|last| letters_and_digits(last) != "filename")
+    {
+        return Err(mistake(
+            "hashdeep's header does not end with the column filename",
+        ));
     }
     let columns: Vec<Option<Field>> = names.map(Field::named).chain([Some(Field::Path)]).collect();
     if !columns.contains(&Some(Field::Sha256)) {
@@ -48,7 +53,10 @@ fn fields_of(line: &[u8], columns: &[Option<Field>]) -> Result<Fields> {
     }
     let values: Vec<&[u8]> = line.splitn(columns.len(), |byte| *byte == b',').collect();
     if values.len() < columns.len() {
-        return Err(mistake(format!("it lacks some of the {} columns of hashdeep's header", columns.len())));
+        return Err(mistake(format!(
+            "it lacks some of the {} columns of hashdeep's header",
+            columns.len()
+        )));
     }
     Ok(Fields::in_columns(columns, values))
 }

@@ -16,7 +16,10 @@ const TEMPLATES: [(&str, &str); 8] = [
     ("ima-sigv2", "d-ngv2|n-ng|sig"),
     ("ima-buf", "d-ng|n-ng|buf"),
     ("ima-modsig", "d-ng|n-ng|sig|d-modsig|modsig"),
-    ("evm-sig", "d-ng|n-ng|evmsig|xattrnames|xattrlengths|xattrvalues|iuid|igid|imode"),
+    (
+        "evm-sig",
+        "d-ng|n-ng|evmsig|xattrnames|xattrlengths|xattrvalues|iuid|igid|imode",
+    ),
 ];
 
 /// The entry that sums up the TPM's registers at boot.
@@ -68,19 +71,30 @@ fn file_in(line: &[u8]) -> Result<Option<Row>> {
     {
         return Ok(None);
     }
-    let hash = if is_zeros(template_hash) { Hash::Violation } else { hash_in(digest)? };
+    let hash = if is_zeros(template_hash) {
+        Hash::Violation
+    } else {
+        hash_in(digest)?
+    };
     Ok(Some(Row::new(name, hash)))
 }
 
 impl Template {
     fn named(name: &str) -> Result<Self> {
-        let format = TEMPLATES.iter().find(|(known, _)| *known == name).map_or(name, |(_, format)| format);
+        let format = TEMPLATES
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map_or(name, |(_, format)| format);
         match &format.split('|').collect::<Vec<_>>()[..] {
-            ["d" | "d-ng" | "d-ngv2", "n" | "n-ng", further @ ..] => {
-                Ok(Self { further_fields: further.len(), has_buffer: further.contains(&"buf") })
-            }
+            ["d" | "d-ng" | "d-ngv2", "n" | "n-ng", further @ ..] => Ok(Self {
+                further_fields: further.len(),
+                has_buffer: further.contains(&"buf"),
+            }),
             _ => Err(Error::new(
-                format!("the IMA template \"{}\" is not known", text::shortened(name, 80)),
+                format!(
+                    "the IMA template \"{}\" is not known",
+                    text::shortened(name, 80)
+                ),
                 "Use a template that begins with a digest and a name, such as ima-ng or ima-sig.",
             )),
         }
@@ -90,7 +104,9 @@ impl Template {
 /// Cuts up to `most` fields off the end. An empty field leaves no word, so each is told by its form.
 fn without_fields(mut rest: &[u8], most: usize) -> &[u8] {
     for _ in 0..most {
-        let Some(gap) = rest.iter().rposition(u8::is_ascii_whitespace) else { break };
+        let Some(gap) = rest.iter().rposition(u8::is_ascii_whitespace) else {
+            break;
+        };
         let word = &rest[gap + 1..];
         if !is_hex(split_digest(word).1) && !word.starts_with(b"security.") {
             break;
@@ -102,13 +118,17 @@ fn without_fields(mut rest: &[u8], most: usize) -> &[u8] {
 
 /// The algorithm and the digits of `HEX`, `ALGORITHM:HEX` or `TYPE:ALGORITHM:HEX`.
 fn split_digest(field: &[u8]) -> (&[u8], &[u8]) {
-    memchr::memrchr(b':', field).map_or((&[], field), |colon| (&field[..colon], &field[colon + 1..]))
+    memchr::memrchr(b':', field)
+        .map_or((&[], field), |colon| (&field[..colon], &field[colon + 1..]))
 }
 
 fn hash_in(field: &[u8]) -> Result<Hash> {
     let (algorithm, digits) = split_digest(field);
     if !is_hex(digits) {
-        return Err(damaged(format!("\"{}\" is not a digest", text::shortened(&text::lossless(field), 80))));
+        return Err(damaged(format!(
+            "\"{}\" is not a digest",
+            text::shortened(&text::lossless(field), 80)
+        )));
     }
     if is_zeros(digits) {
         return Ok(Hash::Violation);
@@ -118,10 +138,16 @@ fn hash_in(field: &[u8]) -> Result<Hash> {
         "" => Ok(Hash::OtherAlgorithm("SHA-1 or MD5".to_owned())),
         // An fs-verity digest is of a hash tree, and not of the file's bytes.
         other if other.starts_with("verity:") => Ok(Hash::OtherAlgorithm("fs-verity's".to_owned())),
-        other => Ok(Hash::OtherAlgorithm(text::shortened(other.trim_start_matches("ima:"), 20))),
+        other => Ok(Hash::OtherAlgorithm(text::shortened(
+            other.trim_start_matches("ima:"),
+            20,
+        ))),
     }
 }
 
 fn damaged(cause: String) -> Error {
-    Error::new(cause, "Copy /sys/kernel/security/ima/ascii_runtime_measurements again, whole and unchanged.")
+    Error::new(
+        cause,
+        "Copy /sys/kernel/security/ima/ascii_runtime_measurements again, whole and unchanged.",
+    )
 }

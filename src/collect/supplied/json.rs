@@ -20,7 +20,11 @@ struct Reader<'a> {
 
 pub(super) fn read(bytes: &[u8], list: &mut List) -> Result<()> {
     crate::encoding::json::check_shape(bytes)?;
-    let mut reader = Reader { list, entries: 0, has_sha256: false };
+    let mut reader = Reader {
+        list,
+        entries: 0,
+        has_sha256: false,
+    };
     for document in serde_json::Deserializer::from_slice(bytes).into_iter::<&RawValue>() {
         reader.read_document(document.map_err(invalid)?)?;
     }
@@ -52,7 +56,11 @@ impl Reader<'_> {
         each_member(document, |name, value| {
             let name = letters_and_digits(name.as_bytes());
             match name.as_str() {
-                "distribution" => return self.list.name_distribution(distribution_in(value)?.as_bytes()),
+                "distribution" => {
+                    return self
+                        .list
+                        .name_distribution(distribution_in(value)?.as_bytes());
+                }
                 "files" if has_files => self.read_entries(value)?,
                 // Keylime's verifier keeps the allow-list beside its excludes.
                 "allowlist" if !has_files && is_object(value) => self.read_document(value)?,
@@ -65,7 +73,11 @@ impl Reader<'_> {
             Ok(())
         })?;
         // What is neither a list nor a line that only names the distribution is an entry with a mistake.
-        if !holds_list && has_other_members { self.read_entry(document) } else { Ok(()) }
+        if !holds_list && has_other_members {
+            self.read_entry(document)
+        } else {
+            Ok(())
+        }
     }
 
     fn read_entries(&mut self, entries: &RawValue) -> Result<()> {
@@ -140,13 +152,22 @@ pub(super) fn scalar(value: &RawValue) -> Result<String> {
     }
 }
 
-pub(super) fn each_element(array: &RawValue, mut visit: impl FnMut(&RawValue) -> Result<()>) -> Result<()> {
+pub(super) fn each_element(
+    array: &RawValue,
+    mut visit: impl FnMut(&RawValue) -> Result<()>,
+) -> Result<()> {
     each_member(array, |_, element| visit(element))
 }
 
 /// Visits members in their order, a repeated name each time. An array's elements have empty names.
-pub(super) fn each_member(value: &RawValue, visit: impl FnMut(&str, &RawValue) -> Result<()>) -> Result<()> {
-    let mut walk = Walk { visit, failure: None };
+pub(super) fn each_member(
+    value: &RawValue,
+    visit: impl FnMut(&str, &RawValue) -> Result<()>,
+) -> Result<()> {
+    let mut walk = Walk {
+        visit,
+        failure: None,
+    };
     let walked = value.deserialize_any(&mut walk);
     walk.failure.map_or(walked.map_err(invalid), Err)
 }

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use super::row::{Field, Fields, Row, is_placeholder};
 use super::{distribution, mistake};
 use crate::family::deb::prove::{self};
-use crate::verify::layout;
 use crate::messages::error::{Error, Result};
 use crate::resources::limits;
+use crate::verify::layout;
 use crate::verify::observation::{
-    Claim, Distribution, File, Observation, Package, PackageId, Problem, Root, RootKind, SubjectKind,
-    SubjectPath,
+    Claim, Distribution, File, Observation, Package, PackageId, Problem, Root, RootKind,
+    SubjectKind, SubjectPath,
 };
 
 pub(super) struct List {
@@ -43,13 +43,21 @@ impl List {
         limits::FILES.check(id + 1)?;
         self.path_bytes += row.path.len();
         limits::OBSERVATION.check(self.path_bytes)?;
-        let mut file = File { id, path: path_from_root(&row.path)?, size: row.size, ..File::default() };
+        let mut file = File {
+            id,
+            path: path_from_root(&row.path)?,
+            size: row.size,
+            ..File::default()
+        };
         match row.hash.sha256() {
             Ok(digest) => file.sha256 = Some(digest),
             Err(why) => file.problem = Some(Problem::Unreadable(why)),
         }
         if let Some(identity) = row.package {
-            file.claims.push(Claim { package: self.package_id(identity)?, ..Claim::default() });
+            file.claims.push(Claim {
+                package: self.package_id(identity)?,
+                ..Claim::default()
+            });
         }
         self.observation.files.push(file);
         Ok(())

@@ -14,14 +14,15 @@ mod list;
 mod row;
 
 use self::list::List;
-use crate::messages::error::{Error, Result};
 use crate::encoding::saved_text::{self, lines};
+use crate::messages::error::{Error, Result};
 use crate::verify::observation::Observation;
 
 /// Whether the bytes mean to be an observation, sound or not.
 pub(crate) fn is_observation(bytes: &[u8]) -> bool {
     let bytes = saved_text::decode(bytes);
-    let has = |field: &str| memchr::memmem::find(&bytes, format!("\"{field}\"").as_bytes()).is_some();
+    let has =
+        |field: &str| memchr::memmem::find(&bytes, format!("\"{field}\"").as_bytes()).is_some();
     bytes.trim_ascii_start().starts_with(b"{")
         && has("format_version")
         && (has("collector") || !has("path"))
@@ -40,12 +41,15 @@ pub(crate) fn read_list(bytes: &[u8], distribution: Option<&str>) -> Result<Obse
 }
 
 fn read_text(bytes: &[u8], list: &mut List) -> Result<()> {
-    let first_line = content_lines(bytes).next().map_or(&[][..], |(_, line)| line.trim_ascii());
+    let first_line = content_lines(bytes)
+        .next()
+        .map_or(&[][..], |(_, line)| line.trim_ascii());
     if matches!(bytes.trim_ascii_start().first(), Some(b'[' | b'{')) {
         return json::read(bytes, list);
     }
     for (index, line) in lines(bytes).enumerate() {
-        list.read_comment(line).map_err(|error| error.about(Place::Line(index + 1)))?;
+        list.read_comment(line)
+            .map_err(|error| error.about(Place::Line(index + 1)))?;
     }
     if hashdeep::recognises(first_line) {
         hashdeep::read(bytes, list)
@@ -81,13 +85,22 @@ fn content_lines(bytes: &[u8]) -> impl Iterator<Item = (Place, &[u8])> {
     lines(bytes)
         .enumerate()
         .filter(|(_, line)| !matches!(line.trim_ascii_start().first(), None | Some(b'#')))
-        .map(|(index, line)| (Place::Line(index + 1), line.strip_suffix(b"\n").unwrap_or(line)))
+        .map(|(index, line)| {
+            (
+                Place::Line(index + 1),
+                line.strip_suffix(b"\n").unwrap_or(line),
+            )
+        })
 }
 
 /// The first word, and what follows the white space after it.
 fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_start();
-    let (word, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()));
+    let (word, rest) = text.split_at(
+        text.iter()
+            .position(u8::is_ascii_whitespace)
+            .unwrap_or(text.len()),
+    );
     (word, rest.trim_ascii_start())
 }
 

@@ -71,14 +71,23 @@ pub(super) struct Fields(BTreeMap<Field, Vec<u8>>);
 
 impl Row {
     pub(super) fn new(path: &[u8], hash: Hash) -> Self {
-        Self { path: path.to_vec(), hash, size: None, package: None }
+        Self {
+            path: path.to_vec(),
+            hash,
+            size: None,
+            package: None,
+        }
     }
 }
 
 impl Hash {
     /// Reads a value that is meant to be a SHA-256.
     pub(super) fn parse(value: &[u8]) -> Result<Self> {
-        let digits = value.rsplit(|byte| *byte == b':').next().unwrap_or(value).trim_ascii();
+        let digits = value
+            .rsplit(|byte| *byte == b':')
+            .next()
+            .unwrap_or(value)
+            .trim_ascii();
         if is_placeholder(value) || is_zeros(digits) {
             return Ok(Self::Absent);
         }
@@ -88,7 +97,10 @@ impl Hash {
     /// Reads a value whose algorithm only its length tells.
     pub(super) fn parse_any(value: &[u8]) -> Result<Self> {
         let digits = value.trim_ascii();
-        match OTHER_ALGORITHMS.iter().find(|(length, _)| digits.len() == *length && is_hex(digits)) {
+        match OTHER_ALGORITHMS
+            .iter()
+            .find(|(length, _)| digits.len() == *length && is_hex(digits))
+        {
             Some((_, name)) => Ok(Self::OtherAlgorithm((*name).to_owned())),
             None => Self::parse(value),
         }
@@ -99,8 +111,12 @@ impl Hash {
         match self {
             Self::Sha256(digest) => Ok(*digest),
             Self::Absent => Err("the list gives no hash for it".to_owned()),
-            Self::OtherAlgorithm(name) => Err(format!("the list's digest for it is {name}, not SHA-256")),
-            Self::Violation => Err("IMA logged a violation: it was open for writing while in use".to_owned()),
+            Self::OtherAlgorithm(name) => {
+                Err(format!("the list's digest for it is {name}, not SHA-256"))
+            }
+            Self::Violation => {
+                Err("IMA logged a violation: it was open for writing while in use".to_owned())
+            }
         }
     }
 }
@@ -128,7 +144,11 @@ impl Fields {
         values: impl IntoIterator<Item = &'a [u8]>,
     ) -> Self {
         let pairs = columns.iter().zip(values);
-        Self(pairs.filter_map(|(field, value)| Some(((*field)?, value.trim_ascii().to_vec()))).collect())
+        Self(
+            pairs
+                .filter_map(|(field, value)| Some(((*field)?, value.trim_ascii().to_vec())))
+                .collect(),
+        )
     }
 
     pub(super) fn set(&mut self, field: Field, value: Vec<u8>) {
@@ -140,7 +160,9 @@ impl Fields {
     }
 
     fn word(&self, field: Field) -> Option<String> {
-        self.get(field).map(|value| text::lossless(value.trim_ascii())).filter(|value| !value.is_empty())
+        self.get(field)
+            .map(|value| text::lossless(value.trim_ascii()))
+            .filter(|value| !value.is_empty())
     }
 
     pub(super) fn row(&self) -> Result<Row> {
@@ -151,31 +173,45 @@ impl Fields {
             Err(_) if matches!(hash, Hash::Absent) => None,
             size => size?,
         };
-        Ok(Row { path, hash, size, package: self.package()? })
+        Ok(Row {
+            path,
+            hash,
+            size,
+            package: self.package()?,
+        })
     }
 
     fn size(&self) -> Result<Option<u64>> {
-        let Some(size) = self.word(Field::Size) else { return Ok(None) };
+        let Some(size) = self.word(Field::Size) else {
+            return Ok(None);
+        };
         match size.parse() {
             Ok(size) => Ok(Some(size)),
             Err(_) if is_placeholder(size.as_bytes()) => Ok(None),
-            Err(_) => {
-                Err(mistake(format!("the size \"{}\" is not a number of bytes", text::shortened(&size, 80))))
-            }
+            Err(_) => Err(mistake(format!(
+                "the size \"{}\" is not a number of bytes",
+                text::shortened(&size, 80)
+            ))),
         }
     }
 
     fn package(&self) -> Result<Option<PackageId>> {
-        let (Some(name), Some(version)) = (self.word(Field::Package), self.word(Field::Version)) else {
+        let (Some(name), Some(version)) = (self.word(Field::Package), self.word(Field::Version))
+        else {
             return Ok(None);
         };
         if is_placeholder(version.as_bytes()) {
             return Ok(None);
         }
         let architecture = self.word(Field::Architecture).ok_or_else(|| {
-            Error::new("it names a package and a version, and no architecture", "Add the field architecture.")
+            Error::new(
+                "it names a package and a version, and no architecture",
+                "Add the field architecture.",
+            )
         })?;
-        [&name, &version, &architecture].iter().try_for_each(|part| limits::NAME.check(part.len()))?;
+        [&name, &version, &architecture]
+            .iter()
+            .try_for_each(|part| limits::NAME.check(part.len()))?;
         Ok(Some(package::normalised(&name, &version, &architecture)))
     }
 }
@@ -189,8 +225,10 @@ pub(super) fn letters_and_digits(name: &[u8]) -> String {
 }
 
 pub(super) fn is_placeholder(value: &[u8]) -> bool {
-    let word: String =
-        text::lossless(value).chars().filter(|character| character.is_alphanumeric()).collect();
+    let word: String = text::lossless(value)
+        .chars()
+        .filter(|character| character.is_alphanumeric())
+        .collect();
     PLACEHOLDERS.contains(&word.to_lowercase().as_str())
 }
 

@@ -99,9 +99,15 @@ impl Ledger {
         let (mut history, mut backed) = (History::new(), BTreeMap::<usize, Vec<String>>::new());
         for start in &found.starts {
             for (position, bearing) in graph.walk(*start) {
-                history.entry(position).and_modify(|known| *known = bearing.min(*known)).or_insert(bearing);
+                history
+                    .entry(position)
+                    .and_modify(|known| *known = bearing.min(*known))
+                    .or_insert(bearing);
                 if bearing == Bearing::Own && graph.records[position].kind == run::VERDICT {
-                    backed.entry(position).or_default().push(graph.records[*start].id.clone());
+                    backed
+                        .entry(position)
+                        .or_default()
+                        .push(graph.records[*start].id.clone());
                 }
             }
         }
@@ -115,20 +121,26 @@ impl Ledger {
             .filter(|(_, bearing)| **bearing == Bearing::Own)
             .map(|(position, _)| *position)
             .collect();
-        let steps = in_steps.then(|| self.steps(&graph, [&found.starts, &own], &mut faults)).transpose()?;
+        let steps = in_steps
+            .then(|| self.steps(&graph, [&found.starts, &own], &mut faults))
+            .transpose()?;
         let standing = |(position, entry): (&usize, &Entry)| {
             standing(&graph, *position, entry, backed.remove(position)?)
         };
         Ok(Lineage {
             format_version: crate::encoding::json::FORMAT_VERSION,
             target: target.to_owned(),
-            answer: torn
-                .iter()
-                .fold(found.answer, |answer, torn| format!("{answer} {torn} What it held is not known.")),
+            answer: torn.iter().fold(found.answer, |answer, torn| {
+                format!("{answer} {torn} What it held is not known.")
+            }),
             head: audit.head,
             faults,
             lines: found.lines,
-            starts: found.starts.iter().map(|start| graph.records[*start].id.clone()).collect(),
+            starts: found
+                .starts
+                .iter()
+                .map(|start| graph.records[*start].id.clone())
+                .collect(),
             verdicts: history.keys().zip(&records).filter_map(standing).collect(),
             records,
             steps,
@@ -138,8 +150,10 @@ impl Ledger {
     /// The bytes of an attachment, if they are still the attached ones.
     fn attached(&self, file: &Attachment, id: &str, faults: &mut Vec<String>) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
-        let read = disk::open_regular(&self.attachment_path(file.sha256))
-            .and_then(|open| open.take(file.size.min(limits::ATTACHMENT.most) + 1).read_to_end(&mut bytes));
+        let read = disk::open_regular(&self.attachment_path(file.sha256)).and_then(|open| {
+            open.take(file.size.min(limits::ATTACHMENT.most) + 1)
+                .read_to_end(&mut bytes)
+        });
         if read.is_ok() && Digest::of(&bytes) == file.sha256 {
             return Some(bytes);
         }
@@ -147,19 +161,30 @@ impl Ledger {
         None
     }
 
-    fn entry(&self, graph: &Graph, position: usize, bearing: Bearing, faults: &mut Vec<String>) -> Entry {
+    fn entry(
+        &self,
+        graph: &Graph,
+        position: usize,
+        bearing: Bearing,
+        faults: &mut Vec<String>,
+    ) -> Entry {
         let record = &graph.records[position];
         let is_ours = [run::RUN, run::VERDICT].contains(&record.kind.as_str());
         let attached = |file: &Attachment| {
             let bytes = (!is_ours && file.size <= LONGEST_TEXT)
                 .then(|| self.attached(file, &record.id, faults))
                 .flatten();
-            Attached { file: file.clone(), text: bytes.and_then(|bytes| String::from_utf8(bytes).ok()) }
+            Attached {
+                file: file.clone(),
+                text: bytes.and_then(|bytes| String::from_utf8(bytes).ok()),
+            }
         };
         let json = record.observed.get();
         let mut observed: Value = serde_json::from_str(json).unwrap_or_default();
         // They are there for searching, and the attached verdict has them with their paths.
-        observed.as_object_mut().map(|facts| facts.remove("digests"));
+        observed
+            .as_object_mut()
+            .map(|facts| facts.remove("digests"));
         Entry {
             id: record.id.clone(),
             kind: record.kind.clone(),
@@ -170,8 +195,12 @@ impl Ledger {
             supplied: record.supplied.clone(),
             observed,
             files: record.files.iter().map(attached).collect(),
-            run: (record.kind == run::RUN).then(|| serde_json::from_str(json).ok()).flatten(),
-            verdict: (record.kind == run::VERDICT).then(|| serde_json::from_str(json).ok()).flatten(),
+            run: (record.kind == run::RUN)
+                .then(|| serde_json::from_str(json).ok())
+                .flatten(),
+            verdict: (record.kind == run::VERDICT)
+                .then(|| serde_json::from_str(json).ok())
+                .flatten(),
         }
     }
 
@@ -184,14 +213,24 @@ impl Ledger {
     ) -> Result<Vec<Value>> {
         let runs_in = |set: &BTreeSet<usize>| {
             Vec::from_iter(
-                set.iter().map(|position| &graph.records[*position]).filter(|record| record.kind == run::RUN),
+                set.iter()
+                    .map(|position| &graph.records[*position])
+                    .filter(|record| record.kind == run::RUN),
             )
         };
-        let runs = sets.into_iter().map(runs_in).find(|runs| !runs.is_empty()).unwrap_or_default();
+        let runs = sets
+            .into_iter()
+            .map(runs_in)
+            .find(|runs| !runs.is_empty())
+            .unwrap_or_default();
         let [run] = runs[..] else {
             let ids = crate::messages::text::some_of(runs.iter().map(|run| &run.id), 5);
             return Err(Error::new(
-                format!("--steps is for one run, and the target leads to {} {ids}", runs.len()).trim_end(),
+                format!(
+                    "--steps is for one run, and the target leads to {} {ids}",
+                    runs.len()
+                )
+                .trim_end(),
                 "Name the run's ID.",
             ));
         };
@@ -200,7 +239,9 @@ impl Ledger {
             .iter()
             .find(|file| file.name == run::STEPS)
             .and_then(|file| self.attached(file, &run.id, faults));
-        Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
+        Ok(bytes
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default())
     }
 }
 
@@ -212,7 +253,9 @@ fn standing(graph: &Graph, position: usize, entry: &Entry, backs: Vec<String>) -
         command_failed: facts.command_failed,
         run: entry.links.first()?.clone(),
         verdict: entry.id.clone(),
-        approval: decision.and_then(|decision| supplied::decided(&decision.supplied)).unwrap_or("undecided"),
+        approval: decision
+            .and_then(|decision| supplied::decided(&decision.supplied))
+            .unwrap_or("undecided"),
         decision: decision.map(|decision| decision.id.clone()),
         by: decision.and_then(|decision| decision.supplied.get("by").cloned()),
     })

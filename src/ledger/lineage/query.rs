@@ -58,23 +58,37 @@ impl PackageQuery {
         let end_of_name = text.find(|character| is_operator(character) || character == '(');
         let (package, bounds) = text.split_at(end_of_name.unwrap_or(text.len()));
         let package = package.trim().to_lowercase();
-        let (name, architecture) =
-            package.split_once(':').map_or((&*package, None), |(name, rest)| (name, Some(rest)));
+        let (name, architecture) = package
+            .split_once(':')
+            .map_or((&*package, None), |(name, rest)| (name, Some(rest)));
         if !is_name(name) {
-            return Err(refusal(text, &format!("\"{name}\" is not a package's name")));
+            return Err(refusal(
+                text,
+                &format!("\"{name}\" is not a package's name"),
+            ));
         }
         if let Some(other) = architecture.filter(|word| !is_architecture(word)) {
-            return Err(refusal(text, &format!("\"{other}\" is not an architecture")));
+            return Err(refusal(
+                text,
+                &format!("\"{other}\" is not an architecture"),
+            ));
         }
         let bounds = match bounds.trim() {
             "" => Vec::new(),
             bounds => {
-                let enclosed = bounds.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+                let enclosed = bounds
+                    .strip_prefix('(')
+                    .and_then(|rest| rest.strip_suffix(')'));
                 let bounds = enclosed.unwrap_or(bounds).split(',').map(Bound::parse);
-                bounds.collect::<Result<_, String>>().map_err(|why| refusal(text, &why))?
+                bounds
+                    .collect::<Result<_, String>>()
+                    .map_err(|why| refusal(text, &why))?
             }
         };
-        Ok(Self { name: name.to_owned(), bounds })
+        Ok(Self {
+            name: name.to_owned(),
+            bounds,
+        })
     }
 
     pub(super) fn has_bounds(&self) -> bool {
@@ -92,18 +106,24 @@ impl PackageQuery {
 
 fn is_name(word: &str) -> bool {
     word.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte))
+        && word
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte))
 }
 
 fn is_architecture(word: &str) -> bool {
     word.starts_with(|first: char| first.is_ascii_alphabetic())
-        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && word
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 /// Debian Policy, 5.6.12: `[EPOCH:]UPSTREAM[-REVISION]`, where the upstream version begins with a digit.
 fn is_version(word: &str) -> bool {
     let starts_with_digit = |part: &str| part.starts_with(|first: char| first.is_ascii_digit());
-    let epoch_is_number = word.split_once(':').is_none_or(|(epoch, _)| epoch.parse::<u32>().is_ok());
+    let epoch_is_number = word
+        .split_once(':')
+        .is_none_or(|(epoch, _)| epoch.parse::<u32>().is_ok());
     epoch_is_number
         && starts_with_digit(without_epoch(word))
         && !word.ends_with('-')
@@ -121,12 +141,18 @@ fn without_revision(version: &str) -> &str {
 impl Bound {
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let (operator, version) =
-            text.split_at(text.find(|character| !is_operator(character)).unwrap_or(text.len()));
-        let Some((_, accepted)) = OPERATORS.into_iter().find(|(known, _)| *known == operator) else {
+        let (operator, version) = text.split_at(
+            text.find(|character| !is_operator(character))
+                .unwrap_or(text.len()),
+        );
+        let Some((_, accepted)) = OPERATORS.into_iter().find(|(known, _)| *known == operator)
+        else {
             return Err(format!("\"{text}\" does not begin with a known operator"));
         };
-        let bound = Self { accepted, version: version.trim().to_owned() };
+        let bound = Self {
+            accepted,
+            version: version.trim().to_owned(),
+        };
         // dpkg installs a version that begins with a letter, so one can be asked for, though not as a limit.
         let is_installable = compare_versions(&bound.version, &bound.version).is_some();
         if is_version(&bound.version) || (bound.is_exact() && is_installable) {
@@ -146,7 +172,11 @@ impl Bound {
 
     fn fit(&self, version: &str) -> Fit {
         // Advisories often leave out the epoch and the revision.
-        let mut shortened = if self.version.contains(':') { version } else { without_epoch(version) };
+        let mut shortened = if self.version.contains(':') {
+            version
+        } else {
+            without_epoch(version)
+        };
         if self.is_exact() && shortened == self.version {
             return Fit::Inside;
         }

@@ -35,15 +35,18 @@ impl Lineage {
                     .iter()
                     .filter(|record| self.starts.contains(&record.id))
                     .map(|record| resource(&record.id, record.sha256));
-                let subjects =
-                    starts.chain(self.head.map(|head| resource("records.jsonl#head", head))).collect();
+                let subjects = starts
+                    .chain(self.head.map(|head| resource("records.jsonl#head", head)))
+                    .collect();
                 report::json_line(&Statement::new(subjects, PREDICATE, json!(self)), out)
             }
             Form::Text => {
                 writeln!(out, "{}", printable(&self.answer))?;
                 self.sections().iter().try_for_each(|(heading, lines)| {
                     writeln!(out, "\n{}", printable(heading))?;
-                    lines.iter().try_for_each(|line| writeln!(out, "  {}", printable(line)))
+                    lines
+                        .iter()
+                        .try_for_each(|line| writeln!(out, "  {}", printable(line)))
                 })
             }
             Form::Markdown => {
@@ -87,11 +90,17 @@ impl Lineage {
                 self.faults.iter().take(20).cloned().collect(),
             ),
             ("Lines".to_owned(), blamed.collect()),
-            ("Verdicts and approvals".to_owned(), self.verdicts.iter().map(standing).collect()),
+            (
+                "Verdicts and approvals".to_owned(),
+                self.verdicts.iter().map(standing).collect(),
+            ),
         ];
         sections.retain(|(_, lines): &Section| !lines.is_empty());
         match &self.steps {
-            Some(steps) => sections.push(("Steps".to_owned(), (1..).zip(steps).flat_map(step).collect())),
+            Some(steps) => sections.push((
+                "Steps".to_owned(),
+                (1..).zip(steps).flat_map(step).collect(),
+            )),
             None => sections.extend(self.records.iter().map(record)),
         }
         sections
@@ -99,12 +108,20 @@ impl Lineage {
 }
 
 fn standing(standing: &Standing) -> String {
-    let by = standing.by.as_ref().map(|by| format!(" by {by:?}")).unwrap_or_default();
+    let by = standing
+        .by
+        .as_ref()
+        .map(|by| format!(" by {by:?}"))
+        .unwrap_or_default();
     let approval = match &standing.decision {
         Some(decision) => format!("{}{by}, as the decision {decision} says", standing.approval),
         None => "no decision".to_owned(),
     };
-    let failed = if standing.command_failed { ", and the command failed" } else { "" };
+    let failed = if standing.command_failed {
+        ", and the command failed"
+    } else {
+        ""
+    };
     format!(
         "{}, for {}: {}{failed}; {approval}",
         standing.verdict,
@@ -114,10 +131,14 @@ fn standing(standing: &Standing) -> String {
 }
 
 fn record(entry: &Entry) -> Section {
-    let mut lines =
-        Vec::from_iter((!entry.links.is_empty()).then(|| format!("links to {}", entry.links.join(", "))));
+    let mut lines = Vec::from_iter(
+        (!entry.links.is_empty()).then(|| format!("links to {}", entry.links.join(", "))),
+    );
     lines.extend(
-        entry.supplied.iter().map(|(key, value)| format!("supplied {key}: {}", text::shortened(value, 400))),
+        entry
+            .supplied
+            .iter()
+            .map(|(key, value)| format!("supplied {key}: {}", text::shortened(value, 400))),
     );
     match (&entry.run, &entry.verdict) {
         (Some(facts), _) => lines.extend(run(facts)),
@@ -132,20 +153,31 @@ fn record(entry: &Entry) -> Section {
         ),
     }
     for attached in entry.files.iter().filter(|_| entry.run.is_none()) {
-        lines.push(format!("attached {} sha256:{}", attached.file.name, attached.file.sha256));
+        lines.push(format!(
+            "attached {} sha256:{}",
+            attached.file.name, attached.file.sha256
+        ));
         let text: Vec<&str> = attached
             .text
             .iter()
             .flat_map(|text| text.lines())
             .filter(|line| !line.trim().is_empty())
             .collect();
-        lines.extend(text.iter().take(MOST_LINES).map(|line| format!("  > {}", text::shortened(line, 200))));
+        lines.extend(
+            text.iter()
+                .take(MOST_LINES)
+                .map(|line| format!("  > {}", text::shortened(line, 200))),
+        );
         lines.extend(
             (text.len() > MOST_LINES)
                 .then(|| format!("  and {} more", counted(text.len() - MOST_LINES, "line"))),
         );
     }
-    let earlier = if entry.earlier { ", of an earlier attempt" } else { "" };
+    let earlier = if entry.earlier {
+        ", of an earlier attempt"
+    } else {
+        ""
+    };
     (
         format!(
             "{} {}{earlier}, recorded {}",
@@ -159,9 +191,17 @@ fn record(entry: &Entry) -> Section {
 
 fn run(facts: &RunFacts) -> Vec<String> {
     let mut lines = facts.launch.as_ref().map_or_else(
-        || vec![format!("subject: {}, until {}", facts.subject, facts.ended_at)],
+        || {
+            vec![format!(
+                "subject: {}, until {}",
+                facts.subject, facts.ended_at
+            )]
+        },
         |launch| {
-            report::launch_facts(launch).into_iter().map(|(name, fact)| format!("{name} {fact}")).collect()
+            report::launch_facts(launch)
+                .into_iter()
+                .map(|(name, fact)| format!("{name} {fact}"))
+                .collect()
         },
     );
     lines.extend([
@@ -172,11 +212,22 @@ fn run(facts: &RunFacts) -> Vec<String> {
 }
 
 fn verdict(facts: &VerdictFacts) -> Vec<String> {
-    let failed = if facts.command_failed { "; the command failed" } else { "" };
-    let mut lines =
-        vec![format!("{}, {}{failed}", facts.outcome.name().to_uppercase(), report::counts(&facts.summary))];
+    let failed = if facts.command_failed {
+        "; the command failed"
+    } else {
+        ""
+    };
+    let mut lines = vec![format!(
+        "{}, {}{failed}",
+        facts.outcome.name().to_uppercase(),
+        report::counts(&facts.summary)
+    )];
     lines.extend(facts.not_verified.iter().map(|file| {
-        let reason = file.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let reason = file
+            .reason
+            .as_ref()
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
         format!(
             "{}{reason}{}: {}",
             file.status.name(),
@@ -184,21 +235,33 @@ fn verdict(facts: &VerdictFacts) -> Vec<String> {
             file.path
         )
     }));
-    let more =
-        facts.summary.files.saturating_sub(facts.summary.verified).saturating_sub(facts.not_verified.len());
+    let more = facts
+        .summary
+        .files
+        .saturating_sub(facts.summary.verified)
+        .saturating_sub(facts.not_verified.len());
     lines.extend((more > 0).then(|| format!("and {more} more in the attached verdict")));
-    lines.extend(facts.not_covered.iter().map(|limit| format!("not covered: {limit}")));
+    lines.extend(
+        facts
+            .not_covered
+            .iter()
+            .map(|limit| format!("not covered: {limit}")),
+    );
     lines.push(format!("bundle sha256:{}", facts.bundle));
     lines
 }
 
 fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn step((number, step): (usize, &Value)) -> Vec<String> {
     let content = |file: &Value| {
-        file["sha256"].as_str().map_or("(no hash)".to_owned(), |sha256| format!("sha256:{sha256}"))
+        file["sha256"]
+            .as_str()
+            .map_or("(no hash)".to_owned(), |sha256| format!("sha256:{sha256}"))
     };
     let what = match step["step"].as_str().unwrap_or_default() {
         kind @ ("input" | "output") => format!("{kind} {} {}", word(&step["path"]), content(step)),
@@ -207,10 +270,19 @@ fn step((number, step): (usize, &Value)) -> Vec<String> {
             format!("process {} ran {}", step["pid"], word(&step["path"]))
         }
         "program" => {
-            format!("process {}, a child of {}, ran {}", step["pid"], step["parent"], word(&step["path"]))
+            format!(
+                "process {}, a child of {}, ran {}",
+                step["pid"],
+                step["parent"],
+                word(&step["path"])
+            )
         }
         "end" if step["signal"].is_null() => {
-            format!("end at {} with status {}", word(&step["at"]), step["exit_code"])
+            format!(
+                "end at {} with status {}",
+                word(&step["at"]),
+                step["exit_code"]
+            )
         }
         "end" => format!("end at {} by signal {}", word(&step["at"]), step["signal"]),
         other => other.to_owned(),
@@ -220,5 +292,8 @@ fn step((number, step): (usize, &Value)) -> Vec<String> {
         .into_iter()
         .flatten()
         .map(|file| format!("  {} {}", word(&file["path"]), content(file)));
-    [format!("step {number}: {what}")].into_iter().chain(files).collect()
+    [format!("step {number}: {what}")]
+        .into_iter()
+        .chain(files)
+        .collect()
 }

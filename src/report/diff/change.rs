@@ -22,7 +22,9 @@ pub(super) fn changes<K: Ord, V: Ord>(
     let mut by_key: BTreeMap<K, [Option<BTreeSet<V>>; 2]> = BTreeMap::new();
     for (side, entries) in sides.into_iter().enumerate() {
         for (key, values) in entries {
-            by_key.entry(key).or_default()[side].get_or_insert_default().extend(values);
+            by_key.entry(key).or_default()[side]
+                .get_or_insert_default()
+                .extend(values);
         }
     }
     let change = |(what, [before, after]): (K, [Option<BTreeSet<V>>; 2])| {
@@ -31,7 +33,12 @@ pub(super) fn changes<K: Ord, V: Ord>(
             (None, _) => "added",
             (_, None) => "removed",
         };
-        Some(Change { change, what, before: before.unwrap_or_default(), after: after.unwrap_or_default() })
+        Some(Change {
+            change,
+            what,
+            before: before.unwrap_or_default(),
+            after: after.unwrap_or_default(),
+        })
     };
     by_key.into_iter().filter_map(change).collect()
 }

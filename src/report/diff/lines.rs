@@ -10,27 +10,66 @@ impl Difference<'_> {
     pub(crate) fn lines(&self) -> Vec<String> {
         let mut lines = vec![self.headline()];
         if self.before.records_links != self.after.records_links {
-            let side = if self.before.records_links { "later" } else { "earlier" };
-            lines.push(format!("Links were not compared: the {side} bundle has no record of them."));
+            let side = if self.before.records_links {
+                "later"
+            } else {
+                "earlier"
+            };
+            lines.push(format!(
+                "Links were not compared: the {side} bundle has no record of them."
+            ));
         }
         let [before, after] = [&self.before.findings, &self.after.findings];
         if before != after {
             lines.extend([String::new(), "Findings".to_owned()]);
-            for (change, codes) in [("new", after.difference(before)), ("gone", before.difference(after))] {
+            for (change, codes) in [
+                ("new", after.difference(before)),
+                ("gone", before.difference(after)),
+            ] {
                 lines.extend(codes.map(|code| format!("  {change:<11}{code}")));
             }
         }
         let package = |package: &Named<'_>| format!("{} ({})", package.name, package.architecture);
         let path = |place: &Placed| place.path.clone();
-        let program = |key: &Program| key.program.clone().unwrap_or_else(|| "the command".to_owned());
-        section(&mut lines, "Arguments", &self.arguments, program, |digest| short(*digest));
+        let program = |key: &Program| {
+            key.program
+                .clone()
+                .unwrap_or_else(|| "the command".to_owned())
+        };
+        section(
+            &mut lines,
+            "Arguments",
+            &self.arguments,
+            program,
+            |digest| short(*digest),
+        );
         section(&mut lines, "Inputs", &self.inputs, path, Input::describe);
-        section(&mut lines, "Outputs", &self.outputs, path, |output| content(output.sha256));
-        section(&mut lines, "Packages", &self.packages, package, ToString::to_string);
-        section(&mut lines, "Signers", &self.signers, package, ToString::to_string);
+        section(&mut lines, "Outputs", &self.outputs, path, |output| {
+            content(output.sha256)
+        });
+        section(
+            &mut lines,
+            "Packages",
+            &self.packages,
+            package,
+            ToString::to_string,
+        );
+        section(
+            &mut lines,
+            "Signers",
+            &self.signers,
+            package,
+            ToString::to_string,
+        );
         section(&mut lines, "Files", &self.files, path, State::describe);
         section(&mut lines, "Links", &self.links, path, ToString::to_string);
-        section(&mut lines, "Missing files", &self.missing, path, ToString::to_string);
+        section(
+            &mut lines,
+            "Missing files",
+            &self.missing,
+            path,
+            ToString::to_string,
+        );
         lines
     }
 
@@ -50,8 +89,10 @@ impl Difference<'_> {
             (self.links.len(), "link"),
             (self.missing.len(), "missing file"),
         ];
-        let others =
-            others.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun));
+        let others = others
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, noun)| counted(count, noun));
         match text::some_of(others, usize::MAX).as_str() {
             "" => headline,
             others => format!("{headline}; also in {others}"),
@@ -72,7 +113,11 @@ impl Input {
         if self.sha256 == self.sha256_after_run {
             return content(self.sha256);
         }
-        format!("{} ({} after the run)", content(self.sha256), content(self.sha256_after_run))
+        format!(
+            "{} ({} after the run)",
+            content(self.sha256),
+            content(self.sha256_after_run)
+        )
     }
 }
 
@@ -108,13 +153,20 @@ fn section<K, V>(
             text::some_of(values.iter().map(&value), usize::MAX)
         }
     };
-    lines.extend(changes.iter().map(|Change { change, what, before, after }| {
-        let values = match *change {
-            _ if before.is_empty() && after.is_empty() => String::new(),
-            "added" => format!(": {}", side(after)),
-            "removed" => format!(": {}", side(before)),
-            _ => format!(": {} -> {}", side(before), side(after)),
-        };
-        format!("  {change:<11}{}{values}", key(what))
-    }));
+    lines.extend(changes.iter().map(
+        |Change {
+             change,
+             what,
+             before,
+             after,
+         }| {
+            let values = match *change {
+                _ if before.is_empty() && after.is_empty() => String::new(),
+                "added" => format!(": {}", side(after)),
+                "removed" => format!(": {}", side(before)),
+                _ => format!(": {} -> {}", side(before), side(after)),
+            };
+            format!("  {change:<11}{}{values}", key(what))
+        },
+    ));
 }

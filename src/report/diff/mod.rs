@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use self::change::{Change, changes};
 use crate::encoding::digest::Digest;
-use crate::verify::layout;
 use crate::family::deb::prove::package::compare_versions;
 use crate::messages::text;
+use crate::verify::layout;
 use crate::verify::verdict::{Chain, Content, Declared, File, Launch, Outcome, Process, Verdict};
 
 #[derive(Serialize)]
@@ -110,12 +110,17 @@ impl<'a> Difference<'a> {
             inputs: declared(
                 pair,
                 |launch| &launch.inputs,
-                |input| Input { sha256: sha256(input.before), sha256_after_run: sha256(input.after) },
+                |input| Input {
+                    sha256: sha256(input.before),
+                    sha256_after_run: sha256(input.after),
+                },
             ),
             outputs: declared(
                 pair,
                 |launch| &launch.outputs,
-                |output| Output { sha256: sha256(output.after) },
+                |output| Output {
+                    sha256: sha256(output.after),
+                },
             ),
         }
     }
@@ -146,32 +151,53 @@ impl Side {
 }
 
 fn named(file: &File) -> Option<Named<'_>> {
-    file.package.as_ref().map(|package| Named { name: &package.name, architecture: &package.architecture })
+    file.package.as_ref().map(|package| Named {
+        name: &package.name,
+        architecture: &package.architecture,
+    })
 }
 
 /// A path within its root, since two copies of one root lie in different folders.
 fn placed(verdict: &Verdict, root: usize, path: &str) -> Placed {
-    let root = verdict.subject.roots.get(root).filter(|root| root.kind == "sysroot");
-    let path = root.and_then(|root| path.strip_prefix(&root.path)).unwrap_or(path);
-    Placed { path: text::lossless(&layout::canonical(path.as_bytes())) }
+    let root = verdict
+        .subject
+        .roots
+        .get(root)
+        .filter(|root| root.kind == "sysroot");
+    let path = root
+        .and_then(|root| path.strip_prefix(&root.path))
+        .unwrap_or(path);
+    Placed {
+        path: text::lossless(&layout::canonical(path.as_bytes())),
+    }
 }
 
 fn packages<'a>(pair: Pair<'a>) -> Vec<Change<Named<'a>, &'a str>> {
-    let version = |file: &'a File| Some((named(file)?, vec![file.package.as_ref()?.version.as_str()]));
+    let version =
+        |file: &'a File| Some((named(file)?, vec![file.package.as_ref()?.version.as_str()]));
     let direction = |before: &BTreeSet<&str>, after: &BTreeSet<&str>| {
-        let only = before.first().zip(after.first()).filter(|_| before.len() == 1 && after.len() == 1);
+        let only = before
+            .first()
+            .zip(after.first())
+            .filter(|_| before.len() == 1 && after.len() == 1);
         match only.and_then(|(before, after)| compare_versions(before, after)) {
             Some(Ordering::Less) => "upgraded",
             Some(Ordering::Greater) => "downgraded",
             _ => "changed",
         }
     };
-    changes(pair.map(|verdict| verdict.files.iter().filter_map(version)), direction)
+    changes(
+        pair.map(|verdict| verdict.files.iter().filter_map(version)),
+        direction,
+    )
 }
 
 fn files<'a>(pair: Pair<'a>) -> Vec<Change<Placed, State<'a>>> {
     let rows = |verdict: &'a Verdict| {
-        verdict.files.iter().map(|file| (placed(verdict, file.root, &file.path), file))
+        verdict
+            .files
+            .iter()
+            .map(|file| (placed(verdict, file.root, &file.path), file))
     };
     // A supplied list has no modes, and that is no change of mode.
     let without_mode: BTreeSet<Placed> = pair
@@ -192,12 +218,18 @@ fn files<'a>(pair: Pair<'a>) -> Vec<Change<Placed, State<'a>>> {
         };
         (place, vec![state])
     };
-    changes(pair.map(|verdict| rows(verdict).map(with_state)), gravest_change)
+    changes(
+        pair.map(|verdict| rows(verdict).map(with_state)),
+        gravest_change,
+    )
 }
 
 /// Names the first thing about a file that differs.
 fn gravest_change<'a>(before: &BTreeSet<State<'a>>, after: &BTreeSet<State<'a>>) -> &'static str {
-    fn differs<'a, T: Ord>(sides: [&BTreeSet<State<'a>>; 2], part: impl Fn(&State<'a>) -> T) -> bool {
+    fn differs<'a, T: Ord>(
+        sides: [&BTreeSet<State<'a>>; 2],
+        part: impl Fn(&State<'a>) -> T,
+    ) -> bool {
         let [before, after] = sides.map(|side| BTreeSet::from_iter(side.iter().map(&part)));
         before != after
     }
@@ -218,18 +250,31 @@ fn gravest_change<'a>(before: &BTreeSet<State<'a>>, after: &BTreeSet<State<'a>>)
 fn signers<'a>(pair: Pair<'a>) -> Vec<Change<Named<'a>, &'a str>> {
     let keys = |verdict: &'a Verdict, file: &'a File| {
         let archives = |chain: &'a Chain| chain.indexes.iter().flat_map(|index| &index.archives);
-        let chains = verdict.chains.iter().enumerate().filter(|(position, chain)| {
-            file.chain.map_or_else(
-                || archives(chain).any(|archive| super::links::belongs(file, archive)),
-                |own| own == *position,
-            )
-        });
+        let chains = verdict
+            .chains
+            .iter()
+            .enumerate()
+            .filter(|(position, chain)| {
+                file.chain.map_or_else(
+                    || archives(chain).any(|archive| super::links::belongs(file, archive)),
+                    |own| own == *position,
+                )
+            });
         let good = chains
             .flat_map(|(_, chain)| &chain.signers)
             .filter(|signer| matches!(signer.signature.as_str(), "good" | "unknown-key"));
-        Some((named(file)?, good.map(|signer| signer.primary.as_deref().unwrap_or(&signer.issuer)).collect()))
+        Some((
+            named(file)?,
+            good.map(|signer| signer.primary.as_deref().unwrap_or(&signer.issuer))
+                .collect(),
+        ))
     };
-    let sides = pair.map(|verdict| verdict.files.iter().filter_map(move |file| keys(verdict, file)));
+    let sides = pair.map(|verdict| {
+        verdict
+            .files
+            .iter()
+            .filter_map(move |file| keys(verdict, file))
+    });
     let mut signers = changes(sides, |_, _| "changed");
     signers.retain(|change| change.change == "changed");
     signers
@@ -241,7 +286,12 @@ fn links<'a>(pair: Pair<'a>) -> Vec<Change<Placed, &'a str>> {
     }
     let targets = |verdict: &'a Verdict| {
         let links = verdict.links.iter().flatten();
-        links.map(|link| (placed(verdict, link.root, &link.path), vec![link.target.as_str()]))
+        links.map(|link| {
+            (
+                placed(verdict, link.root, &link.path),
+                vec![link.target.as_str()],
+            )
+        })
     };
     changes(pair.map(targets), |_, _| "changed")
 }
@@ -250,7 +300,10 @@ fn missing<'a>(pair: Pair<'a>) -> Vec<Change<Placed, &'a str>> {
     let paths = |verdict: &'a Verdict| {
         verdict.missing.iter().map(|missing| {
             let package = missing.package.iter().map(|package| package.name.as_str());
-            (placed(verdict, missing.root, &missing.path), package.collect())
+            (
+                placed(verdict, missing.root, &missing.path),
+                package.collect(),
+            )
         })
     };
     // Whether the package is known depends on the evidence, and is no change of the root.
@@ -271,7 +324,10 @@ fn arguments(pair: Pair<'_>) -> Vec<Change<Program, Digest>> {
             None => verdict.subject.processes.iter().map(of_process).collect(),
         }
     };
-    changes(pair.map(|verdict| by_program(verdict).into_iter()), |_, _| "changed")
+    changes(
+        pair.map(|verdict| by_program(verdict).into_iter()),
+        |_, _| "changed",
+    )
 }
 
 /// Compares the inputs or the outputs of two launches.
@@ -290,7 +346,10 @@ fn declared<V: Ord>(
         };
         (Placed { path }, vec![value(declared)])
     };
-    changes(pair.map(|verdict| verdict.subject.launch.iter().flat_map(list).map(&entry)), |_, _| "changed")
+    changes(
+        pair.map(|verdict| verdict.subject.launch.iter().flat_map(list).map(&entry)),
+        |_, _| "changed",
+    )
 }
 
 #[cfg(test)]
@@ -316,7 +375,11 @@ mod tests {
     #[test]
     fn links_are_compared_by_their_targets() {
         let before = with_links(Some(&[("/bin/sh", "dash"), ("/gone", "a"), ("/kept", "a")]));
-        let after = with_links(Some(&[("/usr/bin/sh", "/tmp/sh"), ("/kept", "a"), ("/new", "b")]));
+        let after = with_links(Some(&[
+            ("/usr/bin/sh", "/tmp/sh"),
+            ("/kept", "a"),
+            ("/new", "b"),
+        ]));
         let difference = Difference::between(&before, &after);
         assert_eq!(
             json!(difference)["links"],
@@ -327,7 +390,11 @@ mod tests {
             ])
         );
         assert!(!difference.is_empty());
-        assert!(difference.lines().contains(&"  changed    /usr/bin/sh: dash -> /tmp/sh".to_owned()));
+        assert!(
+            difference
+                .lines()
+                .contains(&"  changed    /usr/bin/sh: dash -> /tmp/sh".to_owned())
+        );
         assert!(!Difference::between(&before, &with_links(Some(&[]))).is_empty());
     }
 
@@ -338,7 +405,10 @@ mod tests {
         let difference = Difference::between(&before, &after);
         assert!(difference.is_empty());
         assert!(
-            difference.lines().iter().any(|line| line.contains("the earlier bundle has no record of them"))
+            difference
+                .lines()
+                .iter()
+                .any(|line| line.contains("the earlier bundle has no record of them"))
         );
     }
 
@@ -349,7 +419,10 @@ mod tests {
             (Some("symlink".to_owned()), Some("other".to_owned()));
         let difference = json!(Difference::between(&before, &after));
         assert_eq!(difference["files"][0]["change"], "kind");
-        assert_eq!(difference["files"][0]["after"][0]["link_target"], Value::from("other"));
+        assert_eq!(
+            difference["files"][0]["after"][0]["link_target"],
+            Value::from("other")
+        );
 
         let mut after = with_links(None);
         after.missing.push(Missing {
@@ -361,6 +434,10 @@ mod tests {
         });
         let difference = Difference::between(&before, &after);
         assert!(!difference.is_empty());
-        assert!(difference.lines().contains(&"  added      /gone".to_owned()));
+        assert!(
+            difference
+                .lines()
+                .contains(&"  added      /gone".to_owned())
+        );
     }
 }

@@ -67,9 +67,9 @@ impl Refusal {
 
     pub(super) fn for_file(file: &File) -> Option<Self> {
         match file.reason() {
-            Some(reason @ (Reason::ChainBroken | Reason::KeyNotApproved | Reason::EvidenceMissing)) => {
-                Some(Self::EvidenceUnused(reason))
-            }
+            Some(
+                reason @ (Reason::ChainBroken | Reason::KeyNotApproved | Reason::EvidenceMissing),
+            ) => Some(Self::EvidenceUnused(reason)),
             _ => Self::for_contradiction(file.status, file.reason.as_deref()),
         }
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::entry::Entry;
 use super::quoting::path_pattern;
-use crate::verify::layout;
 use crate::resources::limits;
+use crate::verify::layout;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::File;
 
@@ -50,7 +50,11 @@ type Folder = Vec<Vec<u8>>;
 
 fn folder_of(file: &File) -> Folder {
     let path = layout::canonical(&file.path_bytes());
-    let mut components: Folder = path.split(|byte| *byte == b'/').skip(1).map(<[u8]>::to_vec).collect();
+    let mut components: Folder = path
+        .split(|byte| *byte == b'/')
+        .skip(1)
+        .map(<[u8]>::to_vec)
+        .collect();
     components.pop();
     components
 }
@@ -60,8 +64,7 @@ fn group_of(file: &File, reach: Reach) -> Option<Folder> {
     let mut folder = folder_of(file);
     let is_in_system = SYSTEM_FOLDERS.contains(&folder.first()?.as_slice());
     // An excuse for a lack of evidence would let any change to a package through.
-    let lacks_evidence =
-        file.reason().is_some_and(Reason::is_lack_of_evidence);
+    let lacks_evidence = file.reason().is_some_and(Reason::is_lack_of_evidence);
     let depth = match reach {
         Reach::TopFolder => 1,
         Reach::Application if lacks_evidence || (is_in_system && folder.len() < 4) => return None,
@@ -79,19 +82,30 @@ fn grouped(
 ) -> Entries {
     let mut groups = BTreeMap::<(&str, Option<Folder>), Vec<&(&File, Entry)>>::new();
     for member @ (file, _) in files {
-        groups.entry((file.finding_code(), group_of(file))).or_default().push(member);
+        groups
+            .entry((file.finding_code(), group_of(file)))
+            .or_default()
+            .push(member);
     }
     let protected: BTreeSet<Folder> = protected.iter().map(|file| folder_of(file)).collect();
     let mut entries = Entries::new();
     for ((reason, group), members) in groups {
         let folders: BTreeSet<Folder> = members.iter().map(|(file, _)| folder_of(file)).collect();
         let is_large = group.is_some() && members.len() >= FEWEST_IN_A_FOLDER;
-        if let Some(path) = is_large.then(|| common_pattern(&folders, &protected)).flatten() {
-            let excuse = Entry::Excuse { path, when: reason.to_owned() };
+        if let Some(path) = is_large
+            .then(|| common_pattern(&folders, &protected))
+            .flatten()
+        {
+            let excuse = Entry::Excuse {
+                path,
+                when: reason.to_owned(),
+            };
             *entries.entry((reason.to_owned(), excuse)).or_default() += members.len();
         } else {
             for (_, entry) in members {
-                *entries.entry((reason.to_owned(), entry.clone())).or_default() += 1;
+                *entries
+                    .entry((reason.to_owned(), entry.clone()))
+                    .or_default() += 1;
             }
         }
     }
@@ -101,7 +115,11 @@ fn grouped(
 /// The narrowest pattern for the files in all these folders, unless it reaches a protected folder.
 fn common_pattern(folders: &BTreeSet<Folder>, protected: &BTreeSet<Folder>) -> Option<String> {
     // In sorted order, what the first and the last share is shared by all.
-    let shared = folders.first()?.iter().zip(folders.last()?).take_while(|(first, last)| first == last);
+    let shared = folders
+        .first()?
+        .iter()
+        .zip(folders.last()?)
+        .take_while(|(first, last)| first == last);
     let common: Folder = shared.map(|(component, _)| component.clone()).collect();
     if protected.iter().any(|folder| folder.starts_with(&common)) {
         return None;

@@ -28,10 +28,16 @@ const MOST_REASONS: usize = 2;
 
 /// Drafts for every blocking file, with each line commented out. `replay` judges the bundle under the
 /// draft's publishers and the TOML tables that it is given.
-pub(crate) fn for_files(bundle: &Bundle, replay: &dyn Fn(&str) -> Result<Verdict>) -> Result<String> {
+pub(crate) fn for_files(
+    bundle: &Bundle,
+    replay: &dyn Fn(&str) -> Result<Verdict>,
+) -> Result<String> {
     let contradicted = contradicted_when_made(bundle);
     let refusal = |file: &File| {
-        contradicted.get(&(file.path.clone(), file.sha256)).copied().or_else(|| Refusal::for_file(file))
+        contradicted
+            .get(&(file.path.clone(), file.sha256))
+            .copied()
+            .or_else(|| Refusal::for_file(file))
     };
     let mut entries = Entries::new();
     let mut verdict = replay("")?;
@@ -49,16 +55,28 @@ pub(crate) fn for_files(bundle: &Bundle, replay: &dyn Fn(&str) -> Result<Verdict
             break;
         }
         entries.extend(grouping::entries(&draftable, &protected));
-        let tables: Vec<String> = entries.keys().flat_map(|(_, entry)| entry.lines()).collect();
+        let tables: Vec<String> = entries
+            .keys()
+            .flat_map(|(_, entry)| entry.lines())
+            .collect();
         verdict = replay(&tables.join("\n"))?;
     }
 
     let mut refused = BTreeMap::<String, (Refusal, Vec<&File>)>::new();
     for file in verdict.files.iter().filter(|file| file.blocking) {
         let refusal = refusal(file).unwrap_or(Refusal::NoEntryHelps);
-        refused.entry(refusal.explanation()).or_insert((refusal, Vec::new())).1.push(file);
+        refused
+            .entry(refusal.explanation())
+            .or_insert((refusal, Vec::new()))
+            .1
+            .push(file);
     }
-    let lines = [refusal_lines(&refused), finding_lines(&verdict), entry_lines(&entries)].concat();
+    let lines = [
+        refusal_lines(&refused),
+        finding_lines(&verdict),
+        entry_lines(&entries),
+    ]
+    .concat();
     Ok(lines.iter().map(|line| printable(line) + "\n").collect())
 }
 
@@ -77,29 +95,47 @@ fn contradicted_when_made(bundle: &Bundle) -> HashMap<(String, Option<Digest>), 
         reason: Option<String>,
     }
     let stored = bundle.stored_verdict().and_then(|reader| {
-        serde_json::from_reader::<_, Stored>(BufReader::new(reader.ok()?.take(limits::OBSERVATION.most))).ok()
+        serde_json::from_reader::<_, Stored>(BufReader::new(
+            reader.ok()?.take(limits::OBSERVATION.most),
+        ))
+        .ok()
     });
     let contradiction = |file: StoredFile| {
         let refusal = Refusal::for_contradiction(file.status, file.reason.as_deref())?;
         Some(((file.path, file.sha256), refusal))
     };
-    stored.into_iter().flat_map(|stored| stored.files).filter_map(contradiction).collect()
+    stored
+        .into_iter()
+        .flat_map(|stored| stored.files)
+        .filter_map(contradiction)
+        .collect()
 }
 
 /// A blank line, and then the text as an explanation.
 fn paragraph(text: &str) -> Vec<String> {
-    let options =
-        textwrap::Options::new(100).break_words(false).initial_indent("## ").subsequent_indent("## ");
+    let options = textwrap::Options::new(100)
+        .break_words(false)
+        .initial_indent("## ")
+        .subsequent_indent("## ");
     let text = printable(text);
-    let lines = textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation));
-    [String::new()].into_iter().chain(lines.into_iter().map(String::from)).collect()
+    let lines = textwrap::wrap(
+        &text,
+        options.word_splitter(textwrap::WordSplitter::NoHyphenation),
+    );
+    [String::new()]
+        .into_iter()
+        .chain(lines.into_iter().map(String::from))
+        .collect()
 }
 
 fn refusal_lines(refused: &BTreeMap<String, (Refusal, Vec<&File>)>) -> Vec<String> {
     let mut lines = Vec::new();
     for (refusal, files) in refused.values() {
         let count = counted(files.len(), "blocking file");
-        lines.extend(paragraph(&format!("No entry is drafted for {count}: {}", refusal.explanation())));
+        lines.extend(paragraph(&format!(
+            "No entry is drafted for {count}: {}",
+            refusal.explanation()
+        )));
         if files.len() <= MOST_TO_READ || !matches!(refusal, Refusal::EvidenceUnused(_)) {
             lines.extend(files.iter().map(|file| format!("##   {}", file.path)));
             continue;
@@ -107,11 +143,16 @@ fn refusal_lines(refused: &BTreeMap<String, (Refusal, Vec<&File>)>) -> Vec<Strin
         // Evidence is lacking for whole packages, so those make the shorter list.
         let mut by_package = BTreeMap::<String, Vec<&str>>::new();
         for file in files {
-            let package = file.package.as_ref().map_or("no package".to_owned(), ToString::to_string);
+            let package = file
+                .package
+                .as_ref()
+                .map_or("no package".to_owned(), ToString::to_string);
             by_package.entry(package).or_default().push(&file.path);
         }
         lines.extend(
-            by_package.iter().map(|(package, paths)| format!("##   {package}: {}", text::some_of(paths, 1))),
+            by_package
+                .iter()
+                .map(|(package, paths)| format!("##   {package}: {}", text::some_of(paths, 1))),
         );
     }
     lines
@@ -119,10 +160,17 @@ fn refusal_lines(refused: &BTreeMap<String, (Refusal, Vec<&File>)>) -> Vec<Strin
 
 /// What blocks without being about a file.
 fn finding_lines(verdict: &Verdict) -> Vec<String> {
-    let open =
-        verdict.findings.iter().filter(|finding| finding.effect != Effect::Note && finding.files.is_empty());
-    open.flat_map(|finding| paragraph(&format!("No entry lifts {}: {}", finding.code, finding.message)))
-        .collect()
+    let open = verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.effect != Effect::Note && finding.files.is_empty());
+    open.flat_map(|finding| {
+        paragraph(&format!(
+            "No entry lifts {}: {}",
+            finding.code, finding.message
+        ))
+    })
+    .collect()
 }
 
 fn entry_lines(entries: &Entries) -> Vec<String> {
@@ -130,9 +178,12 @@ fn entry_lines(entries: &Entries) -> Vec<String> {
     let mut previous_reason = None;
     for ((reason, entry), files) in entries {
         if previous_reason.replace(reason) != Some(reason) {
-            let advice =
-                Reason::named(reason).map(|known| format!(": {}. {}", known.meaning(), known.next_step()));
-            lines.extend(paragraph(&format!("Files that block as {reason}{}", advice.unwrap_or_default())));
+            let advice = Reason::named(reason)
+                .map(|known| format!(": {}. {}", known.meaning(), known.next_step()));
+            lines.extend(paragraph(&format!(
+                "Files that block as {reason}{}",
+                advice.unwrap_or_default()
+            )));
         }
         lines.push(String::new());
         if matches!(entry, Entry::Excuse { .. }) && *files > 1 {

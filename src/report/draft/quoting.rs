@@ -1,7 +1,7 @@
 //! Foreign text as TOML strings and patterns. Each stays on one line, so that a `#` comments out all of it.
 
-use crate::verify::layout;
 use crate::messages::text::{is_active, printable};
+use crate::verify::layout;
 
 /// A policy takes patterns of up to 4,096 bytes, and this leaves room for a wildcard at the end.
 const LONGEST_PATTERN: usize = 4000;

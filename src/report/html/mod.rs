@@ -73,9 +73,13 @@ fn contents(results: &[Replayed]) -> Markup {
 }
 
 fn report(verdict: &Verdict) -> Markup {
-    let (notes, open): (Vec<&Finding>, Vec<&Finding>) =
-        verdict.findings.iter().partition(|finding| finding.effect == Effect::Note);
-    let record = facts::of_run(&verdict.subject).into_iter().chain(facts::identities(verdict));
+    let (notes, open): (Vec<&Finding>, Vec<&Finding>) = verdict
+        .findings
+        .iter()
+        .partition(|finding| finding.effect == Effect::Note);
+    let record = facts::of_run(&verdict.subject)
+        .into_iter()
+        .chain(facts::identities(verdict));
     html! {
         header class=(verdict.outcome.name()) {
             p.kicker { "distproof report on " (printable(&facts::title(verdict))) }

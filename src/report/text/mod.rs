@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::{Layout, Replayed, facts};
-use crate::verify::code::Code;
 use crate::messages::text::{self, counted, printable};
+use crate::verify::code::Code;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{Chain, Effect, File, Finding, Outcome, Package, Status, Verdict};
 
@@ -42,14 +42,28 @@ pub(super) fn render(result: &Replayed, layout: Layout, out: &mut dyn Write) -> 
             "{BAD}{:<10}{BAD:#}  {}  {}",
             "ERROR",
             printable(&unread.path),
-            printable(unread.error.cause().trim_start_matches(&format!("{}: ", unread.path)))
+            printable(
+                unread
+                    .error
+                    .cause()
+                    .trim_start_matches(&format!("{}: ", unread.path))
+            )
         ),
     }
 }
 
 fn page(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
-    let mut page = Page { out, layout, verdict, lines: 0 };
-    verdict.bundle.path.iter().try_for_each(|path| page.heading(&format!("== {path}")))?;
+    let mut page = Page {
+        out,
+        layout,
+        verdict,
+        lines: 0,
+    };
+    verdict
+        .bundle
+        .path
+        .iter()
+        .try_for_each(|path| page.heading(&format!("== {path}")))?;
     page.headline()?;
     page.paragraph("", "", PLAIN, &verdict.scope)?;
     page.problems()?;
@@ -60,7 +74,10 @@ fn page(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()
     page.chains()?;
     page.notes()?;
     page.heading("Not covered")?;
-    verdict.not_covered.iter().try_for_each(|limit| page.paragraph("  - ", "    ", PLAIN, limit))?;
+    verdict
+        .not_covered
+        .iter()
+        .try_for_each(|limit| page.paragraph("  - ", "    ", PLAIN, limit))?;
     page.line(&[])?;
     for (name, digest) in [
         ("observation", verdict.observation.sha256),
@@ -80,12 +97,28 @@ fn page(verdict: &Verdict, layout: Layout, out: &mut dyn Write) -> io::Result<()
 /// One bundle of a batch: its outcome, path and counts, and the codes of what stands in the way.
 fn line(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
     let open = verdict.findings.iter().filter(|finding| finding.matters());
-    let codes: std::collections::BTreeSet<&str> = open.map(|finding| finding.code.as_str()).collect();
-    let codes = if codes.is_empty() { String::new() } else { format!(": {}", text::some_of(codes, 5)) };
-    let cache = if verdict.cache { " (with the cache)" } else { "" };
-    let (style, outcome) = (style_of(verdict.outcome), verdict.outcome.name().to_uppercase());
+    let codes: std::collections::BTreeSet<&str> =
+        open.map(|finding| finding.code.as_str()).collect();
+    let codes = if codes.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", text::some_of(codes, 5))
+    };
+    let cache = if verdict.cache {
+        " (with the cache)"
+    } else {
+        ""
+    };
+    let (style, outcome) = (
+        style_of(verdict.outcome),
+        verdict.outcome.name().to_uppercase(),
+    );
     let path = printable(verdict.bundle.path.as_deref().unwrap_or_default());
-    writeln!(out, "{style}{outcome:<10}{style:#}  {path}  {}{cache}{codes}", facts::counts(&verdict.summary))
+    writeln!(
+        out,
+        "{style}{outcome:<10}{style:#}  {path}  {}{cache}{codes}",
+        facts::counts(&verdict.summary)
+    )
 }
 
 fn style_of(outcome: Outcome) -> Style {
@@ -103,7 +136,9 @@ fn owner(package: Option<&Package>) -> String {
 impl<'a> Page<'a> {
     fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
         self.lines += 1;
-        parts.iter().try_for_each(|(style, part)| write!(self.out, "{style}{}{style:#}", printable(part)))?;
+        parts.iter().try_for_each(|(style, part)| {
+            write!(self.out, "{style}{}{style:#}", printable(part))
+        })?;
         writeln!(self.out)
     }
 
@@ -124,29 +159,44 @@ impl<'a> Page<'a> {
     }
 
     fn headline(&mut self) -> io::Result<()> {
-        let Verdict { outcome, summary, .. } = self.verdict;
+        let Verdict {
+            outcome, summary, ..
+        } = self.verdict;
         let counts = format!("  {}", facts::counts(summary));
         let failed = facts::failure(self.verdict);
-        self.line(&[(style_of(*outcome), &outcome.name().to_uppercase()), (BOLD, &counts), (BAD, &failed)])
+        self.line(&[
+            (style_of(*outcome), &outcome.name().to_uppercase()),
+            (BOLD, &counts),
+            (BAD, &failed),
+        ])
     }
 
     /// A path, with its root when there are several.
     fn path(&self, file: &File) -> String {
         let roots = &self.verdict.subject.roots;
-        match roots.get(file.root).filter(|root| roots.len() > 1 && root.kind == "container") {
+        match roots
+            .get(file.root)
+            .filter(|root| roots.len() > 1 && root.kind == "container")
+        {
             Some(_) => format!("{}  [root {}]", file.path, file.root),
             None => file.path.clone(),
         }
     }
 
     fn files(&self, wanted: impl Fn(&File) -> bool) -> Vec<&'a File> {
-        let mut files: Vec<&File> = self.verdict.files.iter().filter(|file| wanted(file)).collect();
+        let mut files: Vec<&File> = self
+            .verdict
+            .files
+            .iter()
+            .filter(|file| wanted(file))
+            .collect();
         files.sort_by(|left, right| left.path.cmp(&right.path));
         files
     }
 
     fn problems(&mut self) -> io::Result<()> {
-        let is_general = |finding: &&Finding| finding.effect != Effect::Note && finding.files.is_empty();
+        let is_general =
+            |finding: &&Finding| finding.effect != Effect::Note && finding.files.is_empty();
         let blocking = self.files(|file| file.blocking && file.status != Status::Verified);
         let mut general: Vec<&Finding> = self.verdict.findings.iter().filter(is_general).collect();
         general.retain(|finding| !finding.is(Code::NothingVerified) || blocking.is_empty());
@@ -157,17 +207,30 @@ impl<'a> Page<'a> {
         for finding in general {
             self.line(&[
                 (PLAIN, "  "),
-                (if finding.effect == Effect::Fail { BAD } else { OPEN }, &finding.code),
+                (
+                    if finding.effect == Effect::Fail {
+                        BAD
+                    } else {
+                        OPEN
+                    },
+                    &finding.code,
+                ),
             ])?;
             self.paragraph("    ", "    ", PLAIN, &finding.message)?;
         }
         // Mismatches have no reason, and so come first. Each cause and next step is said once.
         let mut by_reason: BTreeMap<Option<&str>, Vec<&File>> = BTreeMap::new();
-        blocking.into_iter().for_each(|file| by_reason.entry(file.reason.as_deref()).or_default().push(file));
+        blocking.into_iter().for_each(|file| {
+            by_reason
+                .entry(file.reason.as_deref())
+                .or_default()
+                .push(file)
+        });
         for (name, files) in by_reason {
             let reason = name.and_then(Reason::named);
-            let (style, title) =
-                name.map_or((BAD, "mismatch".to_owned()), |name| (OPEN, format!("unverified: {name}")));
+            let (style, title) = name.map_or((BAD, "mismatch".to_owned()), |name| {
+                (OPEN, format!("unverified: {name}"))
+            });
             self.line(&[
                 (PLAIN, "  "),
                 (style, &title),
@@ -175,8 +238,17 @@ impl<'a> Page<'a> {
             ])?;
             let mut by_next_step: BTreeMap<&str, BTreeMap<&str, Vec<&File>>> = BTreeMap::new();
             for file in files {
-                let cause = file.detail.as_deref().or(reason.map(Reason::meaning)).unwrap_or_default();
-                by_next_step.entry(facts::next_step(file)).or_default().entry(cause).or_default().push(file);
+                let cause = file
+                    .detail
+                    .as_deref()
+                    .or(reason.map(Reason::meaning))
+                    .unwrap_or_default();
+                by_next_step
+                    .entry(facts::next_step(file))
+                    .or_default()
+                    .entry(cause)
+                    .or_default()
+                    .push(file);
             }
             for (next_step, by_cause) in by_next_step {
                 for (cause, files) in by_cause {
@@ -192,12 +264,20 @@ impl<'a> Page<'a> {
     /// Each package once, with its files beside it if they fit and below it if not.
     fn by_package(&mut self, indent: &str, files: &[&File]) -> io::Result<()> {
         let mut packages: BTreeMap<Option<&Package>, Vec<String>> = BTreeMap::new();
-        files
-            .iter()
-            .for_each(|file| packages.entry(file.package.as_ref()).or_default().push(self.path(file)));
+        files.iter().for_each(|file| {
+            packages
+                .entry(file.package.as_ref())
+                .or_default()
+                .push(self.path(file))
+        });
         let names: Vec<String> = packages.keys().map(|package| owner(*package)).collect();
         let width = names.iter().map(String::len).max().unwrap_or(0);
-        let longest_path = packages.values().flatten().map(String::len).max().unwrap_or(0);
+        let longest_path = packages
+            .values()
+            .flatten()
+            .map(String::len)
+            .max()
+            .unwrap_or(0);
         let beside = indent.len() + width + 2 + longest_path <= self.layout.columns;
         for ((package, paths), name) in packages.iter().zip(&names) {
             if package.is_some() && !beside {
@@ -231,7 +311,12 @@ impl<'a> Page<'a> {
             self.heading("Not verified, and not blocking")?;
         }
         for (title, files) in groups {
-            self.paragraph("  ", "    ", PLAIN, &format!("{title} ({})", counted(files.len(), "file")))?;
+            self.paragraph(
+                "  ",
+                "    ",
+                PLAIN,
+                &format!("{title} ({})", counted(files.len(), "file")),
+            )?;
             if !self.layout.brief {
                 self.by_package("    ", &files)?;
             }
@@ -240,9 +325,12 @@ impl<'a> Page<'a> {
     }
 
     fn verified(&mut self) -> io::Result<()> {
-        for (blocking, title) in [(true, "Verified, under metadata that is not current"), (false, "Verified")]
-        {
-            let files = self.files(|file| file.status == Status::Verified && file.blocking == blocking);
+        for (blocking, title) in [
+            (true, "Verified, under metadata that is not current"),
+            (false, "Verified"),
+        ] {
+            let files =
+                self.files(|file| file.status == Status::Verified && file.blocking == blocking);
             if !files.is_empty() && !self.layout.brief {
                 self.heading(title)?;
                 self.by_package("  ", &files)?;
@@ -255,7 +343,10 @@ impl<'a> Page<'a> {
         if !self.verdict.chains.is_empty() {
             self.heading("Signed metadata")?;
         }
-        self.verdict.chains.iter().try_for_each(|chain| self.chain(chain))
+        self.verdict
+            .chains
+            .iter()
+            .try_for_each(|chain| self.chain(chain))
     }
 
     fn chain(&mut self, chain: &Chain) -> io::Result<()> {
@@ -269,20 +360,31 @@ impl<'a> Page<'a> {
             None => String::new(),
         };
         let state = match (chain.state.as_str(), chain.not_current.first()) {
-            ("approved", None) if chain.frozen => "approved and frozen, and would pass as current".to_owned(),
+            ("approved", None) if chain.frozen => {
+                "approved and frozen, and would pass as current".to_owned()
+            }
             ("approved", None) => "approved, and would pass as current".to_owned(),
             ("approved", Some(why)) => format!("approved, but not current ({why})"),
             ("not-approved", _) => "no publisher of the policy vouches for it".to_owned(),
             (state, _) => state.replace('-', " "),
         };
-        self.paragraph("  ", "      ", PLAIN, &format!("{}{date}: {state}", chain.title))?;
+        self.paragraph(
+            "  ",
+            "      ",
+            PLAIN,
+            &format!("{}{date}: {state}", chain.title),
+        )?;
         for signer in &chain.signers {
             let approval = match (signer.counted, signer.approved) {
                 (true, _) => "approved key",
                 (_, true) => "key named in the policy, not counted",
                 _ => "key not approved",
             };
-            let check = if signer.signature == "unknown-key" { "unchecked" } else { &signer.signature };
+            let check = if signer.signature == "unknown-key" {
+                "unchecked"
+            } else {
+                &signer.signature
+            };
             self.line(&[(
                 DIM,
                 &format!(
@@ -296,9 +398,22 @@ impl<'a> Page<'a> {
             .iter()
             .filter(|publisher| publisher.approved_by.is_some() || publisher.reason.is_some())
         {
-            let who = publisher.approved_by.as_ref().map(|who| format!(" by {who}")).unwrap_or_default();
-            let why = publisher.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            self.paragraph("    ", "      ", DIM, &format!("{} was approved{who}{why}", publisher.name))?;
+            let who = publisher
+                .approved_by
+                .as_ref()
+                .map(|who| format!(" by {who}"))
+                .unwrap_or_default();
+            let why = publisher
+                .reason
+                .as_ref()
+                .map(|why| format!(": {why}"))
+                .unwrap_or_default();
+            self.paragraph(
+                "    ",
+                "      ",
+                DIM,
+                &format!("{} was approved{who}{why}", publisher.name),
+            )?;
         }
         Ok(())
     }
@@ -314,22 +429,38 @@ impl<'a> Page<'a> {
             .collect();
         let is_new = |finding: &Finding| !causes.contains(finding.message.trim_end_matches('.'));
         let mut notes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for finding in
-            self.verdict.findings.iter().filter(|finding| finding.effect == Effect::Note && is_new(finding))
+        for finding in self
+            .verdict
+            .findings
+            .iter()
+            .filter(|finding| finding.effect == Effect::Note && is_new(finding))
         {
-            notes.entry(&finding.code).or_default().push(&finding.message);
+            notes
+                .entry(&finding.code)
+                .or_default()
+                .push(&finding.message);
         }
         if !notes.is_empty() || !self.verdict.labels.is_empty() {
             self.heading("Notes")?;
         }
         for (key, value) in &self.verdict.labels {
-            self.paragraph("  - ", "    ", PLAIN, &format!("Supplied label: {key}={value}"))?;
+            self.paragraph(
+                "  - ",
+                "    ",
+                PLAIN,
+                &format!("Supplied label: {key}={value}"),
+            )?;
         }
         for (code, messages) in notes {
             // These notes are the only place that names their files.
-            let lists_files =
-                [Reason::Missing, Reason::ModeChanged].iter().any(|reason| reason.name() == code);
-            let shown = if lists_files && !self.layout.brief { messages.len() } else { NOTES_OF_A_KIND };
+            let lists_files = [Reason::Missing, Reason::ModeChanged]
+                .iter()
+                .any(|reason| reason.name() == code);
+            let shown = if lists_files && !self.layout.brief {
+                messages.len()
+            } else {
+                NOTES_OF_A_KIND
+            };
             messages
                 .iter()
                 .take(shown)

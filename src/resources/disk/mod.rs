@@ -31,7 +31,13 @@ enum Links {
 fn open(path: &Path, links: Links) -> io::Result<File> {
     let follow = links == Links::Follow;
     let irregular = || io::Error::other("it is not a regular file");
-    if !(if follow { fs::metadata(path) } else { fs::symlink_metadata(path) })?.is_file() {
+    if !(if follow {
+        fs::metadata(path)
+    } else {
+        fs::symlink_metadata(path)
+    })?
+    .is_file()
+    {
         return Err(irregular());
     }
     let mut options = OpenOptions::new();
@@ -39,11 +45,20 @@ fn open(path: &Path, links: Links) -> io::Result<File> {
     #[cfg(unix)]
     {
         use rustix::fs::OFlags;
-        let flags = OFlags::NONBLOCK | if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+        let flags = OFlags::NONBLOCK
+            | if follow {
+                OFlags::empty()
+            } else {
+                OFlags::NOFOLLOW
+            };
         std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, flags.bits().cast_signed());
     }
     let file = options.read(true).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(irregular()) }
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(irregular())
+    }
 }
 
 /// Reads a file that the user named; it may be a pipe.
@@ -58,16 +73,29 @@ pub(crate) fn read_open(file: File, path: &Path, limit: Limit) -> Result<Vec<u8>
 }
 
 /// Reads a stream that is expected to have `size` bytes; `path` names it in errors.
-pub(crate) fn read_sized(reader: impl Read, size: u64, path: &Path, limit: Limit) -> Result<Vec<u8>> {
-    let check = |size: u64| limit.check(size).map_err(|error| error.about(path.display()));
+pub(crate) fn read_sized(
+    reader: impl Read,
+    size: u64,
+    path: &Path,
+    limit: Limit,
+) -> Result<Vec<u8>> {
+    let check = |size: u64| {
+        limit
+            .check(size)
+            .map_err(|error| error.about(path.display()))
+    };
     check(size)?;
     let mut bytes = Vec::with_capacity(usize::try_from(size).unwrap_or(0));
-    reader.take(limit.most + 1).read_to_end(&mut bytes).during("read", path)?;
+    reader
+        .take(limit.most + 1)
+        .read_to_end(&mut bytes)
+        .during("read", path)?;
     check(bytes.len() as u64)?;
     Ok(bytes)
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
-

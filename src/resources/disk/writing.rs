@@ -21,7 +21,9 @@ pub(crate) fn temporary(mode: u32) -> Builder<'static, 'static> {
 }
 
 pub(crate) fn temporary_file(folder: &Path) -> Result<NamedTempFile> {
-    temporary(0o666).tempfile_in(folder).during("write in", folder)
+    temporary(0o666)
+        .tempfile_in(folder)
+        .during("write in", folder)
 }
 
 /// Whether a write may take the place of an existing file.
@@ -40,7 +42,9 @@ impl Existing {
                 "Choose another name, or pass --force to replace it.",
             ));
         }
-        fs::read_dir(folder_of(path)).map(drop).during("write in", folder_of(path))
+        fs::read_dir(folder_of(path))
+            .map(drop)
+            .during("write in", folder_of(path))
     }
 }
 

@@ -113,12 +113,14 @@ impl Chain {
             Some((self.metadata, BlobKind::Metadata)),
             self.signature.map(|digest| (digest, BlobKind::Signature)),
         ];
-        let indexes = self.indexes.iter().map(|index| (index.sha256, BlobKind::Index));
-        signed
-            .into_iter()
-            .flatten()
-            .chain(indexes)
-            .chain(self.archives().map(|archive| (archive.sha256, BlobKind::Archive)))
+        let indexes = self
+            .indexes
+            .iter()
+            .map(|index| (index.sha256, BlobKind::Index));
+        signed.into_iter().flatten().chain(indexes).chain(
+            self.archives()
+                .map(|archive| (archive.sha256, BlobKind::Archive)),
+        )
     }
 }
 
@@ -132,14 +134,18 @@ impl Manifest {
     /// Every blob that is listed or linked, with its role.
     pub(crate) fn named_blobs(&self) -> BTreeMap<Digest, BlobKind> {
         let listed = self.blobs.iter().map(|blob| (blob.sha256, blob.kind));
-        listed.chain(self.chains.iter().flat_map(Chain::blobs)).collect()
+        listed
+            .chain(self.chains.iter().flat_map(Chain::blobs))
+            .collect()
     }
 
     fn check(&self) -> Result<()> {
         limits::CHAINS.check(self.chains.len())?;
         limits::LIST.check(self.chains.iter().flat_map(Chain::blobs).count())?;
-        if let Some(chain) =
-            self.chains.iter().find(|chain| chain.family != crate::family::deb::prove::FAMILY)
+        if let Some(chain) = self
+            .chains
+            .iter()
+            .find(|chain| chain.family != crate::family::deb::prove::FAMILY)
         {
             let cause = format!(
                 "the manifest has a chain of the package family \"{}\", which this release cannot judge",
@@ -153,8 +159,12 @@ impl Manifest {
             .flat_map(Chain::archives)
             .for_each(|archive| *links.entry(archive.sha256).or_default() += 1);
         limits::ARCHIVE_LINKS.check(links.into_values().max().unwrap_or(0))?;
-        let indexes = self.blobs.iter().filter(|blob| blob.kind == BlobKind::Index);
-        limits::ALL_INDEXES.check(indexes.fold(0_u64, |sum, blob| sum.saturating_add(blob.size)))?;
+        let indexes = self
+            .blobs
+            .iter()
+            .filter(|blob| blob.kind == BlobKind::Index);
+        limits::ALL_INDEXES
+            .check(indexes.fold(0_u64, |sum, blob| sum.saturating_add(blob.size)))?;
         let mut seen = HashSet::new();
         for blob in &self.blobs {
             match blob.kind {
@@ -165,7 +175,10 @@ impl Manifest {
             }
             .check(blob.size)?;
             if !seen.insert(blob.sha256) {
-                return Err(super::damaged(format!("the manifest lists the blob {} twice", blob.sha256)));
+                return Err(super::damaged(format!(
+                    "the manifest lists the blob {} twice",
+                    blob.sha256
+                )));
             }
         }
         Ok(())

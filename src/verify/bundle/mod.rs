@@ -59,13 +59,17 @@ impl Bundle {
         let folders = [store.join(BLOBS), store.join("store").join(BLOBS)];
         let Some(folder) = folders.iter().find(|folder| folder.is_dir()) else {
             return Err(Error::new(
-                format!("{} is not a store: it has no {BLOBS} folder", store.display()),
+                format!(
+                    "{} is not a store: it has no {BLOBS} folder",
+                    store.display()
+                ),
                 "`distproof store list` prints where the store is.",
             ));
         };
         for digest in self.manifest.named_blobs().into_keys() {
             if !self.blobs.contains_key(&digest) {
-                self.blobs.extend(Location::in_folder(folder, digest).map(|location| (digest, location)));
+                self.blobs
+                    .extend(Location::in_folder(folder, digest).map(|location| (digest, location)));
             }
         }
         Ok(self)
@@ -78,8 +82,13 @@ impl Bundle {
 
     /// What `sha256sum` gives for a bundle that is one tar file.
     pub(crate) fn tar_file_digest(&self) -> Option<Digest> {
-        let tar = self.observation.as_ref().filter(|location| location.member.is_some())?;
-        let (digest, _) = disk::open_regular(&tar.path).and_then(Digest::of_reader).ok()?;
+        let tar = self
+            .observation
+            .as_ref()
+            .filter(|location| location.member.is_some())?;
+        let (digest, _) = disk::open_regular(&tar.path)
+            .and_then(Digest::of_reader)
+            .ok()?;
         Some(digest)
     }
 
@@ -112,13 +121,23 @@ impl Bundle {
 
     /// Whether a path has the outward form of a bundle.
     pub(crate) fn is_at(path: &Path) -> bool {
-        read::is_tar(path) || [MANIFEST, OBSERVATION].iter().all(|name| path.join(name).exists())
+        read::is_tar(path)
+            || [MANIFEST, OBSERVATION]
+                .iter()
+                .all(|name| path.join(name).exists())
     }
 
     /// The names of the packages that the manifest mentions.
     pub(crate) fn package_names(&self) -> impl Iterator<Item = &str> {
-        let linked = self.manifest.chains.iter().flat_map(Chain::archives).map(|archive| &archive.package);
-        linked.chain(self.manifest.gaps.iter().map(|gap| &gap.package)).map(|package| package.name.as_str())
+        let linked = self
+            .manifest
+            .chains
+            .iter()
+            .flat_map(Chain::archives)
+            .map(|archive| &archive.package);
+        linked
+            .chain(self.manifest.gaps.iter().map(|gap| &gap.package))
+            .map(|package| package.name.as_str())
     }
 
     pub(crate) fn blobs(&self) -> &BTreeMap<Digest, Location> {
@@ -138,11 +157,22 @@ impl Bundle {
 impl Location {
     /// Looks for a blob in a folder of blobs.
     pub(crate) fn in_folder(folder: &Path, digest: Digest) -> Option<Self> {
-        [("", false), (COMPRESSED, true)].into_iter().find_map(|(suffix, compressed)| {
-            let path = folder.join(format!("{digest}{suffix}"));
-            let length = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.len();
-            Some(Self { path, member: None, length, compressed })
-        })
+        [("", false), (COMPRESSED, true)]
+            .into_iter()
+            .find_map(|(suffix, compressed)| {
+                let path = folder.join(format!("{digest}{suffix}"));
+                let length = path
+                    .symlink_metadata()
+                    .ok()
+                    .filter(std::fs::Metadata::is_file)?
+                    .len();
+                Some(Self {
+                    path,
+                    member: None,
+                    length,
+                    compressed,
+                })
+            })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -174,7 +204,10 @@ impl Location {
     pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
         let stored = self.open_stored()?;
         Ok(if self.compressed {
-            Box::new(Capped::new(Compression::Zstd.decoder(stored)?, limits::INDEX))
+            Box::new(Capped::new(
+                Compression::Zstd.decoder(stored)?,
+                limits::INDEX,
+            ))
         } else {
             Box::new(stored)
         })
@@ -182,7 +215,9 @@ impl Location {
 
     /// Whether the bytes have the digest.
     pub(crate) fn holds(&self, digest: Digest) -> bool {
-        self.open().and_then(Digest::of_reader).is_ok_and(|(found, _)| found == digest)
+        self.open()
+            .and_then(Digest::of_reader)
+            .is_ok_and(|(found, _)| found == digest)
     }
 }
 
@@ -195,7 +230,9 @@ impl Readable for Location {
         let written = self.path.metadata().ok()?.modified().ok()?;
         let fingerprint = || {
             let (digest, _) = Digest::of_reader(self.open_stored().ok()?).ok()?;
-            Some(Digest::of(format!("{digest} {}", self.compressed).as_bytes()))
+            Some(Digest::of(
+                format!("{digest} {}", self.compressed).as_bytes(),
+            ))
         };
         Some(Stored {
             identity: Digest::of(format!("{self:?} {written:?}").as_bytes()),

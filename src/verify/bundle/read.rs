@@ -5,9 +5,11 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{BLOBS, Bundle, Location, MANIFEST, Manifest, OBSERVATION, VERDICT, damaged, parse_blob_name};
-use crate::encoding::saved_text;
+use super::{
+    BLOBS, Bundle, Location, MANIFEST, Manifest, OBSERVATION, VERDICT, damaged, parse_blob_name,
+};
 use crate::encoding::compression::{self, Compression};
+use crate::encoding::saved_text;
 use crate::encoding::tarball;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::text;
@@ -23,7 +25,9 @@ pub(super) fn open(path: &Path) -> Result<Bundle> {
     } else {
         list_tar(path)
     };
-    listing.and_then(assemble).map_err(|error| error.about(path.display()))
+    listing
+        .and_then(assemble)
+        .map_err(|error| error.about(path.display()))
 }
 
 fn head(path: &Path) -> io::Result<Vec<u8>> {
@@ -46,7 +50,12 @@ fn assemble(mut listing: Listing) -> Result<Bundle> {
             )
         })?;
         let name = Path::new(name);
-        disk::read_sized(location.open().during("read", name)?, location.length, name, limit)
+        disk::read_sized(
+            location.open().during("read", name)?,
+            location.length,
+            name,
+            limit,
+        )
     };
     let manifest_bytes = document(MANIFEST, limits::MANIFEST)?;
     let manifest = Manifest::from_json(&manifest_bytes)?;
@@ -63,14 +72,35 @@ fn assemble(mut listing: Listing) -> Result<Bundle> {
             continue;
         };
         let (digest, compressed) = parse_blob_name(blob).ok_or_else(|| {
-            damaged(format!("{} is not named by a SHA-256 digest", text::shortened(&name, 200)))
+            damaged(format!(
+                "{} is not named by a SHA-256 digest",
+                text::shortened(&name, 200)
+            ))
         })?;
         limits::ARCHIVE.check(location.length)?;
-        if blobs.insert(digest, Location { compressed, ..location }).is_some() {
-            return Err(damaged(format!("the blob {digest} is there twice, compressed and not")));
+        if blobs
+            .insert(
+                digest,
+                Location {
+                    compressed,
+                    ..location
+                },
+            )
+            .is_some()
+        {
+            return Err(damaged(format!(
+                "the blob {digest} is there twice, compressed and not"
+            )));
         }
     }
-    Ok(Bundle { manifest, manifest_bytes, observation_bytes, blobs, verdict, observation })
+    Ok(Bundle {
+        manifest,
+        manifest_bytes,
+        observation_bytes,
+        blobs,
+        verdict,
+        observation,
+    })
 }
 
 fn not_regular(name: &str, kind: &str) -> Error {
@@ -95,7 +125,12 @@ fn list_folder(root: &Path) -> Result<Listing> {
             if metadata.is_file() {
                 listing.insert(
                     name,
-                    Location { path: entry.path(), member: None, length: metadata.len(), compressed: false },
+                    Location {
+                        path: entry.path(),
+                        member: None,
+                        length: metadata.len(),
+                        compressed: false,
+                    },
                 );
                 limits::LIST.check(listing.len())?;
             } else if metadata.is_symlink() {
@@ -128,20 +163,25 @@ impl From<io::Error> for TarError {
 fn list_tar(path: &Path) -> Result<Listing> {
     let head = head(path).during("read", path)?;
     if !is_tar(path) {
-        return Err(match (Compression::sniff(&head), saved_text::decode(&head).trim_ascii_start().first()) {
-            (Compression::None, Some(b'{')) => Error::new(
-                "this is a JSON file, not a bundle",
-                "Turn an observation into a bundle with `distproof retain`.",
-            ),
-            (Compression::None, _) => Error::new(
-                "not a bundle: it is neither a folder nor a tar file",
-                "Check that it was copied whole.",
-            ),
-            _ => Error::new(
-                "the file is compressed",
-                "Decompress it first: a bundle is a folder or a plain tar file.",
-            ),
-        });
+        return Err(
+            match (
+                Compression::sniff(&head),
+                saved_text::decode(&head).trim_ascii_start().first(),
+            ) {
+                (Compression::None, Some(b'{')) => Error::new(
+                    "this is a JSON file, not a bundle",
+                    "Turn an observation into a bundle with `distproof retain`.",
+                ),
+                (Compression::None, _) => Error::new(
+                    "not a bundle: it is neither a folder nor a tar file",
+                    "Check that it was copied whole.",
+                ),
+                _ => Error::new(
+                    "the file is compressed",
+                    "Decompress it first: a bundle is a folder or a plain tar file.",
+                ),
+            },
+        );
     }
     let file = disk::open_regular(path).during("read", path)?;
     let file_length = file.metadata().during("read", path)?.len();
@@ -178,9 +218,14 @@ fn list_tar(path: &Path) -> Result<Listing> {
 fn member_name(raw: &[u8]) -> Result<String> {
     limits::NAME.check(raw.len())?;
     let name = text::lossless(raw);
-    let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let parts: Vec<&str> = name
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
     if name.starts_with('/') || parts.contains(&"..") {
-        return Err(damaged(format!("the member {name} leads out of the bundle")));
+        return Err(damaged(format!(
+            "the member {name} leads out of the bundle"
+        )));
     }
     Ok(parts.join("/"))
 }

@@ -55,10 +55,16 @@ impl Expected {
     /// One sentence for each way in which the process is another.
     pub(crate) fn differences(&self, process: &Process) -> Vec<String> {
         let canonical = |path: &SubjectPath| crate::verify::layout::canonical(&path.0);
-        let user = process.user.clone().unwrap_or_else(|| process.uid.to_string());
+        let user = process
+            .user
+            .clone()
+            .unwrap_or_else(|| process.uid.to_string());
         let differ = |what: &str, expected: &dyn ToString, found: &dyn ToString| {
             let (expected, found) = (expected.to_string(), found.to_string());
-            format!("The {what} of process {} is {found}, and {expected} was expected.", process.pid)
+            format!(
+                "The {what} of process {} is {found}, and {expected} was expected.",
+                process.pid
+            )
         };
         [
             self.executable

@@ -132,13 +132,22 @@ struct StoredPackage {
 
 impl From<StoredPackage> for Package {
     fn from(stored: StoredPackage) -> Self {
-        let StoredPackage { name, version, architecture, .. } = stored;
+        let StoredPackage {
+            name,
+            version,
+            architecture,
+            ..
+        } = stored;
         Self {
             id: stored.id,
             root: stored.root,
             family: stored.family,
             prefix: stored.prefix,
-            identity: PackageId { name, version, architecture },
+            identity: PackageId {
+                name,
+                version,
+                architecture,
+            },
             installed_at: stored.installed_at,
             source: stored.source,
             variant: stored.variant,

@@ -12,7 +12,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::custody::{Custody, Expected, Place};
-pub(crate) use self::database::{Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State};
+pub(crate) use self::database::{
+    Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State,
+};
 pub use self::launch::{Account, Capture, Content, Declared, Launch};
 pub(crate) use self::path::{SubjectPath, below, split};
 use crate::encoding::digest::Digest;
@@ -54,7 +56,11 @@ pub(crate) struct Observation {
     #[serde(deserialize_with = "json::files")]
     pub(crate) files: Vec<File>,
     /// At rest, all that is no regular file: links, folders and special files. Their ids follow the files'.
-    #[serde(default, deserialize_with = "json::files", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::files",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub(crate) entries: Vec<File>,
     #[serde(default, deserialize_with = "json::list")]
     pub(crate) skipped: Vec<Skipped>,
@@ -112,7 +118,11 @@ pub(crate) struct Root {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) diversions: Option<Vec<Diversion>>,
     /// At rest, which files its package manager was told to leave out.
-    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub(crate) path_filters: Vec<PathFilter>,
 }
 
@@ -139,7 +149,11 @@ pub(crate) enum RootKind {
 pub(crate) struct Distribution {
     #[serde(deserialize_with = "json::name")]
     pub(crate) id: String,
-    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub(crate) like: Vec<String>,
     pub(crate) codename: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -181,7 +195,11 @@ pub(crate) struct Process {
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) arguments_changed: bool,
     /// Which of LD_PRELOAD and LD_AUDIT were set; never their values.
-    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub(crate) loader_variables: Vec<String>,
     /// By another than the collector.
     #[serde(default, skip_serializing_if = "is_false")]
@@ -253,7 +271,11 @@ pub(crate) struct File {
     pub(crate) problem: Option<Problem>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) memory: Option<Memory>,
-    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub(crate) claims: Vec<Claim>,
     /// Recorded for files that signed evidence may not confirm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -393,14 +415,22 @@ impl Observation {
 
     /// The canonical path at which the claiming package ships the file.
     pub(crate) fn shipped_path(&self, file: &File, claim: &Claim) -> Vec<u8> {
-        let path = claim.diverted_from.as_ref().map_or(self.path_in_root(file), |from| &from.0);
+        let path = claim
+            .diverted_from
+            .as_ref()
+            .map_or(self.path_in_root(file), |from| &from.0);
         crate::verify::layout::canonical(path)
     }
 
     /// The path at which the file's own root has it.
     pub(crate) fn path_in_root<'a>(&self, file: &'a File) -> &'a [u8] {
-        let sysroot = self.roots.get(file.root).filter(|root| root.kind == RootKind::Sysroot);
-        sysroot.and_then(|root| below(&file.path.0, &root.path.0)).unwrap_or(&file.path.0)
+        let sysroot = self
+            .roots
+            .get(file.root)
+            .filter(|root| root.kind == RootKind::Sysroot);
+        sysroot
+            .and_then(|root| below(&file.path.0, &root.path.0))
+            .unwrap_or(&file.path.0)
     }
 }
 

@@ -16,13 +16,16 @@ pub(crate) struct SubjectPath(pub(crate) Vec<u8>);
 impl SubjectPath {
     /// The bytes in hex, when the displayed form does not give them back.
     pub(crate) fn hex(&self) -> Option<String> {
-        str::from_utf8(&self.0).is_err().then(|| hex::encode(&self.0))
+        str::from_utf8(&self.0)
+            .is_err()
+            .then(|| hex::encode(&self.0))
     }
 }
 
 /// The rest of `path` below the folder `prefix`, with its leading slash.
 pub(crate) fn below<'a>(path: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
-    path.strip_prefix(prefix.strip_suffix(b"/").unwrap_or(prefix)).filter(|rest| rest.starts_with(b"/"))
+    path.strip_prefix(prefix.strip_suffix(b"/").unwrap_or(prefix))
+        .filter(|rest| rest.starts_with(b"/"))
 }
 
 /// The folder, with its final slash, and the name in it.
@@ -62,7 +65,9 @@ impl Serialize for SubjectPath {
 impl<'de> Deserialize<'de> for SubjectPath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = deserializer.deserialize_any(PathBytes)?;
-        limits::PATH.check(bytes.len()).map_err(|_| de::Error::custom(limits::PATH))?;
+        limits::PATH
+            .check(bytes.len())
+            .map_err(|_| de::Error::custom(limits::PATH))?;
         Ok(Self(bytes))
     }
 }

@@ -12,7 +12,11 @@ impl Observation {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
         let mut observation: Self = json::read(bytes, "observation", FEATURES)?;
         // Nothing in the document refers to an entry, so their ids only have to differ from the files'.
-        for (entry, id) in observation.entries.iter_mut().zip(observation.files.len()..) {
+        for (entry, id) in observation
+            .entries
+            .iter_mut()
+            .zip(observation.files.len()..)
+        {
             entry.id = id;
         }
         observation.check_ids().map_err(|cause| {
@@ -27,7 +31,12 @@ impl Observation {
     /// Refuses to write what no reader would accept.
     pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
         limits::FILES.check(self.files.len().max(self.entries.len()))?;
-        limits::LIST.check(self.processes.len().max(self.packages.len()).max(self.losses.len()))?;
+        limits::LIST.check(
+            self.processes
+                .len()
+                .max(self.packages.len())
+                .max(self.losses.len()),
+        )?;
         let bytes = json::write(self)?;
         limits::OBSERVATION.check(bytes.len())?;
         json::check_shape(&bytes)?;
@@ -41,11 +50,23 @@ impl Observation {
         numbered("file", files().map(|file| file.id))?;
         let roots = self.packages.iter().map(|package| package.root);
         let roots = roots.chain(files().map(|file| file.root));
-        known("root", roots.chain(self.processes.iter().map(|process| process.root)), self.roots.len())?;
+        known(
+            "root",
+            roots.chain(self.processes.iter().map(|process| process.root)),
+            self.roots.len(),
+        )?;
         let claims = files().flat_map(|file| &file.claims);
-        known("package", claims.map(|claim| claim.package), self.packages.len())?;
+        known(
+            "package",
+            claims.map(|claim| claim.package),
+            self.packages.len(),
+        )?;
         let mappings = self.processes.iter().flat_map(|process| &process.mappings);
-        known("file", mappings.map(|mapping| mapping.file), self.files.len())
+        known(
+            "file",
+            mappings.map(|mapping| mapping.file),
+            self.files.len(),
+        )
     }
 }
 

@@ -33,13 +33,23 @@ pub(crate) struct Checking<'a, R> {
 impl Checksums {
     /// Of bytes that were checked once and are read again.
     pub(crate) fn exactly(digest: Digest, size: u64) -> Self {
-        Self { size, sha256: Some(digest), ..Self::default() }
+        Self {
+            size,
+            sha256: Some(digest),
+            ..Self::default()
+        }
     }
 
     /// The algorithm's folder and the file's name below a mirror's `by-hash`.
     pub(crate) fn by_hash(&self) -> Option<String> {
-        let sha512 = || self.sha512.as_ref().map(|hash| format!("SHA512/{}", hex::encode(hash)));
-        self.sha256.map(|hash| format!("SHA256/{hash}")).or_else(sha512)
+        let sha512 = || {
+            self.sha512
+                .as_ref()
+                .map(|hash| format!("SHA512/{}", hex::encode(hash)))
+        };
+        self.sha256
+            .map(|hash| format!("SHA256/{hash}"))
+            .or_else(sha512)
     }
 
     /// MD5 and SHA-1 never link a chain.
@@ -54,7 +64,11 @@ impl Checksums {
 
     /// A weak hash adds no proof and costs several times the time.
     pub(crate) fn without_weak(self) -> Self {
-        Self { sha1: None, md5: None, ..self }
+        Self {
+            sha1: None,
+            md5: None,
+            ..self
+        }
     }
 
     pub(crate) fn checking<R: Read>(&self, reader: R) -> Checking<'_, R> {
@@ -81,7 +95,9 @@ impl<R: Read> Read for Checking<'_, R> {
         let bytes = &buffer[..length];
         self.size += length as u64;
         self.sha256.update(bytes);
-        self.sha512.iter_mut().for_each(|hasher| hasher.update(bytes));
+        self.sha512
+            .iter_mut()
+            .for_each(|hasher| hasher.update(bytes));
         self.sha1.iter_mut().for_each(|hasher| hasher.update(bytes));
         self.md5.iter_mut().for_each(|hasher| hasher.update(bytes));
         Ok(length)
@@ -95,7 +111,10 @@ impl<R: Read> Checking<'_, R> {
         let signed = self.signed;
         signed.require_strong()?;
         if self.size > signed.size {
-            return Err(Fault::Contradicts(format!("it runs past its signed size of {} bytes", signed.size)));
+            return Err(Fault::Contradicts(format!(
+                "it runs past its signed size of {} bytes",
+                signed.size
+            )));
         }
         if self.size < signed.size {
             return Err(Fault::Contradicts(format!(
@@ -108,10 +127,33 @@ impl<R: Read> Checking<'_, R> {
             Some((hex::encode(signed.as_ref()?), hex::encode(found?)))
         };
         let pairs = [
-            ("SHA-256", signed.sha256.map(|signed| (signed.to_string(), digest.to_string()))),
-            ("SHA-512", in_hex(&signed.sha512, self.sha512.map(|hasher| hasher.finalize().to_vec()))),
-            ("SHA-1", in_hex(&signed.sha1, self.sha1.map(|hasher| hasher.finalize().to_vec()))),
-            ("MD5", in_hex(&signed.md5, self.md5.map(|hasher| hasher.finalize().to_vec()))),
+            (
+                "SHA-256",
+                signed
+                    .sha256
+                    .map(|signed| (signed.to_string(), digest.to_string())),
+            ),
+            (
+                "SHA-512",
+                in_hex(
+                    &signed.sha512,
+                    self.sha512.map(|hasher| hasher.finalize().to_vec()),
+                ),
+            ),
+            (
+                "SHA-1",
+                in_hex(
+                    &signed.sha1,
+                    self.sha1.map(|hasher| hasher.finalize().to_vec()),
+                ),
+            ),
+            (
+                "MD5",
+                in_hex(
+                    &signed.md5,
+                    self.md5.map(|hasher| hasher.finalize().to_vec()),
+                ),
+            ),
         ];
         for (algorithm, pair) in pairs {
             if let Some((signed, found)) = pair.filter(|(signed, found)| signed != found) {

@@ -95,7 +95,11 @@ pub(crate) fn witness(stored: Digest, signed: &Checksums) -> Digest {
 
 impl<'a> Derived<'a> {
     pub(crate) fn with(shelf: Option<&'a dyn Shelf>) -> Self {
-        Self { shelf, copies: shelf.is_some(), ..Self::default() }
+        Self {
+            shelf,
+            copies: shelf.is_some(),
+            ..Self::default()
+        }
     }
 
     /// A name for stored bytes that equal copies share, if there may be any.

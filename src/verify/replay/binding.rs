@@ -8,8 +8,8 @@ use super::proofs::{Proof, Proofs};
 use super::tree::Tree;
 use crate::encoding::digest::Digest;
 use crate::family::deb::prove::{Member, Shape, seeks_a_twin};
-use crate::verify::layout;
 use crate::messages::text;
+use crate::verify::layout;
 use crate::verify::observation::{Claim, File, Kind, Observation, Package, Problem};
 use crate::verify::reason::Reason;
 
@@ -87,24 +87,46 @@ impl Answered<'_> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(proofs: &'a Proofs<'a>, tree: &'a Tree<'a>, placement: &'a Placement<'a>) -> Self {
+    pub(super) fn new(
+        proofs: &'a Proofs<'a>,
+        tree: &'a Tree<'a>,
+        placement: &'a Placement<'a>,
+    ) -> Self {
         let observation = proofs.observation();
-        let unclaimed = observation.files.iter().filter(|file| seeks_a_twin(file, observation));
-        let mut twins: HashMap<Digest, Vec<_>> =
-            unclaimed.filter_map(|file| Some((file.sha256?, Vec::new()))).collect();
+        let unclaimed = observation
+            .files
+            .iter()
+            .filter(|file| seeks_a_twin(file, observation));
+        let mut twins: HashMap<Digest, Vec<_>> = unclaimed
+            .filter_map(|file| Some((file.sha256?, Vec::new())))
+            .collect();
         let archives = if twins.is_empty() { &[] } else { proofs.all() };
-        for (proof, member) in
-            archives.iter().flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
+        for (proof, member) in archives
+            .iter()
+            .flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
         {
-            if let Some(twins) = member.bytes().and_then(|(sha256, _)| twins.get_mut(&sha256)) {
+            if let Some(twins) = member
+                .bytes()
+                .and_then(|(sha256, _)| twins.get_mut(&sha256))
+            {
                 twins.push((proof, member));
             }
         }
-        Self { observation, proofs, tree, placement, twins }
+        Self {
+            observation,
+            proofs,
+            tree,
+            placement,
+            twins,
+        }
     }
 
     pub(super) fn observed(&self, file: &'a File) -> Observed<'a> {
-        Observed { file, path: layout::canonical(self.observation.path_in_root(file)), tree: self.tree }
+        Observed {
+            file,
+            path: layout::canonical(self.observation.path_in_root(file)),
+            tree: self.tree,
+        }
     }
 
     /// For a file that was mapped or read.
@@ -116,14 +138,21 @@ impl<'a> Binder<'a> {
             (_, Some(Problem::ChangedWhileReading), _) => (Reason::ChangedWhileReading, None),
             (_, Some(Problem::Changing), _) => (Reason::Changing, None),
             (_, Some(Problem::Unreadable(why)), _) => {
-                let reason = if file.replaced { Reason::ReplacedOnDisk } else { Reason::Unreadable };
+                let reason = if file.replaced {
+                    Reason::ReplacedOnDisk
+                } else {
+                    Reason::Unreadable
+                };
                 (reason, Some(text::shortened(why, 400)))
             }
             (_, None, _) => (Reason::Unreadable, None),
         };
         let claim = file.claims.iter().chain(self.placement.claims(file)).next();
         let claimant = claim.map(|claim| &self.observation.packages[claim.package]);
-        Bound { binding: Binding::Open(reason, detail), claimant }
+        Bound {
+            binding: Binding::Open(reason, detail),
+            claimant,
+        }
     }
 
     /// For a hashed file, or any other entry of a root at rest.
@@ -132,7 +161,10 @@ impl<'a> Binder<'a> {
         let mut answers = self.answers(&observed);
         answers.sort_by_key(Answered::precedence);
         let bound = match answers.first() {
-            None => Bound { binding: self.bind_unclaimed(&observed), claimant: None },
+            None => Bound {
+                binding: self.bind_unclaimed(&observed),
+                claimant: None,
+            },
             Some(first) => self.decide(&observed, first, &answers),
         };
         let has_its_own_answer = answers.iter().any(|answered| {
@@ -143,14 +175,20 @@ impl<'a> Binder<'a> {
             (Some((_, member)), _) if has_its_own_answer || observed.equals(member) => bound,
             // Anybody can add a diversion, so what takes the member's place needs a package of its own.
             (Some((proof, _)), _) => {
-                let reason =
-                    if file.kind == Kind::Regular { Reason::NotPackaged } else { Reason::LinkChanged };
+                let reason = if file.kind == Kind::Regular {
+                    Reason::NotPackaged
+                } else {
+                    Reason::LinkChanged
+                };
                 let detail = format!(
                     "a diversion moved the file that {} ships here, and no package ships the {} that is in its place",
                     proof.package(),
                     file.kind.name()
                 );
-                Bound { binding: Binding::Changed(reason, detail), claimant: None }
+                Bound {
+                    binding: Binding::Changed(reason, detail),
+                    claimant: None,
+                }
             }
         }
     }
@@ -163,41 +201,68 @@ impl<'a> Binder<'a> {
             })
         };
         let listed = file.claims.iter().map(|claim| (claim, Ground::Listed));
-        let shipped = self.placement.claims(file).iter().filter(|claim| !is_listed(claim));
+        let shipped = self
+            .placement
+            .claims(file)
+            .iter()
+            .filter(|claim| !is_listed(claim));
         let answer = |(claim, ground): (&Claim, Ground)| {
             let shipped = self.observation.shipped_path(file, claim);
             Answered {
                 package: &self.observation.packages[claim.package],
-                ground: if shipped == observed.path { ground } else { Ground::Moved },
+                ground: if shipped == observed.path {
+                    ground
+                } else {
+                    Ground::Moved
+                },
                 by_diversion: claim.by_diversion,
                 answer: observed.compare(claim, &shipped, self.proofs),
             }
         };
-        listed.chain(shipped.map(|claim| (claim, Ground::Shipped))).map(answer).collect()
+        listed
+            .chain(shipped.map(|claim| (claim, Ground::Shipped)))
+            .map(answer)
+            .collect()
     }
 
-    fn decide(&self, observed: &Observed<'_>, first: &Answered<'a>, all: &[Answered<'a>]) -> Bound<'a> {
-        let mut unproved = all.iter().filter(|answered| answered.is_unproved_at_its_own_path());
+    fn decide(
+        &self,
+        observed: &Observed<'_>,
+        first: &Answered<'a>,
+        all: &[Answered<'a>],
+    ) -> Bound<'a> {
+        let mut unproved = all
+            .iter()
+            .filter(|answered| answered.is_unproved_at_its_own_path());
         let deciding = match first.answer {
             // The package that the database names as the owner has not spoken. Until it does, neither
             // another package's archive nor bytes from another path may stand in for its member.
-            Answer::Equal(..) | Answer::MayDiffer(_) if first.ground != Ground::Listed => {
-                unproved.find(|other| other.ground != first.ground).unwrap_or(first)
-            }
+            Answer::Equal(..) | Answer::MayDiffer(_) if first.ground != Ground::Listed => unproved
+                .find(|other| other.ground != first.ground)
+                .unwrap_or(first),
             Answer::Contradicted(..) | Answer::Changed(..) if first.ground == Ground::Shipped => {
                 let took_it_over = |other: &&Answered<'_>| {
                     other.ground == Ground::Listed
-                        && other.package.replaces.contains(&first.package.identity.name)
+                        && other
+                            .package
+                            .replaces
+                            .contains(&first.package.identity.name)
                 };
-                if let Some(Answered { package, answer: Answer::Unproved(reason, _), .. }) =
-                    unproved.find(took_it_over)
+                if let Some(Answered {
+                    package,
+                    answer: Answer::Unproved(reason, _),
+                    ..
+                }) = unproved.find(took_it_over)
                 {
                     let detail = format!(
                         "it is not what {} ships here. The database says that {} replaced it, and only that package's \
                          archive can confirm that, so no excuse applies",
                         first.package.identity, package.identity
                     );
-                    return Bound { binding: Binding::Disputed(*reason, detail), claimant: Some(package) };
+                    return Bound {
+                        binding: Binding::Disputed(*reason, detail),
+                        claimant: Some(package),
+                    };
                 }
                 first
             }
@@ -207,10 +272,14 @@ impl<'a> Binder<'a> {
             Answer::Equal(proof, member) if deciding.ground != Ground::Moved => {
                 Binding::Equal(*proof, member)
             }
-            Answer::Equal(proof, member) if layout::only_adds_suffix(&member.path, &observed.path) => {
+            Answer::Equal(proof, member)
+                if layout::only_adds_suffix(&member.path, &observed.path) =>
+            {
                 Binding::Equal(*proof, member)
             }
-            Answer::Equal(proof, member) if deciding.by_diversion => Binding::Diverted(*proof, member),
+            Answer::Equal(proof, member) if deciding.by_diversion => {
+                Binding::Diverted(*proof, member)
+            }
             Answer::Equal(proof, member) => Binding::Relocated(*proof, member),
             Answer::Contradicted(proof, member) => Binding::Contradicted(*proof, member),
             Answer::Changed(reason, proof, member) => {
@@ -219,23 +288,39 @@ impl<'a> Binder<'a> {
             Answer::Unproved(reason, detail) => Binding::Open(*reason, detail.clone()),
             Answer::MayDiffer(reason) | Answer::NotShipped(reason) => Binding::Open(*reason, None),
         };
-        Bound { binding, claimant: Some(deciding.package) }
+        Bound {
+            binding,
+            claimant: Some(deciding.package),
+        }
     }
 
     fn bind_unclaimed(&self, observed: &Observed<'_>) -> Binding<'a> {
-        let sha256 = observed.file.sha256.filter(|_| seeks_a_twin(observed.file, self.observation));
-        let twins = sha256.and_then(|sha256| self.twins.get(&sha256)).into_iter().flatten();
+        let sha256 = observed
+            .file
+            .sha256
+            .filter(|_| seeks_a_twin(observed.file, self.observation));
+        let twins = sha256
+            .and_then(|sha256| self.twins.get(&sha256))
+            .into_iter()
+            .flatten();
         let twins = twins.filter(|(proof, member)| {
-            observed.equals(member) && self.proofs.in_scope(proof.chain, proof.package(), &member.path)
+            observed.equals(member)
+                && self
+                    .proofs
+                    .in_scope(proof.chain, proof.package(), &member.path)
         });
         match twins.min_by_key(|(_, member)| *member.path != *observed.path) {
-            Some((proof, member)) if *member.path == *observed.path => Binding::Equal(*proof, member),
+            Some((proof, member)) if *member.path == *observed.path => {
+                Binding::Equal(*proof, member)
+            }
             _ if observed.file.replaced => Binding::Open(Reason::ReplacedOnDisk, None),
             _ if !observed.file.is_code() && layout::is_generated(&observed.path) => {
                 Binding::Open(Reason::Generated, None)
             }
             // All empty files are alike, so being one says nothing of where it came from.
-            Some((proof, member)) if sha256 != Some(Digest::of(b"")) => Binding::Relocated(*proof, member),
+            Some((proof, member)) if sha256 != Some(Digest::of(b"")) => {
+                Binding::Relocated(*proof, member)
+            }
             _ => Binding::Open(Reason::NotPackaged, None),
         }
     }
@@ -251,11 +336,20 @@ pub(super) fn what_it_is(file: &File) -> String {
 
 fn change(file: &File, proof: Proof<'_>, member: &Member) -> String {
     let shipped = match &member.shape {
-        Shape::Symlink(target) => format!("a link to {}", text::shortened(&text::lossless(target), 400)),
+        Shape::Symlink(target) => format!(
+            "a link to {}",
+            text::shortened(&text::lossless(target), 400)
+        ),
         Shape::Regular(..) => {
-            return format!("one build of {} ships other bytes here, and another none", proof.package());
+            return format!(
+                "one build of {} ships other bytes here, and another none",
+                proof.package()
+            );
         }
         Shape::Folder | Shape::Special => "a special file".to_owned(),
     };
-    format!("the signed archive has {shipped} here, and this is {}", what_it_is(file))
+    format!(
+        "the signed archive has {shipped} here, and this is {}",
+        what_it_is(file)
+    )
 }

@@ -33,7 +33,11 @@ pub(super) struct Blobs<'a> {
 
 impl<'a> Blobs<'a> {
     pub(super) fn new(bundle: &'a Bundle) -> Self {
-        Self { bundle, judged: Mutex::default(), decompressed: Budget::new(limits::ALL_INDEXES) }
+        Self {
+            bundle,
+            judged: Mutex::default(),
+            decompressed: Budget::new(limits::ALL_INDEXES),
+        }
     }
 
     pub(super) fn location(&self, name: Digest) -> Option<&'a Location> {
@@ -51,11 +55,15 @@ impl<'a> Blobs<'a> {
         };
         let result = match check(location) {
             Ok((found, value)) if found == name => Ok(value),
-            Ok((found, _)) => Err(Break::Altered(format!("it is named {name}, and its bytes give {found}"))),
+            Ok((found, _)) => Err(Break::Altered(format!(
+                "it is named {name}, and its bytes give {found}"
+            ))),
             Err(Fault::Contradicts(why)) => Err(Break::Altered(why)),
             // The check may have ended before it read the blob, which is left to `sweep`.
             Err(Fault::Unusable(why)) => return Ok(Err(Break::Unusable(why))),
-            Err(Fault::Limit(limit)) => return Err(limit.passed().about(format_args!("the blob {name}"))),
+            Err(Fault::Limit(limit)) => {
+                return Err(limit.passed().about(format_args!("the blob {name}")));
+            }
             Err(Fault::Unreadable(why)) => {
                 return Err(Error::new(
                     format!("cannot read the blob {name}: {why}"),
@@ -63,14 +71,19 @@ impl<'a> Blobs<'a> {
                 ));
             }
         };
-        self.judged.lock().unwrap_or_else(PoisonError::into_inner).insert(name);
+        self.judged
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(name);
         Ok(result)
     }
 
     /// Reads a small blob whole.
     pub(super) fn read(&self, name: Digest, limit: Limit, budget: &Budget) -> Step<Vec<u8>> {
         self.check(name, |location| {
-            limit.check(location.stored_length()).map_err(|_| Fault::Limit(limit))?;
+            limit
+                .check(location.stored_length())
+                .map_err(|_| Fault::Limit(limit))?;
             let mut bytes = Vec::new();
             let reader = Capped::new(budget.charging(location.open()?), limit);
             let (digest, _) = Digest::of_copy(reader, &mut bytes).map_err(Fault::before_hash)?;
@@ -80,10 +93,19 @@ impl<'a> Blobs<'a> {
 
     /// Holds each blob that no step has judged against its name, and gives those that contradict it.
     pub(super) fn sweep(&self) -> Result<Vec<(Digest, Option<BlobKind>, String)>> {
-        let judged = self.judged.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let judged = self
+            .judged
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         let kinds = self.bundle.manifest.named_blobs();
-        let rest: Vec<Digest> =
-            self.bundle.blobs().keys().filter(|name| !judged.contains(name)).copied().collect();
+        let rest: Vec<Digest> = self
+            .bundle
+            .blobs()
+            .keys()
+            .filter(|name| !judged.contains(name))
+            .copied()
+            .collect();
         let check = |name: &Digest| {
             let step = self.check(*name, |location| {
                 let bytes = location.open()?;
@@ -101,6 +123,9 @@ impl<'a> Blobs<'a> {
                 Ok(()) | Err(Break::Missing) => Ok(None),
             }
         };
-        rest.par_iter().map(check).filter_map(Result::transpose).collect()
+        rest.par_iter()
+            .map(check)
+            .filter_map(Result::transpose)
+            .collect()
     }
 }

@@ -8,12 +8,25 @@ use crate::verify::trust::{Check, Signature, Trust};
 use crate::verify::verdict;
 
 pub(super) fn package(identity: &PackageId, origin: Option<&str>) -> verdict::Package {
-    let PackageId { name, version, architecture } = identity.clone();
-    verdict::Package { name, version, architecture, purl: prove::package::purl(identity, origin) }
+    let PackageId {
+        name,
+        version,
+        architecture,
+    } = identity.clone();
+    verdict::Package {
+        name,
+        version,
+        architecture,
+        purl: prove::package::purl(identity, origin),
+    }
 }
 
 pub(super) fn describe(chain: &Chain<'_>, trust: &Trust<'_>) -> verdict::Chain {
-    let description = chain.text.as_ref().map(|text| text.description.clone()).unwrap_or_default();
+    let description = chain
+        .text
+        .as_ref()
+        .map(|text| text.description.clone())
+        .unwrap_or_default();
     let assessment = chain.assessment();
     let state = match &chain.text {
         Err(broken) => broken_state(broken),
@@ -21,17 +34,21 @@ pub(super) fn describe(chain: &Chain<'_>, trust: &Trust<'_>) -> verdict::Chain {
         Ok(text) if text.assessment.publishers.is_empty() => "not-approved",
         Ok(_) => "approved",
     };
-    let signatures =
-        assessment.iter().flat_map(|assessment| assessment.signatures.iter().zip(&assessment.counted));
-    let publishers = assessment.iter().flat_map(|assessment| &assessment.publishers).map(|position| {
-        let publisher = &trust.policy.publishers[*position];
-        verdict::Publisher {
-            name: publisher.name.clone(),
-            built_in: publisher.built_in,
-            approved_by: publisher.approved_by.clone(),
-            reason: publisher.reason.clone(),
-        }
-    });
+    let signatures = assessment
+        .iter()
+        .flat_map(|assessment| assessment.signatures.iter().zip(&assessment.counted));
+    let publishers = assessment
+        .iter()
+        .flat_map(|assessment| &assessment.publishers)
+        .map(|position| {
+            let publisher = &trust.policy.publishers[*position];
+            verdict::Publisher {
+                name: publisher.name.clone(),
+                built_in: publisher.built_in,
+                approved_by: publisher.approved_by.clone(),
+                reason: publisher.reason.clone(),
+            }
+        });
     let not_current: Vec<String> = assessment
         .iter()
         .flat_map(|assessment| &assessment.not_current)
@@ -48,12 +65,18 @@ pub(super) fn describe(chain: &Chain<'_>, trust: &Trust<'_>) -> verdict::Chain {
         date: description.dates.issued,
         valid_until: description.dates.valid_until,
         age_seconds: description.dates.age_seconds(trust.at),
-        signers: signatures.map(|(signature, counted)| signer(signature, *counted, trust)).collect(),
+        signers: signatures
+            .map(|(signature, counted)| signer(signature, *counted, trust))
+            .collect(),
         publishers: publishers.collect(),
         current: state == "approved" && not_current.is_empty(),
         frozen: assessment.is_some_and(|assessment| assessment.frozen.is_some()),
         not_current,
-        indexes: chain.indexes.iter().map(|link| index(link, chain.origin())).collect(),
+        indexes: chain
+            .indexes
+            .iter()
+            .map(|link| index(link, chain.origin()))
+            .collect(),
         steps: steps(chain),
     }
 }
@@ -69,14 +92,39 @@ fn steps(chain: &Chain<'_>) -> Vec<verdict::Step> {
             Some(Err(Break::Unusable(_))) => StepState::Unusable,
         }
     }
-    let step = |kind, title, sha256, parent, state| Step { kind, title, sha256, parent, package: None, state };
-    let mut steps = vec![step(StepKind::Metadata, chain.title(), chain.link.metadata, None, state(Some(&chain.text)))];
+    let step = |kind, title, sha256, parent, state| Step {
+        kind,
+        title,
+        sha256,
+        parent,
+        package: None,
+        state,
+    };
+    let mut steps = vec![step(
+        StepKind::Metadata,
+        chain.title(),
+        chain.link.metadata,
+        None,
+        state(Some(&chain.text)),
+    )];
     for index in &chain.indexes {
         let parent = Some(steps.len());
-        steps.push(step(StepKind::Index, index.link.name.clone(), index.link.sha256, Some(0), state(index.entries.as_ref())));
+        steps.push(step(
+            StepKind::Index,
+            index.link.name.clone(),
+            index.link.sha256,
+            Some(0),
+            state(index.entries.as_ref()),
+        ));
         steps.extend(index.archives.iter().map(|(link, archive)| Step {
             package: Some(package(&link.package, chain.origin())),
-            ..step(StepKind::Archive, link.package.to_string(), link.sha256, parent, state(archive.as_ref()))
+            ..step(
+                StepKind::Archive,
+                link.package.to_string(),
+                link.sha256,
+                parent,
+                state(archive.as_ref()),
+            )
         }));
     }
     steps
@@ -94,25 +142,34 @@ fn signer(signature: &Signature, counted: bool, trust: &Trust<'_>) -> verdict::S
         issuer: signature.issuer.clone(),
         signature: check.to_owned(),
         primary: key.map(|key| key.primary.to_string()),
-        subkey: key.and_then(|key| key.subkey.as_ref()).map(ToString::to_string),
+        subkey: key
+            .and_then(|key| key.subkey.as_ref())
+            .map(ToString::to_string),
         user_id: key.and_then(|key| key.user_id.clone()),
         algorithm: signature.algorithm.clone(),
         created: signature.created,
         key_expires: key.and_then(|key| key.expires),
         key_source: key.map(|key| if trust.holds(key) { "policy" } else { "bundle" }.to_owned()),
         approved: key.is_some_and(|key| {
-            trust.policy.publishers.iter().any(|publisher| publisher.fingerprints.contains(&key.primary))
+            trust
+                .policy
+                .publishers
+                .iter()
+                .any(|publisher| publisher.fingerprints.contains(&key.primary))
         }),
         counted,
     }
 }
 
 fn index(index: &Index<'_>, origin: Option<&str>) -> verdict::Index {
-    let archives = index.archives.iter().map(|(link, archive)| verdict::Archive {
-        package: package(&link.package, origin),
-        sha256: link.sha256,
-        state: state(archive.as_ref()),
-    });
+    let archives = index
+        .archives
+        .iter()
+        .map(|(link, archive)| verdict::Archive {
+            package: package(&link.package, origin),
+            sha256: link.sha256,
+            state: state(archive.as_ref()),
+        });
     verdict::Index {
         name: index.link.name.clone(),
         sha256: index.link.sha256,
@@ -122,7 +179,10 @@ fn index(index: &Index<'_>, origin: Option<&str>) -> verdict::Index {
 }
 
 fn state<T>(link: Option<&Result<T, Break>>) -> String {
-    link.map_or("not-reached", |link| link.as_ref().map_or_else(broken_state, |_| "intact")).to_owned()
+    link.map_or("not-reached", |link| {
+        link.as_ref().map_or_else(broken_state, |_| "intact")
+    })
+    .to_owned()
 }
 
 fn broken_state(broken: &Break) -> &'static str {

@@ -51,9 +51,12 @@ impl Observed<'_> {
             }
             // Merging /usr rewrites some links, and they still lead to the same entry.
             (Shape::Symlink(shipped), Kind::Symlink, Some(target)) => {
-                let ids =
-                    || [&shipped[..], &target.0].map(|target| destination(target).map(|entry| entry.id));
-                **shipped == target.0[..] || matches!(ids(), [Some(left), Some(right)] if left == right)
+                let ids = || {
+                    [&shipped[..], &target.0]
+                        .map(|target| destination(target).map(|entry| entry.id))
+                };
+                **shipped == target.0[..]
+                    || matches!(ids(), [Some(left), Some(right)] if left == right)
             }
             (Shape::Special, Kind::Device | Kind::Fifo | Kind::Socket, _) => true,
             _ => false,
@@ -61,25 +64,38 @@ impl Observed<'_> {
     }
 
     /// `shipped` is the canonical path at which the claiming package ships the entry.
-    pub(super) fn compare<'a>(&self, claim: &Claim, shipped: &[u8], proofs: &Proofs<'a>) -> Answer<'a> {
+    pub(super) fn compare<'a>(
+        &self,
+        claim: &Claim,
+        shipped: &[u8],
+        proofs: &Proofs<'a>,
+    ) -> Answer<'a> {
         let package = &proofs.observation().packages[claim.package];
         let is_of_this_version = self.file.is_held_to(claim);
         let archives: Vec<Proof<'a>> = (proofs.of_name(&package.identity.name).iter().copied())
             .filter(|proof| !is_of_this_version || *proof.package() == package.identity)
             .filter(|proof| proofs.in_scope(proof.chain, &package.identity, shipped))
             .collect();
-        let members =
-            || archives.iter().flat_map(|proof| proof.at(shipped).iter().map(move |member| (*proof, member)));
+        let members = || {
+            archives
+                .iter()
+                .flat_map(|proof| proof.at(shipped).iter().map(move |member| (*proof, member)))
+        };
 
         let equal = members().filter(|(_, member)| self.equals(member));
-        if let Some((proof, member)) = equal.min_by_key(|(proof, _)| *proof.package() != package.identity) {
+        if let Some((proof, member)) =
+            equal.min_by_key(|(proof, _)| *proof.package() != package.identity)
+        {
             return Answer::Equal(proof, member);
         }
         if !is_of_this_version {
             return self.of_unknown_version(claim, shipped, members().map(|(_, member)| member));
         }
-        let own: Vec<Proof<'a>> =
-            archives.iter().copied().filter(|proof| proofs.can_contradict(*proof, package)).collect();
+        let own: Vec<Proof<'a>> = archives
+            .iter()
+            .copied()
+            .filter(|proof| proofs.can_contradict(*proof, package))
+            .collect();
         match (&own[..], &archives[..]) {
             ([], []) => {
                 let (reason, detail) = proofs.obstacle(&package.identity);
@@ -102,10 +118,15 @@ impl Observed<'_> {
             Answer::Unproved(Reason::ReplacedOnDisk, None)
         } else if roles.contains(&Role::Configuration) {
             Answer::MayDiffer(Reason::Configuration)
-        } else if roles.is_empty() && claim.configuration && layout::is_in_configuration_folder(shipped) {
+        } else if roles.is_empty()
+            && claim.configuration
+            && layout::is_in_configuration_folder(shipped)
+        {
             // This is the database's word alone, so it ranks below any archive's.
             Answer::NotShipped(Reason::Configuration)
-        } else if !roles.iter().any(|role| matches!(role, Role::Fixed | Role::Control))
+        } else if !roles
+            .iter()
+            .any(|role| matches!(role, Role::Fixed | Role::Control))
             && !self.file.is_code()
             && (!roles.is_empty() || layout::is_generated(&self.path))
         {
@@ -126,10 +147,18 @@ impl Observed<'_> {
     ) -> Answer<'a> {
         // Of two members at one path, dpkg installs the last.
         let member_of = |proof: &Proof<'a>| {
-            Some((*proof, proof.at(shipped).iter().rfind(|member| member.shape != Shape::Folder)?))
+            Some((
+                *proof,
+                proof
+                    .at(shipped)
+                    .iter()
+                    .rfind(|member| member.shape != Shape::Folder)?,
+            ))
         };
-        let Some((proof, member)) =
-            builds.iter().filter_map(member_of).min_by_key(|(_, member)| member.fixes_its_bytes())
+        let Some((proof, member)) = builds
+            .iter()
+            .filter_map(member_of)
+            .min_by_key(|(_, member)| member.fixes_its_bytes())
         else {
             return Answer::NotShipped(match (claim.configuration, self.file.is_code()) {
                 // An earlier version shipped it, and dpkg leaves configuration behind.

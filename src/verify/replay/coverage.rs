@@ -8,13 +8,15 @@ use crate::verify::observation::{Capture, Memory, Observation, PathFilter, Subje
 
 /// Programs that run code which they read instead of mapping it.
 const INTERPRETERS: [&str; 21] = [
-    "python", "pypy", "perl", "ruby", "node", "nodejs", "java", "php", "lua", "tclsh", "bash", "dash", "zsh",
-    "busybox", "luajit", "deno", "bun", "gawk", "mawk", "dotnet", "guile",
+    "python", "pypy", "perl", "ruby", "node", "nodejs", "java", "php", "lua", "tclsh", "bash",
+    "dash", "zsh", "busybox", "luajit", "deno", "bun", "gawk", "mawk", "dotnet", "guile",
 ];
 
 pub(super) fn not_covered(observation: &Observation, placement: &Placement<'_>) -> Vec<String> {
     let mut limits = match observation.subject {
-        SubjectKind::Processes | SubjectKind::Host | SubjectKind::Launch => of_processes(observation),
+        SubjectKind::Processes | SubjectKind::Host | SubjectKind::Launch => {
+            of_processes(observation)
+        }
         SubjectKind::Root => at_rest(observation, placement),
         SubjectKind::Supplied => vec![
             "Whether the supplied list is true and whole, and whether any process used these files."
@@ -22,15 +24,15 @@ pub(super) fn not_covered(observation: &Observation, placement: &Placement<'_>) 
         ],
     };
     limits.push(
-        "A kernel or collector that lies, and whether signed code is free of faults or malice.".to_owned(),
+        "A kernel or collector that lies, and whether signed code is free of faults or malice."
+            .to_owned(),
     );
     limits
 }
 
 /// What lies outside the times and the processes that were observed.
 fn of_method(observation: &Observation) -> Vec<String> {
-    const HANDED_OVER: &str =
-        "Work that was handed to a process outside the tree, such as a daemon that was already running.";
+    const HANDED_OVER: &str = "Work that was handed to a process outside the tree, such as a daemon that was already running.";
     let limits: &[&str] = match (
         observation.launch.as_ref().map(|launch| launch.capture),
         observation.subject,
@@ -53,8 +55,16 @@ fn of_method(observation: &Observation) -> Vec<String> {
 
 fn of_processes(observation: &Observation) -> Vec<String> {
     // The files also name an interpreter that was started through the loader, or is embedded.
-    let code = observation.files.iter().filter(|file| file.is_code()).map(|file| &file.path);
-    let programs = observation.processes.iter().map(|process| &process.executable).chain(code);
+    let code = observation
+        .files
+        .iter()
+        .filter(|file| file.is_code())
+        .map(|file| &file.path);
+    let programs = observation
+        .processes
+        .iter()
+        .map(|process| &process.executable)
+        .chain(code);
     let names: BTreeSet<_> = programs.filter_map(|path| interpreter(&path.0)).collect();
     let interpreters = text::some_of(names, usize::MAX);
     let mut limits = of_method(observation);
@@ -68,9 +78,15 @@ fn of_processes(observation: &Observation) -> Vec<String> {
             )
         },
     );
-    let anonymous = observation.processes.iter().map(|process| process.anonymous_executable);
+    let anonymous = observation
+        .processes
+        .iter()
+        .map(|process| process.anonymous_executable);
     let (regions, bytes) = anonymous.fold((0_u64, 0_u64), |sum, memory| {
-        (sum.0.saturating_add(memory.regions), sum.1.saturating_add(memory.bytes))
+        (
+            sum.0.saturating_add(memory.regions),
+            sum.1.saturating_add(memory.bytes),
+        )
     });
     if regions > 0 {
         limits.push(format!(
@@ -79,8 +95,11 @@ fn of_processes(observation: &Observation) -> Vec<String> {
             bytes / 1024
         ));
     }
-    let unread: Vec<_> =
-        observation.files.iter().filter(|file| file.memory == Some(Memory::NotCompared)).collect();
+    let unread: Vec<_> = observation
+        .files
+        .iter()
+        .filter(|file| file.memory == Some(Memory::NotCompared))
+        .collect();
     if !unread.is_empty() {
         let paths = text::some_of(unread.iter().map(|file| file.path.to_string()), 2);
         limits.push(format!(
@@ -94,9 +113,13 @@ fn of_processes(observation: &Observation) -> Vec<String> {
 fn interpreter(executable: &[u8]) -> Option<&'static str> {
     let name = executable.rsplit(|byte| *byte == b'/').next()?;
     let name = name.strip_prefix(b"lib").unwrap_or(name);
-    let is_version =
-        |rest: &[u8]| rest.first().is_none_or(|next| next.is_ascii_digit() || b".-".contains(next));
-    INTERPRETERS.into_iter().find(|known| name.strip_prefix(known.as_bytes()).is_some_and(is_version))
+    let is_version = |rest: &[u8]| {
+        rest.first()
+            .is_none_or(|next| next.is_ascii_digit() || b".-".contains(next))
+    };
+    INTERPRETERS
+        .into_iter()
+        .find(|known| name.strip_prefix(known.as_bytes()).is_some_and(is_version))
 }
 
 fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> {
@@ -105,7 +128,10 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
             .to_owned(),
     ];
     if !placement.without_archive.is_empty() {
-        let names = placement.without_archive.iter().map(|package| &package.identity.name);
+        let names = placement
+            .without_archive
+            .iter()
+            .map(|package| &package.identity.name);
         limits.push(format!(
             "The links and modes of {} whose archives are not at hand, and any files that their lists leave out: {}.",
             counted(placement.without_archive.len(), "package"),
@@ -119,12 +145,19 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
     });
     let excluded = text::some_of(excluded, 20);
     if !excluded.is_empty() {
-        limits
-            .push(format!("Whether files are missing at {excluded}, which dpkg is configured to leave out."));
+        limits.push(format!(
+            "Whether files are missing at {excluded}, which dpkg is configured to leave out."
+        ));
     }
-    for unchecked in observation.roots.iter().filter_map(|root| root.unchecked.as_ref()) {
-        let (links, special) =
-            (counted(unchecked.symlinks, "symlink"), counted(unchecked.special_files, "special file"));
+    for unchecked in observation
+        .roots
+        .iter()
+        .filter_map(|root| root.unchecked.as_ref())
+    {
+        let (links, special) = (
+            counted(unchecked.symlinks, "symlink"),
+            counted(unchecked.special_files, "special file"),
+        );
         limits.push(if observation.has_entries() {
             format!(
                 "The root has {links} and {special}. Those at paths that no package ships were not checked."

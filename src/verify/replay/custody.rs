@@ -18,10 +18,14 @@ pub(super) fn judge(observation: &Observation) -> Option<Custody> {
     let weakest = |places: &[Place]| mighty.map(str::to_owned).or_else(|| way_in(places, seen));
     let (report, collector) = (weakest(&seen.output), weakest(&seen.collector));
     let only_on_stdout = seen.shares_stdout && seen.output.is_empty();
-    let report = report
-        .or_else(|| only_on_stdout.then(|| "it shared standard output with the only report".to_owned()));
-    let collector = collector
-        .or_else(|| seen.collector.is_empty().then(|| "the collector's path is not known".to_owned()));
+    let report = report.or_else(|| {
+        only_on_stdout.then(|| "it shared standard output with the only report".to_owned())
+    });
+    let collector = collector.or_else(|| {
+        seen.collector
+            .is_empty()
+            .then(|| "the collector's path is not known".to_owned())
+    });
     let mut reasons: Vec<String> = report.iter().chain(&collector).cloned().collect();
     reasons.dedup();
     Some(Custody {
@@ -40,7 +44,8 @@ fn way_in(places: &[Place], seen: &observation::Custody) -> Option<String> {
         if seen.subject_uids.contains(&place.uid) {
             return Some(format!("its user owns {}", place.path));
         }
-        let by_group = place.mode & 0o020 != 0 && (place.acl || seen.subject_gids.contains(&place.gid));
+        let by_group =
+            place.mode & 0o020 != 0 && (place.acl || seen.subject_gids.contains(&place.gid));
         let open = (by_group || place.mode & 0o002 != 0) && place.mode & STICKY == 0;
         open.then(|| format!("it can write {} (mode {:o})", place.path, place.mode))
     })

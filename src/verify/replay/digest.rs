@@ -2,9 +2,9 @@
 
 use super::Options;
 use super::findings::DISTRUST;
-use crate::verify::code::Code;
 use crate::encoding::digest::Digest;
 use crate::verify::bundle::Bundle;
+use crate::verify::code::Code;
 use crate::verify::trust::Policy;
 use crate::verify::verdict::{DigestSource, Effect, Finding, ObservationIdentity};
 
@@ -17,18 +17,33 @@ pub(super) struct DigestCheck {
 /// reads all of it.
 pub(crate) fn lookalikes(bundle: &Bundle, policy: &Policy) -> Vec<(Digest, &'static str)> {
     let mut digests = vec![
-        (bundle.digest(), "the bundle's digest, which is that of manifest.json"),
+        (
+            bundle.digest(),
+            "the bundle's digest, which is that of manifest.json",
+        ),
         (policy.digest, "the policy's digest"),
     ];
-    digests.extend(bundle.tar_file_digest().map(|digest| (digest, "the sha256sum of the bundle's tar file")));
+    digests.extend(
+        bundle
+            .tar_file_digest()
+            .map(|digest| (digest, "the sha256sum of the bundle's tar file")),
+    );
     digests
 }
 
 /// `found` is the digest of the bundle's `observation.json`.
-pub(super) fn check(found: Digest, bundle: &Bundle, options: &Options, policy: &Policy) -> DigestCheck {
+pub(super) fn check(
+    found: Digest,
+    bundle: &Bundle,
+    options: &Options,
+    policy: &Policy,
+) -> DigestCheck {
     let (mut findings, mut digest_source) = (Vec::new(), options.digest_source);
     if let Some(given) = options.observation_digest.filter(|given| *given != found) {
-        let message = match lookalikes(bundle, policy).into_iter().find(|(digest, _)| *digest == given) {
+        let message = match lookalikes(bundle, policy)
+            .into_iter()
+            .find(|(digest, _)| *digest == given)
+        {
             Some((_, what)) => {
                 digest_source = DigestSource::Mistaken;
                 format!(
@@ -42,22 +57,38 @@ pub(super) fn check(found: Digest, bundle: &Bundle, options: &Options, policy: &
                  gives {found}. Check that the digest belongs to this bundle; if it does, the bundle was altered."
             ),
         };
-        findings.push(Finding::new(Effect::Fail, Code::ObservationDigestMismatch, message));
+        findings.push(Finding::new(
+            Effect::Fail,
+            Code::ObservationDigestMismatch,
+            message,
+        ));
     }
     let in_manifest = bundle.manifest.observation_sha256;
     if in_manifest != found {
         let message = format!(
             "The observation was altered: the manifest names {in_manifest}, and observation.json gives {found}. {DISTRUST}"
         );
-        findings.push(Finding::new(Effect::Fail, Code::ObservationAltered, message));
+        findings.push(Finding::new(
+            Effect::Fail,
+            Code::ObservationAltered,
+            message,
+        ));
     }
     let held_against_digest = options.observation_digest.is_some();
     if !held_against_digest && policy.require.observation_digest {
         let message = "The policy requires the observation to be held against a digest kept apart from the bundle. Pass --observation-digest.";
-        findings.push(Finding::new(Effect::Incomplete, Code::ObservationDigestRequired, message));
+        findings.push(Finding::new(
+            Effect::Incomplete,
+            Code::ObservationDigestRequired,
+            message,
+        ));
     }
     DigestCheck {
         findings,
-        identity: ObservationIdentity { sha256: found, held_against_digest, digest_source },
+        identity: ObservationIdentity {
+            sha256: found,
+            held_against_digest,
+            digest_source,
+        },
     }
 }

@@ -28,10 +28,12 @@ pub(super) fn changed<'a>(
     {
         hides_members.extend(absent.behind.map(|link| (link.id, absent)));
     }
-    let with_foreign_content = std::cell::LazyCell::new(|| folders_with_foreign_content(proofs, placement));
+    let with_foreign_content =
+        std::cell::LazyCell::new(|| folders_with_foreign_content(proofs, placement));
 
     let changed = |entry: &'a File| {
-        let is_shipped = !placement.claims(entry).is_empty() || placement.displaced(entry).is_some();
+        let is_shipped =
+            !placement.claims(entry).is_empty() || placement.displaced(entry).is_some();
         let hidden = hides_members.get(&entry.id);
         if !is_shipped && !entry.is_code() && hidden.is_none() {
             return None;
@@ -50,7 +52,9 @@ pub(super) fn changed<'a>(
                 !with_foreign_content.contains(&entry.path.0[..])
             }
             // Another package has turned a file into a folder.
-            Binding::Contradicted(..) => entry.kind == Kind::Folder && placement.is_shipped_folder(entry),
+            Binding::Contradicted(..) => {
+                entry.kind == Kind::Folder && placement.is_shipped_folder(entry)
+            }
             _ => false,
         };
         match hidden {
@@ -84,7 +88,9 @@ fn equals_any_member<'a>(
     let (observation, observed) = (proofs.observation(), binder.observed(entry));
     placement.claims(entry).iter().all(|claim| {
         let shipped = observation.shipped_path(entry, claim);
-        let archives = proofs.of_name(&observation.packages[claim.package].identity.name).iter();
+        let archives = proofs
+            .of_name(&observation.packages[claim.package].identity.name)
+            .iter();
         archives
             .flat_map(|proof| proof.at(&shipped))
             .any(|member| member.shape != Shape::Folder && observed.equals(member))
@@ -92,11 +98,15 @@ fn equals_any_member<'a>(
 }
 
 /// The paths of the folders that hold, at any depth, something that no signed archive ships.
-fn folders_with_foreign_content<'a>(proofs: &Proofs<'a>, placement: &Placement<'_>) -> HashSet<&'a [u8]> {
+fn folders_with_foreign_content<'a>(
+    proofs: &Proofs<'a>,
+    placement: &Placement<'_>,
+) -> HashSet<&'a [u8]> {
     let observation = proofs.observation();
     let all = observation.files.iter().chain(&observation.entries);
     let mut folders = HashSet::new();
-    for foreign in all.filter(|file| file.kind != Kind::Folder && placement.claims(file).is_empty()) {
+    for foreign in all.filter(|file| file.kind != Kind::Folder && placement.claims(file).is_empty())
+    {
         let path = &foreign.path.0[..];
         // The folders above one that is already there are there too.
         let _ = memchr::memrchr_iter(b'/', path).all(|slash| folders.insert(&path[..slash]));

@@ -68,7 +68,11 @@ impl<'a> Evidence<'a> {
         derived: &Derived<'_>,
     ) -> Result<Self> {
         let manifest = &bundle.manifest;
-        let linked = manifest.chains.iter().flat_map(bundle::Chain::archives).map(|archive| &archive.package);
+        let linked = manifest
+            .chains
+            .iter()
+            .flat_map(bundle::Chain::archives)
+            .map(|archive| &archive.package);
         let names = linked.chain(observation.packages.iter().map(|package| &package.identity));
         let walk = Walk {
             blobs: Blobs::new(bundle),
@@ -79,10 +83,17 @@ impl<'a> Evidence<'a> {
             derived,
         };
 
-        let (mut keys, mut altered, budget) =
-            (Keyring::default(), Vec::new(), Budget::new(limits::BUNDLE_KEYS));
+        let (mut keys, mut altered, budget) = (
+            Keyring::default(),
+            Vec::new(),
+            Budget::new(limits::BUNDLE_KEYS),
+        );
         let packets = Budget::new(limits::BUNDLE_KEY_PACKETS);
-        for blob in manifest.blobs.iter().filter(|blob| blob.kind == BlobKind::Key) {
+        for blob in manifest
+            .blobs
+            .iter()
+            .filter(|blob| blob.kind == BlobKind::Key)
+        {
             match walk.blobs.read(blob.sha256, limits::BUNDLE_KEYS, &budget)? {
                 // A blob that is no key supplies none, and a signature that needed it says so.
                 Ok(bytes) => drop(keys.add_within(&bytes, &packets)),
@@ -94,8 +105,11 @@ impl<'a> Evidence<'a> {
         trust.supply(&keys);
 
         let trust = &*trust;
-        let mut chains: Vec<Chain<'_>> =
-            manifest.chains.par_iter().map(|link| walk.chain(link, trust)).collect::<Result<_>>()?;
+        let mut chains: Vec<Chain<'_>> = manifest
+            .chains
+            .par_iter()
+            .map(|link| walk.chain(link, trust))
+            .collect::<Result<_>>()?;
         count_frozen_suites_as_maintained(&mut chains, trust);
         altered.extend(walk.blobs.sweep()?);
         let missing = manifest
@@ -103,26 +117,45 @@ impl<'a> Evidence<'a> {
             .into_iter()
             .filter(|(name, _)| !bundle.blobs().contains_key(name))
             .collect();
-        let not_downloaded =
-            manifest.gaps.iter().filter(|gap| gap.not_downloaded).map(|gap| &gap.package).collect();
-        Ok(Self { chains, gaps: &manifest.gaps, not_downloaded, missing, altered })
+        let not_downloaded = manifest
+            .gaps
+            .iter()
+            .filter(|gap| gap.not_downloaded)
+            .map(|gap| &gap.package)
+            .collect();
+        Ok(Self {
+            chains,
+            gaps: &manifest.gaps,
+            not_downloaded,
+            missing,
+            altered,
+        })
     }
 
     /// Better advice than the reason's own, where the manifest says why a package has no evidence.
     pub(super) fn next_step(&self, package: &PackageId, reason: Reason) -> Option<String> {
-        (reason == Reason::VersionNotAvailable && self.not_downloaded.contains(package)).then(|| {
-            "Drop --offline, so that the archive can be downloaded; or supply it with --from.".to_owned()
-        })
+        (reason == Reason::VersionNotAvailable && self.not_downloaded.contains(package)).then(
+            || {
+                "Drop --offline, so that the archive can be downloaded; or supply it with --from."
+                    .to_owned()
+            },
+        )
     }
 }
 
 /// A frozen suite's age stops counting if the bundle has current metadata of its updates.
 fn count_frozen_suites_as_maintained(chains: &mut [Chain<'_>], trust: &Trust<'_>) {
     let is_maintained = |chain: &Chain<'_>| {
-        let Some(frozen) = chain.assessment().and_then(|assessment| assessment.frozen.as_ref()) else {
+        let Some(frozen) = chain
+            .assessment()
+            .and_then(|assessment| assessment.frozen.as_ref())
+        else {
             return false;
         };
-        chains.iter().filter_map(Chain::assessment).any(|other| frozen.is_maintained_by(other, trust.policy))
+        chains
+            .iter()
+            .filter_map(Chain::assessment)
+            .any(|other| frozen.is_maintained_by(other, trust.policy))
     };
     let maintained: Vec<bool> = chains.iter().map(is_maintained).collect();
     for (chain, is_maintained) in chains.iter_mut().zip(maintained) {
@@ -136,7 +169,10 @@ impl Chain<'_> {
     pub(super) fn title(&self) -> String {
         match &self.text {
             Ok(text) => text.description.title(),
-            Err(_) => format!("the repository in the blob {:.12}", self.link.metadata.to_string()),
+            Err(_) => format!(
+                "the repository in the blob {:.12}",
+                self.link.metadata.to_string()
+            ),
         }
     }
 
@@ -147,7 +183,11 @@ impl Chain<'_> {
     /// Whether its packages are built for the system in this root.
     pub(super) fn is_built_for(&self, root: &Root, trust: &Trust<'_>) -> bool {
         self.text.as_ref().is_ok_and(|text| {
-            text.description.is_built_for(root.distribution.as_ref(), &text.assessment, trust.policy)
+            text.description.is_built_for(
+                root.distribution.as_ref(),
+                &text.assessment,
+                trust.policy,
+            )
         })
     }
 
@@ -158,39 +198,79 @@ impl Chain<'_> {
 
 impl Walk<'_> {
     fn chain<'a>(&self, link: &'a bundle::Chain, trust: &Trust<'_>) -> Result<Chain<'a>> {
-        let (text, approved) =
-            match self.signed(link)?.and_then(|signed| usable(Metadata::parse(signed, trust.purpose))) {
-                Ok(metadata) => {
-                    let (assessment, approved) = metadata.approve(trust);
-                    (Ok(SignedText { description: metadata.description().clone(), assessment }), approved)
-                }
-                Err(broken) => (Err(broken), None),
-            };
+        let (text, approved) = match self
+            .signed(link)?
+            .and_then(|signed| usable(Metadata::parse(signed, trust.purpose)))
+        {
+            Ok(metadata) => {
+                let (assessment, approved) = metadata.approve(trust);
+                (
+                    Ok(SignedText {
+                        description: metadata.description().clone(),
+                        assessment,
+                    }),
+                    approved,
+                )
+            }
+            Err(broken) => (Err(broken), None),
+        };
         let indexes = link
             .indexes
             .par_iter()
             .map(|index| self.index(index, approved.as_ref()))
             .collect::<Result<_>>()?;
-        Ok(Chain { link, text, indexes })
+        Ok(Chain {
+            link,
+            text,
+            indexes,
+        })
     }
 
     fn signed(&self, link: &bundle::Chain) -> Step<Signed> {
         let read = |name: Digest| self.blobs.read(name, limits::METADATA, &self.metadata);
-        Ok(match (read(link.metadata)?, link.signature.map(read).transpose()?.transpose()) {
-            (Ok(document), Ok(signature)) => usable(Signed::new(&document, signature.as_deref())),
-            (Err(altered @ Break::Altered(_)), _) | (_, Err(altered @ Break::Altered(_))) => Err(altered),
-            (Err(broken), _) | (_, Err(broken)) => Err(broken),
-        })
+        Ok(
+            match (
+                read(link.metadata)?,
+                link.signature.map(read).transpose()?.transpose(),
+            ) {
+                (Ok(document), Ok(signature)) => {
+                    usable(Signed::new(&document, signature.as_deref()))
+                }
+                (Err(altered @ Break::Altered(_)), _) | (_, Err(altered @ Break::Altered(_))) => {
+                    Err(altered)
+                }
+                (Err(broken), _) | (_, Err(broken)) => Err(broken),
+            },
+        )
     }
 
-    fn index<'a>(&self, link: &'a IndexLink, metadata: Option<&Metadata<Approved>>) -> Result<Index<'a>> {
-        let entries = metadata.map(|metadata| self.entries_and_unpacking(link, metadata)).transpose()?;
+    fn index<'a>(
+        &self,
+        link: &'a IndexLink,
+        metadata: Option<&Metadata<Approved>>,
+    ) -> Result<Index<'a>> {
+        let entries = metadata
+            .map(|metadata| self.entries_and_unpacking(link, metadata))
+            .transpose()?;
         let intact = entries.as_ref().and_then(|entries| entries.as_ref().ok());
         let archive = |link: &'a ArchiveLink| {
-            Ok((link, intact.map(|entries| self.archive(link, entries)).transpose()?))
+            Ok((
+                link,
+                intact
+                    .map(|entries| self.archive(link, entries))
+                    .transpose()?,
+            ))
         };
-        let archives = link.archives.par_iter().map(archive).collect::<Result<_>>()?;
-        Ok(Index { link, entries, archives })
+        let archives = link
+            .archives
+            .par_iter()
+            .map(archive)
+            .collect::<Result<_>>()?;
+        Ok(Index {
+            link,
+            entries,
+            archives,
+        })
     }
 
     /// Reads an index, and meanwhile unpacks the archives that the manifest says it lists, the largest
@@ -209,38 +289,64 @@ impl Walk<'_> {
         archives.sort_by_key(|(_, blob)| Reverse(blob.stored_length()));
         let read = || {
             let entries = self.entries(link, metadata);
-            let signed = entries.iter().flatten().flatten().filter_map(|entry| entry.signed().ok()?.sha256);
+            let signed = entries
+                .iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| entry.signed().ok()?.sha256);
             listed.get_or_init(|| signed.collect());
             entries
         };
         let unpack = || {
             parallel::in_order(&archives, |(archive, blob)| {
-                let goes_on = || listed.get().is_none_or(|listed| listed.contains(&archive.sha256));
+                let goes_on = || {
+                    listed
+                        .get()
+                        .is_none_or(|listed| listed.contains(&archive.sha256))
+                };
                 let wanted = self.wishes.for_package(&archive.package);
-                self.derived.anticipate(*blob, archive.sha256, blob.stored_length(), wanted, &goes_on);
+                self.derived.anticipate(
+                    *blob,
+                    archive.sha256,
+                    blob.stored_length(),
+                    wanted,
+                    &goes_on,
+                );
             })
         };
         rayon::join(read, unpack).0
     }
 
-    fn entries(&self, link: &IndexLink, metadata: &Metadata<Approved>) -> Step<Vec<Entry<Approved>>> {
+    fn entries(
+        &self,
+        link: &IndexLink,
+        metadata: &Metadata<Approved>,
+    ) -> Step<Vec<Entry<Approved>>> {
         let listing = metadata.listing(&link.name);
-        self.blobs.decompressed.spend(listing.as_ref().map_or(0, |listing| listing.signed().size))?;
+        self.blobs
+            .decompressed
+            .spend(listing.as_ref().map_or(0, |listing| listing.signed().size))?;
         let entries = self.blobs.check(link.sha256, |blob| {
             let index = listing?.read(blob, &self.names, self.derived)?;
             Ok((index.digest, index.entries))
         })?;
-        self.entries.spend(entries.as_ref().map_or(0, |entries| entries.len() as u64))?;
+        self.entries
+            .spend(entries.as_ref().map_or(0, |entries| entries.len() as u64))?;
         Ok(entries)
     }
 
     fn archive(&self, link: &ArchiveLink, entries: &[Entry<Approved>]) -> Step<Archive<Approved>> {
         // An index can list one package twice, or under another architecture than its archive has. The
         // entry with the blob's own hash goes first.
-        let has_its_hash =
-            |entry: &Entry<Approved>| entry.signed().is_ok_and(|signed| signed.sha256 == Some(link.sha256));
-        let mut entries: Vec<_> =
-            entries.iter().filter(|entry| entry.package().is_same_version(&link.package)).collect();
+        let has_its_hash = |entry: &Entry<Approved>| {
+            entry
+                .signed()
+                .is_ok_and(|signed| signed.sha256 == Some(link.sha256))
+        };
+        let mut entries: Vec<_> = entries
+            .iter()
+            .filter(|entry| entry.package().is_same_version(&link.package))
+            .collect();
         if entries.iter().any(|entry| *entry.package() == link.package) {
             entries.retain(|entry| *entry.package() == link.package || has_its_hash(entry));
         }
@@ -261,8 +367,9 @@ impl Walk<'_> {
                     Err(fault) => drop(first_fault.get_or_insert(fault)),
                 }
             }
-            Err(first_fault
-                .unwrap_or_else(|| Fault::Unusable("the signed index does not list that package".to_owned())))
+            Err(first_fault.unwrap_or_else(|| {
+                Fault::Unusable("the signed index does not list that package".to_owned())
+            }))
         })
     }
 }

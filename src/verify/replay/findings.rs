@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::blobs::Break;
 use super::evidence::{Chain, Evidence, SignedText};
-use crate::verify::code::Code;
 use crate::family::deb::prove::package::compare_versions;
 use crate::messages::text::{self, counted};
 use crate::verify::bundle::BlobKind;
+use crate::verify::code::Code;
 use crate::verify::observation::{Capture, Observation, SubjectKind};
 use crate::verify::reason::Reason;
 use crate::verify::trust::{Check, Frozen, Purpose, Trust};
@@ -16,7 +16,11 @@ use crate::verify::verdict::{Effect, File, Finding, Package, Status};
 
 pub(super) const DISTRUST: &str = "Do not rely on this bundle; get it again from whoever made it.";
 
-pub(super) fn about_evidence(evidence: &Evidence<'_>, files: &[File], trust: &Trust<'_>) -> Vec<Finding> {
+pub(super) fn about_evidence(
+    evidence: &Evidence<'_>,
+    files: &[File],
+    trust: &Trust<'_>,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
     let relied_on: HashSet<usize> = files
         .iter()
@@ -28,7 +32,10 @@ pub(super) fn about_evidence(evidence: &Evidence<'_>, files: &[File], trust: &Tr
         about_signatures(chain, relied_on.contains(&position), trust, &mut findings);
     }
     for (name, kind, why) in &evidence.altered {
-        let (code, kind) = (kind.map_or(Code::BlobAltered, altered), kind.map_or("blob", BlobKind::name));
+        let (code, kind) = (
+            kind.map_or(Code::BlobAltered, altered),
+            kind.map_or("blob", BlobKind::name),
+        );
         findings.push(Finding::new(
             Effect::Fail,
             code,
@@ -36,12 +43,15 @@ pub(super) fn about_evidence(evidence: &Evidence<'_>, files: &[File], trust: &Tr
         ));
     }
     // A missing link stops blocking only where the policy excuses what it would have proved.
-    let excused = files
-        .iter()
-        .any(|file| file.excuse.is_some() && file.reason.as_deref() == Some(Reason::EvidenceMissing.name()));
+    let excused = files.iter().any(|file| {
+        file.excuse.is_some() && file.reason.as_deref() == Some(Reason::EvidenceMissing.name())
+    });
     if !evidence.missing.is_empty() {
         let names = text::some_of(
-            evidence.missing.iter().map(|(name, kind)| format!("the {} {name}", kind.name())),
+            evidence
+                .missing
+                .iter()
+                .map(|(name, kind)| format!("the {} {name}", kind.name())),
             3,
         );
         let message = format!(
@@ -50,7 +60,11 @@ pub(super) fn about_evidence(evidence: &Evidence<'_>, files: &[File], trust: &Tr
             Reason::EvidenceMissing.next_step()
         );
         findings.push(Finding::new(
-            if excused { Effect::Note } else { Effect::Incomplete },
+            if excused {
+                Effect::Note
+            } else {
+                Effect::Incomplete
+            },
             Code::BlobMissing,
             message,
         ));
@@ -72,21 +86,30 @@ fn about_links(chain: &Chain<'_>, findings: &mut Vec<Finding>) {
             ));
         }
         Some(Break::Unusable(why)) => {
-            let message = format!("{what} proves nothing: {why}. {}", Reason::ChainBroken.next_step());
+            let message = format!(
+                "{what} proves nothing: {why}. {}",
+                Reason::ChainBroken.next_step()
+            );
             findings.push(Finding::new(Effect::Note, unusable(kind), message));
         }
         Some(Break::Missing) | None => {}
     };
     report(
         BlobKind::Metadata,
-        format!("The signed metadata (InRelease or Release) {}", chain.link.metadata),
+        format!(
+            "The signed metadata (InRelease or Release) {}",
+            chain.link.metadata
+        ),
         chain.text.as_ref().err(),
     );
     for index in &chain.indexes {
         report(
             BlobKind::Index,
             format!("The index {} of {title}", index.link.name),
-            index.entries.as_ref().and_then(|entries| entries.as_ref().err()),
+            index
+                .entries
+                .as_ref()
+                .and_then(|entries| entries.as_ref().err()),
         );
         for (link, archive) in &index.archives {
             report(
@@ -98,28 +121,51 @@ fn about_links(chain: &Chain<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, findings: &mut Vec<Finding>) {
-    let Ok(text @ SignedText { assessment, .. }) = &chain.text else { return };
+fn about_signatures(
+    chain: &Chain<'_>,
+    blocks_a_file: bool,
+    trust: &Trust<'_>,
+    findings: &mut Vec<Finding>,
+) {
+    let Ok(text @ SignedText { assessment, .. }) = &chain.text else {
+        return;
+    };
     let title = chain.title();
     if let Some(forgery) = &assessment.forgery {
         findings.push(Finding::new(
             Effect::Fail,
             forgery.code,
-            format!("The signed metadata of {title} was altered: {}. {DISTRUST}", forgery.message),
+            format!(
+                "The signed metadata of {title} was altered: {}. {DISTRUST}",
+                forgery.message
+            ),
         ));
         return;
     }
-    let not_current = if trust.purpose == Purpose::Current { &assessment.not_current[..] } else { &[] };
-    for objection in
-        assessment.refusals.iter().chain(assessment.notes.iter().filter(|note| !not_current.contains(note)))
-    {
-        findings.push(Finding::new(Effect::Note, objection.code, format!("{title}: {}.", objection.message)));
+    let not_current = if trust.purpose == Purpose::Current {
+        &assessment.not_current[..]
+    } else {
+        &[]
+    };
+    for objection in assessment.refusals.iter().chain(
+        assessment
+            .notes
+            .iter()
+            .filter(|note| !not_current.contains(note)),
+    ) {
+        findings.push(Finding::new(
+            Effect::Note,
+            objection.code,
+            format!("{title}: {}.", objection.message),
+        ));
     }
     if assessment.publishers.is_empty() {
         return;
     }
-    for signature in
-        assessment.signatures.iter().filter(|signature| matches!(signature.check, Check::UnknownKey))
+    for signature in assessment
+        .signatures
+        .iter()
+        .filter(|signature| matches!(signature.check, Check::UnknownKey))
     {
         let message = format!(
             "{title} is also signed by the unknown key {}, which counts for nothing.",
@@ -127,12 +173,18 @@ fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, f
         );
         findings.push(Finding::new(Effect::Note, Code::UnknownSigner, message));
     }
-    let has_no_age_limit = assessment.frozen.as_ref().is_some_and(|frozen| frozen.is_maintained);
+    let has_no_age_limit = assessment
+        .frozen
+        .as_ref()
+        .is_some_and(|frozen| frozen.is_maintained);
     if trust.purpose == Purpose::Current
         && not_current.is_empty()
         && !has_no_age_limit
         && !chain.indexes.is_empty()
-        && let Some(end) = text.description.dates.ages_out_soon(trust.policy.max_age_seconds, trust.at)
+        && let Some(end) = text
+            .description
+            .dates
+            .ages_out_soon(trust.policy.max_age_seconds, trust.at)
     {
         let message = format!(
             "{title} reaches max_age on {}, and stops being current then. {}.",
@@ -144,17 +196,25 @@ fn about_signatures(chain: &Chain<'_>, blocks_a_file: bool, trust: &Trust<'_>, f
     for objection in not_current {
         let remedy = if objection.is_about_age() {
             remedy_for_age(text)
-        } else if matches!(objection.code, Code::MetadataExpired | Code::MetadataFromFuture | Code::MetadataUndated) {
+        } else if matches!(
+            objection.code,
+            Code::MetadataExpired | Code::MetadataFromFuture | Code::MetadataUndated
+        ) {
             "Retain fresh metadata".to_owned()
         } else {
-            "Put the publisher's present key into the policy's keyring and retain fresh metadata".to_owned()
+            "Put the publisher's present key into the policy's keyring and retain fresh metadata"
+                .to_owned()
         };
         let message = format!(
             "{title} is not current: {}. {remedy}. If origin alone matters, use --purpose historical.",
             objection.message
         );
         findings.push(Finding::new(
-            if blocks_a_file { Effect::Incomplete } else { Effect::Note },
+            if blocks_a_file {
+                Effect::Incomplete
+            } else {
+                Effect::Note
+            },
             objection.code,
             message,
         ));
@@ -172,7 +232,12 @@ fn remedy_for_age(text: &SignedText) -> String {
     let suite = description.codename.as_ref().or(description.suite.as_ref());
     let setting = suite.zip(description.dates.issued).map_or_else(
         || "frozen".to_owned(),
-        |(suite, issued)| format!("frozen = {{ {suite} = \"{}\" }}", issued.strftime("%Y-%m-%d")),
+        |(suite, issued)| {
+            format!(
+                "frozen = {{ {suite} = \"{}\" }}",
+                issued.strftime("%Y-%m-%d")
+            )
+        },
     );
     format!(
         "Retain fresh metadata, or set max_age to suit the publisher. If the suite will not be signed again, give its \
@@ -189,9 +254,14 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
             format!("The observation is not whole: {loss}"),
         ));
     }
-    if !files.iter().any(|file| matches!(file.status, Status::Verified | Status::Pinned)) {
-        let is_sampled =
-            observation.launch.as_ref().is_some_and(|launch| launch.capture == Capture::Snapshot);
+    if !files
+        .iter()
+        .any(|file| matches!(file.status, Status::Verified | Status::Pinned))
+    {
+        let is_sampled = observation
+            .launch
+            .as_ref()
+            .is_some_and(|launch| launch.capture == Capture::Snapshot);
         let message = if files.is_empty() && is_sampled {
             "No snapshot caught a file, as happens when a command ends at once. Use --capture trace or notify."
         } else if files.is_empty() {
@@ -199,10 +269,15 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
         } else {
             "No file is verified or pinned, and a pass needs at least one."
         };
-        findings.push(Finding::new(Effect::Incomplete, Code::NothingVerified, message));
+        findings.push(Finding::new(
+            Effect::Incomplete,
+            Code::NothingVerified,
+            message,
+        ));
     }
     if observation.subject == SubjectKind::Supplied && !files.is_empty() {
-        let message = "The paths and hashes were supplied as a list; distproof did not observe them.";
+        let message =
+            "The paths and hashes were supplied as a list; distproof did not observe them.";
         findings.push(Finding::new(Effect::Note, Code::SuppliedList, message));
     }
     let touched = observation.files.iter().zip(files).filter(|(seen, file)| {
@@ -223,7 +298,10 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
 pub(super) fn about_files(files: &[File]) -> Vec<Finding> {
     let mut groups: BTreeMap<(&str, Option<&Package>), Vec<&File>> = BTreeMap::new();
     for file in files.iter().filter(|file| file.blocking) {
-        groups.entry((file.finding_code(), file.package.as_ref())).or_default().push(file);
+        groups
+            .entry((file.finding_code(), file.package.as_ref()))
+            .or_default()
+            .push(file);
     }
     let finding = |((code, package), files): ((&str, Option<&Package>), Vec<&File>)| {
         let first = files[0];
@@ -233,10 +311,17 @@ pub(super) fn about_files(files: &[File]) -> Vec<Finding> {
             _ => (Effect::Incomplete, "Unverified"),
         };
         let (cause, next_step) = (first.cause().unwrap_or_default(), first.advice());
-        let place = package.map(|package| format!(" in {package}")).unwrap_or_default();
+        let place = package
+            .map(|package| format!(" in {package}"))
+            .unwrap_or_default();
         let paths = text::some_of(files.iter().map(|file| &file.path), 3);
         let message = format!("{state}{place}: {paths}: {cause}. {next_step}");
-        Finding { code: code.to_owned(), effect, message, files: files.iter().map(|file| file.id).collect() }
+        Finding {
+            code: code.to_owned(),
+            effect,
+            message,
+            files: files.iter().map(|file| file.id).collect(),
+        }
     };
     groups.into_iter().map(finding).collect()
 }
@@ -250,26 +335,46 @@ pub(super) fn about_versions(
 ) -> Vec<Finding> {
     let mut listed: HashMap<(&str, &str), Vec<(&str, &Chain<'_>)>> = HashMap::new();
     for chain in &evidence.chains {
-        for entry in chain.indexes.iter().flat_map(|index| index.entries.iter().flatten().flatten()) {
+        for entry in chain
+            .indexes
+            .iter()
+            .flat_map(|index| index.entries.iter().flatten().flatten())
+        {
             let package = entry.package();
-            listed.entry((&package.name, &package.architecture)).or_default().push((&package.version, chain));
+            listed
+                .entry((&package.name, &package.architecture))
+                .or_default()
+                .push((&package.version, chain));
         }
     }
-    let used: BTreeSet<(&Package, usize)> =
-        files.iter().filter_map(|file| Some((file.package.as_ref()?, file.root))).collect();
+    let used: BTreeSet<(&Package, usize)> = files
+        .iter()
+        .filter_map(|file| Some((file.package.as_ref()?, file.root)))
+        .collect();
     let note = |(package, root): (&Package, usize)| {
-        let is_later = |version: &str, than: &str| compare_versions(version, than) == Some(Ordering::Greater);
+        let is_later =
+            |version: &str, than: &str| compare_versions(version, than) == Some(Ordering::Greater);
         let (version, chain) = listed
             .get(&(package.name.as_str(), package.architecture.as_str()))?
             .iter()
             .filter(|(version, chain)| {
-                is_later(version, &package.version) && chain.is_built_for(&observation.roots[root], trust)
+                is_later(version, &package.version)
+                    && chain.is_built_for(&observation.roots[root], trust)
             })
-            .reduce(|latest, next| if is_later(next.0, latest.0) { next } else { latest })?;
+            .reduce(|latest, next| {
+                if is_later(next.0, latest.0) {
+                    next
+                } else {
+                    latest
+                }
+            })?;
         Some(Finding::new(
             Effect::Note,
             Code::NewerVersion,
-            format!("{package} is superseded: {} lists {version}.", chain.title()),
+            format!(
+                "{package} is superseded: {} lists {version}.",
+                chain.title()
+            ),
         ))
     };
     let mut findings: Vec<Finding> = used.into_iter().filter_map(note).collect();

@@ -9,9 +9,9 @@ use super::evidence::Evidence;
 use super::placement::Placement;
 use super::standing::spellings;
 use crate::family::deb::prove::{Member, Shape};
-use crate::verify::layout;
 use crate::messages::text::{self, counted};
 use crate::resources::limits;
+use crate::verify::layout;
 use crate::verify::observation::{Observation, PathFilter, SubjectPath};
 use crate::verify::reason::Reason;
 use crate::verify::trust::Policy;
@@ -32,14 +32,19 @@ impl Exclusions {
             let (PathFilter::Exclude(pattern) | PathFilter::Include(pattern)) = filter;
             // dpkg matches as fnmatch(3) does: `*` crosses `/`, and braces are ordinary characters.
             let pattern = pattern.replace('{', "[{]").replace('}', "[}]");
-            if let Ok(glob) =
-                GlobBuilder::new(&pattern).literal_separator(false).backslash_escape(true).build()
+            if let Ok(glob) = GlobBuilder::new(&pattern)
+                .literal_separator(false)
+                .backslash_escape(true)
+                .build()
             {
                 globs.add(glob);
                 excludes.push(matches!(filter, PathFilter::Exclude(_)));
             }
         }
-        Self { globs: globs.build().unwrap_or_default(), excludes }
+        Self {
+            globs: globs.build().unwrap_or_default(),
+            excludes,
+        }
     }
 
     pub(super) fn cover(&self, member: &Member) -> bool {
@@ -49,7 +54,10 @@ impl Exclusions {
     /// The last rule that matches decides.
     fn cover_path(&self, path: &[u8]) -> bool {
         let matching = self.globs.matches_candidate(&Candidate::from_bytes(path));
-        matching.into_iter().max().is_some_and(|last| self.excludes[last])
+        matching
+            .into_iter()
+            .max()
+            .is_some_and(|last| self.excludes[last])
     }
 }
 
@@ -63,7 +71,9 @@ pub(super) fn list(
 ) -> Vec<Missing> {
     let describe = |root: usize, path: &SubjectPath, package: Option<Package>| {
         let excuse = policy.excuse_for(Reason::Missing, &spellings(path, observation));
-        let excuse = excuse.filter(|_| policy.require.no_missing).map(|excuse| excuse.reason.clone());
+        let excuse = excuse
+            .filter(|_| policy.require.no_missing)
+            .map(|excuse| excuse.reason.clone());
         Missing {
             root,
             path: path.to_string(),
@@ -72,10 +82,15 @@ pub(super) fn list(
             excuse,
         }
     };
-    let by_archives =
-        placement.absent.iter().filter(|absent| !exclusions.cover(absent.member)).map(|absent| {
-            let package =
-                chains::package(absent.proof.package(), evidence.chains[absent.proof.chain].origin());
+    let by_archives = placement
+        .absent
+        .iter()
+        .filter(|absent| !exclusions.cover(absent.member))
+        .map(|absent| {
+            let package = chains::package(
+                absent.proof.package(),
+                evidence.chains[absent.proof.chain].origin(),
+            );
             describe(absent.package.root, &absent.path, Some(package))
         });
     let mut missing: Vec<Missing> = by_archives.collect();
@@ -83,21 +98,35 @@ pub(super) fn list(
     // Where an archive is lacking, the database's lists are all that there is to go by.
     if !observation.has_entries() || !placement.without_archive.is_empty() {
         let members = proofs.all().iter().flat_map(|proof| proof.members());
-        let mut known: HashSet<Vec<u8>> =
-            placement.absent.iter().map(|absent| layout::canonical(&absent.path.0)).collect();
-        let lists_any = observation.roots.iter().any(|root| root.unchecked.is_some());
+        let mut known: HashSet<Vec<u8>> = placement
+            .absent
+            .iter()
+            .map(|absent| layout::canonical(&absent.path.0))
+            .collect();
+        let lists_any = observation
+            .roots
+            .iter()
+            .any(|root| root.unchecked.is_some());
         known.extend(
             members
                 .filter(|member| lists_any && member.shape == Shape::Folder)
                 .map(|member| member.path.to_vec()),
         );
         for root in &observation.roots {
-            let listed = root.unchecked.iter().flat_map(|unchecked| &unchecked.missing);
+            let listed = root
+                .unchecked
+                .iter()
+                .flat_map(|unchecked| &unchecked.missing);
             let is_news = |path: &&SubjectPath| {
                 let spellings = layout::spellings(&path.0);
-                !known.contains(&spellings[0]) && !spellings.iter().any(|path| exclusions.cover_path(path))
+                !known.contains(&spellings[0])
+                    && !spellings.iter().any(|path| exclusions.cover_path(path))
             };
-            missing.extend(listed.filter(is_news).map(|path| describe(root.id, path, None)));
+            missing.extend(
+                listed
+                    .filter(is_news)
+                    .map(|path| describe(root.id, path, None)),
+            );
         }
     }
     missing.sort();
@@ -109,11 +138,16 @@ pub(super) fn list(
 pub(super) fn findings(missing: &[Missing]) -> Vec<Finding> {
     let mut groups: BTreeMap<(Option<&Package>, bool), Vec<&str>> = BTreeMap::new();
     for file in missing {
-        groups.entry((file.package.as_ref(), file.blocking)).or_default().push(&file.path);
+        groups
+            .entry((file.package.as_ref(), file.blocking))
+            .or_default()
+            .push(&file.path);
     }
     let finding = |((package, blocking), paths): ((Option<&Package>, bool), Vec<&str>)| {
-        let owner = package
-            .map_or_else(|| "that the package database lists".to_owned(), |package| format!("of {package}"));
+        let owner = package.map_or_else(
+            || "that the package database lists".to_owned(),
+            |package| format!("of {package}"),
+        );
         let message = format!(
             "The root lacks {} {owner}: {}.",
             counted(paths.len(), "file"),

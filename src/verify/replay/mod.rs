@@ -34,16 +34,17 @@ use self::placement::Placement;
 use self::proofs::Proofs;
 use self::standing::{Judge, Judged};
 use self::tree::Tree;
-use crate::verify::code::Code;
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
 use crate::messages::error::{Error, Result};
 use crate::verify::bundle::Bundle;
+use crate::verify::code::Code;
 use crate::verify::observation::{Observation, SubjectKind};
 use crate::verify::proof::Derived;
 use crate::verify::trust::{Policy, Purpose, Trust};
 use crate::verify::verdict::{
-    self, BundleIdentity, DigestSource, Effect, Finding, Outcome, PolicyIdentity, Status, Summary, Verdict,
+    self, BundleIdentity, DigestSource, Effect, Finding, Outcome, PolicyIdentity, Status, Summary,
+    Verdict,
 };
 
 /// What a replay is asked, beyond the policy.
@@ -80,7 +81,10 @@ pub(crate) fn replay_with(
     let digest = Digest::of(&bundle.observation_bytes);
     let observation = match Observation::from_json(&bundle.observation_bytes) {
         Ok(observation) => observation,
-        Err(_) if outcome(&digest::check(digest, bundle, options, policy).findings) == Outcome::Fail => {
+        Err(_)
+            if outcome(&digest::check(digest, bundle, options, policy).findings)
+                == Outcome::Fail =>
+        {
             Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)
         }
         Err(error) => return Err(error),
@@ -98,7 +102,10 @@ pub(crate) fn judge(
     derived: &Derived<'_>,
 ) -> Result<Verdict> {
     // 1. The observation is the one that was recorded.
-    let DigestCheck { mut findings, identity } = digest::check(digest, bundle, options, policy);
+    let DigestCheck {
+        mut findings,
+        identity,
+    } = digest::check(digest, bundle, options, policy);
 
     // 2. Each chain holds, link by link, from an approved key to an archive.
     let purpose = options.purpose.unwrap_or(policy.purpose);
@@ -106,37 +113,69 @@ pub(crate) fn judge(
         (Some(at), _) => at,
         (None, Purpose::Historical) => observation.ended_at,
         (None, Purpose::Current) => {
-            return Err(Error::new("the purpose \"current\" needs a time", "Set `Options::at`."));
+            return Err(Error::new(
+                "the purpose \"current\" needs a time",
+                "Set `Options::at`.",
+            ));
         }
     };
     let mut trust = Trust::new(policy, purpose, at);
     let evidence = Evidence::gather(bundle, observation, &mut trust, derived)?;
 
     // 3. The signed archives say which entries of the subject are theirs.
-    let (proofs, tree) = (Proofs::new(observation, &evidence, &trust), Tree::of(observation));
+    let (proofs, tree) = (
+        Proofs::new(observation, &evidence, &trust),
+        Tree::of(observation),
+    );
     let (placement, exclusions) = (Placement::of(&proofs, &tree), Exclusions::of(observation));
 
     // 4. Each file is held against the members at its path, and then against the policy.
     let binder = Binder::new(&proofs, &tree, &placement);
-    let judge = Judge { observation, evidence: &evidence, trust: &trust };
-    let mut judged: Vec<Judged<'_>> =
-        observation.files.par_iter().map(|file| judge.judge(file, &binder.bind_file(file))).collect();
+    let judge = Judge {
+        observation,
+        evidence: &evidence,
+        trust: &trust,
+    };
+    let mut judged: Vec<Judged<'_>> = observation
+        .files
+        .par_iter()
+        .map(|file| judge.judge(file, &binder.bind_file(file)))
+        .collect();
     let changed = entries::changed(&proofs, &placement, &binder, &exclusions);
-    judged.extend(changed.iter().map(|(entry, bound)| judge.judge(entry, bound)));
-    let missing = missing::list(observation, &evidence, &proofs, &placement, &exclusions, policy);
+    judged.extend(
+        changed
+            .iter()
+            .map(|(entry, bound)| judge.judge(entry, bound)),
+    );
+    let missing = missing::list(
+        observation,
+        &evidence,
+        &proofs,
+        &placement,
+        &exclusions,
+        policy,
+    );
 
     // 5. Whatever contradicts or stays open is a finding, and the findings alone decide.
     findings.extend(remarks::about_packages(&judged, &placement, &proofs));
     findings.extend(remarks::about_files(&judged, observation));
     findings.extend(missing::findings(&missing));
-    let files: Vec<verdict::File> =
-        judged.into_iter().enumerate().map(|(id, judged)| verdict::File { id, ..judged.file }).collect();
+    let files: Vec<verdict::File> = judged
+        .into_iter()
+        .enumerate()
+        .map(|(id, judged)| verdict::File { id, ..judged.file })
+        .collect();
     findings.extend(findings::about_evidence(&evidence, &files, &trust));
     findings.extend(findings::about_collection(observation, &files));
     findings.extend(run::findings(observation));
     findings.extend(requirements::open(observation, policy));
     findings.extend(findings::about_files(&files));
-    findings.extend(findings::about_versions(observation, &evidence, &files, &trust));
+    findings.extend(findings::about_versions(
+        observation,
+        &evidence,
+        &files,
+        &trust,
+    ));
     findings.extend(derived.shelf.map(|_| {
         let message = "Member tables and index entries may have come from this machine's cache. Replay without --cache \
                        for a result that rests on the bundle alone.";
@@ -159,11 +198,21 @@ pub(crate) fn judge(
         subject: subject::describe(observation, &files, &findings),
         labels: observation.labels.clone(),
         observation: identity,
-        bundle: BundleIdentity { sha256: bundle.digest(), path: None },
+        bundle: BundleIdentity {
+            sha256: bundle.digest(),
+            path: None,
+        },
         cache: derived.shelf.is_some(),
-        policy: PolicyIdentity { sha256: policy.digest, built_in: policy.built_in },
+        policy: PolicyIdentity {
+            sha256: policy.digest,
+            built_in: policy.built_in,
+        },
         summary: summary(&files),
-        chains: evidence.chains.iter().map(|chain| chains::describe(chain, &trust)).collect(),
+        chains: evidence
+            .chains
+            .iter()
+            .map(|chain| chains::describe(chain, &trust))
+            .collect(),
         not_covered: coverage::not_covered(observation, &placement),
         files,
         links: subject::links(observation),

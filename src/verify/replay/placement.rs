@@ -11,7 +11,9 @@ use super::proofs::{Proof, Proofs};
 use super::tree::{DeadEnd, Tree};
 use crate::family::deb::prove::{Member, Role, Shape, seeks_a_twin};
 use crate::verify::layout;
-use crate::verify::observation::{Claim, Diversion, File, Observation, Package, State, SubjectPath, split};
+use crate::verify::observation::{
+    Claim, Diversion, File, Observation, Package, State, SubjectPath, split,
+};
 
 #[derive(Default)]
 pub(super) struct Placement<'a> {
@@ -54,7 +56,10 @@ impl<'a> Finder<'a> {
             return Self::AtRest(tree);
         }
         let mut unclaimed: HashMap<_, Vec<&File>> = HashMap::new();
-        for file in observation.files.iter().filter(|file| seeks_a_twin(file, observation) && !file.replaced)
+        for file in observation
+            .files
+            .iter()
+            .filter(|file| seeks_a_twin(file, observation) && !file.replaced)
         {
             unclaimed
                 .entry((file.root, layout::canonical(observation.path_in_root(file))))
@@ -74,7 +79,10 @@ impl<'a> Finder<'a> {
         let tree = match self {
             Self::AtRest(tree) => tree,
             Self::Mapped(files) => {
-                return files.get(&(root, layout::canonical(path))).cloned().ok_or(DeadEnd::Unseen);
+                return files
+                    .get(&(root, layout::canonical(path)))
+                    .cloned()
+                    .ok_or(DeadEnd::Unseen);
             }
         };
         let (folder, name) = split(path);
@@ -83,7 +91,9 @@ impl<'a> Finder<'a> {
             .or_insert_with(|| tree.folder(folder))
             .as_ref()
             .map_err(|end| *end)?;
-        tree.get(&[folder, &b"/"[..], name].concat()).map(|file| vec![file]).ok_or(DeadEnd::Absent)
+        tree.get(&[folder, &b"/"[..], name].concat())
+            .map(|file| vec![file])
+            .ok_or(DeadEnd::Absent)
     }
 }
 
@@ -104,7 +114,9 @@ impl<'a> Placement<'a> {
             .collect();
         let still_present = removed_yet_present(proofs);
         let should_be_present = |package: &&Package| match package.state {
-            State::Installed => observation.roots[package.root].diversions.is_some() || package.unlisted,
+            State::Installed => {
+                observation.roots[package.root].diversions.is_some() || package.unlisted
+            }
             State::Changing => observation.has_entries(),
             State::Removed => observation.has_entries() && still_present.contains(&package.id),
         };
@@ -113,8 +125,12 @@ impl<'a> Placement<'a> {
             placement.add_package(package, proofs, &finder, &diversions);
             placement
         };
-        let placements: Vec<Self> =
-            observation.packages.par_iter().filter(should_be_present).map(place).collect();
+        let placements: Vec<Self> = observation
+            .packages
+            .par_iter()
+            .filter(should_be_present)
+            .map(place)
+            .collect();
         placements.into_iter().fold(Self::default(), Self::merged)
     }
 
@@ -139,19 +155,27 @@ impl<'a> Placement<'a> {
         let observation = proofs.observation();
         let is_certain = package.state == State::Installed;
         let archives = proofs.of_name(&package.identity.name).iter().copied();
-        let archives: Vec<Proof<'a>> =
-            archives.filter(|proof| !is_certain || *proof.package() == package.identity).collect();
+        let archives: Vec<Proof<'a>> = archives
+            .filter(|proof| !is_certain || *proof.package() == package.identity)
+            .collect();
         let speaks_for_it = |proof: &Proof<'_>| {
-            let paths = proof.members().iter().map(|member| &*member.path).chain([&b""[..]]);
-            paths.into_iter().any(|path| proofs.in_scope(proof.chain, &package.identity, path))
+            let paths = proof
+                .members()
+                .iter()
+                .map(|member| &*member.path)
+                .chain([&b""[..]]);
+            paths
+                .into_iter()
+                .any(|path| proofs.in_scope(proof.chain, &package.identity, path))
         };
         if !archives.iter().any(speaks_for_it) && (package.unlisted || observation.has_entries()) {
             self.without_archive.push(package);
         }
 
         let mut folders = Folders::new();
-        for (proof, member) in
-            archives.iter().flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
+        for (proof, member) in archives
+            .iter()
+            .flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
         {
             // dpkg applies a diversion to the path as the package spells it.
             let spelled = if member.role == Role::Control {
@@ -165,12 +189,17 @@ impl<'a> Placement<'a> {
                 .map(|diversion| &diversion.to.0);
             let mut find = |path: &[u8]| finder.find(package.root, path, &mut folders);
             if member.shape == Shape::Folder {
-                self.shipped_folders.extend(find(&spelled).into_iter().flatten().map(|entry| entry.id));
+                self.shipped_folders
+                    .extend(find(&spelled).into_iter().flatten().map(|entry| entry.id));
                 continue;
             }
             if diverted_to.is_some() && member.role == Role::Fixed {
-                self.displaced
-                    .extend(find(&spelled).into_iter().flatten().map(|file| (file.id, (proof, member))));
+                self.displaced.extend(
+                    find(&spelled)
+                        .into_iter()
+                        .flatten()
+                        .map(|file| (file.id, (proof, member))),
+                );
             }
             let path = diverted_to.unwrap_or(&spelled);
             let files = match find(path) {
@@ -179,8 +208,15 @@ impl<'a> Placement<'a> {
                 Err(_) if member.role == Role::Control => continue,
                 Err(DeadEnd::Unseen) => continue,
                 Err(end) => {
-                    if archives.iter().all(|build| !build.at(&member.path).is_empty()) {
-                        let behind = if let DeadEnd::Link(link) = end { Some(link) } else { None };
+                    if archives
+                        .iter()
+                        .all(|build| !build.at(&member.path).is_empty())
+                    {
+                        let behind = if let DeadEnd::Link(link) = end {
+                            Some(link)
+                        } else {
+                            None
+                        };
                         self.absent.push(Absent {
                             package,
                             proof,
@@ -193,7 +229,8 @@ impl<'a> Placement<'a> {
                 }
             };
             for file in files {
-                let lies_elsewhere = layout::canonical(observation.path_in_root(file)) != *member.path;
+                let lies_elsewhere =
+                    layout::canonical(observation.path_in_root(file)) != *member.path;
                 let claim = Claim {
                     package: package.id,
                     diverted_from: lies_elsewhere.then(|| spelled.as_slice().into()),
@@ -225,14 +262,23 @@ impl<'a> Placement<'a> {
 /// The packages that the database calls removed, though it still lists a file that removal would have deleted.
 fn removed_yet_present(proofs: &Proofs<'_>) -> HashSet<usize> {
     let observation = proofs.observation();
-    let claims = observation.files.iter().flat_map(|file| file.claims.iter().map(move |claim| (file, claim)));
+    let claims = observation
+        .files
+        .iter()
+        .flat_map(|file| file.claims.iter().map(move |claim| (file, claim)));
     let is_left_behind = |(file, claim): &(&File, &Claim)| {
         let package = &observation.packages[claim.package];
         package.state == State::Removed && {
             let path = observation.shipped_path(file, claim);
-            let mut members = proofs.of_name(&package.identity.name).iter().flat_map(|proof| proof.at(&path));
+            let mut members = proofs
+                .of_name(&package.identity.name)
+                .iter()
+                .flat_map(|proof| proof.at(&path));
             members.any(|member| member.role == Role::Fixed && member.bytes().is_some())
         }
     };
-    claims.filter(is_left_behind).map(|(_, claim)| claim.package).collect()
+    claims
+        .filter(is_left_behind)
+        .map(|(_, claim)| claim.package)
+        .collect()
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use super::placement::Placement;
 use super::proofs::Proofs;
 use super::standing::Judged;
+use crate::messages::text;
 use crate::verify::code::Code;
 use crate::verify::layout;
-use crate::messages::text;
 use crate::verify::observation::{DatabaseSum, Observation, Package, below};
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{Effect, Finding, Status};
@@ -33,18 +33,27 @@ const SYSTEM_FOLDERS: [&str; 15] = [
 
 pub(super) fn about_files(judged: &[Judged<'_>], observation: &Observation) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for Judged { file, added_bits, .. } in judged.iter().filter(|judged| judged.added_bits != 0) {
-        let bits =
-            [(0o4000, "set-uid"), (0o2000, "set-gid")].into_iter().filter(|(bit, _)| added_bits & bit != 0);
+    for Judged {
+        file, added_bits, ..
+    } in judged.iter().filter(|judged| judged.added_bits != 0)
+    {
+        let bits = [(0o4000, "set-uid"), (0o2000, "set-gid")]
+            .into_iter()
+            .filter(|(bit, _)| added_bits & bit != 0);
         let bits: Vec<&str> = bits.map(|(_, name)| name).collect();
-        let message =
-            format!("{} is {}, and its archive does not ship it so.", file.path, bits.join(" and "));
+        let message = format!(
+            "{} is {}, and its archive does not ship it so.",
+            file.path,
+            bits.join(" and ")
+        );
         findings.push(Finding::new(Effect::Note, Reason::ModeChanged, message));
     }
     let differs_from_its_pin =
         |judged: &&Judged<'_>| judged.file.reason() == Some(Reason::PinDiffers);
-    for Judged { file, .. } in
-        judged.iter().filter(|judged| !judged.file.blocking).filter(differs_from_its_pin)
+    for Judged { file, .. } in judged
+        .iter()
+        .filter(|judged| !judged.file.blocking)
+        .filter(differs_from_its_pin)
     {
         let message = format!(
             "{} differs from the pin for its path. It does not block, since it is excused or not required.",
@@ -59,10 +68,9 @@ pub(super) fn about_files(judged: &[Judged<'_>], observation: &Observation) -> V
 
 fn database_sums(judged: &[Judged<'_>]) -> Vec<Finding> {
     let mut by_package: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for Judged { file, .. } in judged
-        .iter()
-        .filter(|judged| judged.lacks_evidence && judged.observed.database_sum == Some(DatabaseSum::Differs))
-    {
+    for Judged { file, .. } in judged.iter().filter(|judged| {
+        judged.lacks_evidence && judged.observed.database_sum == Some(DatabaseSum::Differs)
+    }) {
         if let Some(package) = &file.package {
             by_package.entry(package).or_default().push(&file.path);
         }
@@ -79,12 +87,23 @@ fn database_sums(judged: &[Judged<'_>]) -> Vec<Finding> {
 }
 
 fn excuses_in_system_folders(judged: &[Judged<'_>], observation: &Observation) -> Vec<Finding> {
-    let working_folder = observation.launch.as_ref().map(|launch| launch.working_folder.as_bytes());
+    let working_folder = observation
+        .launch
+        .as_ref()
+        .map(|launch| launch.working_folder.as_bytes());
     let mut by_pattern: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for Judged { file, observed, excuse, .. } in judged.iter().filter(|judged| judged.file.required) {
+    for Judged {
+        file,
+        observed,
+        excuse,
+        ..
+    } in judged.iter().filter(|judged| judged.file.required)
+    {
         let Some(excuse) = excuse else { continue };
         let path = layout::canonical(observation.path_in_root(observed));
-        let Some(folder) = SYSTEM_FOLDERS.iter().find(|folder| below(&path, folder.as_bytes()).is_some())
+        let Some(folder) = SYSTEM_FOLDERS
+            .iter()
+            .find(|folder| below(&path, folder.as_bytes()).is_some())
         else {
             continue;
         };
@@ -93,7 +112,10 @@ fn excuses_in_system_folders(judged: &[Judged<'_>], observation: &Observation) -
             below(own, folder.as_bytes()).is_some() && below(&observed.path.0, own).is_some()
         });
         if !is_the_jobs_own {
-            by_pattern.entry(excuse.path.to_string()).or_default().push(&file.path);
+            by_pattern
+                .entry(excuse.path.to_string())
+                .or_default()
+                .push(&file.path);
         }
     }
     let note = |(pattern, paths): (String, Vec<&str>)| {
@@ -115,14 +137,20 @@ pub(super) fn about_packages(
     placement: &Placement<'_>,
     proofs: &Proofs<'_>,
 ) -> Vec<Finding> {
-    let unproved =
-        judged.iter().filter(|judged| judged.file.required && judged.file.status != Status::Verified);
-    let answered_for: HashSet<[&str; 3]> =
-        unproved.filter_map(|judged| Some(judged.file.package.as_ref()?.identity())).collect();
+    let unproved = judged
+        .iter()
+        .filter(|judged| judged.file.required && judged.file.status != Status::Verified);
+    let answered_for: HashSet<[&str; 3]> = unproved
+        .filter_map(|judged| Some(judged.file.package.as_ref()?.identity()))
+        .collect();
     let is_open = |package: &&&Package| {
         let identity = &package.identity;
         package.unlisted
-            || !answered_for.contains(&[&*identity.name, &*identity.version, &*identity.architecture])
+            || !answered_for.contains(&[
+                &*identity.name,
+                &*identity.version,
+                &*identity.architecture,
+            ])
     };
     let finding = |package: &&Package| {
         let (reason, detail) = proofs.obstacle(&package.identity);
@@ -139,5 +167,10 @@ pub(super) fn about_packages(
         );
         Finding::new(Effect::Incomplete, Code::PackageContentsUnknown, message)
     };
-    placement.without_archive.iter().filter(is_open).map(finding).collect()
+    placement
+        .without_archive
+        .iter()
+        .filter(is_open)
+        .map(finding)
+        .collect()
 }

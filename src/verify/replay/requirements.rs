@@ -1,7 +1,7 @@
 //! What a policy asks of the observation as a whole, beyond the standing of each file.
 
-use crate::verify::code::Code;
 use crate::messages::text::{self, counted};
+use crate::verify::code::Code;
 use crate::verify::observation::{Capture, Kind, Memory, Observation};
 use crate::verify::trust::Policy;
 use crate::verify::verdict::{Effect, Finding};
@@ -15,7 +15,11 @@ pub(super) fn open(observation: &Observation, policy: &Policy) -> Vec<Finding> {
     let checks: [(bool, Code, Check); 5] = [
         (require.whole_run, Code::WholeRunRequired, whole_run),
         (require.memory_compared, Code::MemoryNotCompared, memory),
-        (require.no_anonymous_code, Code::AnonymousCode, anonymous_code),
+        (
+            require.no_anonymous_code,
+            Code::AnonymousCode,
+            anonymous_code,
+        ),
         (require.custody, Code::CustodyOpen, custody),
         (true, Code::CollectorNotApproved, collector),
     ];
@@ -23,8 +27,13 @@ pub(super) fn open(observation: &Observation, policy: &Policy) -> Vec<Finding> {
         .into_iter()
         .filter(|(asked, ..)| *asked)
         .filter_map(|(_, code, check)| Some((code, check(observation, policy)?)));
-    let unseen = expected(observation, policy).into_iter().map(|message| (Code::ExpectedNotObserved, message));
-    unmet.chain(unseen).map(|(code, message)| Finding::new(Effect::Incomplete, code, message)).collect()
+    let unseen = expected(observation, policy)
+        .into_iter()
+        .map(|message| (Code::ExpectedNotObserved, message));
+    unmet
+        .chain(unseen)
+        .map(|(code, message)| Finding::new(Effect::Incomplete, code, message))
+        .collect()
 }
 
 fn whole_run(observation: &Observation, _: &Policy) -> Option<String> {
@@ -36,9 +45,15 @@ fn whole_run(observation: &Observation, _: &Policy) -> Option<String> {
 }
 
 fn memory(observation: &Observation, _: &Policy) -> Option<String> {
-    let code = observation.files.iter().filter(|file| file.is_code() && file.kind != Kind::Device);
+    let code = observation
+        .files
+        .iter()
+        .filter(|file| file.is_code() && file.kind != Kind::Device);
     let unseen: Vec<_> = code
-        .filter(|file| file.memory.map_or(!file.script, |memory| memory == Memory::NotCompared))
+        .filter(|file| {
+            file.memory
+                .map_or(!file.script, |memory| memory == Memory::NotCompared)
+        })
         .collect();
     let next_step = match observation.launch.as_ref().map(|launch| launch.capture) {
         Some(Capture::Trace) => {
@@ -58,21 +73,34 @@ fn memory(observation: &Observation, _: &Policy) -> Option<String> {
 }
 
 fn anonymous_code(observation: &Observation, _: &Policy) -> Option<String> {
-    let unlisted = observation.launch.as_ref().is_some_and(|launch| launch.unlisted_processes > 0);
-    let makers = observation.processes.iter().filter(|process| process.anonymous_executable.regions > 0);
-    let makers: std::collections::BTreeSet<String> =
-        makers.map(|process| process.executable.to_string()).collect();
-    let why = match (makers.is_empty(), observation.processes.is_empty() || unlisted) {
+    let unlisted = observation
+        .launch
+        .as_ref()
+        .is_some_and(|launch| launch.unlisted_processes > 0);
+    let makers = observation
+        .processes
+        .iter()
+        .filter(|process| process.anonymous_executable.regions > 0);
+    let makers: std::collections::BTreeSet<String> = makers
+        .map(|process| process.executable.to_string())
+        .collect();
+    let why = match (
+        makers.is_empty(),
+        observation.processes.is_empty() || unlisted,
+    ) {
         (true, false) => return None,
         (true, true) => {
-            "not every process's memory is on record. Observe processes, and fewer at once".to_owned()
+            "not every process's memory is on record. Observe processes, and fewer at once"
+                .to_owned()
         }
         (false, _) => format!(
             "{} had some. Turn off its just-in-time compiler, or drop the requirement",
             text::some_of(makers, 3)
         ),
     };
-    Some(format!("The policy forbids anonymous executable memory, and {why}."))
+    Some(format!(
+        "The policy forbids anonymous executable memory, and {why}."
+    ))
 }
 
 fn custody(observation: &Observation, _: &Policy) -> Option<String> {
@@ -88,7 +116,11 @@ fn custody(observation: &Observation, _: &Policy) -> Option<String> {
 }
 
 fn collector(observation: &Observation, policy: &Policy) -> Option<String> {
-    fn unlisted<T: PartialEq + ToString>(what: &str, found: Option<&T>, listed: &[T]) -> Option<String> {
+    fn unlisted<T: PartialEq + ToString>(
+        what: &str,
+        found: Option<&T>,
+        listed: &[T],
+    ) -> Option<String> {
         (!listed.is_empty() && !found.is_some_and(|found| listed.contains(found))).then(|| {
             let found = found.map_or("not recorded".to_owned(), |found| text::shortened(&found.to_string(), 80));
             format!("The policy lists the collectors that it accepts, and this one's {what} is {found}. Use a listed build, or review this one and list it.")
@@ -102,7 +134,11 @@ fn collector(observation: &Observation, policy: &Policy) -> Option<String> {
 fn expected(observation: &Observation, policy: &Policy) -> Vec<String> {
     let mut unseen: Vec<_> = policy.expected.iter().collect();
     // A file in memory has whatever name the process gave it.
-    for file in observation.files.iter().filter(|file| file.kind != Kind::MemoryFile) {
+    for file in observation
+        .files
+        .iter()
+        .filter(|file| file.kind != Kind::MemoryFile)
+    {
         if unseen.is_empty() {
             break;
         }
@@ -110,7 +146,11 @@ fn expected(observation: &Observation, policy: &Policy) -> Vec<String> {
         unseen.retain(|expected| !expected.path.matches(&spellings));
     }
     let message = |expected: &crate::verify::trust::Expect| {
-        let reason = expected.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let reason = expected
+            .reason
+            .as_ref()
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
         format!(
             "The policy expects a file at {}{reason}, and none was observed. Check that the workload ran, and that the \
              pattern names the file itself and not a symlink to it.",

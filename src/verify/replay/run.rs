@@ -2,24 +2,37 @@
 
 use std::collections::BTreeSet;
 
-use crate::verify::code::Code;
 use crate::messages::text::{self, counted};
+use crate::verify::code::Code;
 use crate::verify::observation::{Launch, Observation, Process};
 use crate::verify::verdict::{Effect, Finding};
 
 pub(super) fn findings(observation: &Observation) -> Vec<Finding> {
-    let mut findings: Vec<Finding> =
-        observation.launch.iter().flat_map(|launch| of_launch(launch, observation)).collect();
+    let mut findings: Vec<Finding> = observation
+        .launch
+        .iter()
+        .flat_map(|launch| of_launch(launch, observation))
+        .collect();
     if let Some(expected) = &observation.expected {
-        for difference in observation.processes.iter().flat_map(|process| expected.differences(process)) {
-            let message =
-                format!("{difference} It is not the process that the launcher recorded; check the pid.");
+        for difference in observation
+            .processes
+            .iter()
+            .flat_map(|process| expected.differences(process))
+        {
+            let message = format!(
+                "{difference} It is not the process that the launcher recorded; check the pid."
+            );
             findings.push(Finding::new(Effect::Fail, Code::UnexpectedProcess, message));
         }
     }
     let programs = |wanted: &dyn Fn(&Process) -> bool| {
-        let programs = observation.processes.iter().filter(|process| wanted(process));
-        let programs: BTreeSet<String> = programs.map(|process| process.executable.to_string()).collect();
+        let programs = observation
+            .processes
+            .iter()
+            .filter(|process| wanted(process));
+        let programs: BTreeSet<String> = programs
+            .map(|process| process.executable.to_string())
+            .collect();
         (!programs.is_empty()).then(|| text::some_of(programs, 3))
     };
     for name in ["LD_PRELOAD", "LD_AUDIT"] {
@@ -29,8 +42,9 @@ pub(super) fn findings(observation: &Observation) -> Vec<Finding> {
         }));
     }
     findings.extend(programs(&|process| process.traced).map(|programs| {
-        let message =
-            format!("A tracer or debugger was attached to {programs}, and could have changed what it did.");
+        let message = format!(
+            "A tracer or debugger was attached to {programs}, and could have changed what it did."
+        );
         Finding::new(Effect::Note, Code::TracerPresent, message)
     }));
     findings
@@ -44,7 +58,10 @@ fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
     note(
         !launch.succeeded(),
         Code::CommandFailed,
-        format!("The command {}. The verdict covers only what it did until then.", launch.ending()),
+        format!(
+            "The command {}. The verdict covers only what it did until then.",
+            launch.ending()
+        ),
     );
     note(
         launch.tried_tracing,
@@ -64,14 +81,34 @@ fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
             counted(launch.unlisted_processes, "process")
         ),
     );
-    for input in launch.inputs.iter().filter(|input| input.before != input.after) {
-        note(true, Code::InputChanged, format!("The input {} changed during the run.", input.path));
+    for input in launch
+        .inputs
+        .iter()
+        .filter(|input| input.before != input.after)
+    {
+        note(
+            true,
+            Code::InputChanged,
+            format!("The input {} changed during the run.", input.path),
+        );
     }
-    for output in launch.outputs.iter().filter(|output| output.after.is_none()) {
-        note(true, Code::OutputMissing, format!("The output {} did not exist after the run.", output.path));
+    for output in launch
+        .outputs
+        .iter()
+        .filter(|output| output.after.is_none())
+    {
+        note(
+            true,
+            Code::OutputMissing,
+            format!("The output {} did not exist after the run.", output.path),
+        );
     }
     if !launch.survivors.is_empty() {
-        let name = |pid: &u32| match observation.processes.iter().rfind(|process| process.pid == *pid) {
+        let name = |pid: &u32| match observation
+            .processes
+            .iter()
+            .rfind(|process| process.pid == *pid)
+        {
             Some(process) => format!("{pid} ({})", process.executable),
             None => pid.to_string(),
         };
@@ -81,7 +118,11 @@ fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
              Have the command stop them, or wait for them.",
             counted(launch.survivors.len(), "process")
         );
-        findings.push(Finding::new(Effect::Incomplete, Code::ProcessesSurvived, message));
+        findings.push(Finding::new(
+            Effect::Incomplete,
+            Code::ProcessesSurvived,
+            message,
+        ));
     }
     findings
 }

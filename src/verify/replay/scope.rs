@@ -2,14 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use crate::verify::code::Code;
 use crate::messages::text::{self, counted};
+use crate::verify::code::Code;
 use crate::verify::trust::Purpose;
 use crate::verify::verdict::{Capture, DigestSource, Effect, Status, Verdict};
 
 pub(super) fn paragraph(verdict: &Verdict) -> String {
-    let sentences = [Some(subject(verdict)), matched(verdict), open(verdict), Some(trust(verdict))];
-    text::printable(&sentences.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    let sentences = [
+        Some(subject(verdict)),
+        matched(verdict),
+        open(verdict),
+        Some(trust(verdict)),
+    ];
+    text::printable(
+        &sentences
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 fn subject(verdict: &Verdict) -> String {
@@ -17,17 +28,27 @@ fn subject(verdict: &Verdict) -> String {
     let files = counted(verdict.summary.files, "file");
     let when = subject.ended_at.strftime("%Y-%m-%d %H:%M:%S UTC");
     if let Some(launch) = &subject.launch {
-        let command = subject.processes.iter().find(|process| process.pid == launch.pid);
+        let command = subject
+            .processes
+            .iter()
+            .find(|process| process.pid == launch.pid);
         let command = command.map_or("a command", |process| &process.executable);
-        let pids: BTreeSet<_> =
-            subject.processes.iter().map(|process| (process.pid, process.start_time)).collect();
+        let pids: BTreeSet<_> = subject
+            .processes
+            .iter()
+            .map(|process| (process.pid, process.start_time))
+            .collect();
         return format!(
             "At {} distproof ran {command} as {}, which {}. Its {} {} {files}.",
             launch.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
             launch.user,
             launch.ending(),
             counted(pids.len(), "process"),
-            if launch.capture == Capture::Snapshot { "had, in snapshots of the run," } else { "mapped" },
+            if launch.capture == Capture::Snapshot {
+                "had, in snapshots of the run,"
+            } else {
+                "mapped"
+            },
         );
     }
     match (subject.kind.as_str(), &subject.processes[..]) {
@@ -40,9 +61,14 @@ fn subject(verdict: &Verdict) -> String {
             format!("At {when} the root file system {path} held {files}.")
         }
         ("processes", [process]) => {
-            let user = process.user.clone().unwrap_or_else(|| process.uid.to_string());
+            let user = process
+                .user
+                .clone()
+                .unwrap_or_else(|| process.uid.to_string());
             let place = match subject.roots.iter().find(|root| root.kind != "host") {
-                Some(root) if root.kind == "sysroot" => format!(", with {} taken as its root", root.path),
+                Some(root) if root.kind == "sysroot" => {
+                    format!(", with {} taken as its root", root.path)
+                }
                 Some(_) => ", in a root of its own".to_owned(),
                 None => String::new(),
             };
@@ -51,38 +77,64 @@ fn subject(verdict: &Verdict) -> String {
                 process.pid, process.executable
             )
         }
-        (_, processes) => format!("At {when} {} had {files} mapped.", counted(processes.len(), "process")),
+        (_, processes) => format!(
+            "At {when} {} had {files} mapped.",
+            counted(processes.len(), "process")
+        ),
     }
 }
 
 fn matched(verdict: &Verdict) -> Option<String> {
-    let verified = || verdict.files.iter().filter(|file| file.status == Status::Verified);
+    let verified = || {
+        verdict
+            .files
+            .iter()
+            .filter(|file| file.status == Status::Verified)
+    };
     let chains: BTreeSet<usize> = verified().filter_map(|file| file.chain).collect();
     let publishers: BTreeSet<&str> = chains
         .iter()
         .flat_map(|chain| &verdict.chains[*chain].publishers)
         .map(|publisher| publisher.name.as_str())
         .collect();
-    let packages = counted(verified().map(|file| &file.package).collect::<BTreeSet<_>>().len(), "package");
+    let packages = counted(
+        verified()
+            .map(|file| &file.package)
+            .collect::<BTreeSet<_>>()
+            .len(),
+        "package",
+    );
     let which = match (verdict.summary.verified, verdict.summary.files) {
         (_, 0) => return None,
-        (0, _) => return Some("None is proved to be what an approved publisher signed.".to_owned()),
+        (0, _) => {
+            return Some("None is proved to be what an approved publisher signed.".to_owned());
+        }
         (1, 1) => "It is".to_owned(),
         (1, _) => "1 is".to_owned(),
         (verified, all) if verified == all => "All are".to_owned(),
         (verified, _) => format!("{verified} are"),
     };
-    Some(format!("{which} byte for byte what {} signed, in {packages}.", text::some_of(publishers, 5)))
+    Some(format!(
+        "{which} byte for byte what {} signed, in {packages}.",
+        text::some_of(publishers, 5)
+    ))
 }
 
 fn open(verdict: &Verdict) -> Option<String> {
     let summary = &verdict.summary;
-    let count =
-        |status: Status| verdict.files.iter().filter(|file| file.status == status && file.blocking).count();
+    let count = |status: Status| {
+        verdict
+            .files
+            .iter()
+            .filter(|file| file.status == status && file.blocking)
+            .count()
+    };
     let (required, stale) = (count(Status::Unverified), count(Status::Verified));
     let others = |effect: Effect| {
         verdict.findings.iter().any(|finding| {
-            finding.effect == effect && finding.files.is_empty() && !finding.is(Code::NothingVerified)
+            finding.effect == effect
+                && finding.files.is_empty()
+                && !finding.is(Code::NothingVerified)
         })
     };
     let parts = [
@@ -91,7 +143,10 @@ fn open(verdict: &Verdict) -> Option<String> {
         (stale, "signed under metadata that is not current"),
         (summary.pinned, "pinned by the policy"),
         (summary.excused, "unverified and excused"),
-        (summary.unverified - required - summary.excused, "unverified and not required"),
+        (
+            summary.unverified - required - summary.excused,
+            "unverified and not required",
+        ),
     ];
     let parts = parts.into_iter().filter(|(count, _)| *count > 0);
     let parts: Vec<String> = parts
@@ -103,13 +158,18 @@ fn open(verdict: &Verdict) -> Option<String> {
         (others(Effect::Incomplete) && summary.blocking == 0)
             .then(|| "Another requirement is open.".to_owned()),
     ];
-    sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
+    sentences
+        .into_iter()
+        .flatten()
+        .reduce(|first, second| format!("{first} {second}"))
 }
 
 /// Sums up the failures that are about no file.
 fn failure(verdict: &Verdict) -> &'static str {
-    let failures =
-        verdict.findings.iter().filter(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
+    let failures = verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.effect == Effect::Fail && finding.files.is_empty());
     let mut codes: BTreeSet<&str> = failures.map(|finding| finding.code.as_str()).collect();
     if verdict.observation.digest_source == DigestSource::Mistaken {
         codes.remove("observation-digest-mismatch");
@@ -134,7 +194,10 @@ fn trust(verdict: &Verdict) -> String {
             "The purpose is historical: origin, not whether versions are current.".to_owned()
         }
         Purpose::Current => {
-            format!("Freshness was judged at {}.", verdict.evaluated_at.strftime("%Y-%m-%d %H:%M:%S UTC"))
+            format!(
+                "Freshness was judged at {}.",
+                verdict.evaluated_at.strftime("%Y-%m-%d %H:%M:%S UTC")
+            )
         }
     };
     let custody = if verdict.observation.held_against_digest {
@@ -142,7 +205,10 @@ fn trust(verdict: &Verdict) -> String {
     } else {
         " The observation was not held against a separately kept digest."
     };
-    let cache =
-        if verdict.cache { " A local cache was believed about the contents of the evidence." } else { "" };
+    let cache = if verdict.cache {
+        " A local cache was believed about the contents of the evidence."
+    } else {
+        ""
+    };
     format!("{keys} {question}{custody}{cache}")
 }

@@ -3,9 +3,9 @@
 use super::binding::{Binding, Bound, what_it_is};
 use super::chains;
 use super::evidence::Evidence;
-use crate::family::deb::prove::{Member};
-use crate::verify::layout;
+use crate::family::deb::prove::Member;
 use crate::messages::text;
+use crate::verify::layout;
 use crate::verify::observation::{
     self, DatabaseSum, Kind, Memory, Observation, SubjectKind, SubjectPath, below,
 };
@@ -42,16 +42,32 @@ struct Obstacle {
 
 impl Obstacle {
     fn new(reason: Reason, detail: Option<String>) -> Self {
-        Self { reason, detail, excused_as: vec![reason] }
+        Self {
+            reason,
+            detail,
+            excused_as: vec![reason],
+        }
     }
 }
 
 /// The spellings of a path that a policy's patterns are held against.
 pub(super) fn spellings(path: &SubjectPath, observation: &Observation) -> Spellings {
     let relative = observation.launch.as_ref().and_then(|launch| {
-        Some([b".", below(path.to_string().as_bytes(), launch.working_folder.as_bytes())?].concat())
+        Some(
+            [
+                b".",
+                below(
+                    path.to_string().as_bytes(),
+                    launch.working_folder.as_bytes(),
+                )?,
+            ]
+            .concat(),
+        )
     });
-    Spellings { absolute: layout::spellings(&path.0), relative }
+    Spellings {
+        absolute: layout::spellings(&path.0),
+        relative,
+    }
 }
 
 impl<'a> Judge<'a> {
@@ -60,20 +76,29 @@ impl<'a> Judge<'a> {
         let mut file = self.describe(observed, bound);
         // Spellings cost allocations, and most policies need none.
         let has_patterns = !policy.pins.is_empty() || !policy.excuses.is_empty();
-        let path =
-            if has_patterns { spellings(&observed.path, self.observation) } else { Spellings::default() };
+        let path = if has_patterns {
+            spellings(&observed.path, self.observation)
+        } else {
+            Spellings::default()
+        };
 
         // 1. What is on disk.
         let mut on_disk = obstacle_on_disk(observed, bound);
-        let lacks_evidence = on_disk.as_ref().is_some_and(|obstacle| obstacle.reason.is_lack_of_evidence());
+        let lacks_evidence = on_disk
+            .as_ref()
+            .is_some_and(|obstacle| obstacle.reason.is_lack_of_evidence());
         let mut stale = false;
         match bound.binding {
             Binding::Equal(proof, member) => {
                 file.status = Status::Verified;
-                stale = !self.evidence.chains[proof.chain].assessment().is_some_and(|assessment| {
-                    self.trust
-                        .accepts_member(assessment, &proof.package().name, || layout::spellings(&member.path))
-                });
+                stale = !self.evidence.chains[proof.chain]
+                    .assessment()
+                    .is_some_and(|assessment| {
+                        self.trust
+                            .accepts_member(assessment, &proof.package().name, || {
+                                layout::spellings(&member.path)
+                            })
+                    });
             }
             Binding::Contradicted(_, member) => {
                 (file.status, file.detail) = (Status::Mismatch, Some(difference(observed, member)));
@@ -89,10 +114,16 @@ impl<'a> Judge<'a> {
             || matches!(bound.binding, Binding::Disputed(..));
         let applies = |pin: &&Pin| {
             Some(pin.sha256) == observed.sha256
-                && pin.path.as_ref().map_or(!needs_path, |pattern| pattern.matches(&path))
+                && pin
+                    .path
+                    .as_ref()
+                    .map_or(!needs_path, |pattern| pattern.matches(&path))
         };
-        if let Some(pin) =
-            policy.pins.iter().find(applies).filter(|_| file.status != Status::Verified || stale)
+        if let Some(pin) = policy
+            .pins
+            .iter()
+            .find(applies)
+            .filter(|_| file.status != Status::Verified || stale)
         {
             file.pin = Some(pin.reason.clone());
             if file.status != Status::Verified {
@@ -105,11 +136,13 @@ impl<'a> Judge<'a> {
 
         // 3. What no pin overrides: its mode, and its pages in memory.
         let added_bits = self.added_bits(observed, &bound.binding);
-        let by_mode =
-            (added_bits != 0 && policy.require.modes).then(|| Obstacle::new(Reason::ModeChanged, None));
+        let by_mode = (added_bits != 0 && policy.require.modes)
+            .then(|| Obstacle::new(Reason::ModeChanged, None));
         file.required |= by_mode.is_some();
         let at = |offset: u64| {
-            Some(format!("its code in memory differs from the file, first at offset {offset:#x}"))
+            Some(format!(
+                "its code in memory differs from the file, first at offset {offset:#x}"
+            ))
         };
         let in_memory = match observed.memory {
             Some(Memory::Differs(offset)) => {
@@ -117,17 +150,28 @@ impl<'a> Judge<'a> {
                 None
             }
             Some(Memory::Breakpoint(offset)) => Some(Obstacle::new(Reason::Breakpoint, at(offset))),
-            Some(Memory::Rewritten(offset)) => Some(Obstacle::new(Reason::WritableCode, at(offset))),
+            Some(Memory::Rewritten(offset)) => {
+                Some(Obstacle::new(Reason::WritableCode, at(offset)))
+            }
             Some(Memory::Equal | Memory::NotCompared) | None => None,
         };
         if file.status == Status::Mismatch {
             (file.required, file.blocking) = (true, true);
-            return Judged { file, observed, added_bits, excuse: None, lacks_evidence };
+            return Judged {
+                file,
+                observed,
+                added_bits,
+                excuse: None,
+                lacks_evidence,
+            };
         }
 
         // 4. The reviewer's excuses. The verdict names the first obstacle that none covers.
         let excuse_for = |obstacle: &Obstacle| {
-            obstacle.excused_as.iter().find_map(|reason| policy.excuse_for(*reason, &path))
+            obstacle
+                .excused_as
+                .iter()
+                .find_map(|reason| policy.excuse_for(*reason, &path))
         };
         let obstacles = [in_memory, by_mode, on_disk].into_iter().flatten();
         let named = obstacles
@@ -143,17 +187,26 @@ impl<'a> Judge<'a> {
                 .claimant
                 .and_then(|package| self.evidence.next_step(&package.identity, obstacle.reason));
         }
-        Judged { file, observed, added_bits, excuse, lacks_evidence }
+        Judged {
+            file,
+            observed,
+            added_bits,
+            excuse,
+            lacks_evidence,
+        }
     }
 
     fn added_bits(&self, file: &observation::File, binding: &Binding<'_>) -> u32 {
-        let (Binding::Equal(_, member) | Binding::Relocated(_, member) | Binding::Diverted(_, member)) =
-            binding
+        let (Binding::Equal(_, member)
+        | Binding::Relocated(_, member)
+        | Binding::Diverted(_, member)) = binding
         else {
             return 0;
         };
         let is_at_rest = self.observation.subject == SubjectKind::Root;
-        file.mode.filter(|_| is_at_rest).map_or(0, |mode| mode & SET_ID_BITS & !member.mode)
+        file.mode
+            .filter(|_| is_at_rest)
+            .map_or(0, |mode| mode & SET_ID_BITS & !member.mode)
     }
 
     /// The facts of a file, before any judgement.
@@ -172,7 +225,9 @@ impl<'a> Judge<'a> {
                 proof.package(),
                 self.evidence.chains[proof.chain].origin().or(distribution),
             )),
-            None => bound.claimant.map(|claimant| chains::package(&claimant.identity, distribution)),
+            None => bound
+                .claimant
+                .map(|claimant| chains::package(&claimant.identity, distribution)),
         };
         let claimant = bound.claimant.filter(|claimant| {
             compared.is_none_or(|(proof, _)| proof.package().is_same_version(&claimant.identity))
@@ -223,21 +278,34 @@ fn obstacle_on_disk(file: &observation::File, bound: &Bound<'_>) -> Option<Obsta
             let mut obstacle = Obstacle::new(Reason::Relocated, Some(detail));
             // A copy of signed bytes that no package claims is unpackaged too, and would be called so
             // if the bundle lacked the archive that it was copied from.
-            obstacle.excused_as.extend(file.claims.is_empty().then_some(Reason::NotPackaged));
+            obstacle
+                .excused_as
+                .extend(file.claims.is_empty().then_some(Reason::NotPackaged));
             obstacle
         }
         Binding::Changed(reason, detail) => Obstacle::new(*reason, Some(detail.clone())),
-        Binding::Disputed(reason, detail) => {
-            Obstacle { reason: *reason, detail: Some(detail.clone()), excused_as: Vec::new() }
-        }
+        Binding::Disputed(reason, detail) => Obstacle {
+            reason: *reason,
+            detail: Some(detail.clone()),
+            excused_as: Vec::new(),
+        },
         Binding::Open(reason, detail) => Obstacle::new(*reason, detail.clone()),
     })
 }
 
 /// Says why a pin that seems meant for the file does not apply. Any excuse that covered the file still does.
-fn explain_unmet_pins(obstacle: &mut Obstacle, file: &observation::File, path: &Spellings, policy: &Policy) {
+fn explain_unmet_pins(
+    obstacle: &mut Obstacle,
+    file: &observation::File,
+    path: &Spellings,
+    policy: &Policy,
+) {
     let Some(sha256) = file.sha256 else { return };
-    let names_its_path = |pin: &&Pin| pin.path.as_ref().is_some_and(|pattern| pattern.names_only(path));
+    let names_its_path = |pin: &&Pin| {
+        pin.path
+            .as_ref()
+            .is_some_and(|pattern| pattern.names_only(path))
+    };
     if let Some(pin) = policy.pins.iter().find(names_its_path) {
         obstacle.detail = Some(format!(
             "the policy pins this path to the SHA-256 {}, and the observed one is {sha256}",
@@ -245,14 +313,25 @@ fn explain_unmet_pins(obstacle: &mut Obstacle, file: &observation::File, path: &
         ));
         obstacle.reason = Reason::PinDiffers;
         if !obstacle.excused_as.is_empty()
-            && !obstacle.excused_as.iter().any(|reason| reason.is_lack_of_evidence())
+            && !obstacle
+                .excused_as
+                .iter()
+                .any(|reason| reason.is_lack_of_evidence())
         {
             obstacle.excused_as.push(Reason::PinDiffers);
         }
-    } else if policy.pins.iter().any(|pin| pin.sha256 == sha256 && pin.path.is_none()) {
-        let cause = obstacle.detail.as_deref().unwrap_or(obstacle.reason.meaning());
-        obstacle.detail =
-            Some(format!("{cause}; the pin for its hash needs a path, because a package claims the file"));
+    } else if policy
+        .pins
+        .iter()
+        .any(|pin| pin.sha256 == sha256 && pin.path.is_none())
+    {
+        let cause = obstacle
+            .detail
+            .as_deref()
+            .unwrap_or(obstacle.reason.meaning());
+        obstacle.detail = Some(format!(
+            "{cause}; the pin for its hash needs a path, because a package claims the file"
+        ));
     }
 }
 
@@ -268,18 +347,30 @@ fn is_required(file: &observation::File, bound: &Bound<'_>, policy: &Policy) -> 
         Binding::Equal(..) | Binding::Relocated(..) => !listed_as_configuration,
         Binding::Open(Reason::Configuration | Reason::Generated, _) => false,
         // Only the archive can confirm the database's word that a file is configuration.
-        Binding::Open(reason, _) if reason.is_lack_of_evidence() || *reason == Reason::VersionUnknown => true,
+        Binding::Open(reason, _)
+            if reason.is_lack_of_evidence() || *reason == Reason::VersionUnknown =>
+        {
+            true
+        }
         Binding::Open(..) => !listed_as_configuration,
     }
 }
 
 fn difference(file: &observation::File, member: &Member) -> String {
     if file.kind != Kind::Regular {
-        return format!("the signed archive has a regular file here, and this is {}", what_it_is(file));
+        return format!(
+            "the signed archive has a regular file here, and this is {}",
+            what_it_is(file)
+        );
     }
     let describe = |sha256: Option<crate::encoding::digest::Digest>, size: Option<u64>| {
-        let size = size.map(|size| format!(" ({size} bytes)")).unwrap_or_default();
-        format!("{}{size}", sha256.map(|sha256| sha256.to_string()).unwrap_or_default())
+        let size = size
+            .map(|size| format!(" ({size} bytes)"))
+            .unwrap_or_default();
+        format!(
+            "{}{size}",
+            sha256.map(|sha256| sha256.to_string()).unwrap_or_default()
+        )
     };
     let (sha256, size) = member.bytes().unzip();
     let other_cause = match file.database_sum {

@@ -31,7 +31,10 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
         skipped: observation
             .skipped
             .iter()
-            .map(|skipped| Skipped { pid: skipped.pid, reason: skipped.reason.clone() })
+            .map(|skipped| Skipped {
+                pid: skipped.pid,
+                reason: skipped.reason.clone(),
+            })
             .collect(),
     }
 }
@@ -44,24 +47,41 @@ pub(super) fn links(observation: &Observation) -> Option<Vec<Link>> {
             target: entry.target.as_ref()?.to_string(),
         })
     };
-    observation.has_entries().then(|| observation.entries.iter().filter_map(link).collect())
+    observation
+        .has_entries()
+        .then(|| observation.entries.iter().filter_map(link).collect())
 }
 
 fn root(root: &observation::Root) -> Root {
-    let distribution = root.distribution.as_ref().map(|distribution| match &distribution.codename {
-        Some(codename) => format!("{} {codename}", distribution.id),
-        None => distribution.id.clone(),
-    });
+    let distribution =
+        root.distribution
+            .as_ref()
+            .map(|distribution| match &distribution.codename {
+                Some(codename) => format!("{} {codename}", distribution.id),
+                None => distribution.id.clone(),
+            });
     Root {
         kind: root.kind.name().to_owned(),
         path: root.path.to_string(),
         distribution,
-        version: root.distribution.as_ref().and_then(|distribution| distribution.version.clone()),
+        version: root
+            .distribution
+            .as_ref()
+            .and_then(|distribution| distribution.version.clone()),
     }
 }
 
-fn process(process: &observation::Process, files: &[File], all_fail: bool, stands_alone: bool) -> Process {
-    let ids: Vec<usize> = process.mappings.iter().map(|mapping| mapping.file).collect();
+fn process(
+    process: &observation::Process,
+    files: &[File],
+    all_fail: bool,
+    stands_alone: bool,
+) -> Process {
+    let ids: Vec<usize> = process
+        .mappings
+        .iter()
+        .map(|mapping| mapping.file)
+        .collect();
     let summary = super::summary(ids.iter().map(|id| &files[*id]));
     let outcome = if all_fail || summary.mismatch > 0 {
         Outcome::Fail

@@ -26,8 +26,14 @@ pub(super) enum DeadEnd<'a> {
 impl<'a> Tree<'a> {
     /// Empty unless the observation records a root whole.
     pub(super) fn of(observation: &'a Observation) -> Self {
-        let all = observation.files.iter().chain(&observation.entries).filter(|_| observation.has_entries());
-        Self { by_path: all.map(|file| (&file.path.0[..], file)).collect() }
+        let all = observation
+            .files
+            .iter()
+            .chain(&observation.entries)
+            .filter(|_| observation.has_entries());
+        Self {
+            by_path: all.map(|file| (&file.path.0[..], file)).collect(),
+        }
     }
 
     /// The entry at a path in which no folder is a link.
@@ -60,18 +66,29 @@ impl<'a> Tree<'a> {
     fn require_folder(&self, real_path: &[u8]) -> Result<(), DeadEnd<'a>> {
         match self.get(real_path) {
             _ if real_path.is_empty() => Ok(()),
-            Some(entry) if entry.kind == Kind::Folder && entry.problem.is_some() => Err(DeadEnd::Unseen),
+            Some(entry) if entry.kind == Kind::Folder && entry.problem.is_some() => {
+                Err(DeadEnd::Unseen)
+            }
             Some(entry) if entry.kind == Kind::Folder => Ok(()),
             _ => Err(DeadEnd::Absent),
         }
     }
 
     /// The real path that `path` leads to from the real folder `start`. `..` never leaves the root.
-    fn follow(&self, start: Vec<u8>, path: &[u8], links: &mut usize) -> Result<Vec<u8>, DeadEnd<'a>> {
+    fn follow(
+        &self,
+        start: Vec<u8>,
+        path: &[u8],
+        links: &mut usize,
+    ) -> Result<Vec<u8>, DeadEnd<'a>> {
         if path.len() > LONGEST_PATH {
             return Err(DeadEnd::Absent);
         }
-        let mut real = if path.starts_with(b"/") { Vec::new() } else { start };
+        let mut real = if path.starts_with(b"/") {
+            Vec::new()
+        } else {
+            start
+        };
         let mut names = path.split(|byte| *byte == b'/').peekable();
         while let Some(name) = names.next() {
             let folder_length = real.len();
@@ -81,7 +98,10 @@ impl<'a> Tree<'a> {
                 _ => real.extend(b"/".iter().chain(name)),
             }
             let is_last = names.peek().is_none();
-            match self.get(&real).and_then(|entry| Some((entry, entry.target.as_ref()?))) {
+            match self
+                .get(&real)
+                .and_then(|entry| Some((entry, entry.target.as_ref()?)))
+            {
                 Some((link, target)) => {
                     *links += 1;
                     real.truncate(folder_length);
@@ -90,8 +110,13 @@ impl<'a> Tree<'a> {
                         ..=MOST_LINKS => self.follow_to_folder(real, &target.0, links),
                         _ => Err(DeadEnd::Absent),
                     };
-                    real = followed
-                        .map_err(|end| if let DeadEnd::Unseen = end { end } else { DeadEnd::Link(link) })?;
+                    real = followed.map_err(|end| {
+                        if let DeadEnd::Unseen = end {
+                            end
+                        } else {
+                            DeadEnd::Link(link)
+                        }
+                    })?;
                 }
                 None if is_last => {}
                 None => self.require_folder(&real)?,

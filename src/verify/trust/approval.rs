@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    Check, Dates, Frozen, KeyState, Keyring, Objection, Packets, Policy, Publisher, Purpose, Signature,
+    Check, Dates, Frozen, KeyState, Keyring, Objection, Packets, Policy, Publisher, Purpose,
+    Signature,
 };
-use crate::verify::code::Code;
 use crate::messages::text;
+use crate::verify::code::Code;
 
 /// A policy applied for one purpose at one time.
 pub(crate) struct Trust<'a> {
@@ -63,7 +64,12 @@ pub(crate) struct Assessment {
 
 impl<'a> Trust<'a> {
     pub(crate) fn new(policy: &'a Policy, purpose: Purpose, at: Timestamp) -> Self {
-        Self { policy, purpose, at, keys: policy.keys.clone() }
+        Self {
+            policy,
+            purpose,
+            at,
+            keys: policy.keys.clone(),
+        }
     }
 
     /// Adds key material that came with the evidence.
@@ -107,25 +113,47 @@ impl<'a> Trust<'a> {
         package: &str,
         path: impl Fn() -> Vec<Vec<u8>>,
     ) -> bool {
-        let publishers =
-            if self.purpose == Purpose::Current { &assessment.current } else { &assessment.publishers };
+        let publishers = if self.purpose == Purpose::Current {
+            &assessment.current
+        } else {
+            &assessment.publishers
+        };
         self.accepts(assessment)
             && publishers
                 .iter()
                 .any(|position| self.policy.publishers[*position].covers_member(package, &path))
     }
 
-    pub(crate) fn assess(&self, document: &[u8], packets: &Packets, claims: &Claims<'_>) -> Assessment {
+    pub(crate) fn assess(
+        &self,
+        document: &[u8],
+        packets: &Packets,
+        claims: &Claims<'_>,
+    ) -> Assessment {
         let signatures = packets.check(document, &self.keys);
-        let forgery = signatures.iter().find_map(|signature| self.forgery(signature));
+        let forgery = signatures
+            .iter()
+            .find_map(|signature| self.forgery(signature));
         let (mut publishers, refusals) = self.vouching(&signatures, claims, Purpose::Historical);
         if forgery.is_some() {
             publishers.clear();
         }
         let (current, current_refusals) = self.vouching(&signatures, claims, Purpose::Current);
-        let mut not_current = if current.is_empty() { current_refusals } else { Vec::new() };
-        not_current.extend(claims.dates.objections(self.policy.max_age_seconds, self.at));
-        not_current.extend(claims.outdated_form.map(|form| Objection::new(Code::SignatureFormOutdated, form)));
+        let mut not_current = if current.is_empty() {
+            current_refusals
+        } else {
+            Vec::new()
+        };
+        not_current.extend(
+            claims
+                .dates
+                .objections(self.policy.max_age_seconds, self.at),
+        );
+        not_current.extend(
+            claims
+                .outdated_form
+                .map(|form| Objection::new(Code::SignatureFormOutdated, form)),
+        );
 
         let (mut counted, mut notes) = (Vec::new(), Vec::new());
         for signature in &signatures {
@@ -141,7 +169,10 @@ impl<'a> Trust<'a> {
                 None => {}
             }
         }
-        let (frozen, updated_suites) = (Frozen::find(self.policy, &current, claims), claims.updated_suites());
+        let (frozen, updated_suites) = (
+            Frozen::find(self.policy, &current, claims),
+            claims.updated_suites(),
+        );
         Assessment {
             signatures,
             counted,
@@ -157,11 +188,18 @@ impl<'a> Trust<'a> {
     }
 
     fn forgery(&self, signature: &Signature) -> Option<Objection> {
-        let Check::Bad(key) = &signature.check else { return None };
-        let publisher =
-            self.policy.publishers.iter().find(|publisher| publisher.fingerprints.contains(&key.primary))?;
-        let message =
-            format!("the signature by the key {} of {} does not match the text", key.primary, publisher.name);
+        let Check::Bad(key) = &signature.check else {
+            return None;
+        };
+        let publisher = self
+            .policy
+            .publishers
+            .iter()
+            .find(|publisher| publisher.fingerprints.contains(&key.primary))?;
+        let message = format!(
+            "the signature by the key {} of {} does not match the text",
+            key.primary, publisher.name
+        );
         Some(Objection::new(Code::BadSignature, message))
     }
 
@@ -217,7 +255,12 @@ impl<'a> Trust<'a> {
 
     /// Explains signatures of which the policy knows nothing.
     fn strangers(&self, signatures: &[Signature]) -> Objection {
-        let approved = || self.policy.publishers.iter().flat_map(|publisher| &publisher.fingerprints);
+        let approved = || {
+            self.policy
+                .publishers
+                .iter()
+                .flat_map(|publisher| &publisher.fingerprints)
+        };
         for signature in signatures {
             let key = signature.key();
             if let Some((key, subkey)) = key.and_then(|key| Some((key, key.subkey.as_ref()?)))
@@ -230,7 +273,8 @@ impl<'a> Trust<'a> {
                 return Objection::new(Code::SubkeyInPolicy, message);
             }
             if key.is_none()
-                && approved().any(|fingerprint| fingerprint.to_string().ends_with(&signature.issuer))
+                && approved()
+                    .any(|fingerprint| fingerprint.to_string().ends_with(&signature.issuer))
             {
                 let message = format!(
                     "neither the policy's keyrings nor the bundle hold the approved key {}",
@@ -240,14 +284,21 @@ impl<'a> Trust<'a> {
             }
         }
         let name = |signature: &Signature| match signature.key() {
-            Some(KeyState { primary, user_id: Some(user), .. }) => {
+            Some(KeyState {
+                primary,
+                user_id: Some(user),
+                ..
+            }) => {
                 format!("{primary} (which calls itself \"{user}\")")
             }
             Some(key) => key.primary.to_string(),
             None => format!("{} (no such key is at hand)", signature.issuer),
         };
         let signers = text::some_of(signatures.iter().map(name), 3);
-        Objection::new(Code::KeyNotApproved, format!("the policy does not approve its signer {signers}"))
+        Objection::new(
+            Code::KeyNotApproved,
+            format!("the policy does not approve its signer {signers}"),
+        )
     }
 
     /// Whether a signature counts for a publisher; `None` if it is not by one of its keys.
@@ -257,7 +308,9 @@ impl<'a> Trust<'a> {
         publisher: &Publisher,
         purpose: Purpose,
     ) -> Option<Result<&'s KeyState, Objection>> {
-        let key = signature.key().filter(|key| publisher.fingerprints.contains(&key.primary))?;
+        let key = signature
+            .key()
+            .filter(|key| publisher.fingerprints.contains(&key.primary))?;
         let name = &key.primary;
         let refuse = |code, message: String| Some(Err(Objection::new(code, message)));
         match &signature.check {
@@ -269,14 +322,28 @@ impl<'a> Trust<'a> {
                 );
             }
             Check::Bad(_) | Check::UnknownKey => {
-                return refuse(Code::BadSignature, format!("the signature by {name} is bad"));
+                return refuse(
+                    Code::BadSignature,
+                    format!("the signature by {name} is bad"),
+                );
             }
         }
-        if let Some(revoked) = key.subkey.iter().chain([name]).find(|key| self.policy.revoked.contains(key)) {
-            return refuse(Code::KeyRevoked, format!("the policy lists the key {revoked} as revoked"));
+        if let Some(revoked) = key
+            .subkey
+            .iter()
+            .chain([name])
+            .find(|key| self.policy.revoked.contains(key))
+        {
+            return refuse(
+                Code::KeyRevoked,
+                format!("the policy lists the key {revoked} as revoked"),
+            );
         }
         if key.compromised {
-            return refuse(Code::KeyRevoked, format!("the key {} is revoked as compromised", key.name()));
+            return refuse(
+                Code::KeyRevoked,
+                format!("the key {} is revoked as compromised", key.name()),
+            );
         }
         if let Some(lapse) = lapse(key, signature.created.unwrap_or(Timestamp::MAX)) {
             return refuse(lapse.code, format!("{}, before it signed", lapse.message));
@@ -300,7 +367,10 @@ impl<'a> Trust<'a> {
         // The evidence's copy of a key may end its life early, but never extend it.
         let lapse = lapse(key, self.at).or_else(|| lapse(held.as_ref()?, self.at));
         let expired = signature.expires.filter(|end| *end <= self.at).map(|end| {
-            Objection::new(Code::SignatureExpired, format!("the signature by {} expired on {end}", key.primary))
+            Objection::new(
+                Code::SignatureExpired,
+                format!("the signature by {} expired on {end}", key.primary),
+            )
         });
         let from_bundle = held.is_none().then(|| {
             let message = format!(
@@ -310,15 +380,22 @@ impl<'a> Trust<'a> {
             );
             Objection::new(Code::KeyFromBundle, message)
         });
-        [lapse, expired, from_bundle].into_iter().flatten().collect()
+        [lapse, expired, from_bundle]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn notes(&self, signature: &Signature) -> Vec<Objection> {
-        let Some(key) = signature.key() else { return Vec::new() };
+        let Some(key) = signature.key() else {
+            return Vec::new();
+        };
         let mut notes = self.not_current(signature, key);
         if signature.weak {
-            let message =
-                format!("allow_weak admits the weak signature by {} ({})", key.primary, signature.algorithm);
+            let message = format!(
+                "allow_weak admits the weak signature by {} ({})",
+                key.primary, signature.algorithm
+            );
             notes.push(Objection::new(Code::WeakSignature, message));
         }
         if key.sha1_self_signature {
@@ -345,5 +422,6 @@ fn lapse(key: &KeyState, at: Timestamp) -> Option<Objection> {
         end.filter(|end| *end <= at)
             .map(|end| Objection::new(code, format!("the key {} {verb} on {end}", key.name())))
     };
-    ended(key.retired, Code::KeyRetired, "was retired").or_else(|| ended(key.expires, Code::KeyExpired, "expired"))
+    ended(key.retired, Code::KeyRetired, "was retired")
+        .or_else(|| ended(key.expires, Code::KeyExpired, "expired"))
 }

@@ -169,13 +169,20 @@ impl Document {
         struct Preamble {
             version: Option<Spanned<u64>>,
         }
-        let located = |error: toml::de::Error| mistake(source, error.span().unwrap_or(0..0), error.message());
+        let located =
+            |error: toml::de::Error| mistake(source, error.span().unwrap_or(0..0), error.message());
         if let Some(version) = toml::from_str::<Preamble>(source).map_err(located)?.version
             && *version.get_ref() != 1
         {
-            let cause = format!("this release reads policies of version 1, not {}", version.get_ref());
+            let cause = format!(
+                "this release reads policies of version 1, not {}",
+                version.get_ref()
+            );
             let cause = mistake(source, version.span(), cause).cause().to_owned();
-            return Err(Error::new(cause, "Use a newer release of distproof, or correct the version."));
+            return Err(Error::new(
+                cause,
+                "Use a newer release of distproof, or correct the version.",
+            ));
         }
         toml::from_str(source).map_err(located)
     }
@@ -184,7 +191,11 @@ impl Document {
 pub(super) fn mistake(source: &str, span: Range<usize>, message: impl Display) -> Error {
     let before = source.get(..span.start).unwrap_or_default();
     let line = 1 + before.matches('\n').count();
-    let column = 1 + before.chars().rev().take_while(|character| *character != '\n').count();
+    let column = 1 + before
+        .chars()
+        .rev()
+        .take_while(|character| *character != '\n')
+        .count();
     let message = text::shortened(message.to_string().trim(), 400);
     let curly = source
         .lines()
@@ -193,9 +204,14 @@ pub(super) fn mistake(source: &str, span: Range<usize>, message: impl Display) -
     let next_step = match message.as_str() {
         "missing field `version`" => "Begin the policy with the line `version = 1`.",
         _ if curly => "Replace the curly quotation marks on that line with straight ones.",
-        _ => "Correct the policy there; `distproof policy init` drafts one with every key explained.",
+        _ => {
+            "Correct the policy there; `distproof policy init` drafts one with every key explained."
+        }
     };
-    Error::new(format!("line {line}, column {column}: {message}"), next_step)
+    Error::new(
+        format!("line {line}, column {column}: {message}"),
+        next_step,
+    )
 }
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
@@ -226,8 +242,10 @@ impl FromStr for Age {
         let span = age.to_lowercase().parse::<Span>().ok();
         // "6m" could mean minutes or months, and months and years vary in length.
         let unambiguous = !age.to_lowercase().ends_with('m');
-        let seconds =
-            span.and_then(|span| span.total((Unit::Second, SpanRelativeTo::days_are_24_hours())).ok());
+        let seconds = span.and_then(|span| {
+            span.total((Unit::Second, SpanRelativeTo::days_are_24_hours()))
+                .ok()
+        });
         match seconds {
             Some(seconds) if seconds >= 1.0 && unambiguous => Ok(Self(seconds as i64)),
             _ => Err(format!(
@@ -238,7 +256,9 @@ impl FromStr for Age {
 }
 
 /// A list with something in it. An empty scope could be read as "all" or as "none".
-fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     let items = Vec::deserialize(deserializer)?;
     if items.is_empty() {
         return Err(de::Error::custom("this list must not be empty"));
@@ -247,12 +267,14 @@ fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Resu
 }
 
 /// A publisher signs files for their own places, wherever a command is launched.
-fn absolute_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathPattern>, D::Error> {
+fn absolute_paths<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<PathPattern>, D::Error> {
     let patterns: Vec<PathPattern> = some(deserializer)?;
     match patterns.iter().find(|pattern| pattern.is_relative()) {
-        Some(pattern) => {
-            Err(de::Error::custom(format!("a publisher's paths are absolute, and \"{pattern}\" is not")))
-        }
+        Some(pattern) => Err(de::Error::custom(format!(
+            "a publisher's paths are absolute, and \"{pattern}\" is not"
+        ))),
         None => Ok(patterns),
     }
 }
@@ -260,16 +282,24 @@ fn absolute_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Path
 fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let words = String::deserialize(deserializer)?.trim().to_owned();
     if words.is_empty() {
-        return Err(de::Error::custom("this text must not be empty: the verdict shows it"));
+        return Err(de::Error::custom(
+            "this text must not be empty: the verdict shows it",
+        ));
     }
     Ok(words)
 }
 
 fn all_files<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    match String::deserialize(deserializer)?.trim().to_lowercase().as_str() {
+    match String::deserialize(deserializer)?
+        .trim()
+        .to_lowercase()
+        .as_str()
+    {
         "code" => Ok(false),
         "all" => Ok(true),
-        other => Err(de::Error::custom(format!("files is \"code\" or \"all\", not \"{other}\""))),
+        other => Err(de::Error::custom(format!(
+            "files is \"code\" or \"all\", not \"{other}\""
+        ))),
     }
 }
 
@@ -279,7 +309,9 @@ fn commits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D:
         if [40, 64].contains(&commit.len()) && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(commit);
         }
-        Err(de::Error::custom(format!("\"{commit}\" is not a commit's full hash")))
+        Err(de::Error::custom(format!(
+            "\"{commit}\" is not a commit's full hash"
+        )))
     };
     some(deserializer)?.into_iter().map(whole).collect()
 }
@@ -291,16 +323,24 @@ fn not_packaged() -> Vec<Reason> {
 fn reasons<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Reason>, D::Error> {
     let mut reasons: Vec<Reason> = Vec::new();
     for name in some::<D, String>(deserializer)? {
-        match (name.trim(), Reason::named(&name.trim().to_lowercase().replace(['_', ' '], "-"))) {
+        match (
+            name.trim(),
+            Reason::named(&name.trim().to_lowercase().replace(['_', ' '], "-")),
+        ) {
             ("*", _) => reasons.extend(Reason::ALL),
             (_, Some(reason)) => reasons.push(reason),
             (name, None) => {
-                let known = text::some_of(Reason::ALL.iter().map(|reason| reason.name()), usize::MAX);
+                let known =
+                    text::some_of(Reason::ALL.iter().map(|reason| reason.name()), usize::MAX);
                 return Err(de::Error::custom(format!(
                     "\"{name}\" is not a reason; use \"*\" or any of {known}"
                 )));
             }
         }
     }
-    Ok(Reason::ALL.iter().copied().filter(|reason| reasons.contains(reason)).collect())
+    Ok(Reason::ALL
+        .iter()
+        .copied()
+        .filter(|reason| reasons.contains(reason))
+        .collect())
 }

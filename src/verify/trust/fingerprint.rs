@@ -20,13 +20,19 @@ impl FromStr for Fingerprint {
 
     /// Accepts a fingerprint as people paste it.
     fn from_str(pasted: &str) -> Result<Self, String> {
-        let is_filler =
-            |character: char| character.is_whitespace() || character == ':' || text::is_active(character);
+        let is_filler = |character: char| {
+            character.is_whitespace() || character == ':' || text::is_active(character)
+        };
         let digits = pasted.replace(is_filler, "").to_ascii_uppercase();
         let digits = digits.strip_prefix("0X").unwrap_or(&digits);
         let shown = text::shortened(pasted, 80);
-        if let Some(stray) = digits.chars().find(|character| !character.is_ascii_hexdigit()) {
-            return Err(format!("\"{shown}\" is not a fingerprint: '{stray}' is not a hexadecimal digit"));
+        if let Some(stray) = digits
+            .chars()
+            .find(|character| !character.is_ascii_hexdigit())
+        {
+            return Err(format!(
+                "\"{shown}\" is not a fingerprint: '{stray}' is not a hexadecimal digit"
+            ));
         }
         match digits.len() {
             40 | 64 => Ok(Self(digits.to_owned())),
@@ -34,7 +40,9 @@ impl FromStr for Fingerprint {
                 "\"{shown}\" is a short key id, which another key can share; give the full fingerprint of 40 \
                  digits, as `gpg --show-keys KEYRING` prints it"
             )),
-            length => Err(format!("\"{shown}\" has {length} digits, and a full fingerprint has 40 or 64")),
+            length => Err(format!(
+                "\"{shown}\" has {length} digits, and a full fingerprint has 40 or 64"
+            )),
         }
     }
 }

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::Objection;
-use crate::verify::code::Code;
 use crate::messages::text;
+use crate::verify::code::Code;
 
 /// How far a publisher's clock may run ahead; apt allows the same.
 const CLOCK_SKEW_SECONDS: i64 = 10;
@@ -23,13 +23,19 @@ pub(crate) struct Dates {
 
 impl Dates {
     pub(crate) fn age_seconds(&self, at: Timestamp) -> Option<i64> {
-        self.issued.map(|issued| at.as_second() - issued.as_second())
+        self.issued
+            .map(|issued| at.as_second() - issued.as_second())
     }
 
     /// When the metadata reaches `max_age`, if that is within two weeks of `at`. Metadata whose own
     /// validity ends sooner is signed anew in time, and needs no warning.
-    pub(crate) fn ages_out_soon(&self, max_age_seconds: Option<i64>, at: Timestamp) -> Option<Timestamp> {
-        let end = Timestamp::from_second(self.issued?.as_second().checked_add(max_age_seconds?)?).ok()?;
+    pub(crate) fn ages_out_soon(
+        &self,
+        max_age_seconds: Option<i64>,
+        at: Timestamp,
+    ) -> Option<Timestamp> {
+        let end =
+            Timestamp::from_second(self.issued?.as_second().checked_add(max_age_seconds?)?).ok()?;
         let is_soon = (0..=WARNING_SECONDS).contains(&(end.as_second() - at.as_second()));
         (is_soon && self.valid_until.is_none_or(|valid_until| valid_until > end)).then_some(end)
     }
@@ -41,21 +47,34 @@ impl Dates {
         match (self.issued.zip(self.age_seconds(at)), max_age_seconds) {
             (None, _) => object(Code::MetadataUndated, "it has no readable date".to_owned()),
             (Some((issued, age)), _) if age < -CLOCK_SKEW_SECONDS => {
-                object(Code::MetadataFromFuture, format!("it is dated {issued}, which is after {at}"));
+                object(
+                    Code::MetadataFromFuture,
+                    format!("it is dated {issued}, which is after {at}"),
+                );
             }
-            (Some((_, age)), Some(most)) if age > most => {
-                object(Code::MetadataTooOld, format!("it is {} old, and max_age is {}", text::span(age), text::span(most)))
-            }
+            (Some((_, age)), Some(most)) if age > most => object(
+                Code::MetadataTooOld,
+                format!(
+                    "it is {} old, and max_age is {}",
+                    text::span(age),
+                    text::span(most)
+                ),
+            ),
             _ => {}
         }
         match self.valid_until {
-            Some(end) if end < at => object(Code::MetadataExpired, format!("its Valid-Until passed on {end}")),
-            None if self.unreadable_end => {
-                object(Code::MetadataUndated, "its Valid-Until cannot be read".to_owned())
-            }
-            None if max_age_seconds.is_none() => {
-                object(Code::MetadataUnbounded, "it has no Valid-Until, and the policy sets no max_age".to_owned())
-            }
+            Some(end) if end < at => object(
+                Code::MetadataExpired,
+                format!("its Valid-Until passed on {end}"),
+            ),
+            None if self.unreadable_end => object(
+                Code::MetadataUndated,
+                "its Valid-Until cannot be read".to_owned(),
+            ),
+            None if max_age_seconds.is_none() => object(
+                Code::MetadataUnbounded,
+                "it has no Valid-Until, and the policy sets no max_age".to_owned(),
+            ),
             _ => {}
         }
         objections

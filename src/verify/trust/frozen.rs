@@ -45,7 +45,12 @@ impl<'de> Deserialize<'de> for LastSigned {
         let text = match toml::Value::deserialize(deserializer)? {
             toml::Value::String(text) => text,
             toml::Value::Datetime(day) => day.to_string(),
-            other => return Err(de::Error::custom(format!("expected a day, found {}", other.type_str()))),
+            other => {
+                return Err(de::Error::custom(format!(
+                    "expected a day, found {}",
+                    other.type_str()
+                )));
+            }
         };
         text.parse().map_err(de::Error::custom)
     }
@@ -55,7 +60,8 @@ impl Claims<'_> {
     /// Whether the text is of this very suite. Ubuntu gives `noble-updates` the codename `noble`, so a
     /// codename counts only where the suite's own name has no such ending.
     fn is_of(&self, suite: &str) -> bool {
-        let is_named = |name: Option<&str>| name.is_some_and(|name| name.eq_ignore_ascii_case(suite));
+        let is_named =
+            |name: Option<&str>| name.is_some_and(|name| name.eq_ignore_ascii_case(suite));
         is_named(self.suite)
             || (is_named(self.codename) && !self.suite.is_some_and(|own| own.contains(['-', '/'])))
     }
@@ -64,7 +70,10 @@ impl Claims<'_> {
     pub(crate) fn updated_suites(&self) -> Vec<String> {
         let updated = |name: &str| {
             let name = name.to_ascii_lowercase();
-            UPDATE_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).map(str::to_owned)
+            UPDATE_SUFFIXES
+                .iter()
+                .find_map(|suffix| name.strip_suffix(suffix))
+                .map(str::to_owned)
         };
         self.suites().filter_map(updated).collect()
     }
@@ -81,8 +90,16 @@ impl Frozen {
                 .map(|(suite, _)| suite.clone())
         };
         let suite = vouching.iter().find_map(frozen_by)?;
-        let publishers = vouching.iter().copied().filter(|position| frozen_by(position).is_some()).collect();
-        Some(Self { suite, publishers, is_maintained: false })
+        let publishers = vouching
+            .iter()
+            .copied()
+            .filter(|position| frozen_by(position).is_some())
+            .collect();
+        Some(Self {
+            suite,
+            publishers,
+            is_maintained: false,
+        })
     }
 
     /// Whether another text is current metadata of this suite's updates. Its publisher must list the
@@ -92,7 +109,10 @@ impl Frozen {
         other.updated_suites.contains(&self.suite)
             && other.forgery.is_none()
             && other.not_current.is_empty()
-            && other.current.iter().any(|position| lists_it(&policy.publishers[*position]))
+            && other
+                .current
+                .iter()
+                .any(|position| lists_it(&policy.publishers[*position]))
     }
 }
 
@@ -105,10 +125,13 @@ impl Assessment {
 
     /// Stops counting a frozen suite's age, now that fresh metadata of its updates is at hand.
     pub(crate) fn count_as_maintained(&mut self) {
-        let Some(frozen) = &mut self.frozen else { return };
+        let Some(frozen) = &mut self.frozen else {
+            return;
+        };
         frozen.is_maintained = true;
         if self.not_current.iter().any(Objection::is_about_age) {
-            self.not_current.retain(|objection| !objection.is_about_age());
+            self.not_current
+                .retain(|objection| !objection.is_about_age());
             self.current.clone_from(&frozen.publishers);
         }
     }

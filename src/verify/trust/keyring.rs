@@ -50,7 +50,11 @@ impl Held {
             .filter(|packet| !is_foreign(packet))
             .filter_map(|packet| packet.to_vec().ok())
             .collect();
-        Arc::new(Self { certificate, packets, states: OnceLock::new() })
+        Arc::new(Self {
+            certificate,
+            packets,
+            states: OnceLock::new(),
+        })
     }
 
     fn changed(certificate: Cert) -> Arc<Self> {
@@ -131,14 +135,18 @@ impl Keyring {
     /// As [`Self::add`]. Sorting out a certificate takes more than linear time, so packets are budgeted.
     pub(crate) fn add_within(&mut self, bytes: &[u8], budget: &Budget) -> Result<usize, String> {
         if bytes.get(8..12) == Some(b"KBXf") {
-            return Err("it is a GnuPG keybox; export the keys with `gpg --export --armor`".to_owned());
+            return Err(
+                "it is a GnuPG keybox; export the keys with `gpg --export --armor`".to_owned(),
+            );
         }
         let mut packets = Vec::new();
         let mut parse = |bytes: &[u8]| {
             let damaged = |error| format!("it is not OpenPGP key material ({error})");
             let mut next = PacketParser::from_bytes(bytes).map_err(damaged)?;
             while let PacketParserResult::Some(parser) = next {
-                budget.spend(1).map_err(|error| format!("it is {}", error.cause()))?;
+                budget
+                    .spend(1)
+                    .map_err(|error| format!("it is {}", error.cause()))?;
                 let (packet, rest) = parser.next().map_err(damaged)?;
                 packets.push(packet);
                 next = rest;
@@ -149,10 +157,18 @@ impl Keyring {
             parse(bytes)?;
         } else {
             let text = text::lossless(&saved_text::with_line_feeds(&saved_text::decode(bytes)));
-            armored_blocks(&text).iter().try_for_each(|block| parse(block.as_bytes()))?;
+            armored_blocks(&text)
+                .iter()
+                .try_for_each(|block| parse(block.as_bytes()))?;
         }
-        if packets.iter().any(|packet| matches!(packet, Packet::SecretKey(_) | Packet::SecretSubkey(_))) {
-            return Err("it holds a secret key; export the public one with `gpg --export --armor`".to_owned());
+        if packets
+            .iter()
+            .any(|packet| matches!(packet, Packet::SecretKey(_) | Packet::SecretSubkey(_)))
+        {
+            return Err(
+                "it holds a secret key; export the public one with `gpg --export --armor`"
+                    .to_owned(),
+            );
         }
         match self.add_packets(packets) {
             0 => Err("it holds no OpenPGP public key".to_owned()),
@@ -196,18 +212,27 @@ impl Keyring {
     }
 
     fn insert(&mut self, new: Arc<Held>) {
-        let held =
-            self.certificates.entry(new.certificate.fingerprint().into()).or_insert_with(|| Arc::clone(&new));
+        let held = self
+            .certificates
+            .entry(new.certificate.fingerprint().into())
+            .or_insert_with(|| Arc::clone(&new));
         let known: HashSet<&Vec<u8>> = held.packets.iter().collect();
         if !new.packets.iter().all(|packet| known.contains(packet))
-            && let Ok(merged) = held.certificate.clone().merge_public(new.certificate.clone())
+            && let Ok(merged) = held
+                .certificate
+                .clone()
+                .merge_public(new.certificate.clone())
         {
             *held = Held::changed(merged);
         }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        other.certificates.values().cloned().for_each(|held| self.insert(held));
+        other
+            .certificates
+            .values()
+            .cloned()
+            .for_each(|held| self.insert(held));
     }
 
     pub(crate) fn primaries(&self) -> impl Iterator<Item = &Fingerprint> {
@@ -220,7 +245,12 @@ impl Keyring {
     }
 
     pub(crate) fn export_armored(&self, primary: &Fingerprint) -> Option<Vec<u8>> {
-        self.certificates.get(primary)?.certificate.armored().to_vec().ok()
+        self.certificates
+            .get(primary)?
+            .certificate
+            .armored()
+            .to_vec()
+            .ok()
     }
 
     /// The primary key, if `fingerprint` is one of its subkeys and no primary itself.
@@ -231,27 +261,50 @@ impl Keyring {
                 .subkeys()
                 .any(|subkey| Fingerprint::from(subkey.key().fingerprint()) == *fingerprint)
         };
-        let (primary, _) = self.certificates.iter().find(|(_, held)| has_it(&held.certificate))?;
+        let (primary, _) = self
+            .certificates
+            .iter()
+            .find(|(_, held)| has_it(&held.certificate))?;
         (!self.certificates.contains_key(fingerprint)).then_some(primary)
     }
 
     /// The primary key and then its subkeys; empty if the keyring lacks it, or its self-signatures do not hold.
     pub(crate) fn states(&self, primary: &Fingerprint) -> Vec<KeyState> {
-        let states = self.certificates.get(primary).into_iter().flat_map(|held| held.states());
-        states.filter(|state| state.unusable.is_none()).cloned().collect()
+        let states = self
+            .certificates
+            .get(primary)
+            .into_iter()
+            .flat_map(|held| held.states());
+        states
+            .filter(|state| state.unusable.is_none())
+            .cloned()
+            .collect()
     }
 
     /// The keys that a signature names.
     pub(super) fn named(&self, issuers: &[KeyHandle]) -> Vec<KeyState> {
-        let is_named = |key: &PublicKey| issuers.iter().any(|issuer| issuer.aliases(key.key_handle()));
-        let holders =
-            self.certificates.values().filter(|held| held.certificate.keys().any(|key| is_named(key.key())));
-        holders.flat_map(|held| held.states()).filter(|state| is_named(&state.key)).cloned().collect()
+        let is_named = |key: &PublicKey| {
+            issuers
+                .iter()
+                .any(|issuer| issuer.aliases(key.key_handle()))
+        };
+        let holders = self
+            .certificates
+            .values()
+            .filter(|held| held.certificate.keys().any(|key| is_named(key.key())));
+        holders
+            .flat_map(|held| held.states())
+            .filter(|state| is_named(&state.key))
+            .cloned()
+            .collect()
     }
 }
 
 fn is_by(signature: &Signature, certificate: &Cert) -> bool {
-    signature.get_issuers().iter().any(|issuer| issuer.aliases(certificate.key_handle()))
+    signature
+        .get_issuers()
+        .iter()
+        .any(|issuer| issuer.aliases(certificate.key_handle()))
 }
 
 /// Each armored block without its indentation, which a key gets when it is pasted or stands in an
@@ -287,8 +340,12 @@ fn states(certificate: &Cert) -> Vec<KeyState> {
     // The certificate is read as of its newest self-signature. That needs no clock, and a key whose
     // only self-signature extends its expiry still stands for what it signed before.
     // Each component's self-signatures come newest first.
-    let self_signatures = certificate.keys().filter_map(|key| key.self_signatures().next());
-    let user_signatures = certificate.userids().filter_map(|user| user.self_signatures().next());
+    let self_signatures = certificate
+        .keys()
+        .filter_map(|key| key.self_signatures().next());
+    let user_signatures = certificate
+        .userids()
+        .filter_map(|user| user.self_signatures().next());
     let newest = self_signatures
         .chain(user_signatures)
         .filter_map(|signature| signature.signature_creation_time())
@@ -297,10 +354,15 @@ fn states(certificate: &Cert) -> Vec<KeyState> {
         return Vec::new();
     };
     let primary = valid.primary_key();
-    let user_id =
-        valid.primary_userid().ok().map(|user| text::shortened(&text::lossless(user.userid().value()), 200));
+    let user_id = valid
+        .primary_userid()
+        .ok()
+        .map(|user| text::shortened(&text::lossless(user.userid().value()), 200));
     let state = |key: ValidErasedKeyAmalgamation<'_, PublicParts>| {
-        let revocations: Vec<&Signature> = primary.self_revocations().chain(key.self_revocations()).collect();
+        let revocations: Vec<&Signature> = primary
+            .self_revocations()
+            .chain(key.self_revocations())
+            .collect();
         let is_soft = |revocation: &Signature| {
             revocation
                 .reason_for_revocation()
@@ -312,7 +374,9 @@ fn states(certificate: &Cert) -> Vec<KeyState> {
             subkey: (!key.primary()).then(|| key.key().fingerprint().into()),
             user_id: user_id.clone(),
             // Old primary keys carry no flags and may do anything.
-            can_sign: key.key_flags().map_or(key.primary(), |flags| flags.for_signing()),
+            can_sign: key
+                .key_flags()
+                .map_or(key.primary(), |flags| flags.for_signing()),
             expires: [primary.key_expiration_time(), key.key_expiration_time()]
                 .into_iter()
                 .flatten()
@@ -324,7 +388,9 @@ fn states(certificate: &Cert) -> Vec<KeyState> {
                 .min()
                 .and_then(timestamp),
             compromised: !revocations.iter().all(|revocation| is_soft(revocation)),
-            sha1_self_signature: bindings.iter().any(|binding| binding.hash_algo() == HashAlgorithm::SHA1),
+            sha1_self_signature: bindings
+                .iter()
+                .any(|binding| binding.hash_algo() == HashAlgorithm::SHA1),
             unusable: None,
             key: key.key().clone(),
         }
@@ -335,16 +401,29 @@ fn states(certificate: &Cert) -> Vec<KeyState> {
 /// The keys of a certificate that no valid self-signature binds. They are kept only so that a
 /// signature by one of them is refused for its real cause, and not as by an unknown key.
 fn unbound_keys(certificate: &Cert, bound: &[KeyState]) -> Vec<KeyState> {
-    let primary: PublicKey = certificate.primary_key().key().clone().role_into_unspecified();
+    let primary: PublicKey = certificate
+        .primary_key()
+        .key()
+        .clone()
+        .role_into_unspecified();
     let is_md5 = |signature: &Signature| signature.hash_algo() == HashAlgorithm::MD5;
-    let has_md5 = certificate.userids().any(|user| user.self_signatures().any(is_md5))
-        || certificate.keys().any(|key| key.self_signatures().any(is_md5));
-    let cause = |key: &PublicKey| match (unsupported_algorithm(key), unsupported_algorithm(&primary)) {
-        (Some(algorithm), _) => format!("the key uses {algorithm}, which distproof does not support"),
-        (_, Some(algorithm)) => format!("its primary key uses {algorithm}, which distproof does not support"),
-        _ if has_md5 => "the key's self-signature uses MD5".to_owned(),
-        _ => "the key has no valid self-signature".to_owned(),
-    };
+    let has_md5 = certificate
+        .userids()
+        .any(|user| user.self_signatures().any(is_md5))
+        || certificate
+            .keys()
+            .any(|key| key.self_signatures().any(is_md5));
+    let cause =
+        |key: &PublicKey| match (unsupported_algorithm(key), unsupported_algorithm(&primary)) {
+            (Some(algorithm), _) => {
+                format!("the key uses {algorithm}, which distproof does not support")
+            }
+            (_, Some(algorithm)) => {
+                format!("its primary key uses {algorithm}, which distproof does not support")
+            }
+            _ if has_md5 => "the key's self-signature uses MD5".to_owned(),
+            _ => "the key has no valid self-signature".to_owned(),
+        };
     let state = |key: &PublicKey| KeyState {
         primary: certificate.fingerprint().into(),
         subkey: (key.fingerprint() != primary.fingerprint()).then(|| key.fingerprint().into()),

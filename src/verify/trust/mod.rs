@@ -36,7 +36,10 @@ pub(crate) struct Objection {
 
 impl Objection {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 
     /// Whether it rests on `max_age` alone, and not on a date that the publisher set.

@@ -40,16 +40,28 @@ impl Glob {
             return Err(format!("a pattern has from 1 to {LONGEST} bytes"));
         }
         let mut builder = GlobBuilder::new(text);
-        builder.literal_separator(is_path).case_insensitive(!is_path).backslash_escape(true);
+        builder
+            .literal_separator(is_path)
+            .case_insensitive(!is_path)
+            .backslash_escape(true);
         let glob = builder.build().map_err(|error| error.to_string())?;
         // Compiling a single glob panics on one that is too large; compiling a set reports it.
-        globset::GlobSetBuilder::new().add(glob.clone()).build().map_err(|error| error.to_string())?;
-        Ok(Self { text: text.to_owned(), matcher: glob.compile_matcher() })
+        globset::GlobSetBuilder::new()
+            .add(glob.clone())
+            .build()
+            .map_err(|error| error.to_string())?;
+        Ok(Self {
+            text: text.to_owned(),
+            matcher: glob.compile_matcher(),
+        })
     }
 
     /// A pattern also matches its own text, so that `/usr/bin/[[]` need not be guessed at.
     fn matches(&self, bytes: &[u8]) -> bool {
-        self.text.as_bytes() == bytes || self.matcher.is_match_candidate(&Candidate::from_bytes(bytes))
+        self.text.as_bytes() == bytes
+            || self
+                .matcher
+                .is_match_candidate(&Candidate::from_bytes(bytes))
     }
 }
 
@@ -63,7 +75,9 @@ impl PathPattern {
     /// Whether any spelling of one path matches.
     pub(crate) fn matches(&self, path: &Spellings) -> bool {
         if self.is_relative() {
-            path.relative.as_ref().is_some_and(|path| self.0.matches(path))
+            path.relative
+                .as_ref()
+                .is_some_and(|path| self.0.matches(path))
         } else {
             path.absolute.iter().any(|path| self.0.matches(path))
         }
@@ -113,7 +127,10 @@ impl FromStr for PathPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if !["/", "./", "**"].iter().any(|start| text.starts_with(start)) {
+        if !["/", "./", "**"]
+            .iter()
+            .any(|start| text.starts_with(start))
+        {
             return Err(format!(
                 "\"{text}\" can match no file: begin it with / or **/, or with ./ for a launch's working folder"
             ));
@@ -124,7 +141,9 @@ impl FromStr for PathPattern {
             ));
         }
         if text.ends_with('/') {
-            return Err(format!("\"{text}\" can match no file: write \"{text}**\" for all below it"));
+            return Err(format!(
+                "\"{text}\" can match no file: write \"{text}**\" for all below it"
+            ));
         }
         Glob::new(text, true).map(Self)
     }

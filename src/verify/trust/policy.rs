@@ -11,16 +11,22 @@ use super::document::{Document, Excuse, Expect, Pin, PublisherTable, Require, mi
 use super::frozen::LastSigned;
 use super::pattern::{NamePattern, PathPattern, Spellings};
 use super::{Fingerprint, Keyring};
-use crate::encoding::saved_text;
 use crate::encoding::digest::Digest;
+use crate::encoding::saved_text;
 use crate::messages::error::{During, Error, Result};
 use crate::resources::{disk, limits};
 use crate::verify::reason::Reason;
 
 const BUILT_IN: &str = include_str!("../../../policy/built-in.toml");
 const BUILT_IN_KEYRINGS: [(&str, &[u8]); 2] = [
-    ("built-in:debian", include_bytes!("../../../keyrings/debian.asc")),
-    ("built-in:ubuntu", include_bytes!("../../../keyrings/ubuntu.asc")),
+    (
+        "built-in:debian",
+        include_bytes!("../../../keyrings/debian.asc"),
+    ),
+    (
+        "built-in:ubuntu",
+        include_bytes!("../../../keyrings/ubuntu.asc"),
+    ),
 ];
 
 /// The question that a verdict answers.
@@ -94,7 +100,11 @@ impl Policy {
                 return built_in_keyring(name);
             }
             let path = disk::folder_of(path).join(name);
-            disk::read_open(disk::open_regular(&path).during("read", &path)?, &path, limits::KEYRING)
+            disk::read_open(
+                disk::open_regular(&path).during("read", &path)?,
+                &path,
+                limits::KEYRING,
+            )
         };
         saved_text::to_string(&bytes)
             .and_then(|source| Self::parse(source, &keyring))
@@ -103,12 +113,18 @@ impl Policy {
 
     /// The first excuse that covers a file at this path for this reason.
     pub(crate) fn excuse_for(&self, reason: Reason, path: &Spellings) -> Option<&Excuse> {
-        self.excuses.iter().find(|excuse| excuse.when.contains(&reason) && excuse.path.matches(path))
+        self.excuses
+            .iter()
+            .find(|excuse| excuse.when.contains(&reason) && excuse.path.matches(path))
     }
 
     pub(crate) fn parse(source: String, keyrings: Keyrings<'_>) -> Result<Self> {
         let document = Document::parse(&source)?;
-        let mut loader = Loader { source: &source, keys: Keyring::default(), inputs: String::new() };
+        let mut loader = Loader {
+            source: &source,
+            keys: Keyring::default(),
+            inputs: String::new(),
+        };
         loader.record("policy", source.as_bytes());
         let mut publishers = Vec::new();
         for name in &document.include {
@@ -139,9 +155,16 @@ impl Policy {
             keys: loader.keys,
             built_in: source == BUILT_IN,
             source,
-            purpose: document.purpose.map(|purpose| purpose.0).unwrap_or_default(),
+            purpose: document
+                .purpose
+                .map(|purpose| purpose.0)
+                .unwrap_or_default(),
             max_age_seconds: document.max_age.map(|age| age.0.0),
-            revoked: document.revoked.into_iter().map(|fingerprint| fingerprint.0).collect(),
+            revoked: document
+                .revoked
+                .into_iter()
+                .map(|fingerprint| fingerprint.0)
+                .collect(),
             publishers,
             require: document.require,
             pins: document.pin,
@@ -154,7 +177,10 @@ impl Policy {
 fn built_in_keyring(name: &str) -> Result<Vec<u8>> {
     let found = BUILT_IN_KEYRINGS.iter().find(|(known, _)| *known == name);
     found.map(|(_, bytes)| bytes.to_vec()).ok_or_else(|| {
-        Error::new(format!("there is no keyring {name}"), "Name built-in:debian or built-in:ubuntu.")
+        Error::new(
+            format!("there is no keyring {name}"),
+            "Name built-in:debian or built-in:ubuntu.",
+        )
     })
 }
 
@@ -171,7 +197,9 @@ impl Loader<'_> {
     }
 
     fn read_keyring(&mut self, table: &PublisherTable, keyrings: Keyrings<'_>) -> Result<()> {
-        let Some(name) = &table.keyring else { return Ok(()) };
+        let Some(name) = &table.keyring else {
+            return Ok(());
+        };
         let unusable = |cause: &str| {
             let cause = mistake(self.source, name.span(), cause).cause().to_owned();
             Error::new(
@@ -181,9 +209,9 @@ impl Loader<'_> {
             )
         };
         let bytes = keyrings(name.get_ref().trim()).map_err(|error| unusable(error.cause()))?;
-        self.keys
-            .add(&bytes)
-            .map_err(|why| unusable(&format!("cannot use the keyring {}: {why}", name.get_ref())))?;
+        self.keys.add(&bytes).map_err(|why| {
+            unusable(&format!("cannot use the keyring {}: {why}", name.get_ref()))
+        })?;
         self.record("keyring", &bytes);
         Ok(())
     }
@@ -224,21 +252,29 @@ impl Loader<'_> {
             allow_weak: table.allow_weak,
             approved_by: table.approved_by,
             reason: table.reason,
-            built_in: table.keyring.is_some_and(|name| name.get_ref().trim().starts_with("built-in:")),
+            built_in: table
+                .keyring
+                .is_some_and(|name| name.get_ref().trim().starts_with("built-in:")),
         })
     }
 }
 
 impl Publisher {
     pub(super) fn covers_repository(&self, origin: Option<&str>, suites: &[&str]) -> bool {
-        in_scope(&self.origins, |pattern| origin.is_some_and(|origin| pattern.matches(origin)))
-            && in_scope(&self.suites, |pattern| suites.iter().any(|suite| pattern.matches(suite)))
+        in_scope(&self.origins, |pattern| {
+            origin.is_some_and(|origin| pattern.matches(origin))
+        }) && in_scope(&self.suites, |pattern| {
+            suites.iter().any(|suite| pattern.matches(suite))
+        })
     }
 
     pub(super) fn covers_member(&self, package: &str, path: impl Fn() -> Vec<Vec<u8>>) -> bool {
         in_scope(&self.packages, |pattern| pattern.matches(package))
             && in_scope(&self.paths, |pattern| {
-                pattern.matches(&Spellings { absolute: path(), relative: None })
+                pattern.matches(&Spellings {
+                    absolute: path(),
+                    relative: None,
+                })
             })
     }
 }
@@ -254,7 +290,9 @@ impl FromStr for Purpose {
         match name.trim().to_lowercase().as_str() {
             "historical" => Ok(Self::Historical),
             "current" => Ok(Self::Current),
-            _ => Err(format!("the purpose is \"historical\" or \"current\", not \"{name}\"")),
+            _ => Err(format!(
+                "the purpose is \"historical\" or \"current\", not \"{name}\""
+            )),
         }
     }
 }

@@ -80,7 +80,10 @@ impl Packets {
 
     /// Checks each signature as a detached one over `document`.
     pub(crate) fn check(&self, document: &[u8], keys: &Keyring) -> Vec<Signature> {
-        self.0.par_iter().map(|signature| examine(signature, document, keys)).collect()
+        self.0
+            .par_iter()
+            .map(|signature| examine(signature, document, keys))
+            .collect()
     }
 }
 
@@ -91,17 +94,26 @@ fn examine(signature: &packet::Signature, document: &[u8], keys: &Keyring) -> Si
         _ => Cow::Borrowed(document),
     };
     // A key id can name several keys; the one that made the signature decides.
-    let checks = keys.named(&issuers).into_iter().map(|key| check(signature, &signed, key));
+    let checks = keys
+        .named(&issuers)
+        .into_iter()
+        .map(|key| check(signature, &signed, key));
     // Anyone can attach a key to a certificate of their own, so an unbound copy is the last choice.
-    let is_unbound = |check: &Check| matches!(check, Check::Unusable(key, _) if key.unusable.is_some());
+    let is_unbound =
+        |check: &Check| matches!(check, Check::Unusable(key, _) if key.unusable.is_some());
     let best = checks.min_by_key(|check| (!matches!(check, Check::Good(_)), is_unbound(check)));
     let check = best.unwrap_or(Check::UnknownKey);
     let mut examined = Signature {
-        issuer: issuers.first().map_or_else(|| "an unnamed key".to_owned(), |issuer| issuer.to_hex()),
+        issuer: issuers
+            .first()
+            .map_or_else(|| "an unnamed key".to_owned(), |issuer| issuer.to_hex()),
         created: signature.signature_creation_time().and_then(timestamp),
         expires: signature.signature_expiration_time().and_then(timestamp),
         algorithm: signature.hash_algo().to_string(),
-        weak: matches!(signature.hash_algo(), HashAlgorithm::SHA1 | HashAlgorithm::RipeMD),
+        weak: matches!(
+            signature.hash_algo(),
+            HashAlgorithm::SHA1 | HashAlgorithm::RipeMD
+        ),
         check,
     };
     if let Some((name, short)) = examined.key().map(|key| describe(&key.key)) {
@@ -131,7 +143,9 @@ fn check(signature: &packet::Signature, signed: &[u8], key: KeyState) -> Check {
     } else if signature.hash_algo() == HashAlgorithm::MD5 || !signature.hash_algo().is_supported() {
         Some(format!("it uses {}", signature.hash_algo()))
     } else if let Some(algorithm) = unsupported_algorithm(&key.key) {
-        Some(format!("the key uses {algorithm}, which distproof does not support"))
+        Some(format!(
+            "the key uses {algorithm}, which distproof does not support"
+        ))
     } else if !key.can_sign {
         Some("the key is not marked for signing".to_owned())
     } else if not_understood {

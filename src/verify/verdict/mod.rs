@@ -17,9 +17,9 @@ pub use self::chain::{Archive, Chain, Index, Publisher, Signer, Step, StepKind, 
 pub(crate) use self::states::{ChainState, MemoryState, SignatureState};
 pub use self::subject::{Custody, Process, Root, Skipped, Subject, Tool};
 pub use self::tree::{Link, Missing};
-use crate::verify::code::Code;
 use crate::encoding::digest::Digest;
 use crate::encoding::names::Named;
+use crate::verify::code::Code;
 pub use crate::verify::observation::{Account, Capture, Content, Declared, Launch};
 use crate::verify::reason::{AFTER_FILE_MISMATCH, AFTER_MEMORY_MISMATCH, Reason};
 use crate::verify::trust::Purpose;
@@ -294,7 +294,10 @@ pub enum Effect {
 impl Verdict {
     /// Whether a command was launched and did not exit with status 0. That is no part of the outcome.
     pub fn command_failed(&self) -> bool {
-        self.subject.launch.as_ref().is_some_and(|launch| !launch.succeeded())
+        self.subject
+            .launch
+            .as_ref()
+            .is_some_and(|launch| !launch.succeeded())
     }
 }
 
@@ -305,7 +308,12 @@ impl Finding {
     }
 
     pub(crate) fn new(effect: Effect, code: impl Named, message: impl Into<String>) -> Self {
-        Self { code: code.as_str().to_owned(), effect, message: message.into(), files: Vec::new() }
+        Self {
+            code: code.as_str().to_owned(),
+            effect,
+            message: message.into(),
+            files: Vec::new(),
+        }
     }
 }
 
@@ -324,7 +332,9 @@ impl File {
         Some(
             source
                 .split_once(" (")
-                .map_or((source, &package.version), |(name, rest)| (name, rest.trim_end_matches(')'))),
+                .map_or((source, &package.version), |(name, rest)| {
+                    (name, rest.trim_end_matches(')'))
+                }),
         )
     }
 
@@ -332,7 +342,10 @@ impl File {
     pub(crate) fn cause(&self) -> Option<&str> {
         let is_stale = self.status == Status::Verified && self.blocking;
         let usual = self.reason().map(Reason::meaning);
-        self.detail.as_deref().or(usual).or(is_stale.then_some("signed, but under metadata that is not current"))
+        self.detail
+            .as_deref()
+            .or(usual)
+            .or(is_stale.then_some("signed, but under metadata that is not current"))
     }
 
     /// What to do about a file that blocks.
@@ -340,7 +353,9 @@ impl File {
         match (&self.next_step, self.reason(), self.status) {
             (Some(particular), ..) => particular,
             (_, Some(reason), _) => reason.next_step(),
-            (.., Status::Mismatch) if self.memory() == Some(MemoryState::Differs) => AFTER_MEMORY_MISMATCH,
+            (.., Status::Mismatch) if self.memory() == Some(MemoryState::Differs) => {
+                AFTER_MEMORY_MISMATCH
+            }
             (.., Status::Mismatch) => AFTER_FILE_MISMATCH,
             _ => "See the finding about that metadata.",
         }
@@ -349,7 +364,9 @@ impl File {
     /// For a file that blocks, the code of the finding that lists it.
     pub(crate) fn finding_code(&self) -> &str {
         match self.status {
-            Status::Mismatch if self.memory() == Some(MemoryState::Differs) => Code::MemoryMismatch.name(),
+            Status::Mismatch if self.memory() == Some(MemoryState::Differs) => {
+                Code::MemoryMismatch.name()
+            }
             Status::Mismatch => Code::FileMismatch.name(),
             _ => self.reason.as_deref().unwrap_or(Code::NotCurrent.name()),
         }

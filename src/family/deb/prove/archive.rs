@@ -33,9 +33,14 @@ impl<Mark> Entry<Mark> {
         // Unpacking hashes the bytes in any case, so they go unread only if their table is at hand.
         let is_enough = |digest: &Digest| {
             derived.by_digest
-                && bytes.stored().is_some_and(|stored| *signed == Checksums::exactly(*digest, stored.length))
+                && bytes
+                    .stored()
+                    .is_some_and(|stored| *signed == Checksums::exactly(*digest, stored.length))
         };
-        let digest = signed.sha256.filter(is_enough).map_or_else(|| derived.check(bytes, signed), Ok)?;
+        let digest = signed
+            .sha256
+            .filter(is_enough)
+            .map_or_else(|| derived.check(bytes, signed), Ok)?;
         let contents = derived.unpack(bytes, digest, signed.size, wanted, &|| true)?;
         // apt installs an archive whose architecture differs from its entry's, and dpkg records the archive's.
         if !contents.package().is_same_version(self.package()) {
@@ -44,7 +49,12 @@ impl<Mark> Entry<Mark> {
                 "it calls itself {own}, and the index lists it as {listed}"
             )));
         }
-        Ok(Archive { digest, signed: signed.clone(), contents, mark: PhantomData })
+        Ok(Archive {
+            digest,
+            signed: signed.clone(),
+            contents,
+            mark: PhantomData,
+        })
     }
 }
 
@@ -65,11 +75,14 @@ impl Derived<'_> {
     }
 
     fn check(&self, bytes: &impl Readable, signed: &Checksums) -> Result<Digest, Fault> {
-        let Some(stored) = bytes.stored() else { return signed.check(bytes.open()?) };
-        self.checked.with(witness(stored.identity, signed), |known| match known {
-            Some(digest) => Ok(*digest),
-            None => Ok(*known.insert(signed.check(bytes.open()?)?)),
-        })
+        let Some(stored) = bytes.stored() else {
+            return signed.check(bytes.open()?);
+        };
+        self.checked
+            .with(witness(stored.identity, signed), |known| match known {
+                Some(digest) => Ok(*digest),
+                None => Ok(*known.insert(signed.check(bytes.open()?)?)),
+            })
     }
 
     fn unpack(
@@ -96,7 +109,9 @@ impl Derived<'_> {
             if let Some(contents) = known.as_ref().filter(|contents| contents.serves(wanted)) {
                 return Ok(Arc::clone(contents));
             }
-            let shelved = self.shelf.and_then(|shelf| Contents::decode(&shelf.get(digest, TABLE)?));
+            let shelved = self
+                .shelf
+                .and_then(|shelf| Contents::decode(&shelf.get(digest, TABLE)?));
             let contents = match shelved {
                 Some(contents) => contents,
                 // What is asked for twice, or is to be kept, is worth reading whole. A fault past the
@@ -131,7 +146,9 @@ impl<Mark> Archive<Mark> {
 
     /// Whether an entry, perhaps of another index, stands for these same bytes.
     pub(crate) fn is_listed_by(&self, entry: &Entry<Mark>) -> bool {
-        entry.signed().is_ok_and(|signed| signed.sha256 == Some(self.digest) || *signed == self.signed)
+        entry
+            .signed()
+            .is_ok_and(|signed| signed.sha256 == Some(self.digest) || *signed == self.signed)
     }
 
     pub(crate) fn contents(&self) -> &Contents {

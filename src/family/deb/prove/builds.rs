@@ -33,7 +33,10 @@ static KNOWN: LazyLock<Table> = LazyLock::new(|| {
 /// The distribution whose repository has this origin. "Debian Backports" and "UbuntuESM" count as theirs.
 fn of_origin(origin: &str) -> Option<&'static Known> {
     let origin = origin.to_ascii_lowercase();
-    KNOWN.distribution.iter().find(|known| origin.starts_with(&known.id))
+    KNOWN
+        .distribution
+        .iter()
+        .find(|known| origin.starts_with(&known.id))
 }
 
 pub(super) fn distribution_of_origin(origin: &str) -> Option<&'static str> {
@@ -58,8 +61,13 @@ impl Description {
         policy: &Policy,
     ) -> bool {
         let Some(subject) = subject else { return true };
-        let publishers = assessment.publishers.iter().map(|position| &policy.publishers[*position]);
-        let mut stated = publishers.flat_map(|publisher| &publisher.builds_for).peekable();
+        let publishers = assessment
+            .publishers
+            .iter()
+            .map(|position| &policy.publishers[*position]);
+        let mut stated = publishers
+            .flat_map(|publisher| &publisher.builds_for)
+            .peekable();
         let distribution = self.origin.as_deref().and_then(of_origin);
         let suits_the_system = match stated.peek() {
             Some(_) => stated.any(|system| system.matches(&subject.id)),
@@ -71,7 +79,9 @@ impl Description {
 
     /// Whether the suite has a release in its name, as `bookworm-pgdg` has, and not the subject's.
     fn names_another_release(&self, subject: &Distribution) -> bool {
-        let Some(own) = &subject.codename else { return false };
+        let Some(own) = &subject.codename else {
+            return false;
+        };
         let names = self.suite.iter().chain(&self.codename);
         let words: Vec<String> = names
             .flat_map(|name| name.split(|character: char| !character.is_ascii_alphabetic()))

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::verify::layout;
 use crate::encoding::digest::Digest;
+use crate::verify::layout;
 use crate::verify::observation::{File, Kind, Observation, PackageId};
 
 #[derive(Debug)]
@@ -89,10 +89,15 @@ impl Wishes {
             if seeks_a_twin(file, observation) {
                 return Self::EVERYTHING;
             }
-            for (claim, sha256) in file.claims.iter().filter_map(|claim| Some((claim, file.sha256?))) {
+            for (claim, sha256) in file
+                .claims
+                .iter()
+                .filter_map(|claim| Some((claim, file.sha256?)))
+            {
                 let name = observation.packages[claim.package].identity.name.clone();
-                if let Wanted::Only(members) =
-                    wanted.entry(name).or_insert_with(|| Wanted::Only(HashSet::new()))
+                if let Wanted::Only(members) = wanted
+                    .entry(name)
+                    .or_insert_with(|| Wanted::Only(HashSet::new()))
                 {
                     members.insert((observation.shipped_path(file, claim).into(), sha256));
                 }
@@ -102,7 +107,10 @@ impl Wishes {
     }
 
     pub(crate) fn for_package(&self, package: &PackageId) -> &Wanted {
-        self.0.as_ref().and_then(|wanted| wanted.get(&package.name)).unwrap_or(&Wanted::Everything)
+        self.0
+            .as_ref()
+            .and_then(|wanted| wanted.get(&package.name))
+            .unwrap_or(&Wanted::Everything)
     }
 }
 
@@ -111,7 +119,8 @@ pub(crate) fn seeks_a_twin(file: &File, observation: &Observation) -> bool {
     file.claims.is_empty()
         && file.kind == Kind::Regular
         && file.sha256.is_some()
-        && (file.is_code() || !layout::is_generated(&layout::canonical(observation.path_in_root(file))))
+        && (file.is_code()
+            || !layout::is_generated(&layout::canonical(observation.path_in_root(file))))
 }
 
 impl Wanted {
@@ -128,7 +137,12 @@ impl Contents {
         complete: bool,
     ) -> Self {
         members.sort_by(|left, right| left.path.cmp(&right.path));
-        Self { package, variant, members, complete }
+        Self {
+            package,
+            variant,
+            members,
+            complete,
+        }
     }
 
     pub(crate) fn package(&self) -> &PackageId {
@@ -146,12 +160,17 @@ impl Contents {
     /// The members at a canonical path. An archive can have several there, and its publisher signed them all.
     pub(crate) fn at(&self, path: &[u8]) -> &[Member] {
         let start = self.members.partition_point(|member| *member.path < *path);
-        let count = self.members[start..].iter().take_while(|member| *member.path == *path).count();
+        let count = self.members[start..]
+            .iter()
+            .take_while(|member| *member.path == *path)
+            .count();
         &self.members[start..start + count]
     }
 
     pub(crate) fn has(&self, path: &[u8], sha256: Digest) -> bool {
-        self.at(path).iter().any(|member| member.bytes().is_some_and(|(own, _)| own == sha256))
+        self.at(path)
+            .iter()
+            .any(|member| member.bytes().is_some_and(|(own, _)| own == sha256))
     }
 
     pub(super) fn serves(&self, wanted: &Wanted) -> bool {
@@ -162,13 +181,22 @@ impl Contents {
     /// A complete table as fields, each after its length.
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut encoded = Vec::new();
-        let mut put = |field: &[u8]| encoded.extend((field.len() as u32).to_le_bytes().iter().chain(field));
-        let PackageId { name, version, architecture } = &self.package;
+        let mut put =
+            |field: &[u8]| encoded.extend((field.len() as u32).to_le_bytes().iter().chain(field));
+        let PackageId {
+            name,
+            version,
+            architecture,
+        } = &self.package;
         let variant = self.variant.clone().unwrap_or_default();
-        [name, version, architecture, &variant].into_iter().for_each(|field| put(field.as_bytes()));
+        [name, version, architecture, &variant]
+            .into_iter()
+            .for_each(|field| put(field.as_bytes()));
         for member in &self.members {
             let shape = match &member.shape {
-                Shape::Regular(sha256, size) => [b"r", &sha256.bytes()[..], &size.to_le_bytes()].concat(),
+                Shape::Regular(sha256, size) => {
+                    [b"r", &sha256.bytes()[..], &size.to_le_bytes()].concat()
+                }
                 Shape::Symlink(target) => [b"l", &target[..]].concat(),
                 Shape::Folder => b"d".to_vec(),
                 Shape::Special => b"s".to_vec(),
@@ -179,9 +207,15 @@ impl Contents {
                 Role::Placeholder => b"p",
                 Role::Control => b"k",
             };
-            [&member.name[..], &member.path, &shape, &member.mode.to_le_bytes(), role]
-                .into_iter()
-                .for_each(&mut put);
+            [
+                &member.name[..],
+                &member.path,
+                &shape,
+                &member.mode.to_le_bytes(),
+                role,
+            ]
+            .into_iter()
+            .for_each(&mut put);
         }
         encoded
     }
@@ -200,7 +234,10 @@ impl Contents {
             let shape = match *shape {
                 [b'r', bytes @ ..] => {
                     let (sha256, size) = bytes.split_first_chunk()?;
-                    Shape::Regular(Digest::from_bytes(*sha256), u64::from_le_bytes(size.try_into().ok()?))
+                    Shape::Regular(
+                        Digest::from_bytes(*sha256),
+                        u64::from_le_bytes(size.try_into().ok()?),
+                    )
                 }
                 [b'l', target @ ..] => Shape::Symlink(target.into()),
                 b"d" => Shape::Folder,
@@ -213,10 +250,30 @@ impl Contents {
                 _ => Role::Fixed,
             };
             let mode = u32::from_le_bytes((*mode).try_into().ok()?);
-            Some(Member { name: (*name).into(), path: (*path).into(), shape, mode, role })
+            Some(Member {
+                name: (*name).into(),
+                path: (*path).into(),
+                shape,
+                mode,
+                role,
+            })
         };
-        let members = members.as_chunks().0.iter().map(member).collect::<Option<_>>()?;
+        let members = members
+            .as_chunks()
+            .0
+            .iter()
+            .map(member)
+            .collect::<Option<_>>()?;
         let variant = Some(variant).filter(|variant| !variant.is_empty());
-        Some(Self::new(PackageId { name, version, architecture }, variant, members, true))
+        Some(Self::new(
+            PackageId {
+                name,
+                version,
+                architecture,
+            },
+            variant,
+            members,
+            true,
+        ))
     }
 }

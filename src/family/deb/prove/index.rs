@@ -47,8 +47,17 @@ impl<Mark> Listing<Mark> {
     pub(super) fn new(name: &str, signed: Checksums, every_hash: bool) -> Result<Self, Fault> {
         signed.require_strong()?;
         limits::INDEX.allows(signed.size)?;
-        let signed = if every_hash { signed } else { signed.without_weak() };
-        Ok(Self { name: name.to_owned(), signed, every_hash, mark: PhantomData })
+        let signed = if every_hash {
+            signed
+        } else {
+            signed.without_weak()
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            signed,
+            every_hash,
+            mark: PhantomData,
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -87,27 +96,36 @@ impl<Mark> Listing<Mark> {
             return Ok(index(&self.pick(bytes, names.iter().copied())?));
         };
         // The same bytes can be listed under names that decode them differently.
-        let named = Digest::of(format!("{stored} {:?}", Compression::split(&self.name).1).as_bytes());
+        let named =
+            Digest::of(format!("{stored} {:?}", Compression::split(&self.name).1).as_bytes());
         let witness = witness(named, &self.signed);
         let shelf = derived.shelf.zip(self.signed.sha256);
         let variant = format!("entries-2-{witness}");
         derived.indexes.with(witness, |known| {
             if known.is_none() {
                 *known = shelf
-                    .and_then(|(shelf, digest)| Picked::decode(digest, &shelf.get(digest, &variant)?))
+                    .and_then(|(shelf, digest)| {
+                        Picked::decode(digest, &shelf.get(digest, &variant)?)
+                    })
                     .map(Arc::new);
             }
             if let Some(picked) = known.as_ref().filter(|picked| picked.covers(names)) {
                 return Ok(index(picked));
             }
             let earlier = known.iter().flat_map(|picked| picked.names());
-            let all = names.iter().copied().chain(earlier).chain(derived.foreseen.iter().map(String::as_str));
+            let all = names
+                .iter()
+                .copied()
+                .chain(earlier)
+                .chain(derived.foreseen.iter().map(String::as_str));
             // A limit that only other bundles' packages pass must not count for this one.
             let picked = match self.pick(bytes, all) {
                 Err(Fault::Limit(_)) if derived.copies => self.pick(bytes, names.iter().copied()),
                 picked => picked,
             }?;
-            shelf.into_iter().for_each(|(shelf, digest)| shelf.put(digest, &variant, &picked.encode()));
+            shelf
+                .into_iter()
+                .for_each(|(shelf, digest)| shelf.put(digest, &variant, &picked.encode()));
             Ok(index(known.insert(Arc::new(picked))))
         })
     }
@@ -125,7 +143,10 @@ impl<Mark> Listing<Mark> {
         }
         let names: HashSet<String> = names.map(str::to_owned).collect();
         let mut checking = self.signed.checking(bytes.open()?);
-        let scanned = picked::scan(Capped::new(compression.decoder(&mut checking)?, limits::INDEX), &names);
+        let scanned = picked::scan(
+            Capped::new(compression.decoder(&mut checking)?, limits::INDEX),
+            &names,
+        );
         if let Err(fault @ (Fault::Limit(_) | Fault::Unreadable(_))) = &scanned
             && compression == Compression::None
         {
@@ -141,17 +162,28 @@ impl<Mark> Entry<Mark> {
         let signed = || {
             let size = stanza.text("Size").and_then(|size| size.parse().ok());
             let size = size.ok_or_else(|| Fault::unusable("its index entry gives no size"))?;
-            let mut signed = Checksums { size, ..Checksums::default() };
+            let mut signed = Checksums {
+                size,
+                ..Checksums::default()
+            };
             for field in &["SHA256", "SHA512", "SHA1", "MD5sum"][..if every_hash { 4 } else { 2 }] {
-                if stanza.text(field).is_some_and(|hash| !add_hash(&mut signed, field, hash)) {
-                    return Err(Fault::unusable(format!("its index entry has a malformed {field} field")));
+                if stanza
+                    .text(field)
+                    .is_some_and(|hash| !add_hash(&mut signed, field, hash))
+                {
+                    return Err(Fault::unusable(format!(
+                        "its index entry has a malformed {field} field"
+                    )));
                 }
             }
             signed.require_strong()?;
             limits::ARCHIVE.allows(size)?;
             Ok(signed)
         };
-        let filename = stanza.text("Filename").filter(|name| name.len() <= 4096).unwrap_or_default();
+        let filename = stanza
+            .text("Filename")
+            .filter(|name| name.len() <= 4096)
+            .unwrap_or_default();
         Some(Self {
             package: package::identity(stanza)?,
             variant: package::variant(stanza),

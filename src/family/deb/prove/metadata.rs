@@ -52,17 +52,29 @@ impl Metadata<Unapproved> {
             label: short("Label"),
             suite: short("Suite").or_else(|| short("Archive")),
             codename: short("Codename"),
-            by_hash: stanza.text("Acquire-By-Hash").is_some_and(|value| value.eq_ignore_ascii_case("yes")),
+            by_hash: stanza
+                .text("Acquire-By-Hash")
+                .is_some_and(|value| value.eq_ignore_ascii_case("yes")),
             dates: Dates {
                 issued: stanza.text("Date").and_then(date::parse),
                 valid_until,
                 unreadable_end: valid_until.is_none()
-                    && stanza.field("Valid-Until").is_some_and(|end| !end.is_empty()),
+                    && stanza
+                        .field("Valid-Until")
+                        .is_some_and(|end| !end.is_empty()),
             },
         };
         let indexes = indexes(stanza);
-        let parsed = Arc::new(Parsed { signed, description, indexes });
-        Ok(Self { parsed, every_hash: purpose == Purpose::Current, mark: PhantomData })
+        let parsed = Arc::new(Parsed {
+            signed,
+            description,
+            indexes,
+        });
+        Ok(Self {
+            parsed,
+            every_hash: purpose == Purpose::Current,
+            mark: PhantomData,
+        })
     }
 
     /// Checks the signatures. This is the only way to an [`Approved`] link.
@@ -84,7 +96,11 @@ impl<Mark> Metadata<Mark> {
     }
 
     pub(crate) fn claims(&self) -> Claims<'_> {
-        let Parsed { signed, description, .. } = &*self.parsed;
+        let Parsed {
+            signed,
+            description,
+            ..
+        } = &*self.parsed;
         Claims {
             origin: description.origin.as_deref(),
             suite: description.suite.as_deref(),
@@ -105,8 +121,16 @@ impl<Mark> Metadata<Mark> {
     pub(crate) fn listing(&self, name: &str) -> Result<Listing<Mark>, Fault> {
         let signed = match self.parsed.indexes.get(name) {
             Some(Some(signed)) => signed.clone(),
-            Some(None) => return Err(Fault::unusable("the signed text lists it twice, in ways that differ")),
-            None => return Err(Fault::unusable("the signed text lists no index of that name")),
+            Some(None) => {
+                return Err(Fault::unusable(
+                    "the signed text lists it twice, in ways that differ",
+                ));
+            }
+            None => {
+                return Err(Fault::unusable(
+                    "the signed text lists no index of that name",
+                ));
+            }
         };
         Listing::new(name, signed, self.every_hash)
     }
@@ -115,8 +139,10 @@ impl<Mark> Metadata<Mark> {
 impl Description {
     /// For people: "Debian bookworm-security".
     pub(crate) fn title(&self) -> String {
-        let words =
-            [self.origin.as_ref().or(self.label.as_ref()), self.codename.as_ref().or(self.suite.as_ref())];
+        let words = [
+            self.origin.as_ref().or(self.label.as_ref()),
+            self.codename.as_ref().or(self.suite.as_ref()),
+        ];
         let mut words: Vec<&str> = words.into_iter().flatten().map(String::as_str).collect();
         // Ubuntu's pockets share a codename, and differ in their suites.
         if let (Some(suite), Some(last)) = (&self.suite, words.last_mut())
@@ -125,7 +151,11 @@ impl Description {
             *last = suite;
         }
         words.dedup();
-        if words.is_empty() { "an unnamed repository".to_owned() } else { words.join(" ") }
+        if words.is_empty() {
+            "an unnamed repository".to_owned()
+        } else {
+            words.join(" ")
+        }
     }
 }
 
@@ -133,7 +163,9 @@ fn indexes(stanza: Stanza<'_>) -> BTreeMap<String, Option<Checksums>> {
     let mut indexes = BTreeMap::new();
     for section in ["SHA256", "SHA512", "SHA1", "MD5Sum"] {
         for line in lines(stanza.field(section).unwrap_or_default()) {
-            let mut words = str::from_utf8(line).unwrap_or_default().split_ascii_whitespace();
+            let mut words = str::from_utf8(line)
+                .unwrap_or_default()
+                .split_ascii_whitespace();
             let (Some(hash), Some(Ok(size)), Some(path)) =
                 (words.next(), words.next().map(str::parse), words.next())
             else {
@@ -143,9 +175,13 @@ fn indexes(stanza: Stanza<'_>) -> BTreeMap<String, Option<Checksums>> {
             if Compression::split(path).0.rsplit('/').next() != Some("Packages") {
                 continue;
             }
-            let listed =
-                indexes.entry(path.to_owned()).or_insert(Some(Checksums { size, ..Checksums::default() }));
-            listed.take_if(|signed: &mut Checksums| signed.size != size || !add_hash(signed, section, hash));
+            let listed = indexes.entry(path.to_owned()).or_insert(Some(Checksums {
+                size,
+                ..Checksums::default()
+            }));
+            listed.take_if(|signed: &mut Checksums| {
+                signed.size != size || !add_hash(signed, section, hash)
+            });
         }
     }
     indexes
@@ -155,7 +191,10 @@ fn indexes(stanza: Stanza<'_>) -> BTreeMap<String, Option<Checksums>> {
 /// is malformed, or differs from one that is recorded.
 pub(super) fn add_hash(signed: &mut Checksums, field: &str, hash: &str) -> bool {
     fn agrees<T: PartialEq>(slot: &mut Option<T>, value: Option<T>) -> bool {
-        value.is_some_and(|value| slot.replace(value).is_none_or(|earlier| Some(earlier) == *slot))
+        value.is_some_and(|value| {
+            slot.replace(value)
+                .is_none_or(|earlier| Some(earlier) == *slot)
+        })
     }
     let bytes = |length: usize| hex::decode(hash).ok().filter(|bytes| bytes.len() == length);
     match field {

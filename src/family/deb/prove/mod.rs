@@ -8,9 +8,9 @@
 mod archive;
 mod builds;
 mod contents;
+pub(crate) mod control_files;
 pub(crate) mod date;
 mod index;
-pub(crate) mod control_files;
 mod metadata;
 pub(crate) mod package;
 mod picked;
@@ -51,7 +51,10 @@ pub(crate) fn recognise(head: &[u8]) -> Option<Form> {
     if head.starts_with(signed::BEGIN_SIGNATURE)
         || matches!(
             head,
-            [0x88, _, 3 | 4, ..] | [0x89, _, _, 3 | 4, ..] | [0xc2, _, 4 | 6, ..] | [0xc2, _, _, 4 | 6, ..]
+            [0x88, _, 3 | 4, ..]
+                | [0x89, _, _, 3 | 4, ..]
+                | [0xc2, _, 4 | 6, ..]
+                | [0xc2, _, _, 4 | 6, ..]
         )
     {
         return Some(Form::Signature);
@@ -61,10 +64,12 @@ pub(crate) fn recognise(head: &[u8]) -> Option<Form> {
     if has("Package") {
         // A long first stanza can push Filename out of sight; dpkg's status and Sources are no indexes.
         let is_other = has("Status") || has("Binary") || has("Description-en");
-        (has("Filename") || (!is_other && stanza::stanzas(head).nth(1).is_none())).then_some(Form::Index)
+        (has("Filename") || (!is_other && stanza::stanzas(head).nth(1).is_none()))
+            .then_some(Form::Index)
     } else if !lists_hashes {
         None
-    } else if stanza::lines(head).any(|line| line.trim_ascii_end().ends_with(signed::BEGIN_MESSAGE)) {
+    } else if stanza::lines(head).any(|line| line.trim_ascii_end().ends_with(signed::BEGIN_MESSAGE))
+    {
         Some(Form::Metadata)
     } else {
         Some(Form::BareMetadata)
@@ -76,7 +81,11 @@ impl crate::verify::family::Prove for super::Deb {
         FAMILY
     }
 
-    fn purl(&self, package: &crate::verify::observation::PackageId, vendor: Option<&str>) -> String {
+    fn purl(
+        &self,
+        package: &crate::verify::observation::PackageId,
+        vendor: Option<&str>,
+    ) -> String {
         package::purl(package, vendor)
     }
 

@@ -13,22 +13,38 @@ pub(crate) const ANY_ARCHITECTURE: &str = "all";
 
 /// Reads name, version and architecture as dpkg records them.
 pub(crate) fn identity(stanza: Stanza<'_>) -> Option<PackageId> {
-    let field = |name: &str| stanza.text(name).filter(|value| limits::NAME.check(value.len()).is_ok());
-    Some(normalised(field("Package")?, field("Version")?, field("Architecture")?))
+    let field = |name: &str| {
+        stanza
+            .text(name)
+            .filter(|value| limits::NAME.check(value.len()).is_ok())
+    };
+    Some(normalised(
+        field("Package")?,
+        field("Version")?,
+        field("Architecture")?,
+    ))
 }
 
 /// dpkg lowers the case of a name and drops an epoch of zero.
 pub(crate) fn normalised(name: &str, version: &str, architecture: &str) -> PackageId {
     PackageId {
         name: name.to_ascii_lowercase(),
-        version: version.strip_prefix("0:").filter(|rest| !rest.contains(':')).unwrap_or(version).to_owned(),
+        version: version
+            .strip_prefix("0:")
+            .filter(|rest| !rest.contains(':'))
+            .unwrap_or(version)
+            .to_owned(),
         architecture: architecture.to_owned(),
     }
 }
 
 /// `None` if either is no Debian version.
 pub(crate) fn compare_versions(left: &str, right: &str) -> Option<Ordering> {
-    Some(left.parse::<debversion::Version>().ok()?.cmp(&right.parse().ok()?))
+    Some(
+        left.parse::<debversion::Version>()
+            .ok()?
+            .cmp(&right.parse().ok()?),
+    )
 }
 
 /// The architecture that an index's path names; a flat repository's names none.
@@ -85,7 +101,10 @@ mod tests {
     fn versions_compare_as_in_dpkg() {
         assert_eq!(compare_versions("1.0~rc1", "1.0"), Some(Ordering::Less));
         assert_eq!(compare_versions("1:0.1", "9"), Some(Ordering::Greater));
-        assert_eq!(compare_versions("1.99999999999999999999999", "1.9"), Some(Ordering::Greater));
+        assert_eq!(
+            compare_versions("1.99999999999999999999999", "1.9"),
+            Some(Ordering::Greater)
+        );
         assert_eq!(compare_versions("not a version", "1"), None);
     }
 }

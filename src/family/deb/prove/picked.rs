@@ -37,7 +37,11 @@ pub(crate) struct Picked {
 
 impl Picked {
     pub(super) fn new(digest: Digest, names: HashSet<String>, stanzas: Vec<Kept>) -> Self {
-        Self { digest, names, stanzas }
+        Self {
+            digest,
+            names,
+            stanzas,
+        }
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -48,7 +52,10 @@ impl Picked {
         names.iter().all(|name| self.names.contains(*name))
     }
 
-    pub(super) fn stanzas<'a>(&'a self, names: &'a HashSet<&str>) -> impl Iterator<Item = Stanza<'a>> {
+    pub(super) fn stanzas<'a>(
+        &'a self,
+        names: &'a HashSet<&str>,
+    ) -> impl Iterator<Item = Stanza<'a>> {
         self.stanzas
             .iter()
             .filter(|(name, _)| names.contains(name.as_str()))
@@ -58,22 +65,37 @@ impl Picked {
     /// A line of JSON with the names, and then the stanzas as an index has them.
     pub(super) fn encode(&self) -> Vec<u8> {
         let names = serde_json::to_vec(&self.names).unwrap_or_default();
-        let parts = [&names[..]].into_iter().chain(self.stanzas.iter().map(|(_, stanza)| &stanza[..]));
+        let parts = [&names[..]]
+            .into_iter()
+            .chain(self.stanzas.iter().map(|(_, stanza)| &stanza[..]));
         parts.collect::<Vec<_>>().join(&b"\n\n"[..])
     }
 
     pub(super) fn decode(digest: Digest, encoded: &[u8]) -> Option<Self> {
         let mut parts = stanzas(encoded);
         let names = serde_json::from_slice(parts.next()?.0).ok()?;
-        Some(Self { digest, stanzas: parts.filter_map(|stanza| keep(stanza, &names)).collect(), names })
+        Some(Self {
+            digest,
+            stanzas: parts.filter_map(|stanza| keep(stanza, &names)).collect(),
+            names,
+        })
     }
 }
 
 fn keep(stanza: Stanza<'_>, names: &HashSet<String>) -> Option<Kept> {
-    let name = Some(stanza.text("Package")?.to_ascii_lowercase()).filter(|name| names.contains(name))?;
+    let name =
+        Some(stanza.text("Package")?.to_ascii_lowercase()).filter(|name| names.contains(name))?;
     let line = |field: &&str| {
         let value = stanza.field(field)?;
-        Some([field.as_bytes(), b": ", &value[..value.len().min(LONGEST_VALUE)], b"\n"].concat())
+        Some(
+            [
+                field.as_bytes(),
+                b": ",
+                &value[..value.len().min(LONGEST_VALUE)],
+                b"\n",
+            ]
+            .concat(),
+        )
     };
     Some((name, FIELDS.iter().filter_map(line).flatten().collect()))
 }
@@ -95,7 +117,9 @@ pub(super) fn scan(mut reader: impl Read, names: &HashSet<String>) -> Result<Vec
             filled += 2;
         }
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &buffer[fresh..filled]).map(|position| fresh + position + 1) {
+        for end in
+            memchr::memchr_iter(b'\n', &buffer[fresh..filled]).map(|position| fresh + position + 1)
+        {
             match &buffer[seen..end] {
                 b"\n" | b"\r\n" => {
                     if std::mem::take(&mut wanted) {
@@ -105,8 +129,8 @@ pub(super) fn scan(mut reader: impl Read, names: &HashSet<String>) -> Result<Vec
                     start = end;
                 }
                 line @ [b'P' | b'p', b'A' | b'a', ..] => {
-                    if let Some(name) =
-                        value_in(line, "Package").and_then(|name| str::from_utf8(name.trim_ascii()).ok())
+                    if let Some(name) = value_in(line, "Package")
+                        .and_then(|name| str::from_utf8(name.trim_ascii()).ok())
                     {
                         name.clone_into(&mut lower);
                         lower.make_ascii_lowercase();

@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 
 use super::contents::{Member, Role};
-use crate::verify::layout;
 use super::stanza::lines;
+use crate::verify::layout;
 
 /// Where packages keep state that their scripts write.
 const STATE_FOLDERS: [&str; 2] = ["/var/lib/", "/var/cache/"];
 
 /// The endings of files that an interpreter or a loader runs without an execute bit.
 const CODE_ENDINGS: [&str; 17] = [
-    ".py", ".pyc", ".pth", ".pl", ".pm", ".js", ".mjs", ".cjs", ".rb", ".php", ".lua", ".tcl", ".sh", ".jar",
-    ".class", ".wasm", ".so",
+    ".py", ".pyc", ".pth", ".pl", ".pm", ".js", ".mjs", ".cjs", ".rb", ".php", ".lua", ".tcl",
+    ".sh", ".jar", ".class", ".wasm", ".so",
 ];
 
 pub(super) struct Roles {
@@ -35,8 +35,12 @@ impl Roles {
         // A line of `conffiles` is a path, perhaps after flags.
         let conffiles = lines(conffiles).filter_map(|line| line.get(memchr::memchr(b'/', line)?..));
         Self {
-            configuration: conffiles.map(|path| layout::canonical(path.trim_ascii_end())).collect(),
-            summed: md5sums(sums).map(|(_, path)| layout::canonical(path)).collect(),
+            configuration: conffiles
+                .map(|path| layout::canonical(path.trim_ascii_end()))
+                .collect(),
+            summed: md5sums(sums)
+                .map(|(_, path)| layout::canonical(path))
+                .collect(),
         }
     }
 
@@ -53,10 +57,18 @@ impl Roles {
     /// Leaving a file out of `md5sums` is how a package says that installation fills it. Some packages
     /// leave files out by mistake, so the file must also be empty or be state, and must not be code.
     fn is_placeholder(&self, member: &Member) -> bool {
-        let Some((_, size)) = member.bytes() else { return false };
+        let Some((_, size)) = member.bytes() else {
+            return false;
+        };
         let is_left_out = !self.summed.is_empty() && !self.summed.contains(&*member.path);
-        let is_state = STATE_FOLDERS.iter().any(|folder| member.path.starts_with(folder.as_bytes()));
-        let is_code = || CODE_ENDINGS.iter().any(|ending| member.path.ends_with(ending.as_bytes()));
+        let is_state = STATE_FOLDERS
+            .iter()
+            .any(|folder| member.path.starts_with(folder.as_bytes()));
+        let is_code = || {
+            CODE_ENDINGS
+                .iter()
+                .any(|ending| member.path.ends_with(ending.as_bytes()))
+        };
         is_left_out && (size == 0 || is_state) && !is_code()
     }
 }

@@ -36,27 +36,41 @@ impl Signed {
     /// A text with no signature at all, to reach the parsers behind the signature check.
     #[cfg(any(test, fuzzing))]
     pub(crate) fn bare(text: &[u8]) -> Self {
-        Self { text: text.to_vec(), signatures: Packets::default(), binary_signature: false }
+        Self {
+            text: text.to_vec(),
+            signatures: Packets::default(),
+            binary_signature: false,
+        }
     }
 
     fn clear(file: &[u8]) -> Result<Self, Fault> {
         let mut lines = trimmed_lines(file).peekable();
         if lines.next() != Some(BEGIN_MESSAGE) {
-            return Err(Fault::unusable(if lines.any(|line| line == BEGIN_MESSAGE) {
-                "it has unsigned text before the signed block"
-            } else {
-                "it does not begin as a message signed in the clear"
-            }));
+            return Err(Fault::unusable(
+                if lines.any(|line| line == BEGIN_MESSAGE) {
+                    "it has unsigned text before the signed block"
+                } else {
+                    "it does not begin as a message signed in the clear"
+                },
+            ));
         }
-        if lines.by_ref().take_while(|line| !line.is_empty()).any(|header| !header.starts_with(b"Hash:")) {
-            return Err(Fault::unusable("it has an unsigned line among its armor headers"));
+        if lines
+            .by_ref()
+            .take_while(|line| !line.is_empty())
+            .any(|header| !header.starts_with(b"Hash:"))
+        {
+            return Err(Fault::unusable(
+                "it has an unsigned line among its armor headers",
+            ));
         }
         let mut text = Vec::with_capacity(file.len());
         while let Some(line) = lines.next_if(|line| *line != BEGIN_SIGNATURE) {
             text.extend_from_slice(match line {
                 [b'-', b' ', escaped @ ..] => escaped,
                 [b'-', ..] => {
-                    return Err(Fault::unusable("a line of its text begins with a dash that is not escaped"));
+                    return Err(Fault::unusable(
+                        "a line of its text begins with a dash that is not escaped",
+                    ));
                 }
                 _ => line,
             });
@@ -64,7 +78,11 @@ impl Signed {
         }
         // RFC 9580, 7.1: the line end before the signature is not signed.
         text.pop();
-        Ok(Self { text, signatures: armored(lines)?, binary_signature: false })
+        Ok(Self {
+            text,
+            signatures: armored(lines)?,
+            binary_signature: false,
+        })
     }
 
     fn detached(text: &[u8], signature: &[u8]) -> Result<Self, Fault> {
@@ -75,7 +93,11 @@ impl Signed {
         } else {
             signatures = armored(trimmed_lines(signature))?;
         }
-        Ok(Self { text: text.to_vec(), signatures, binary_signature })
+        Ok(Self {
+            text: text.to_vec(),
+            signatures,
+            binary_signature,
+        })
     }
 }
 
@@ -92,17 +114,23 @@ fn armored<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> Result<Packets, Fau
     let mut signatures = Packets::default();
     while let Some(first) = lines.next() {
         if first != BEGIN_SIGNATURE {
-            return Err(Fault::unusable("it has unsigned text outside the signed block"));
+            return Err(Fault::unusable(
+                "it has unsigned text outside the signed block",
+            ));
         }
         let mut block = [first, b"\n"].concat();
         loop {
-            let line = lines.next().ok_or_else(|| Fault::unusable("its signature block is cut short"))?;
+            let line = lines
+                .next()
+                .ok_or_else(|| Fault::unusable("its signature block is cut short"))?;
             block.extend_from_slice(line);
             block.push(b'\n');
             match line {
                 END_SIGNATURE => break,
                 [b'-', ..] => {
-                    return Err(Fault::unusable("a line of its signature block begins with a dash"));
+                    return Err(Fault::unusable(
+                        "a line of its signature block begins with a dash",
+                    ));
                 }
                 _ => {}
             }

@@ -13,13 +13,23 @@ pub(super) fn is_blank(line: &[u8]) -> bool {
 /// What follows the colon, if the line begins the named field. Letter case does not matter.
 pub(super) fn value_in<'a>(line: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let (start, rest) = line.split_at_checked(name.len())?;
-    start.eq_ignore_ascii_case(name.as_bytes()).then_some(rest)?.trim_ascii_start().strip_prefix(b":")
+    start
+        .eq_ignore_ascii_case(name.as_bytes())
+        .then_some(rest)?
+        .trim_ascii_start()
+        .strip_prefix(b":")
 }
 
 pub(crate) fn stanzas(mut text: &[u8]) -> impl Iterator<Item = Stanza<'_>> {
     std::iter::from_fn(move || {
-        let gap: usize = lines(text).take_while(|line| is_blank(line)).map(<[u8]>::len).sum();
-        let length: usize = lines(&text[gap..]).take_while(|line| !is_blank(line)).map(<[u8]>::len).sum();
+        let gap: usize = lines(text)
+            .take_while(|line| is_blank(line))
+            .map(<[u8]>::len)
+            .sum();
+        let length: usize = lines(&text[gap..])
+            .take_while(|line| !is_blank(line))
+            .map(<[u8]>::len)
+            .sum();
         let (stanza, rest) = text[gap..].split_at(length);
         text = rest;
         (length > 0).then_some(Stanza(stanza))
@@ -45,7 +55,9 @@ impl<'a> Stanza<'a> {
 
     /// A field that is there, is not empty and is UTF-8.
     pub(crate) fn text(self, name: &str) -> Option<&'a str> {
-        str::from_utf8(self.field(name)?).ok().filter(|text| !text.is_empty())
+        str::from_utf8(self.field(name)?)
+            .ok()
+            .filter(|text| !text.is_empty())
     }
 }
 

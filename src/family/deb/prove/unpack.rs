@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 
 use super::contents::{Contents, Member, Role, Shape, Wanted};
+use super::package;
 use super::roles::Roles;
 use super::stanza::stanzas;
-use super::{package};
-use crate::verify::layout;
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::Digest;
 use crate::encoding::tarball;
 use crate::messages::text;
 use crate::resources::limits;
 use crate::resources::limits::Capped;
+use crate::verify::layout;
 use crate::verify::proof::Fault;
 
 /// A reader that gives up when it is told to.
@@ -21,7 +21,11 @@ struct Impatient<'a, R>(R, &'a dyn Fn() -> bool);
 
 impl<R: Read> Read for Impatient<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1() { self.0.read(buffer) } else { Err(io::Error::other("it is no longer wanted")) }
+        if self.1() {
+            self.0.read(buffer)
+        } else {
+            Err(io::Error::other("it is no longer wanted"))
+        }
     }
 }
 
@@ -46,7 +50,10 @@ impl Contents {
     ) -> Result<Self, Fault> {
         let mut ar = Ar::new(reader)?;
         let mut format = [0; 2];
-        if ar.next()? != "debian-binary" || ar.member.read_exact(&mut format).is_err() || format != *b"2." {
+        if ar.next()? != "debian-binary"
+            || ar.member.read_exact(&mut format).is_err()
+            || format != *b"2."
+        {
             return Err(Fault::unusable("it is not a Debian package of format 2"));
         }
         let (mut control, mut conffiles, mut md5sums) = (Vec::new(), Vec::new(), Vec::new());
@@ -66,13 +73,15 @@ impl Contents {
         )?;
         let control = stanzas(&control).next();
         let package = control.and_then(package::identity);
-        let package = package
-            .ok_or_else(|| Fault::unusable("its control file lacks a name, version or architecture"))?;
+        let package = package.ok_or_else(|| {
+            Fault::unusable("its control file lacks a name, version or architecture")
+        })?;
         let roles = Roles::new(&conffiles, &md5sums);
 
         // dpkg keeps neither `control` nor a file named like its own list.
-        let is_kept =
-            |script: &&Member| script.bytes().is_some() && !matches!(&*script.name, b"control" | b"list");
+        let is_kept = |script: &&Member| {
+            script.bytes().is_some() && !matches!(&*script.name, b"control" | b"list")
+        };
         let scripts = scripts.iter().filter(is_kept).flat_map(|script| {
             let name: Box<[u8]> = [b"DEBIAN/", &*script.name].concat().into();
             let paths = super::control_files::control_paths(&package, &script.name);
@@ -90,19 +99,27 @@ impl Contents {
             Wanted::Only(members) => Some(members.clone()),
         };
         let mut is_last = |member: &Member| {
-            open.as_mut().zip(member.bytes()).is_some_and(|(open, (sha256, _))| {
-                open.remove(&(member.path.clone(), sha256));
-                open.is_empty()
-            })
+            open.as_mut()
+                .zip(member.bytes())
+                .is_some_and(|(open, (sha256, _))| {
+                    open.remove(&(member.path.clone(), sha256));
+                    open.is_empty()
+                })
         };
         scripts.iter().for_each(|script| _ = is_last(script));
         let data = Impatient(ar.next_tar("data.tar")?, goes_on);
-        let (mut members, complete) = read_tar(data, is_last, |_, reader| Digest::of_reader(reader))?;
+        let (mut members, complete) =
+            read_tar(data, is_last, |_, reader| Digest::of_reader(reader))?;
         for member in &mut members {
             member.role = roles.of(member);
         }
         members.extend(scripts);
-        Ok(Self::new(package, control.and_then(package::variant), members, complete))
+        Ok(Self::new(
+            package,
+            control.and_then(package::variant),
+            members,
+            complete,
+        ))
     }
 }
 
@@ -131,24 +148,38 @@ fn read_tar(
         } else if kind.is_symlink() {
             Shape::Symlink(target.into())
         } else if kind.is_hard_link() {
-            let linked = earlier.get(&layout::relative(&target)).map(|position| &members[*position]);
+            let linked = earlier
+                .get(&layout::relative(&target))
+                .map(|position| &members[*position]);
             mode |= linked.map_or(0, |linked| linked.mode);
             linked.map_or(Shape::Special, |linked| linked.shape.clone())
         } else if kind.is_file() || kind.is_contiguous() {
             let (digest, size) = hash(&name, entry)?;
             if size != entry.size() {
-                return Err(
-                    Fault::unusable(format!("it ends within the member {}", text::lossless(&name))).into()
-                );
+                return Err(Fault::unusable(format!(
+                    "it ends within the member {}",
+                    text::lossless(&name)
+                ))
+                .into());
             }
             Shape::Regular(digest, size)
         } else {
             Shape::Special
         };
         let path = layout::canonical(&name).into();
-        members.push(Member { name: name.as_slice().into(), path, shape, mode, role: Role::Fixed });
+        members.push(Member {
+            name: name.as_slice().into(),
+            path,
+            shape,
+            mode,
+            role: Role::Fixed,
+        });
         earlier.insert(name, members.len() - 1);
-        if members.last().is_some_and(&mut is_last) { Err(Stop::Satisfied) } else { Ok(()) }
+        if members.last().is_some_and(&mut is_last) {
+            Err(Stop::Satisfied)
+        } else {
+            Ok(())
+        }
     });
     match walked {
         Ok(()) => Ok((members, true)),
@@ -170,16 +201,22 @@ impl<R: Read> Ar<R> {
         if reader.read_exact(&mut magic).is_err() || magic != *b"!<arch>\n" {
             return Err(Fault::unusable("it is not a Debian package"));
         }
-        Ok(Self { member: reader.take(0), padded: false })
+        Ok(Self {
+            member: reader.take(0),
+            padded: false,
+        })
     }
 
     /// Moves to the next member and gives its name.
     fn next(&mut self) -> Result<String, Fault> {
-        self.member.set_limit(self.member.limit() + u64::from(self.padded));
+        self.member
+            .set_limit(self.member.limit() + u64::from(self.padded));
         io::copy(&mut self.member, &mut io::sink())?;
         let mut header = [0; 60];
         self.member.get_mut().read_exact(&mut header)?;
-        let size = str::from_utf8(header[48..58].trim_ascii()).ok().and_then(|size| size.parse::<u64>().ok());
+        let size = str::from_utf8(header[48..58].trim_ascii())
+            .ok()
+            .and_then(|size| size.parse::<u64>().ok());
         let size = size
             .filter(|_| header.ends_with(b"`\n"))
             .ok_or_else(|| Fault::unusable("it has a damaged ar header"))?;
