@@ -8,8 +8,9 @@ use super::judging::Plain;
 use super::replaying::Replaying;
 use super::terminal::Terminal;
 use crate::messages::error::{Error, Result};
-use crate::report::{self, explain};
-use crate::verify::verdict::Status;
+use crate::report;
+use crate::report::explain::{self, Explanation};
+use crate::verify::verdict::Outcome;
 
 /// Show one file's chain link by link, with the commands that repeat it without distproof
 #[derive(clap::Args)]
@@ -42,34 +43,43 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let (verdict, bundle) = arguments.replaying.one(&arguments.bundle, None, terminal)?;
     let explanations = explain::of(&verdict, &bundle, arguments.path.as_encoded_bytes())?;
-    let mut worst = Exit::Success;
-    for (position, explanation) in explanations.iter().enumerate() {
-        match (arguments.script, &explanation.commands, arguments.format) {
-            // A script that did nothing would look like one that passed.
-            (true, None, _) => {
-                return Err(Error::new(
-                    "the bundle has no whole chain for that file",
-                    "Leave out --script to see why.",
-                ));
-            }
-            (true, Some(commands), _) if position > 0 => {
-                terminal.output(|out| writeln!(out, "[ $? = 0 ] || exit 1\n{commands}"))?
-            }
-            (true, Some(commands), _) => terminal.output(|out| writeln!(out, "{commands}"))?,
-            (.., Plain::Json) => terminal.output(|out| report::json_line(explanation, out))?,
-            (.., Plain::Text) => terminal.lines(&Vec::from_iter(
-                (position > 0)
-                    .then(String::new)
-                    .into_iter()
-                    .chain(explanation.lines()),
-            ))?,
+    match arguments.format {
+        _ if arguments.script => print_script(&explanations, terminal)?,
+        Plain::Json => terminal.output(|out| {
+            explanations
+                .iter()
+                .try_for_each(|explanation| report::json_line(explanation, out))
+        })?,
+        Plain::Text => {
+            let texts = Vec::from_iter(explanations.iter().map(Explanation::lines));
+            terminal.lines(&texts.join(&String::new()))?;
         }
-        worst = worst.min(match explanation.file.status {
-            _ if !explanation.bundle_failures.is_empty() => Exit::Fail,
-            Status::Mismatch => Exit::Fail,
-            Status::Verified | Status::Pinned if !explanation.file.blocking => Exit::Success,
-            _ => Exit::Incomplete,
-        });
     }
-    Ok(worst)
+    let any_is = |outcome| {
+        explanations
+            .iter()
+            .any(|explanation| explanation.outcome() == outcome)
+    };
+    Ok(if any_is(Outcome::Fail) {
+        Exit::Fail
+    } else if any_is(Outcome::Incomplete) {
+        Exit::Incomplete
+    } else {
+        Exit::Success
+    })
+}
+
+/// Prints the commands for all files at the path, or none. A script that checked less than it was
+/// asked to would look like one that passed.
+fn print_script(explanations: &[Explanation<'_>], terminal: &Terminal) -> Result<()> {
+    let scripts = explanations
+        .iter()
+        .map(|explanation| explanation.commands.as_deref());
+    let scripts: Vec<&str> = scripts.collect::<Option<_>>().ok_or_else(|| {
+        Error::new(
+            "the bundle has no whole chain for that file",
+            "Leave out --script to see why.",
+        )
+    })?;
+    terminal.output(|out| writeln!(out, "{}", scripts.join("\n[ $? = 0 ] || exit 1\n")))
 }

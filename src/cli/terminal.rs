@@ -13,11 +13,15 @@ use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text::{printable, without_credentials};
 
-const WIDEST: usize = 110;
+/// Text is wrapped to the terminal's width, within these bounds.
+const NARROWEST: usize = 60;
+pub(super) const WIDEST: usize = 110;
+const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) struct Terminal {
     bar: Mutex<Option<ProgressBar>>,
-    noticed: Mutex<HashSet<String>>,
+    /// Each notice is given only once.
+    notices_given: Mutex<HashSet<String>>,
     stdout: Stdout,
 }
 
@@ -25,7 +29,7 @@ impl Terminal {
     pub(super) fn new() -> Self {
         Self {
             bar: Mutex::default(),
-            noticed: Mutex::default(),
+            notices_given: Mutex::default(),
             stdout: Stdout::default(),
         }
     }
@@ -64,13 +68,13 @@ impl Terminal {
         self.labelled(Style::new().bold(), " next: ", error.next_step());
     }
 
-    /// Text that is not for a terminal is laid out alike everywhere.
+    /// The width for wrapping text. Output that does not go to a terminal always has the same one.
     pub(super) fn columns(&self) -> usize {
         let width =
             terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
         width
             .filter(|width| *width > 0)
-            .map_or(WIDEST, |width| width.clamp(60, WIDEST))
+            .map_or(WIDEST, |width| width.clamp(NARROWEST, WIDEST))
     }
 
     /// Writes a result that is lines of text, which may be foreign.
@@ -84,8 +88,9 @@ impl Terminal {
 
     /// Writes a result. Styles reach only a terminal.
     ///
-    /// An error means that the result could not be rendered. If standard output does not take it, the
-    /// command goes on to write its records and reach its outcome, and [`Self::lost_output`] tells.
+    /// An error means that the result could not be rendered. It is no error if standard output
+    /// refuses the bytes: the command goes on to write its records and reach its outcome, and
+    /// [`Self::lost_output`] reports the loss at the end.
     pub(super) fn output(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -107,12 +112,13 @@ impl Terminal {
     }
 
     fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        // Standard output writes each piece that stripping leaves by itself, so a buffer goes between them.
+        // Stripping the styles cuts the text into many small pieces. The inner buffer saves a
+        // system call for each.
         let buffered: Box<dyn Write> =
-            Box::new(BufWriter::with_capacity(64 << 10, self.stdout.clone()));
+            Box::new(BufWriter::with_capacity(BUFFER_BYTES, self.stdout.clone()));
         let styled =
             anstream::AutoStream::new(buffered, anstream::AutoStream::choice(&io::stdout()));
-        let mut out = BufWriter::with_capacity(64 << 10, styled);
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, styled);
         write(&mut out)
             .and_then(|()| out.flush())
             .during("write to", "standard output".as_ref())
@@ -162,7 +168,7 @@ impl Progress for Terminal {
 
     fn notice(&self, message: &str) {
         if self
-            .noticed
+            .notices_given
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .insert(message.to_owned())

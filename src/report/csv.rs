@@ -1,10 +1,12 @@
-//! Verdicts for a spreadsheet: a row for each file, and then for all that qualifies them.
+//! Verdicts for a spreadsheet: a row for each file, and then rows for the scope, the findings,
+//! what is not covered and the labels.
 
 use std::io::{self, Write};
 
-use super::{Replayed, facts};
+use super::Replayed;
+use super::facts::file;
 use crate::messages::text::printable;
-use crate::verify::verdict::{File, Verdict};
+use crate::verify::verdict::{Effect, File, Verdict};
 
 #[derive(Default, serde::Serialize)]
 struct Row {
@@ -40,13 +42,8 @@ fn cell(text: impl ToString) -> Cell {
             .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         format!("{}{part}", if is_formula { "'" } else { "" })
     };
-    Cell(
-        printable(&text.to_string())
-            .split(';')
-            .map(guard)
-            .collect::<Vec<_>>()
-            .join(";"),
-    )
+    let text = printable(&text.to_string());
+    Cell(Vec::from_iter(text.split(';').map(guard)).join(";"))
 }
 
 fn optional(text: Option<impl ToString>) -> Cell {
@@ -71,7 +68,7 @@ fn of_file(file: &File) -> Row {
         size: file.size,
         member: optional(file.member.as_ref()),
         memory: optional(file.memory.as_ref()),
-        detail: cell(facts::why(file)),
+        detail: cell(file::why(file)),
         ..Row::default()
     }
 }
@@ -82,35 +79,30 @@ fn rows(verdict: &Verdict) -> impl Iterator<Item = Row> {
         detail: cell(detail),
         ..Row::default()
     };
+    let files = file::worst_first(verdict).into_iter().map(of_file);
     let findings = verdict.findings.iter().map(move |finding| Row {
         reason: cell(&finding.code),
-        blocking: Some(finding.effect != crate::verify::verdict::Effect::Note),
+        blocking: Some(finding.effect != Effect::Note),
         ..remark("finding", &finding.message)
     });
-    (facts::worst_first(verdict).into_iter().map(of_file))
+    let limits = verdict
+        .not_covered
+        .iter()
+        .map(move |limit| remark("not-covered", limit));
+    let labels = verdict.labels.iter();
+    let labels = labels.map(move |(key, value)| remark("label", &format!("{key}={value}")));
+    let bundle = match &verdict.bundle.path {
+        Some(path) => path.clone(),
+        None => format!("sha256:{}", verdict.bundle.sha256),
+    };
+    files
         .chain([remark("scope", &verdict.scope)])
         .chain(findings)
-        .chain(
-            verdict
-                .not_covered
-                .iter()
-                .map(move |limit| remark("not-covered", limit)),
-        )
-        .chain(
-            verdict
-                .labels
-                .iter()
-                .map(move |(key, value)| remark("label", &format!("{key}={value}"))),
-        )
-        .map(|row| Row {
+        .chain(limits)
+        .chain(labels)
+        .map(move |row| Row {
             outcome: verdict.outcome.name(),
-            bundle: cell(
-                verdict
-                    .bundle
-                    .path
-                    .clone()
-                    .unwrap_or_else(|| format!("sha256:{}", verdict.bundle.sha256)),
-            ),
+            bundle: cell(&bundle),
             ..row
         })
 }

@@ -1,185 +1,216 @@
-//! A verdict as a CycloneDX 1.6 bill of what really ran. It is marked incomplete, as the method is.
+//! A verdict as a CycloneDX 1.6 bill of what really ran. The bill is marked as incomplete, since
+//! the method cannot see everything.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{Replayed, facts};
+use super::facts::{file, record, trust};
+use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
-use crate::verify::verdict::{File, Package, Root, Status, Verdict};
+use crate::family;
+use crate::verify::verdict::{File, Package, Root, Status, StepState, Verdict};
 
-fn properties<'a>(pairs: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Value {
-    pairs
-        .into_iter()
-        .filter_map(|(name, value)| {
-            Some(json!({ "name": name, "value": value.filter(|value| !value.is_empty())? }))
-        })
-        .collect()
+pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
+    let bill = match result {
+        Ok(verdict) => bill(verdict),
+        Err(unread) => empty_bill(unread),
+    };
+    super::json::line(&bill, out)
 }
 
-fn file(file: &File) -> Value {
+fn empty_bill(unread: &Unread) -> Value {
+    let error = unread.error.to_string();
     json!({
-        "type": "file",
-        "bom-ref": format!("file-{}", file.id),
-        "name": file.path,
-        "hashes": Vec::from_iter(file.sha256.map(|sha256| json!({ "alg": "SHA-256", "content": sha256 }))),
-        "properties": properties([
-            ("distproof:status", Some(file.status.name().to_owned())),
-            ("distproof:reason", file.reason.clone()),
-            ("distproof:detail", Some(facts::why(file))),
-            ("distproof:blocking", Some(file.blocking.to_string())),
-            ("distproof:package", file.package.as_ref().map(|package| package.purl.clone())),
-        ]),
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "metadata": { "properties": properties([("distproof:error", Some(error.as_str()))]) },
+        "compositions": [{ "aggregate": "unknown" }],
     })
 }
 
-/// Only a package of which a file was proved is identified by more than its database's word.
-fn package(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
-    let statuses: BTreeSet<&str> = files.iter().map(|file| file.status.name()).collect();
-    let status = ["mismatch", "unverified", "pinned", "verified"]
-        .into_iter()
-        .find(|status| statuses.contains(status));
-    let proved = files.iter().any(|file| file.status == Status::Verified)
-        && status != Some("mismatch")
-        && !facts::is_forged(verdict);
-    let (technique, confidence) = if proved {
-        ("hash-comparison", 1.0)
-    } else {
-        ("manifest-analysis", 0.0)
+fn bill(verdict: &Verdict) -> Value {
+    let components = components(verdict);
+    let references = Vec::from_iter(components.iter().map(|component| &component["bom-ref"]));
+    let about_verdict = verdict_properties(verdict);
+    let verifier = &verdict.verifier;
+    let tool = json!({ "type": "application", "name": verifier.name, "version": verifier.version });
+    let title = record::title(verdict);
+    json!({
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": serial_number(&about_verdict),
+        "version": 1,
+        "metadata": {
+            "timestamp": verdict.subject.ended_at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            "lifecycles": [{ "phase": "operations" }],
+            "tools": { "components": [tool] },
+            "component": { "type": "application", "bom-ref": "subject", "name": title },
+            "properties": about_verdict,
+        },
+        "dependencies": [{ "ref": "subject", "dependsOn": references }],
+        "components": components,
+        "compositions": [{ "aggregate": "incomplete", "assemblies": ["subject"] }],
+    })
+}
+
+/// The same verdict must give the same bill, so the number is not random. It is the start of the
+/// SHA-256 of `metadata.properties` as JSON, which hold the digests of the verdict's inputs.
+fn serial_number(about_verdict: &Value) -> String {
+    let digest = Digest::of(about_verdict.to_string().as_bytes());
+    let bytes = digest.bytes().first_chunk().copied().unwrap_or_default();
+    uuid::Builder::from_custom_bytes(bytes)
+        .into_uuid()
+        .urn()
+        .to_string()
+}
+
+fn verdict_properties(verdict: &Verdict) -> Value {
+    let mut fields = vec![
+        ("outcome", verdict.outcome.name().to_owned()),
+        ("scope", verdict.scope.clone()),
+    ];
+    for limit in &verdict.not_covered {
+        fields.push(("not-covered", limit.clone()));
+    }
+    for finding in &verdict.findings {
+        fields.push(("finding", format!("{}: {}", finding.code, finding.message)));
+    }
+    for (key, value) in &verdict.labels {
+        fields.push(("supplied-label", format!("{key}={value}")));
+    }
+    fields.extend(record::fields(verdict));
+    let property = |(name, value)| json!({ "name": format!("distproof:{name}"), "value": value });
+    fields.into_iter().map(property).collect()
+}
+
+/// Leaves out the properties that have no value.
+fn properties<const N: usize>(pairs: [(&str, Option<&str>); N]) -> Value {
+    let property = |(name, value): (&str, Option<&str>)| {
+        let value = value.filter(|value| !value.is_empty())?;
+        Some(json!({ "name": name, "value": value }))
     };
-    let archives = verdict
-        .chains
+    pairs.into_iter().filter_map(property).collect()
+}
+
+fn hashes(digests: impl IntoIterator<Item = Digest>) -> Value {
+    let hash = |sha256| json!({ "alg": "SHA-256", "content": sha256 });
+    digests.into_iter().map(hash).collect()
+}
+
+/// The operating systems, then the packages, then the files.
+fn components(verdict: &Verdict) -> Vec<Value> {
+    let systems: BTreeMap<String, Value> = verdict
+        .subject
+        .roots
         .iter()
-        .flat_map(|chain| &chain.indexes)
-        .flat_map(|index| &index.archives);
-    let hashes: BTreeSet<Digest> = archives
-        .filter(|archive| proved && archive.state == "intact" && archive.package == *package)
-        .map(|archive| archive.sha256)
+        .filter_map(operating_system)
         .collect();
-    // Advisories are filed by source package, for which each scanner has its own property.
-    let (name, version) = files
-        .iter()
-        .find_map(|file| file.source())
-        .unwrap_or((&package.name, &package.version));
+    let mut packages: BTreeMap<&str, (&Package, Vec<&File>)> = BTreeMap::new();
+    for file in &verdict.files {
+        if let Some(package) = &file.package {
+            let (_, files) = packages
+                .entry(&package.purl)
+                .or_insert((package, Vec::new()));
+            files.push(file);
+        }
+    }
+    let mut components = Vec::from_iter(systems.into_values());
+    components.extend(
+        packages
+            .values()
+            .map(|(package, files)| library(package, files, verdict)),
+    );
+    components.extend(verdict.files.iter().map(observed_file));
+    components
+}
+
+/// The component and its reference. Scanners choose their advisories by it.
+fn operating_system(root: &Root) -> Option<(String, Value)> {
+    let name = root.distribution.as_ref()?.split(' ').next()?;
+    let version = root.version.as_deref()?;
+    let reference = format!("system-{name}-{version}");
+    let component = json!({
+        "type": "operating-system",
+        "bom-ref": reference,
+        "name": name,
+        "version": version,
+        "properties": properties([
+            ("syft:distro:id", Some(name)),
+            ("syft:distro:versionID", Some(version)),
+        ]),
+    });
+    Some((reference, component))
+}
+
+/// Unless one of its files was proved, a package's identity rests on the package database alone.
+fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
+    let has = |status: &Status| files.iter().any(|file| file.status == *status);
+    let worst_first = [
+        Status::Mismatch,
+        Status::Unverified,
+        Status::Pinned,
+        Status::Verified,
+    ];
+    let worst = worst_first.into_iter().find(has);
+    let is_proved = has(&Status::Verified)
+        && !has(&Status::Mismatch)
+        && !trust::observation_is_altered(verdict);
+    let (technique, confidence, archives) = if is_proved {
+        ("hash-comparison", 1.0, intact_archives(package, verdict))
+    } else {
+        ("manifest-analysis", 0.0, BTreeSet::new())
+    };
+    let method = json!({ "technique": technique, "confidence": confidence });
+    let occurrences = Vec::from_iter(files.iter().map(|file| json!({ "location": file.path })));
+
+    // Advisories are filed by source package, for which each scanner has its own properties.
+    let source = files.iter().find_map(|file| file.source());
+    let (source_name, source_version) = source.unwrap_or((&package.name, &package.version));
+    let syft_type = family::of_purl(&package.purl).and_then(|family| family.syft_metadata_type());
     json!({
         "type": "library",
         "bom-ref": package.purl,
         "name": package.name,
         "version": package.version,
         "purl": package.purl,
-        "hashes": hashes.iter().map(|sha256| json!({ "alg": "SHA-256", "content": sha256 })).collect::<Value>(),
+        "hashes": hashes(archives),
         "evidence": {
-            "identity": [{ "field": "purl", "confidence": confidence, "methods": [{ "technique": technique, "confidence": confidence }] }],
-            "occurrences": files.iter().map(|file| json!({ "location": file.path })).collect::<Value>(),
+            "identity": [{ "field": "purl", "confidence": confidence, "methods": [method] }],
+            "occurrences": occurrences,
         },
         "properties": properties([
-            ("distproof:status", status),
-            ("syft:package:metadataType", Some("dpkg-db-entry")),
-            ("syft:metadata:source", Some(name)),
-            ("syft:metadata:sourceVersion", Some(version)),
-            ("aquasecurity:trivy:SrcName", Some(name)),
-            ("aquasecurity:trivy:SrcVersion", Some(version)),
-        ].map(|(name, value)| (name, value.map(str::to_owned)))),
+            ("distproof:status", worst.map(Status::name)),
+            ("syft:package:metadataType", syft_type),
+            ("syft:metadata:source", Some(source_name)),
+            ("syft:metadata:sourceVersion", Some(source_version)),
+            ("aquasecurity:trivy:SrcName", Some(source_name)),
+            ("aquasecurity:trivy:SrcVersion", Some(source_version)),
+        ]),
     })
 }
 
-/// Scanners choose their advisories by it.
-fn system(root: &Root) -> Option<(String, Value)> {
-    let (name, version) = (
-        root.distribution.as_ref()?.split(' ').next()?,
-        root.version.as_ref()?,
-    );
-    let reference = format!("system-{name}-{version}");
-    let known = properties([
-        ("syft:distro:id", Some(name.to_owned())),
-        ("syft:distro:versionID", Some(version.clone())),
-    ]);
-    Some((
-        reference.clone(),
-        json!({ "type": "operating-system", "bom-ref": reference, "name": name, "version": version, "properties": known }),
-    ))
+fn intact_archives(package: &Package, verdict: &Verdict) -> BTreeSet<Digest> {
+    let steps = verdict.chains.iter().flat_map(|chain| &chain.steps);
+    steps
+        .filter(|step| step.state == StepState::Intact && step.package.as_ref() == Some(package))
+        .map(|step| step.sha256)
+        .collect()
 }
 
-pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
-    let verdict = match result {
-        Ok(verdict) => verdict,
-        Err(unread) => {
-            let metadata = json!({ "properties": properties([("distproof:error", Some(unread.error.to_string()))]) });
-            let empty = json!({ "bomFormat": "CycloneDX", "specVersion": "1.6", "metadata": metadata, "compositions": [{ "aggregate": "unknown" }] });
-            return super::json::line(&empty, out);
-        }
-    };
-    let mut packages: BTreeMap<&str, (&Package, Vec<&File>)> = BTreeMap::new();
-    for (file, package) in verdict
-        .files
-        .iter()
-        .filter_map(|file| Some((file, file.package.as_ref()?)))
-    {
-        packages
-            .entry(&package.purl)
-            .or_insert_with(|| (package, Vec::new()))
-            .1
-            .push(file);
-    }
-    let systems: BTreeMap<String, Value> =
-        verdict.subject.roots.iter().filter_map(system).collect();
-    let components = systems.into_values().chain(
-        packages
-            .values()
-            .map(|(own, files)| package(own, files, verdict)),
-    );
-    let components: Vec<Value> = components.chain(verdict.files.iter().map(file)).collect();
-
-    let record = facts::of_run(&verdict.subject)
-        .into_iter()
-        .chain(facts::identities(verdict));
-    let notes: Vec<(String, String)> = [
-        ("outcome", verdict.outcome.name().to_owned()),
-        ("scope", verdict.scope.clone()),
-    ]
-    .into_iter()
-    .chain(
-        verdict
-            .not_covered
-            .iter()
-            .map(|limit| ("not-covered", limit.clone())),
-    )
-    .chain(
-        verdict
-            .findings
-            .iter()
-            .map(|finding| ("finding", format!("{}: {}", finding.code, finding.message))),
-    )
-    .chain(
-        verdict
-            .labels
-            .iter()
-            .map(|(key, value)| ("supplied-label", format!("{key}={value}"))),
-    )
-    .chain(record)
-    .map(|(name, value)| (format!("distproof:{name}"), value))
-    .collect();
-    // The same verdict gives the same bill, so its serial number is derived and not drawn.
-    let seed = Digest::of(format!("{notes:?}").as_bytes());
-    let serial =
-        uuid::Builder::from_custom_bytes(seed.bytes().first_chunk().copied().unwrap_or_default())
-            .into_uuid();
-    let bill = json!({
-        "bomFormat": "CycloneDX",
-        "specVersion": "1.6",
-        "serialNumber": serial.urn().to_string(),
-        "version": 1,
-        "metadata": {
-            "timestamp": verdict.subject.ended_at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
-            "lifecycles": [{ "phase": "operations" }],
-            "tools": { "components": [{ "type": "application", "name": verdict.verifier.name, "version": verdict.verifier.version }] },
-            "component": { "type": "application", "bom-ref": "subject", "name": facts::title(verdict) },
-            "properties": properties(notes.iter().map(|(name, value)| (name.as_str(), Some(value.clone())))),
-        },
-        "dependencies": [{ "ref": "subject", "dependsOn": components.iter().map(|component| &component["bom-ref"]).collect::<Vec<_>>() }],
-        "components": components,
-        "compositions": [{ "aggregate": "incomplete", "assemblies": ["subject"] }],
-    });
-    super::json::line(&bill, out)
+fn observed_file(file: &File) -> Value {
+    json!({
+        "type": "file",
+        "bom-ref": format!("file-{}", file.id),
+        "name": file.path,
+        "hashes": hashes(file.sha256),
+        "properties": properties([
+            ("distproof:status", Some(file.status.name())),
+            ("distproof:reason", file.reason.as_deref()),
+            ("distproof:detail", Some(&file::why(file))),
+            ("distproof:blocking", Some(&file.blocking.to_string())),
+            ("distproof:package", file.package.as_ref().map(|package| package.purl.as_str())),
+        ]),
+    })
 }

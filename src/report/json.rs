@@ -13,12 +13,13 @@ pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
         Ok(verdict) => return line(verdict, out),
         Err(unread) => unread,
     };
-    let error =
-        serde_json::json!({ "cause": unread.error.cause(), "next_step": unread.error.next_step() });
-    line(
-        &serde_json::json!({ "format_version": crate::encoding::json::FORMAT_VERSION, "outcome": null, "bundle": { "path": unread.path }, "error": error }),
-        out,
-    )
+    let in_place_of_a_verdict = serde_json::json!({
+        "format_version": crate::encoding::json::FORMAT_VERSION,
+        "outcome": null,
+        "bundle": { "path": unread.path },
+        "error": { "cause": unread.error.cause(), "next_step": unread.error.next_step() },
+    });
+    line(&in_place_of_a_verdict, out)
 }
 
 pub(crate) fn line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {

@@ -2,12 +2,17 @@
 
 use std::io::{self, Write};
 
-use super::{Layout, Replayed, facts};
+use super::facts::tally::{self, Standing};
+use super::facts::{file, findings, headline, record, signature, trust};
+use super::{Detail, Layout, Replayed};
 use crate::messages::text::{counted, printable};
-use crate::verify::verdict::{Effect, File, Status, Verdict};
+use crate::verify::verdict::{Effect, File, Finding, Verdict};
 
-/// GitHub drops a job summary over 1 MiB, so beyond this many, verified files are only counted.
+/// GitHub drops a job summary over 1 MiB. So beyond this many, verified files are only counted,
+/// unless all are asked for.
 const MOST_VERIFIED: usize = 2_000;
+/// A count names this many packages, and sums the others.
+const MOST_PACKAGES: usize = 10;
 
 /// Text that no renderer takes for markup, a link or the end of a table's cell.
 pub(crate) fn inert(text: &str) -> String {
@@ -40,124 +45,174 @@ pub(super) fn render(result: &Replayed, layout: Layout, out: &mut dyn Write) -> 
     let verdict = match result {
         Ok(verdict) => verdict,
         Err(unread) => {
-            return writeln!(
-                out,
-                "## ERROR: {}\n\nCould not be replayed: {}\n",
-                inert(&unread.path),
-                inert(&unread.error.to_string())
-            );
+            let (path, error) = (inert(&unread.path), inert(&unread.error.to_string()));
+            return writeln!(out, "## ERROR: {path}\n\nCould not be replayed: {error}\n");
         }
     };
-    let outcome = verdict.outcome.name().to_uppercase();
-    writeln!(
-        out,
-        "## distproof: {outcome}, {}{}\n",
-        facts::counts(&verdict.summary),
-        facts::failure(verdict)
-    )?;
-    verdict
-        .bundle
-        .path
-        .iter()
-        .try_for_each(|path| writeln!(out, "Bundle: {}\n", inert(path)))?;
+    writeln!(out, "## distproof: {}\n", inert(&headline::plain(verdict)))?;
+    if let Some(warning) = trust::custody_warning(verdict) {
+        writeln!(out, "> **{}**\n", inert(&warning))?;
+    }
+    if let Some(path) = &verdict.bundle.path {
+        writeln!(out, "Bundle: {}\n", inert(path))?;
+    }
     writeln!(out, "{}\n", inert(&verdict.scope))?;
-    list(out, "Problems", findings(verdict, false))?;
+    for (heading, problems) in findings::problems(verdict) {
+        list(out, heading, problems.into_iter().map(finding))?;
+    }
+    files(out, verdict, layout.detail)?;
+    chains(out, verdict)?;
     list(
         out,
         "Not covered",
         verdict.not_covered.iter().map(|limit| inert(limit)),
     )?;
-
-    let (verified, others): (Vec<&File>, Vec<&File>) = facts::worst_first(verdict)
-        .into_iter()
-        .partition(|file| file.status == Status::Verified && !file.blocking);
-    if !others.is_empty() {
-        writeln!(
-            out,
-            "### Not verified\n\n| file | status | package | why |\n| --- | --- | --- | --- |"
-        )?;
-        others
-            .iter()
-            .try_for_each(|file| row(out, file, &facts::why(file)))?;
-        writeln!(out)?;
-    }
-    if !verified.is_empty() && !layout.brief && verified.len() <= MOST_VERIFIED {
-        writeln!(
-            out,
-            "<details><summary>{} verified</summary>\n",
-            counted(verified.len(), "file")
-        )?;
-        writeln!(
-            out,
-            "| file | status | package | signed in |\n| --- | --- | --- | --- |"
-        )?;
-        let title = |file: &File| {
-            file.chain
-                .and_then(|chain| verdict.chains.get(chain))
-                .map_or("", |chain| &chain.title)
-        };
-        verified
-            .iter()
-            .try_for_each(|file| row(out, file, title(file)))?;
-        writeln!(out, "\n</details>\n")?;
-    }
-    list(out, "Notes", findings(verdict, true))?;
     list(
         out,
-        "Supplied labels",
-        verdict
-            .labels
-            .iter()
-            .map(|(key, value)| format!("label {}={}", inert(key), inert(value))),
+        "Notes",
+        findings::with_effect(verdict, Effect::Note)
+            .into_iter()
+            .map(finding),
     )?;
+    let labels = verdict
+        .labels
+        .iter()
+        .map(|(key, value)| inert(&format!("label {key}={value}")));
+    list(out, "Supplied labels", labels)?;
     list(
         out,
         "Taken on trust",
-        facts::assumptions(verdict)
-            .iter()
-            .map(|assumption| inert(assumption)),
+        trust::assumptions(verdict).iter().map(|text| inert(text)),
     )?;
-    let record = facts::of_run(&verdict.subject)
-        .into_iter()
-        .chain(facts::identities(verdict));
+    let fields = record::fields(verdict).into_iter();
     list(
         out,
         "Record",
-        record.map(|(name, value)| format!("{name}: {}", inert(&value))),
+        fields.map(|(name, value)| format!("{name}: {}", inert(&value))),
     )
 }
 
-fn findings(verdict: &Verdict, notes: bool) -> impl Iterator<Item = String> {
-    let wanted = verdict
-        .findings
-        .iter()
-        .filter(move |finding| (finding.effect == Effect::Note) == notes);
-    wanted.map(|finding| format!("**{}**: {}", inert(&finding.code), inert(&finding.message)))
+fn finding(finding: &Finding) -> String {
+    format!("**{}**: {}", inert(&finding.code), inert(&finding.message))
 }
 
+/// Writes nothing if there is no item.
 fn list(out: &mut dyn Write, heading: &str, items: impl Iterator<Item = String>) -> io::Result<()> {
     let items: String = items.map(|item| format!("- {item}\n")).collect();
     if items.is_empty() {
-        Ok(())
-    } else {
-        writeln!(out, "### {heading}\n\n{items}")
+        return Ok(());
+    }
+    writeln!(out, "### {heading}\n\n{items}")
+}
+
+fn chains(out: &mut dyn Write, verdict: &Verdict) -> io::Result<()> {
+    let chains = verdict.chains.iter().map(|chain| {
+        let mut lines = vec![inert(&signature::of_chain(chain))];
+        lines.extend(
+            chain
+                .signers
+                .iter()
+                .map(|signer| inert(&signature::describe(signer))),
+        );
+        lines.join("\n  - ")
+    });
+    list(out, "Signed metadata", chains)
+}
+
+/// Blocking files and code that is not verified are in plain view. The rest is counted by package,
+/// with its table folded away.
+fn files(out: &mut dyn Write, verdict: &Verdict, detail: Detail) -> io::Result<()> {
+    let [
+        mut blocking,
+        mut accepted_code,
+        mut accepted_data,
+        mut verified,
+    ] = [const { vec![] }; 4];
+    for file in file::worst_first(verdict) {
+        match Standing::of(file) {
+            Standing::Blocking => blocking.push(file),
+            Standing::Verified => verified.push(file),
+            _ if file.code => accepted_code.push(file),
+            _ => accepted_data.push(file),
+        }
+    }
+    if !blocking.is_empty() {
+        writeln!(out, "### Blocking files\n")?;
+        table(out, &blocking, "why", file::why)?;
+    }
+    if !accepted_code.is_empty() || !accepted_data.is_empty() {
+        writeln!(out, "### Not verified, and not blocking\n")?;
+        table(out, &accepted_code, "why", file::why)?;
+        counts(out, &accepted_data, "data file")?;
+        folded_table(out, &accepted_data, "why", file::why)?;
+    }
+    if verified.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "### Verified\n")?;
+    let (code, data): (Vec<&File>, Vec<&File>) = verified.iter().partition(|file| file.code);
+    counts(out, &code, "code file")?;
+    counts(out, &data, "data file")?;
+    let signed_in = |file: &File| {
+        let chain = file.chain.and_then(|position| verdict.chains.get(position));
+        chain.map(|chain| chain.title.clone()).unwrap_or_default()
+    };
+    match detail {
+        Detail::Brief => Ok(()),
+        Detail::Usual if verified.len() > MOST_VERIFIED => Ok(()),
+        Detail::Usual | Detail::Full => folded_table(out, &verified, "signed in", signed_in),
     }
 }
 
-fn row(out: &mut dyn Write, file: &File, last: &str) -> io::Result<()> {
-    let (package, mark) = (
-        file.package
-            .as_ref()
-            .map(ToString::to_string)
-            .unwrap_or_default(),
-        if file.blocking { "**" } else { "" },
-    );
+fn counts(out: &mut dyn Write, files: &[&File], noun: &str) -> io::Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    let packages = inert(&tally::by_package(files, MOST_PACKAGES));
+    writeln!(out, "{}: {packages}\n", counted(files.len(), noun))
+}
+
+fn folded_table(
+    out: &mut dyn Write,
+    files: &[&File],
+    last_heading: &str,
+    last_cell: impl Fn(&File) -> String,
+) -> io::Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
     writeln!(
         out,
-        "| {} | {mark}{}{mark} | {} | {} |",
-        inert(&file.path),
-        inert(&facts::state(file)),
-        inert(&package),
-        inert(last)
-    )
+        "<details><summary>Show {}</summary>\n",
+        counted(files.len(), "file")
+    )?;
+    table(out, files, last_heading, last_cell)?;
+    writeln!(out, "</details>\n")
+}
+
+fn table(
+    out: &mut dyn Write,
+    files: &[&File],
+    last_heading: &str,
+    last_cell: impl Fn(&File) -> String,
+) -> io::Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "| file | status | package | {last_heading} |\n| --- | --- | --- | --- |"
+    )?;
+    for file in files {
+        let package = file
+            .package
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let [path, state, package, last] =
+            [&file.path, &file::state(file), &package, &last_cell(file)].map(|cell| inert(cell));
+        let bold = if file.blocking { "**" } else { "" };
+        writeln!(out, "| {path} | {bold}{state}{bold} | {package} | {last} |")?;
+    }
+    writeln!(out)
 }

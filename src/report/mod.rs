@@ -1,5 +1,8 @@
-//! Rendering verdicts, one file for each format. Every format lists every file, and what is not covered.
+//! Rendering verdicts. Each format has its own module, and `facts` has the wording that they share.
+//!
+//! Every format accounts for every file, and says what is not covered.
 
+mod branch;
 mod csv;
 mod cyclonedx;
 pub(crate) mod diff;
@@ -11,14 +14,17 @@ mod json;
 mod junit;
 mod links;
 mod markdown;
-mod recipe;
+#[cfg(test)]
+mod sample;
 mod sarif;
 mod text;
 
 use std::io::{self, Write};
 use std::str::FromStr;
 
-pub(crate) use self::facts::{counts, of_launch as launch_facts, state as file_state};
+pub(crate) use self::facts::file::state as file_state;
+pub(crate) use self::facts::record::of_launch as launch_facts;
+pub(crate) use self::facts::tally::of_summary as counts;
 pub(crate) use self::json::line as json_line;
 pub(crate) use self::markdown::inert as inert_markdown;
 use crate::messages::error::Error;
@@ -47,7 +53,8 @@ pub(crate) const FORMATS: [(&str, Format); 8] = [
     ("csv", Format::Csv),
 ];
 
-/// A bundle of a batch that gave no verdict. A report that left it out would look better than the batch was.
+/// A bundle of a batch that gave no verdict. A report that left it out would look better than the
+/// batch was.
 pub(crate) struct Unread {
     pub(crate) path: String,
     pub(crate) error: Error,
@@ -59,10 +66,26 @@ pub(crate) type Replayed = Result<Verdict, Unread>;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
     pub(crate) columns: usize,
-    /// Count the files that do not block, instead of listing them.
-    pub(crate) brief: bool,
-    /// In text, give each bundle of a batch only a line.
-    pub(crate) one_line: bool,
+    pub(crate) detail: Detail,
+    pub(crate) batch: BatchStyle,
+}
+
+/// How much text and Markdown say about what does not block. What blocks is always listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// Count all of it.
+    Brief,
+    /// List the code that is not verified, and count the rest unless there is little of it.
+    Usual,
+    /// List all of it.
+    Full,
+}
+
+/// How text shows the bundles of a batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BatchStyle {
+    LinePerBundle,
+    PagePerBundle,
 }
 
 impl Format {

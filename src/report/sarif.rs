@@ -1,19 +1,198 @@
 //! Verdicts as SARIF 2.1.0: a run for each, and a result for all that is not simply verified.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Replayed, facts};
+use super::facts::tally::Standing;
+use super::facts::{file, headline, trust};
+use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
 use crate::messages::text::printable;
+use crate::verify::layout;
 use crate::verify::reason::Reason;
-use crate::verify::verdict::{File, Status, Verdict};
+use crate::verify::verdict::{File, Verdict};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Error,
+    Note,
+    /// It only informs.
+    None,
+}
+
+/// What SARIF calls a result.
+struct Alert<'a> {
+    rule: &'a str,
+    level: Level,
+    text: String,
+    file: Option<&'a File>,
+}
+
+pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()> {
+    let runs = results
+        .iter()
+        .map(|result| result.as_ref().map_or_else(failed_run, run));
+    let log = json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": Vec::from_iter(runs) });
+    super::json::line(&log, out)
+}
+
+fn driver() -> Value {
+    json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") })
+}
+
+fn failed_run(unread: &Unread) -> Value {
+    let text = unread.error.to_string();
+    let alert = Alert {
+        rule: "could-not-run",
+        level: Level::Error,
+        text,
+        file: None,
+    };
+    json!({
+        "tool": { "driver": driver() },
+        "invocations": [{ "executionSuccessful": false }],
+        "results": [result(&alert)],
+    })
+}
+
+fn run(verdict: &Verdict) -> Value {
+    let alerts = alerts(verdict);
+    let rules: BTreeSet<&str> = alerts.iter().map(|alert| alert.rule).collect();
+    let mut driver = driver();
+    driver["rules"] = rules.into_iter().map(rule).collect();
+    let mut properties = json!({
+        "outcome": verdict.outcome,
+        "headline": headline::plain(verdict),
+        "scope": verdict.scope,
+        "notCovered": verdict.not_covered,
+        "suppliedLabels": verdict.labels,
+        "observation": verdict.observation,
+        "bundle": verdict.bundle,
+        "policy": verdict.policy,
+    });
+    if let Some(warning) = trust::custody_warning(verdict) {
+        properties["custodyWarning"] = warning.into();
+    }
+    json!({
+        "tool": { "driver": driver },
+        "invocations": [{ "executionSuccessful": true }],
+        "artifacts": Vec::from_iter(verdict.files.iter().map(artifact)),
+        "results": Vec::from_iter(alerts.iter().map(result)),
+        "properties": properties,
+    })
+}
+
+fn alerts(verdict: &Verdict) -> Vec<Alert<'_>> {
+    let findings = verdict
+        .findings
+        .iter()
+        .filter(|finding| finding.files.is_empty());
+    let findings = findings.map(|finding| Alert {
+        rule: &finding.code,
+        level: if finding.matters() {
+            Level::Error
+        } else {
+            Level::Note
+        },
+        text: finding.message.clone(),
+        file: None,
+    });
+    let files = file::worst_first(verdict)
+        .into_iter()
+        .filter_map(about_file);
+    let limits = verdict.not_covered.iter().map(|limit| Alert {
+        rule: "not-covered",
+        level: Level::None,
+        text: limit.clone(),
+        file: None,
+    });
+    findings.chain(files).chain(limits).collect()
+}
+
+fn about_file(file: &File) -> Option<Alert<'_>> {
+    let text = || {
+        format!(
+            "{} is {}: {}.",
+            file.path,
+            file::state(file),
+            file::why(file)
+        )
+    };
+    let (level, text) = match Standing::of(file) {
+        Standing::Verified => return None,
+        Standing::Blocking => (Level::Error, format!("{} {}", text(), file.advice())),
+        Standing::Pinned | Standing::Excused | Standing::NotRequired => (Level::Note, text()),
+    };
+    Some(Alert {
+        rule: file::code(file),
+        level,
+        text,
+        file: Some(file),
+    })
+}
+
+/// Code scanning services want a location for every result, and tell alerts apart by their
+/// fingerprints.
+fn result(alert: &Alert<'_>) -> Value {
+    let (artifact, subject) = match alert.file {
+        Some(file) => (location(file), &file.path),
+        None => (json!({ "uri": "observation.json" }), &alert.text),
+    };
+    let place = json!({ "artifactLocation": artifact, "region": { "startLine": 1 } });
+    let mut result = json!({
+        "ruleId": alert.rule,
+        "level": alert.level,
+        "message": message(&alert.text),
+        "locations": [{ "physicalLocation": place }],
+        "partialFingerprints": { "subject/v1": Digest::of(subject.as_bytes()) },
+    });
+    if alert.level == Level::None {
+        result["kind"] = "informational".into();
+    }
+    result
+}
+
+fn rule(code: &str) -> Value {
+    let mut rule = json!({ "id": code, "shortDescription": { "text": code.replace('-', " ") } });
+    if let Some(reason) = Reason::named(code) {
+        rule["fullDescription"] = message(&format!("Unverified: {}.", reason.meaning()));
+        rule["help"] = message(reason.next_step());
+    }
+    rule
+}
+
+fn artifact(file: &File) -> Value {
+    let mut artifact = json!({
+        "location": location(file),
+        "properties": { "status": file.status },
+    });
+    if let Some(sha256) = file.sha256 {
+        artifact["hashes"] = json!({ "sha-256": sha256 });
+    }
+    if let Some(package) = &file.package {
+        artifact["properties"]["purl"] = package.purl.as_str().into();
+    }
+    artifact
+}
+
+fn location(file: &File) -> Value {
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'.')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'~');
+    let path = layout::relative(&file.path_bytes());
+    json!({ "uri": format!("file:///{}", percent_encode(&path, ENCODED)), "index": file.id })
+}
 
 /// SARIF 3.11.5 and 3.11.6: braces would be placeholders, and brackets links.
 fn message(text: &str) -> Value {
@@ -22,132 +201,4 @@ fn message(text: &str) -> Value {
         .replace('[', "\\[")
         .replace(']', "\\]");
     json!({ "text": text.replace('{', "{{").replace('}', "}}") })
-}
-
-fn uri(file: &File) -> String {
-    const KEPT: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'/')
-        .remove(b'.')
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'~');
-    format!(
-        "file:///{}",
-        percent_encode(&crate::verify::layout::relative(&file.path_bytes()), KEPT)
-    )
-}
-
-fn result(code: &str, level: &str, text: &str, file: Option<&File>) -> Value {
-    let mut result = json!({ "ruleId": code, "level": level, "message": message(text) });
-    if level == "none" {
-        result["kind"] = "informational".into();
-    }
-    // Code scanning services want a location for every result, and tell alerts apart by the fingerprint.
-    let artifact = file.map_or_else(
-        || json!({ "uri": "observation.json" }),
-        |file| json!({ "uri": uri(file), "index": file.id }),
-    );
-    result["locations"] = json!([{ "physicalLocation": { "artifactLocation": artifact, "region": { "startLine": 1 } } }]);
-    result["partialFingerprints"] =
-        json!({ "subject/v1": Digest::of(file.map_or(text, |file| &file.path).as_bytes()) });
-    result
-}
-
-fn results(verdict: &Verdict) -> Vec<Value> {
-    let general = verdict
-        .findings
-        .iter()
-        .filter(|finding| finding.files.is_empty())
-        .map(|finding| {
-            let level = if finding.matters() { "error" } else { "note" };
-            result(&finding.code, level, &finding.message, None)
-        });
-    let files = facts::worst_first(verdict)
-        .into_iter()
-        .filter(|file| file.blocking || file.status != Status::Verified)
-        .map(|file| {
-            let (level, next_step) = if file.blocking {
-                ("error", facts::next_step(file))
-            } else {
-                ("note", "")
-            };
-            let text = format!(
-                "{} is {}: {}. {next_step}",
-                file.path,
-                facts::state(file),
-                facts::why(file)
-            );
-            result(facts::code(file), level, text.trim_end(), Some(file))
-        });
-    general
-        .chain(files)
-        .chain(
-            verdict
-                .not_covered
-                .iter()
-                .map(|limit| result("not-covered", "none", limit, None)),
-        )
-        .collect()
-}
-
-fn rule(code: &str) -> Value {
-    let mut rule = json!({ "id": code, "shortDescription": { "text": code.replace('-', " ") } });
-    if let Some(reason) = Reason::named(code) {
-        (rule["fullDescription"], rule["help"]) = (
-            message(&format!("Unverified: {}.", reason.meaning())),
-            message(reason.next_step()),
-        );
-    }
-    rule
-}
-
-fn run(replayed: &Replayed) -> Value {
-    let mut driver =
-        json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
-    let verdict = match replayed {
-        Ok(verdict) => verdict,
-        Err(unread) => {
-            let failure = result("could-not-run", "error", &unread.error.to_string(), None);
-            return json!({ "tool": { "driver": driver }, "invocations": [{ "executionSuccessful": false }], "results": [failure] });
-        }
-    };
-    let results = results(verdict);
-    let rules: BTreeMap<&str, Value> = results
-        .iter()
-        .filter_map(|result| result["ruleId"].as_str())
-        .map(|code| (code, rule(code)))
-        .collect();
-    driver["rules"] = rules.into_values().collect();
-    let artifact = |file: &File| {
-        let mut artifact = json!({ "location": { "uri": uri(file), "index": file.id }, "properties": { "status": file.status } });
-        file.sha256
-            .iter()
-            .for_each(|sha256| artifact["hashes"] = json!({ "sha-256": sha256 }));
-        file.package
-            .iter()
-            .for_each(|package| artifact["properties"]["purl"] = package.purl.as_str().into());
-        artifact
-    };
-    json!({
-        "tool": { "driver": driver },
-        "invocations": [{ "executionSuccessful": true }],
-        "artifacts": verdict.files.iter().map(artifact).collect::<Value>(),
-        "results": results,
-        "properties": {
-            "outcome": verdict.outcome,
-            "scope": verdict.scope,
-            "notCovered": verdict.not_covered,
-            "suppliedLabels": verdict.labels,
-            "observation": verdict.observation,
-            "bundle": verdict.bundle,
-            "policy": verdict.policy,
-        },
-    })
-}
-
-pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()> {
-    super::json::line(
-        &json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": results.iter().map(run).collect::<Value>() }),
-        out,
-    )
 }

@@ -1,63 +1,100 @@
 //! The picture of each chain, from keys to files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use maud::{Markup, html};
 
 use crate::messages::text::{counted, printable};
-use crate::report::links::{self, Link, State};
-use crate::verify::verdict::{Archive, File, Index, Verdict};
+use crate::report::branch::Branch;
+use crate::report::facts::tally::Tally;
+use crate::report::links::{self, Link, Role, State};
+use crate::verify::verdict::{File, StepKind, Verdict};
 
-const HEADINGS: [&str; 5] = [
-    "Signing keys",
-    "Signed metadata",
-    "Package index",
-    "Archives",
-    "Files",
-];
+/// One branch of a chain, drawn as a row of boxes.
+struct Row<'a> {
+    links: Vec<Link>,
+    /// The files of the packages in which the branch ends.
+    files: Vec<&'a File>,
+}
 
 pub(super) fn picture(verdict: &Verdict) -> Markup {
-    let mut by_package: HashMap<_, Vec<&File>> = HashMap::new();
-    for file in &verdict.files {
-        by_package
-            .entry(file.package.as_ref().map(|package| package.identity()))
-            .or_default()
-            .push(file);
-    }
-    let mut rows: Vec<[Link; 5]> = Vec::new();
-    let mut on_a_chain = vec![false; verdict.files.len()];
-    for (position, chain) in verdict.chains.iter().enumerate() {
-        let indexes: Vec<Option<&Index>> = if chain.indexes.is_empty() {
-            vec![None]
-        } else {
-            chain.indexes.iter().map(Some).collect()
-        };
-        for index in indexes {
-            let archives: Vec<&Archive> = index.iter().flat_map(|index| &index.archives).collect();
-            let files = archives
-                .iter()
-                .filter_map(|archive| by_package.get(&Some(archive.package.identity())))
-                .flatten();
-            let files: Vec<&File> = files
-                .filter(|file| file.chain.is_none_or(|own| own == position))
-                .copied()
-                .collect();
-            files.iter().for_each(|file| on_a_chain[file.id] = true);
-            rows.push(links::of(verdict, chain, index, &archives, &files));
-        }
-    }
-    rows.sort_by_key(|links| links.iter().map(|link| link.state).min());
-    let loose = on_a_chain.iter().filter(|is_on| !**is_on).count();
+    let mut rows = rows(verdict);
+    rows.sort_by_key(|row| row.links.iter().map(|link| link.state.worst_first()).min());
+    let drawn: HashSet<usize> = rows
+        .iter()
+        .flat_map(|row| &row.files)
+        .map(|f| f.id)
+        .collect();
+    let others = Vec::from_iter(
+        verdict
+            .files
+            .iter()
+            .filter(|file| !drawn.contains(&file.id)),
+    );
     html! {
-        @for links in &rows {
-            ol.chain { @for (link, heading) in links.iter().zip(HEADINGS) { (link_box(link, heading)) } }
+        @for row in &rows {
+            ol.chain { @for link in &row.links { (link_box(link)) } }
+            @if let Some(remark) = remark(row) { p.remark { (remark) } }
         }
-        @if loose > 0 { p { "No chain leads to " (counted(loose, "file")) ". The table of files says why." } }
+        @if !others.is_empty() {
+            p {
+                "No chain leads to " (counted(others.len(), "file")) ": " (Tally::of(others)) ". "
+                "The table of files says why."
+            }
+        }
     }
 }
 
-/// The state is said in words and a sign too, for print and for those who cannot tell the colours.
-fn link_box(link: &Link, heading: &str) -> Markup {
+fn rows(verdict: &Verdict) -> Vec<Row<'_>> {
+    let mut by_package: HashMap<[&str; 3], Vec<&File>> = HashMap::new();
+    for file in &verdict.files {
+        if let Some(package) = &file.package {
+            by_package.entry(package.identity()).or_default().push(file);
+        }
+    }
+    let mut rows = Vec::new();
+    for (position, chain) in verdict.chains.iter().enumerate() {
+        for branch in Branch::all(chain) {
+            let packages = branch
+                .ends()
+                .iter()
+                .filter_map(|step| step.package.as_ref());
+            let files: Vec<&File> = packages
+                .filter_map(|package| by_package.get(&package.identity()))
+                .flatten()
+                .filter(|file| file.chain.is_none_or(|own| own == position))
+                .copied()
+                .collect();
+            let mut links = links::of_evidence(verdict, &branch, &files);
+            if !files.is_empty() {
+                links.push(links::of_files(verdict, &branch, &files));
+            }
+            rows.push(Row { links, files });
+        }
+    }
+    rows
+}
+
+/// What the row's boxes leave out.
+fn remark(row: &Row<'_>) -> Option<String> {
+    if row.files.is_empty() {
+        return Some("No observed file hangs from this evidence.".to_owned());
+    }
+    let files = row.files.iter().copied();
+    let unproved = Tally::of(files.filter(|file| !links::decides_the_last_link(file)));
+    (!unproved.is_empty())
+        .then(|| format!("Files of these packages that this chain does not prove: {unproved}."))
+}
+
+/// The state is also given as a word and a sign, for print and for those who cannot tell colours.
+fn link_box(link: &Link) -> Markup {
+    let heading = match link.role {
+        Role::Key => "Signing keys",
+        Role::Step(StepKind::Metadata) => "Signed metadata",
+        Role::Step(StepKind::Index) => "Package index",
+        Role::Step(StepKind::Archive) => "Archives",
+        Role::File => "Files",
+    };
     let (class, sign) = match link.state {
         State::Holds => ("pass", "✓"),
         State::Open => ("incomplete", "?"),
@@ -69,6 +106,35 @@ fn link_box(link: &Link, heading: &str) -> Markup {
             h3 { (heading) }
             p.state { (sign) " " (link.state.words()) }
             @for fact in &link.facts { p { (printable(fact)) } }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample::{self, step};
+    use crate::verify::verdict::StepKind::{Archive, Index, Metadata};
+
+    #[test]
+    fn a_row_has_a_box_for_the_keys_for_each_step_and_for_the_files() {
+        let one = vec![step(Archive, "demo", None)];
+        let two = vec![
+            step(Metadata, "signed", None),
+            step(Archive, "demo", Some(0)),
+        ];
+        let four = vec![
+            step(Metadata, "signed", None),
+            step(Index, "outer", Some(0)),
+            step(Index, "inner", Some(1)),
+            step(Archive, "demo", Some(2)),
+        ];
+        for steps in [one, two, four] {
+            let page = picture(&sample::verdict_with(steps.clone())).0;
+            assert_eq!(page.matches("<ol").count(), 1);
+            assert_eq!(page.matches("<li class=\"pass\"").count(), steps.len() + 2);
+            assert!(steps.iter().all(|step| page.contains(&step.title)));
+            assert!(page.contains("1 file verified") && !page.contains("No chain"));
         }
     }
 }

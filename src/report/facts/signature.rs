@@ -1,0 +1,89 @@
+//! What a report says of a chain's signatures and its date.
+
+use crate::messages::text;
+use crate::verify::verdict::{Chain, ChainState, SignatureState, Signer};
+
+/// The key's fingerprint, with its owner's name beside it.
+///
+/// Anybody can give a key any name. Unless the policy approves the key, the name is therefore
+/// shown as the key's own claim.
+pub(in crate::report) fn key(signer: &Signer) -> String {
+    let fingerprint = signer.primary.as_ref().unwrap_or(&signer.issuer);
+    match signer.user_id.as_deref().map(without_address) {
+        None => fingerprint.clone(),
+        Some(owner) if signer.approved => format!("{fingerprint} {owner}"),
+        Some(owner) => format!("{fingerprint}, which calls itself \"{owner}\""),
+    }
+}
+
+/// The name in "Name <address>", or all of a user ID that has another form.
+fn without_address(user_id: &str) -> &str {
+    let name = user_id
+        .strip_suffix('>')
+        .and_then(|rest| rest.rsplit_once(" <"));
+    name.map_or(user_id, |(name, _)| name)
+}
+
+/// The key, whether its signature is good, and whether the policy approves it.
+pub(in crate::report) fn describe(signer: &Signer) -> String {
+    let check = match signer.signature() {
+        SignatureState::UnknownKey => "unchecked",
+        state => state.name(),
+    };
+    let approval = if signer.counted {
+        "approved key"
+    } else if signer.approved {
+        "key named in the policy, not counted"
+    } else {
+        "key not approved"
+    };
+    format!("{}: {check} signature, {approval}", key(signer))
+}
+
+/// "of 2026-07-11, 167 days old".
+pub(in crate::report) fn date(chain: &Chain) -> Option<String> {
+    let (date, age) = chain.date.zip(chain.age_seconds)?;
+    let direction = if age < 0 { "ahead" } else { "old" };
+    Some(format!(
+        "of {}, {} {direction}",
+        date.strftime("%Y-%m-%d"),
+        text::span(age)
+    ))
+}
+
+/// What was signed and when, and whether the policy accepts it.
+pub(in crate::report) fn of_chain(chain: &Chain) -> String {
+    let state = match (chain.state(), chain.not_current.first()) {
+        (ChainState::Approved, Some(why)) => format!("approved, but not current ({why})"),
+        (ChainState::Approved, None) if chain.frozen => {
+            "approved and frozen, and would pass as current".to_owned()
+        }
+        (ChainState::Approved, None) => "approved, and would pass as current".to_owned(),
+        (ChainState::NotApproved, _) => "no publisher of the policy vouches for it".to_owned(),
+        (ChainState::BadSignature, _) => "bad signature".to_owned(),
+        (state, _) => state.name().to_owned(),
+    };
+    match date(chain) {
+        Some(date) => format!("{} {date}: {state}", chain.title),
+        None => format!("{}: {state}", chain.title),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::sample;
+
+    #[test]
+    fn only_an_approved_key_is_named_without_reserve() {
+        let mut signer = sample::verdict().chains[0].signers[0].clone();
+        signer.primary = Some("AB12".to_owned());
+        signer.user_id = Some("Archive (12) <keys@example.org>".to_owned());
+        assert_eq!(key(&signer), "AB12 Archive (12)");
+        signer.approved = false;
+        assert_eq!(key(&signer), "AB12, which calls itself \"Archive (12)\"");
+        signer.user_id = None;
+        assert_eq!(key(&signer), "AB12");
+        assert_eq!(without_address("<keys@example.org>"), "<keys@example.org>");
+    }
+}

@@ -1,0 +1,53 @@
+//! What was signed, and by which keys.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use super::page::{DIM, PLAIN, Page};
+use crate::report::facts::{signature, trust};
+use crate::verify::verdict::Signer;
+
+impl Page<'_> {
+    /// A publisher signs several texts with the same few keys. Unless every signature is wanted,
+    /// the approved keys are therefore named once, at the end.
+    pub(super) fn chains(&mut self) -> io::Result<()> {
+        let chains = &self.verdict.chains;
+        if !chains.is_empty() {
+            self.heading("Signed metadata")?;
+        }
+        let mut approved: Vec<&Signer> = Vec::new();
+        for chain in chains {
+            self.item("  ", PLAIN, &signature::of_chain(chain))?;
+            for signer in &chain.signers {
+                if signer.counted && !self.is_full() {
+                    approved.push(signer);
+                } else {
+                    self.item("    ", DIM, &signature::describe(signer))?;
+                }
+            }
+        }
+        let keys: BTreeSet<String> = approved.into_iter().map(signature::key).collect();
+        if !keys.is_empty() {
+            self.line(&[(PLAIN, "  Approved keys with good signatures:")])?;
+        }
+        keys.iter()
+            .try_for_each(|key| self.item("    ", DIM, key))?;
+        self.approvals()
+    }
+
+    /// Who approved each publisher and why, where the policy says so.
+    fn approvals(&mut self) -> io::Result<()> {
+        let publishers = self
+            .verdict
+            .chains
+            .iter()
+            .flat_map(|chain| &chain.publishers);
+        let approvals: BTreeSet<(&str, String)> = publishers
+            .map(|publisher| (publisher.name.as_str(), trust::approval(publisher)))
+            .filter(|(_, approval)| !approval.is_empty())
+            .collect();
+        approvals.iter().try_for_each(|(name, approval)| {
+            self.item("  ", DIM, &format!("{name} was approved{approval}."))
+        })
+    }
+}
