@@ -9,11 +9,24 @@ use std::fs;
 use jiff::Timestamp;
 
 use crate::encoding::digest::Digest;
-use crate::family::deb::prove::{self, Contents, Metadata, Signed, package};
+use crate::family::deb::prove::{self, Metadata, Signed, package};
 use crate::report::Layout;
 use crate::verify::observation::Observation;
+use crate::verify::proof::{Direct, Readable, Wanted};
 use crate::verify::trust::{Keyring, Trust};
 use crate::{Bundle, Options, Policy, Purpose, replay};
+
+struct InMemory<'a>(&'a [u8]);
+
+impl Readable for InMemory<'_> {
+    fn open(&self) -> std::io::Result<Box<dyn std::io::Read + '_>> {
+        Ok(Box::new(self.0))
+    }
+
+    fn location(&self) -> Option<&crate::verify::bundle::Location> {
+        None
+    }
+}
 
 fn empty_policy() -> Policy {
     Policy::parse("version = 1".to_owned(), &|_| Ok(Vec::new())).expect("the least policy parses")
@@ -43,7 +56,7 @@ pub fn metadata(input: &[u8]) {
             assert!(
                 approved.is_none(),
                 "a policy without keys approved {}",
-                metadata.description().title()
+                metadata.heading().title
             );
         }
     }
@@ -55,13 +68,7 @@ pub fn index(input: &[u8]) {
     let listing = Metadata::parse(Signed::bare(text.as_bytes()), Purpose::Current)
         .and_then(|metadata| metadata.listing("Packages"));
     let index = listing
-        .and_then(|listing| {
-            listing.read(
-                input,
-                &HashSet::from(["a"]),
-                &crate::verify::proof::Derived::default(),
-            )
-        })
+        .and_then(|listing| listing.read(&InMemory(input), &HashSet::from(["a"]), &Direct))
         .expect("a signed index is read");
     for entry in &index.entries {
         assert_eq!(entry.package().name, "a");
@@ -74,13 +81,7 @@ pub fn index(input: &[u8]) {
 
 /// The `ar` container, both tar streams and the control files of a `.deb`.
 pub fn archive(input: &[u8]) {
-    for contents in Contents::unpack(
-        input,
-        &crate::family::deb::prove::Wanted::Everything,
-        &|| true,
-    )
-    .iter()
-    {
+    for contents in (prove::DEB.unpack)(&mut &*input, &Wanted::Everything, &|| false).iter() {
         assert!(
             contents
                 .members()

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use tar::EntryType;
 
-use crate::support::{Deb, LIBRARY, Repository, World, demo, edit, shell, write};
+use crate::support::{Deb, LIBRARY, Repository, World, demo, edit, sha256, shell, write};
 
 const MODULE: &str = "/usr/lib/demo/module.py";
 const ALIAS: &str = "/usr/lib/libdemo.so";
@@ -105,18 +105,101 @@ fn a_shipped_link_must_lead_where_its_package_says() {
 }
 
 #[test]
-fn a_folder_in_the_place_of_a_link_may_hold_only_packaged_files() {
-    let world = world();
+fn a_folder_may_stand_only_for_a_link_to_a_folder_and_hold_only_packaged_files() {
+    let world = World::with(&[package().member(EntryType::Symlink, "/usr/lib/alias", "demo")]);
+    shell(&world.in_root("/usr/lib"), "rm alias; mkdir -p alias/below");
+    world.check("").exits(0);
+    write(world.in_root("/usr/lib/alias/below/module.py"), "foreign");
+    world
+        .check("")
+        .exits(3)
+        .has("/usr/lib/alias", "link-changed");
+
+    // Signed bytes that a diversion has moved there are foreign too.
     shell(
         &world.in_root("/usr/lib"),
-        "rm libdemo.so; mkdir -p libdemo.so/below",
+        "mv demo/other.py alias/below/module.py",
     );
-    world.check("").exits(0);
     write(
-        world.in_root("/usr/lib/libdemo.so/below/module.py"),
-        "foreign",
+        world.in_root("/var/lib/dpkg/diversions"),
+        "/usr/lib/demo/other.py\n/usr/lib/alias/below/module.py\n:\n",
+    );
+    world
+        .check("")
+        .exits(3)
+        .has("/usr/lib/alias", "link-changed");
+
+    let world = self::world();
+    shell(
+        &world.in_root("/usr/lib"),
+        "rm libdemo.so; mkdir libdemo.so",
     );
     world.check("").exits(3).has(ALIAS, "link-changed");
+}
+
+#[test]
+fn a_file_must_be_right_for_every_shipped_path_that_leads_to_it() {
+    let editable = Deb::new("other", "1").conffile("/etc/other/module.py", "setting");
+    let signed = Deb::new("other", "1").file("/etc/other/module.py", "another program");
+    for other in [editable, signed] {
+        let world = World::with(&[demo("1.0").file(MODULE, "safe"), other.clone()]);
+        shell(
+            &world.in_root("/usr/lib"),
+            "rm -r demo; ln -s /etc/other demo",
+        );
+        world
+            .check("")
+            .exits(1)
+            .has("/etc/other/module.py", "mismatch");
+
+        let world = World::with(&[demo("1.0").file(MODULE, "safe"), other]);
+        fs::remove_file(world.in_root(MODULE)).unwrap();
+        write(
+            world.in_root("/var/lib/dpkg/diversions"),
+            format!("{MODULE}\n/etc/other/module.py\n:\n"),
+        );
+        world
+            .check("")
+            .exits(1)
+            .has("/etc/other/module.py", "mismatch");
+    }
+}
+
+#[test]
+fn a_link_in_the_place_of_a_pinned_file_must_lead_to_the_pinned_bytes() {
+    let world = world();
+    write(world.in_root("/opt/kept"), "\x7fELF reviewed");
+    let pin = |path: &str| {
+        format!(
+            "[[pin]]\nsha256 = \"{}\"\npath = \"{path}\"\nreason = \"ours\"\n",
+            sha256("\x7fELF reviewed")
+        )
+    };
+    world.policy("", &(pin("/opt/tool") + &pin("/opt/kept")));
+    link(&world, "/opt/tool", "kept");
+    assert!(!world.check("").exits(0).has_finding("pin-differs"));
+    link(&world, "/opt/tool", LIBRARY);
+    world.check("").exits(3).has("/opt/tool", "pin-differs");
+    link(&world, "/opt/tool", "/etc/demo.conf");
+    world
+        .check("")
+        .exits(0)
+        .has("/opt/tool", "pin-differs")
+        .finds("pin-differs");
+}
+
+#[test]
+fn a_pin_does_not_accept_an_added_set_id_bit() {
+    let world = world();
+    write(world.in_root(LIBRARY), "\x7fELF patched");
+    let pin = format!(
+        "[[pin]]\nsha256 = \"{}\"\npath = \"{LIBRARY}\"\nreason = \"ours\"",
+        sha256("\x7fELF patched")
+    );
+    world.policy("[require]\nmodes = true", &pin);
+    world.check("").exits(0).has(LIBRARY, "pinned");
+    fs::set_permissions(world.in_root(LIBRARY), Permissions::from_mode(0o4755)).unwrap();
+    world.check("").exits(3).has(LIBRARY, "mode-changed");
 }
 
 #[test]

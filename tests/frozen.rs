@@ -153,3 +153,17 @@ fn the_built_in_publishers_know_their_frozen_suites_and_a_bad_day_is_refused() {
         .says("line 7")
         .says("is not a day");
 }
+
+#[test]
+fn updates_that_age_out_are_warned_of_and_never_offered_as_frozen() {
+    let world = World::new();
+    world.policy(CURRENT, FROZEN);
+    let run = check_beside(
+        &world,
+        &updates(&world.key, "one-security", "Thu, 10 Jul 2025 00:00:00 UTC"),
+    );
+    run.exits(0)
+        .finds("metadata-ages-out")
+        .says("on 2026-01-06");
+    assert!(!run.stdout.contains("frozen = "));
+}

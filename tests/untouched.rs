@@ -308,3 +308,39 @@ fn dpkgs_own_sums_help_the_reader_and_decide_nothing() {
         .finds("database-sum-differs")
         .has(LIBRARY, "version-not-available");
 }
+
+#[test]
+fn a_file_that_was_unpacked_through_a_shipped_link_is_verified() {
+    let host = demo("1.0").file("/usr/share/real/own", "own").member(
+        tar::EntryType::Symlink,
+        "/lib/plugins",
+        "../share/real",
+    );
+    let world = World::with(&[
+        host,
+        Deb::new("plugin", "1").file("/lib/plugins/a.so", "\x7fELF plugin"),
+    ]);
+    world
+        .check("")
+        .exits(0)
+        .has("/usr/share/real/a.so", "verified");
+    write(world.in_root("/usr/share/real/a.so"), "\x7fELF changed");
+    world
+        .check("")
+        .exits(1)
+        .has("/usr/share/real/a.so", "mismatch");
+}
+
+#[test]
+fn an_empty_md5sums_leaves_out_every_placeholder() {
+    let deb = Deb {
+        scripts: vec![("md5sums".into(), Vec::new())],
+        ..demo("1.0").file("/var/lib/demo/table", "")
+    };
+    let world = world_of(deb);
+    write(world.in_root("/var/lib/demo/table"), "filled");
+    world
+        .check("")
+        .exits(0)
+        .has("/var/lib/demo/table", "generated");
+}

@@ -14,30 +14,10 @@ use crate::messages::progress::Progress;
 use crate::messages::text::{self, counted};
 use crate::report::{Replayed, Unread};
 use crate::store::Batch;
-use crate::verify::bundle::Bundle;
-use crate::verify::proof::Derived;
 use crate::verify::verdict::Verdict;
 
 /// Bundles in hand for each thread. More would hold more verdicts in memory, and fewer leave threads idle.
 const AT_ONCE: usize = 8;
-
-/// Notes which packages the bundles name, so that each index is read once for them all.
-pub(super) fn foresee(batch: &Batch, derived: &mut Derived<'_>) {
-    let names = |path: &PathBuf| {
-        Vec::from_iter(
-            Bundle::open(path)
-                .iter()
-                .flat_map(Bundle::package_names)
-                .map(str::to_owned),
-        )
-    };
-    for some in batch.bundles.chunks(256) {
-        derived
-            .foreseen
-            .extend(some.par_iter().flat_map_iter(names).collect::<Vec<_>>());
-    }
-    derived.copies = true;
-}
 
 pub(super) fn run(
     batch: &Batch,

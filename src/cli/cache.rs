@@ -9,7 +9,7 @@ use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
-use crate::store::{Bounds, Cache};
+use crate::store::{Bounds, Cache, Memo, Workload};
 use crate::verify::trust::Age;
 
 /// Inspect or empty what --cache keeps
@@ -93,12 +93,8 @@ impl Caching {
 }
 
 impl Opened<'_> {
-    pub(super) fn derived(&self) -> crate::verify::proof::Derived<'_> {
-        crate::verify::proof::Derived::with(
-            self.0
-                .as_ref()
-                .map(|cache| cache as &dyn crate::verify::proof::Shelf),
-        )
+    pub(super) fn memo(&self, workload: Workload) -> Memo<'_> {
+        Memo::new(self.0.as_ref(), workload)
     }
 }
 

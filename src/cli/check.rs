@@ -9,13 +9,13 @@ use super::subject::Subject;
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::encoding::json;
+use crate::family;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text;
-use crate::retain::retain;
-use crate::store::{Conclusion, Destination};
+use crate::store::{Conclusion, Destination, Form, Workload};
 use crate::verify::observation::Observation;
-use crate::verify::replay::judge;
+use crate::verify::replay::Replay;
 use crate::verify::verdict::DigestSource;
 
 /// Observe a subject, retain its evidence and judge it
@@ -64,7 +64,7 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let destination = arguments
         .output
         .as_ref()
-        .map(|path| Destination::new(path, existing(arguments.force), false))
+        .map(|path| Destination::new(path, existing(arguments.force), Form::Whole))
         .transpose()?;
     reporting.check(&arguments.judging, arguments.output.as_slice())?;
     let policy = judging.policy()?;
@@ -83,13 +83,16 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         arguments
             .subject
             .observe(&written, reporting.is_for_programs(), terminal)?;
-    let workspace = Workspace::open(false, terminal)?;
+    let workspace = Workspace::open_or_temporary(terminal)?;
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
-    let mut derived = cache.derived();
-    derived.by_digest =
-        derived.shelf.is_some() && destination.is_none() && !arguments.sources.names_paths();
-    let request = workspace.request(&arguments.sources, &derived, terminal);
-    let retained = retain(&observation, judging.trust(&policy), &request)?;
+    let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();
+    let memo = cache.memo(if reads_only_the_store {
+        Workload::StoreOnly
+    } else {
+        Workload::OneBundle
+    });
+    let request = workspace.request(&arguments.sources, &memo, terminal);
+    let retained = family::fetchers().retain(&observation, &judging.trust(&policy), &request)?;
     #[cfg(target_os = "linux")]
     crate::collect::compare_with_database(&mut observation, retained.unconfirmed.iter().copied());
     let bytes = observation.to_json()?;
@@ -97,14 +100,21 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         // What is kept is judged as a later replay will read it.
         observation = Observation::from_json(&bytes)?;
     }
-    let bundle = retained.into_bundle(bytes, false, request.store)?;
+    let bundle = retained.into_bundle(bytes, Form::Whole, request.store)?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
     // The observation never left this process, so nobody could have edited it since its digest was computed.
     let digest = bundle.manifest.observation_sha256;
     options.observation_digest = Some(digest);
     options.digest_source = DigestSource::SameRun;
-    let verdict = judge(&bundle, digest, &observation, &policy, &options, &derived)?;
+    let replay = Replay {
+        bundle: &bundle,
+        policy: &policy,
+        options: &options,
+        families: &family::provers(),
+        reader: &memo,
+    };
+    let verdict = replay.judge(&observation, digest)?;
 
     terminal.stage("Writing the bundle", 0);
     let written = destination.as_ref().map(|destination| {
@@ -123,7 +133,7 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     errors.extend(recording.record_all(&results, terminal));
     errors.extend(reporting.write_reports(&results));
     // The process is about to end, which frees these at once. File by file, that takes a share of the run.
-    std::mem::forget((results, observation, derived));
+    std::mem::forget((results, observation, memo));
     if let Some(Err(error)) = written {
         errors.push(error);
     } else if let Some(destination) = destination {

@@ -46,11 +46,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     } = arguments;
     let judge = replaying.prepare(2)?;
     let cache = replaying.judging.caching.open(terminal);
-    let mut derived = cache.derived();
-    derived.copies = true;
+    let memo = cache.memo(crate::store::Workload::Batch(Default::default()));
     let (before, after) = (
-        judge.replay(before, &derived)?.0,
-        judge.replay(after, &derived)?.0,
+        judge.replay(before, &memo)?.0,
+        judge.replay(after, &memo)?.0,
     );
     let difference = Difference::between(&before, &after);
     match arguments.format {

@@ -11,9 +11,9 @@ use crate::messages::error::{During, Result};
 use crate::messages::text::{printable, shell_word};
 use crate::report::draft::{self, literal, quoted};
 use crate::resources::{disk, limits};
+use crate::store::{Memo, Workload};
 use crate::verify::bundle::{BlobKind, Bundle};
-use crate::verify::proof::Derived;
-use crate::verify::replay::{Options, replay_with};
+use crate::verify::replay::Options;
 use crate::verify::trust::{Fingerprint, Keyring, Policy, Purpose};
 use crate::verify::verdict::Verdict;
 
@@ -67,7 +67,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let bundle = arguments.bundle.as_ref().map(Bundle::open).transpose()?;
     let keys = match arguments.bundle.as_ref().zip(bundle.as_ref()) {
         Some((path, bundle)) => keys_in(bundle, path)?,
-        None => crate::retain::machine_keys(),
+        None => crate::family::fetchers().machine_keys(),
     };
     let armored: Vec<u8> = keys
         .primaries()
@@ -116,13 +116,12 @@ fn from_bundle(
     keys: &Keyring,
     armored: &[u8],
 ) -> Result<(BTreeMap<String, Candidate>, String)> {
-    let mut derived = Derived::default();
-    derived.copies = true;
+    let memo = Memo::new(None, Workload::Batch(Default::default()));
     let options = Options {
         purpose: Some(Purpose::Historical),
         ..Options::default()
     };
-    let replay = |policy: &Policy| replay_with(bundle, policy, &options, &derived);
+    let replay = |policy: &Policy| memo.replay(bundle, policy, &options, &crate::family::provers());
     let candidates = signers(&replay(&Policy::built_in()?)?);
 
     let keyring = (!armored.is_empty()).then_some(TRIAL_KEYRING);

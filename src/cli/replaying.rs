@@ -1,19 +1,16 @@
 //! What every command that replays a bundle is told, and does.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::judging::Judging;
 use super::terminal::Terminal;
 use crate::encoding::digest::Digest;
-use crate::encoding::saved_text;
+use crate::family;
 use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
-use crate::resources::{disk, limits};
+use crate::store::{DigestList, Memo, Workload};
 use crate::verify::bundle::Bundle;
-use crate::verify::proof::Derived;
-use crate::verify::replay::{Options, lookalikes, replay_with};
+use crate::verify::replay::Options;
 use crate::verify::trust::Policy;
 use crate::verify::verdict::Verdict;
 
@@ -40,7 +37,7 @@ pub(super) struct Replaying {
 pub(super) struct Judge<'a> {
     policy: Policy,
     options: Options,
-    digests: Option<Digests>,
+    digests: Option<DigestList>,
     store: Option<&'a Path>,
 }
 
@@ -60,7 +57,7 @@ impl Replaying {
         let digests = self
             .observation_digests
             .as_deref()
-            .map(read_digests)
+            .map(DigestList::read)
             .transpose()?;
         Ok(Judge {
             policy,
@@ -82,7 +79,7 @@ impl Replaying {
             self.judging.caching.open_unless(record, terminal),
         );
         terminal.stage(&format!("Replaying {}", path.display()), 0);
-        let replayed = judge.replay(path, &cache.derived());
+        let replayed = judge.replay(path, &cache.memo(Workload::OneBundle));
         terminal.clear();
         replayed
     }
@@ -91,11 +88,10 @@ impl Replaying {
 impl Judge<'_> {
     /// How many of the listed digests no bundle has had.
     pub(super) fn unmet_digests(&self) -> usize {
-        let listed = self.digests.iter().flat_map(|digests| digests.met.values());
-        listed.filter(|met| !met.load(Ordering::Relaxed)).count()
+        self.digests.as_ref().map_or(0, DigestList::unmet)
     }
 
-    pub(super) fn replay(&self, path: &Path, derived: &Derived<'_>) -> Result<(Verdict, Bundle)> {
+    pub(super) fn replay(&self, path: &Path, memo: &Memo<'_>) -> Result<(Verdict, Bundle)> {
         let bundle = self
             .store
             .into_iter()
@@ -104,68 +100,9 @@ impl Judge<'_> {
         if let Some(digests) = &self.digests {
             options.observation_digest = Some(digests.for_bundle(&bundle, &self.policy));
         }
-        let verdict = replay_with(&bundle, &self.policy, &options, derived)
+        let verdict = memo
+            .replay(&bundle, &self.policy, &options, &family::provers())
             .map_err(|error| error.about(path.display()))?;
         Ok((verdict, bundle))
     }
-}
-
-/// A list of digests that were kept apart.
-struct Digests {
-    first: Digest,
-    /// For each digest, whether a bundle has had it.
-    met: HashMap<Digest, AtomicBool>,
-}
-
-impl Digests {
-    /// The listed digest to hold a bundle against. If its observation's is not listed, any other makes it
-    /// fail, and one that was listed by mistake lets the verdict say what the mistake is.
-    fn for_bundle(&self, bundle: &Bundle, policy: &Policy) -> Digest {
-        let listed = |digest: Digest| self.met.get_key_value(&digest);
-        let found = listed(Digest::of(&bundle.observation_bytes)).or_else(|| {
-            lookalikes(bundle, policy)
-                .into_iter()
-                .find_map(|(digest, _)| listed(digest))
-        });
-        let Some((digest, met)) = found else {
-            return self.first;
-        };
-        met.store(true, Ordering::Relaxed);
-        *digest
-    }
-}
-
-/// The first word of each line, so that `sha256sum` output serves.
-fn read_digests(path: &Path) -> Result<Digests> {
-    let list = saved_text::to_string(&disk::read(path, limits::MANIFEST)?)
-        .map_err(|error| error.about(path.display()))?;
-    let words = list.lines().enumerate().filter_map(|(index, line)| {
-        Some((
-            index + 1,
-            line.split([' ', '\t', ',', ';'])
-                .find(|word| !word.is_empty())?,
-        ))
-    });
-    let parse = |(line, word): (usize, &str)| {
-        word.trim_matches('"')
-            .parse()
-            .map_err(|error: Error| error.about(format_args!("{}: line {line}", path.display())))
-    };
-    let digests: Vec<Digest> = words
-        .filter(|(_, word)| !word.starts_with('#'))
-        .map(parse)
-        .collect::<Result<_>>()?;
-    let first = digests.first().ok_or_else(|| {
-        Error::new(
-            format!("{} lists no digest", path.display()),
-            "Put one observation digest on each line.",
-        )
-    })?;
-    Ok(Digests {
-        first: *first,
-        met: digests
-            .iter()
-            .map(|digest| (*digest, AtomicBool::new(false)))
-            .collect(),
-    })
 }

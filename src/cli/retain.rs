@@ -9,16 +9,16 @@ use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::collect::supplied::{is_observation, read_list};
 use crate::encoding::digest::Digest;
+use crate::family;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
-use crate::retain::{Network, Request, guess_packages, retain};
-use crate::store::{Access, Destination, Store};
+use crate::resources::{disk, limits};
+use crate::retain::{Network, Request};
+use crate::store::{Access, Destination, Form, Store, Workload};
 use crate::verify::bundle::{Bundle, Chain};
 use crate::verify::observation::{Observation, PackageId};
-use crate::verify::proof::Derived;
-
-use crate::resources::{disk, limits};
+use crate::verify::proof::Reader;
 
 /// Keep the signed evidence for an observation in a bundle
 #[derive(clap::Args)]
@@ -79,7 +79,7 @@ impl Sources {
 
     /// Fails before a long job on a mistake that would otherwise show after it.
     pub(super) fn check(&self) -> Result<()> {
-        crate::retain::check_sources(&self.from, if self.offline { &[] } else { &self.mirror })
+        family::fetchers().check_sources(&self.from, if self.offline { &[] } else { &self.mirror })
     }
 }
 
@@ -91,32 +91,31 @@ pub(super) struct Workspace {
 }
 
 impl Workspace {
-    /// Unless the evidence must be `lasting`, a temporary store will do.
-    pub(super) fn open(lasting: bool, terminal: &Terminal) -> Result<Self> {
-        let (store, temporary) = match Store::default_folder()
-            .and_then(|folder| Store::open(&folder, Access::Shared, terminal))
-        {
-            Ok(store) => (store, None),
-            Err(error) if lasting => return Err(error),
-            Err(error) => {
-                terminal.notice(&format!("{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that can be written.", error.cause()));
-                let temporary = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
-                (
-                    Store::open(temporary.path(), Access::Shared, terminal)?,
-                    Some(temporary),
-                )
-            }
-        };
+    /// For evidence that must last.
+    pub(super) fn open(terminal: &Terminal) -> Result<Self> {
+        let store = Store::open(&Store::default_folder()?, Access::Shared, terminal)?;
         Ok(Self {
             store,
-            _temporary: temporary,
+            _temporary: None,
+        })
+    }
+
+    pub(super) fn open_or_temporary(terminal: &Terminal) -> Result<Self> {
+        Self::open(terminal).or_else(|error| {
+            terminal.notice(&format!(
+                "{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that can be written.",
+                error.cause()
+            ));
+            let temporary = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
+            let store = Store::open(temporary.path(), Access::Shared, terminal)?;
+            Ok(Self { store, _temporary: Some(temporary) })
         })
     }
 
     pub(super) fn request<'a>(
         &'a self,
         sources: &'a Sources,
-        derived: &'a Derived<'a>,
+        reader: &'a dyn Reader,
         progress: &'a Terminal,
     ) -> Request<'a> {
         if sources.offline && (!sources.mirror.is_empty() || sources.archive.is_some()) {
@@ -130,17 +129,20 @@ impl Workspace {
         Request {
             from: &sources.from,
             network: (!sources.offline).then_some(network),
-            apt: None,
             store: &self.store,
-            derived,
+            reader,
             progress,
         }
     }
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let destination =
-        Destination::new(&arguments.output, existing(arguments.force), arguments.thin)?;
+    let form = if arguments.thin {
+        Form::Thin
+    } else {
+        Form::Whole
+    };
+    let destination = Destination::new(&arguments.output, existing(arguments.force), form)?;
     let policy = arguments.judging.policy()?;
     let input = &arguments.input;
     let earlier = (input.is_dir() || Bundle::is_at(input))
@@ -180,7 +182,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     };
     let mut observation = observation.map_err(|error| error.about(input.display()))?;
 
-    let workspace = Workspace::open(arguments.thin, terminal)?;
+    let workspace = match form {
+        Form::Thin => Workspace::open(terminal)?,
+        Form::Whole => Workspace::open_or_temporary(terminal)?,
+    };
     let from: Vec<PathBuf> = earlier
         .iter()
         .map(|_| input)
@@ -188,20 +193,18 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         .cloned()
         .collect();
     let cache = arguments.judging.caching.open(terminal);
-    let derived = cache.derived();
+    let memo = cache.memo(Workload::OneBundle);
     let request = Request {
         from: &from,
-        ..workspace.request(&arguments.sources, &derived, terminal)
+        ..workspace.request(&arguments.sources, &memo, terminal)
     };
     if is_supplied {
         place_in_packages(&mut observation, &request)?;
         bytes = observation.to_json()?;
     }
-    let bundle = retain(&observation, arguments.judging.trust(&policy), &request)?.into_bundle(
-        bytes,
-        arguments.thin,
-        &workspace.store,
-    )?;
+    let retained =
+        family::fetchers().retain(&observation, &arguments.judging.trust(&policy), &request)?;
+    let bundle = retained.into_bundle(bytes, form, &workspace.store)?;
     if earlier.is_some_and(|earlier| !packages_in(&earlier).is_subset(&packages_in(&bundle))) {
         let cause = format!(
             "the result has less evidence than {} names: its blobs are neither there nor in the store {}",
@@ -245,7 +248,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
 fn place_in_packages(list: &mut Observation, request: &Request<'_>) -> Result<()> {
     #[cfg(target_os = "linux")]
     crate::collect::guess_packages(list)?;
-    guess_packages(list, request)?;
+    family::fetchers().guess_packages(list, request)?;
     let unhashed = list
         .files
         .iter()
@@ -278,6 +281,6 @@ fn packages_in(bundle: &Bundle) -> BTreeSet<&PackageId> {
         .chains
         .iter()
         .flat_map(Chain::archives)
-        .map(|archive| &archive.package)
+        .map(|(package, _)| package)
         .collect()
 }

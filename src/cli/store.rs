@@ -1,20 +1,22 @@
 //! `distproof store`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Exit;
 use super::judging::Judging;
 use super::retain::{Sources, Workspace};
 use super::terminal::Terminal;
+use crate::family;
 use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
-use crate::retain;
+use crate::retain::Request;
 use crate::store::{Access, Store};
-use crate::verify::bundle::{BlobKind, Chain};
+use crate::verify::bundle::BlobKind;
 use crate::verify::observation::Observation;
-use crate::verify::trust::Policy;
+use crate::verify::proof::Direct;
+use crate::verify::trust::{Policy, Purpose, Trust};
 
 /// Look after the evidence that is kept for later runs
 #[derive(clap::Subcommand)]
@@ -104,12 +106,9 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             judging,
         } => {
             let (policy, installed) = (judging.policy()?, with_packages(root)?);
-            let workspace = Workspace::open(true, terminal)?;
-            let gaps = retain::sync(
-                &installed,
-                judging.trust(&policy),
-                &workspace.request(sources, &crate::verify::proof::Derived::default(), terminal),
-            )?;
+            let workspace = Workspace::open(terminal)?;
+            let request = workspace.request(sources, &Direct, terminal);
+            let gaps = family::fetchers().sync(&installed, &judging.trust(&policy), &request)?;
             let mut lines: Vec<String> = gaps
                 .iter()
                 .map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail))
@@ -155,9 +154,11 @@ fn with_packages(root: &Path) -> Result<Observation> {
 
 fn add(paths: &[PathBuf], store: &Store, terminal: &Terminal) -> Result<Vec<String>> {
     let policy = Policy::built_in()?;
+    let trust = Trust::new(&policy, Purpose::Historical, jiff::Timestamp::now());
     let add = |path: &PathBuf| {
         terminal.stage(&format!("Reading {}", path.display()), 0);
-        let record = retain::add(path, store, &policy, terminal)?;
+        let record =
+            family::fetchers().add(path, &trust, &Request::offline(store, &Direct, terminal))?;
         let mut kinds: BTreeMap<BlobKind, usize> = BTreeMap::new();
         record
             .blobs
@@ -170,7 +171,7 @@ fn add(paths: &[PathBuf], store: &Store, terminal: &Terminal) -> Result<Vec<Stri
             );
             return Err(Error::new(
                 cause,
-                "Name a repository tree, a bundle, or files from one; a Release needs its Release.gpg.",
+                "Name a repository tree, a bundle, or files from one. Metadata needs its signature.",
             ));
         }
         let kinds: Vec<String> = kinds
@@ -187,75 +188,31 @@ fn size(bytes: u64) -> String {
 }
 
 fn list(store: &Store) -> Result<Vec<String>> {
-    let (blobs, records) = (store.blobs()?, store.records());
-    let mut linked = BTreeSet::new();
-    for chain in records.iter().flat_map(|record| &record.chains) {
-        let has = |digest| blobs.contains_key(&digest);
-        let indexes = chain.indexes.iter().filter(|index| {
-            has(index.sha256) && has(chain.metadata) && chain.signature.is_none_or(has)
-        });
-        linked.extend(
-            indexes
-                .flat_map(|index| &index.archives)
-                .filter(|archive| has(archive.sha256)),
-        );
-    }
-    let mut lines: Vec<String> = linked
+    let inventory = store.inventory()?;
+    let linked = inventory
+        .packages
         .iter()
-        .map(|archive| format!("{}  sha256:{}", archive.package, archive.sha256))
-        .collect();
-    let on_a_chain: BTreeSet<_> = records
+        .map(|(package, digest)| format!("{package}  sha256:{digest}"));
+    let unused = inventory
+        .unused_archives
         .iter()
-        .flat_map(|record| &record.chains)
-        .flat_map(Chain::archives)
-        .map(|archive| archive.sha256)
-        .collect();
-    let archives = records
-        .iter()
-        .flat_map(|record| &record.blobs)
-        .filter(|blob| blob.kind == BlobKind::Archive && blobs.contains_key(&blob.sha256));
-    let unused: BTreeSet<_> = archives
-        .map(|blob| blob.sha256)
-        .filter(|digest| !on_a_chain.contains(digest))
-        .collect();
-    lines.extend(
-        unused
-            .iter()
-            .map(|digest| format!("an added archive that no run has used  sha256:{digest}")),
-    );
-    let bytes = blobs
-        .values()
-        .map(crate::verify::bundle::Location::stored_length)
-        .sum();
+        .map(|digest| format!("an added archive that no run has used  sha256:{digest}"));
+    let mut lines: Vec<String> = linked.chain(unused).collect();
     lines.push(format!(
         "{} holds {} ({}).",
         store.folder().display(),
-        counted(blobs.len(), "blob"),
-        size(bytes)
+        counted(inventory.blobs, "blob"),
+        size(inventory.bytes)
     ));
     Ok(lines)
 }
 
 fn gc(store: &Store, named: &[PathBuf], apply: bool) -> Result<Vec<String>> {
-    let mut packages = BTreeSet::new();
-    let mut keep = |root: Observation| {
-        packages.extend(root.packages.into_iter().map(|package| package.identity))
-    };
-    keep(installed(Path::new("/"))?);
-    named
-        .iter()
-        .try_for_each(|root| with_packages(root).map(&mut keep))?;
-    // A synced root that is there and shows no packages may only be unmounted.
-    let mut unknown: BTreeSet<String> = store
-        .records()
-        .into_iter()
-        .filter_map(|record| record.root)
-        .collect();
-    unknown.retain(|root| {
-        Path::new(root).try_exists().unwrap_or(true)
-            && with_packages(Path::new(root)).map(&mut keep).is_err()
-    });
-    let sweep = store.plan_sweep(&packages, &unknown)?;
+    let mut roots = vec![installed(Path::new("/"))?];
+    for root in named {
+        roots.push(with_packages(root)?);
+    }
+    let sweep = store.plan_sweep(roots, &with_packages)?;
     if apply {
         store.sweep(&sweep)?;
     }

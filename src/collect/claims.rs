@@ -108,7 +108,7 @@ pub(super) fn add(
     if observation
         .files
         .iter()
-        .any(|file| file.root == id && prove::seeks_a_twin(file, observation))
+        .any(|file| file.root == id && crate::verify::proof::matches_by_hash(file, observation))
     {
         for unlisted in database
             .packages

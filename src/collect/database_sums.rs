@@ -34,7 +34,7 @@ pub(crate) fn compare_with_database(
         if let Some(claim) = file
             .claims
             .iter()
-            .find(|claim| file.is_held_to(claim) && !claim.configuration)
+            .find(|claim| file.is_bound_to_version(claim) && !claim.configuration)
         {
             by_package
                 .entry(claim.package)

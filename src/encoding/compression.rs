@@ -11,7 +11,7 @@ use lz4_flex::frame::FrameDecoder;
 use crate::encoding::digest::CHUNK;
 use crate::resources::limits::{self, Limit};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Compression {
     None,
     Xz,
@@ -44,6 +44,14 @@ impl Compression {
             .unwrap_or((name, Self::None))
     }
 
+    /// The ending of a file's name, with its dot; empty for no compression.
+    pub(crate) fn suffix(self) -> &'static str {
+        FORMATS
+            .iter()
+            .find(|(format, ..)| *format == self)
+            .map_or("", |(_, suffix, _)| suffix)
+    }
+
     pub(crate) fn sniff(head: &[u8]) -> Self {
         FORMATS
             .iter()
@@ -52,7 +60,7 @@ impl Compression {
     }
 
     /// Decodes every concatenated stream, within [`limits::DECODER`]. Other bytes after a whole stream
-    /// are ignored where apt ignores them, which is after all but zstd. They are left unread, so a
+    /// are ignored after every format but zstd, as package managers ignore them. They are left unread, so a
     /// caller that hashes the compressed bytes must read on to their end.
     pub(crate) fn decoder<'a>(self, reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         let reader = BufReader::with_capacity(CHUNK, reader);

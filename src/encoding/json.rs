@@ -35,11 +35,10 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], what: &str, features: &[&s
             "The file is damaged or of another kind; get it again from whoever made it.",
         )
     };
-    let too_new = |cause: String| Error::new(cause, "Use a newer release of distproof.");
     check_shape(bytes)?;
     let preamble: Preamble = serde_json::from_slice(bytes).map_err(malformed)?;
     if preamble.format_version != u64::from(FORMAT_VERSION) {
-        return Err(too_new(format!(
+        return Err(Error::unsupported(format!(
             "the {what} has format version {}, and this release reads version {FORMAT_VERSION}",
             preamble.format_version
         )));
@@ -49,7 +48,7 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8], what: &str, features: &[&s
         .iter()
         .find(|feature| !features.contains(&feature.as_str()))
     {
-        return Err(too_new(format!(
+        return Err(Error::unsupported(format!(
             "the {what} requires the feature \"{}\", which this release cannot judge",
             text::shortened(feature, 80)
         )));
@@ -112,6 +111,12 @@ pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_seq(Bounded(limits::LIST, PhantomData))
+}
+
+pub(crate) fn optional_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    list(deserializer).map(Some)
 }
 
 pub(crate) fn files<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

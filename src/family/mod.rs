@@ -9,18 +9,42 @@ pub(crate) mod installed;
 #[cfg(feature = "cli")]
 pub(crate) mod recipe;
 
-use crate::verify::family::Prove;
+#[cfg(feature = "cli")]
+use crate::retain::{Fetch, Fetchers};
+use crate::verify::family::{Families, Prove};
+use crate::verify::trust::BuiltIn;
 
 /// Every family. The first is the one that is meant where a document names none.
 pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb];
 
 /// All that the command needs of a family.
 #[cfg(feature = "cli")]
-pub(crate) trait Family: Prove + installed::Installed + recipe::Recipe {}
+pub(crate) trait Family: Prove + installed::Installed + Fetch + recipe::Recipe {}
 
 /// All that the verifier alone needs of a family.
 #[cfg(not(feature = "cli"))]
 pub(crate) trait Family: Prove {}
+
+pub(crate) fn provers() -> Families {
+    Families(ALL.iter().map(|family| *family as &dyn Prove).collect())
+}
+
+#[cfg(feature = "cli")]
+pub(crate) fn fetchers() -> Fetchers {
+    Fetchers(ALL.iter().map(|family| *family as &dyn Fetch).collect())
+}
+
+/// The publishers that come with the program.
+pub(crate) fn built_in() -> BuiltIn {
+    BuiltIn {
+        policy: include_str!("../../policy/built-in.toml"),
+        keyrings: ALL
+            .iter()
+            .flat_map(|family| family.keyrings())
+            .copied()
+            .collect(),
+    }
+}
 
 pub(crate) fn named(name: &str) -> Option<&'static dyn Family> {
     ALL.iter().copied().find(|family| family.name() == name)

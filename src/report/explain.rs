@@ -90,10 +90,14 @@ pub(crate) fn of<'a>(
         let chains = chains.filter(|(position, _)| file.chain.is_none_or(|own| own == *position));
         let ways = chains.flat_map(|(_, (chain, listed))| {
             chain.indexes.iter().flat_map(move |index| {
-                index
-                    .archives
-                    .iter()
-                    .map(move |archive| (chain, listed.signature, index, archive))
+                index.archives.iter().map(move |archive| {
+                    (
+                        chain,
+                        listed.as_indexed().and_then(|listed| listed.signature),
+                        index,
+                        archive,
+                    )
+                })
             })
         });
         let way = ways

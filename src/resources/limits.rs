@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::messages::error::{Error, Result};
+use crate::messages::error::{Error, ErrorKind, Result};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -53,6 +53,7 @@ limits! {
     ARCHIVE_LINKS: count(32), "links to one archive in a manifest";
     UNPACKED: bytes(128 * GIB), "decompressed size of an archive";
     MEMBERS: count(1_000_000), "members in one archive";
+    PREFIXED_MEMBERS: count(2_000_000), "members of all packages that are installed below a prefix";
     MEMBER_NAMES: bytes(128 * MIB), "size of all member names in one archive";
     TAR_HEADER: bytes(MIB), "size of the headers before one tar member";
     DECODER: bytes(128 * MIB), "memory of one decompressor";
@@ -93,6 +94,7 @@ impl Limit {
             "Real input stays far below this limit: check where the file came from, or split the \
              subject into smaller observations.",
         )
+        .of_kind(ErrorKind::Limit)
     }
 
     fn amount(self) -> String {

@@ -20,12 +20,12 @@ const AT_ONCE: usize = 2;
 /// A server that sends less than this, on average, is given up on.
 const LEAST_BYTES_PER_SECOND: u64 = 4 << 10;
 
-/// What apt escapes in a path, beyond what any URL must: S3 reads a plus as a space.
-const ESCAPED_BY_APT: &AsciiSet = &CONTROLS.add(b'+').add(b'~').add(b' ');
+/// What package managers escape in a path, beyond what any URL must: S3 reads a plus as a space.
+const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS.add(b'+').add(b'~').add(b' ');
 /// In a file's name, these have no special meaning either.
-const ESCAPED_IN_NAMES: &AsciiSet = &ESCAPED_BY_APT.add(b'%').add(b'\\');
+const ESCAPED_IN_NAMES: &AsciiSet = &ESCAPED_IN_PATHS.add(b'%').add(b'\\');
 
-pub(super) struct Http {
+pub(crate) struct Http {
     client: Client,
     timeout: Duration,
     downloads: TempDir,
@@ -35,7 +35,7 @@ pub(super) struct Http {
 }
 
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     NotFound,
     /// The server was not asked, since an earlier request failed for good and has said why.
     Suspended,
@@ -63,7 +63,7 @@ impl Setback {
     }
 }
 
-pub(super) fn host_of(url: &Url) -> String {
+pub(crate) fn host_of(url: &Url) -> String {
     if url.has_host() {
         url.origin().ascii_serialization()
     } else {
@@ -72,13 +72,13 @@ pub(super) fn host_of(url: &Url) -> String {
 }
 
 /// The address of a path below `base`; `None` if the path would lead elsewhere.
-pub(super) fn below(base: &Url, path: &str) -> Option<Url> {
+pub(crate) fn below(base: &Url, path: &str) -> Option<Url> {
     let parts: Vec<&str> = path
         .split('/')
         .filter(|part| !matches!(*part, "" | "."))
         .collect();
     let mut escaped =
-        utf8_percent_encode(base.path().trim_end_matches('/'), ESCAPED_BY_APT).to_string();
+        utf8_percent_encode(base.path().trim_end_matches('/'), ESCAPED_IN_PATHS).to_string();
     for part in &parts {
         escaped.push('/');
         escaped.extend(utf8_percent_encode(part, ESCAPED_IN_NAMES));
@@ -90,7 +90,7 @@ pub(super) fn below(base: &Url, path: &str) -> Option<Url> {
 
 impl Http {
     /// `timeout` is how long a server may stay silent.
-    pub(super) fn new(timeout: Duration) -> Result<Self> {
+    pub(crate) fn new(timeout: Duration) -> Result<Self> {
         // ring lacks post-quantum key exchange, and builds far faster than aws-lc. Integrity rests on
         // the signatures, not on TLS. Installing fails only if a provider is there, and that one serves.
         #[allow(deprecated)]
@@ -123,7 +123,7 @@ impl Http {
 
     /// Gives a local file with what the address serves. Reading stops just past `most` bytes, so
     /// that the caller's check of the size fails.
-    pub(super) fn get(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
+    pub(crate) fn get(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
         if url.scheme() == "file" {
             return url
                 .to_file_path()
@@ -143,7 +143,7 @@ impl Http {
     }
 
     /// Lets a server that has failed be asked again.
-    pub(super) fn next_package(&self, url: &Url) {
+    pub(crate) fn next_package(&self, url: &Url) {
         self.with_history(url, History::next_package);
     }
 

@@ -13,7 +13,7 @@ const FAILURES_IN_A_ROW: u32 = 3;
 
 /// A failure that may pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Trouble {
+pub(crate) enum Trouble {
     /// 429 or 503.
     Busy,
     /// Another error status, or a download that broke off.
@@ -24,14 +24,14 @@ pub(super) enum Trouble {
 
 /// Whether a request is the first one for its package.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(crate) enum Turn {
     SamePackage,
     NextPackage,
 }
 
 /// How one server has done so far.
 #[derive(Default)]
-pub(super) struct History {
+pub(crate) struct History {
     failures_in_a_row: u32,
     /// Set from a request that failed for good until the next package.
     suspended_for: Option<Trouble>,
@@ -39,7 +39,7 @@ pub(super) struct History {
 
 /// The pauses of one request.
 #[derive(Default)]
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     is_single_attempt: bool,
     attempts: u32,
     faults: u32,
@@ -48,7 +48,7 @@ pub(super) struct Backoff {
 
 impl History {
     /// Lets the server be asked again, unless it has been out of reach time after time.
-    pub(super) fn next_package(&mut self) {
+    pub(crate) fn next_package(&mut self) {
         if self.failures_in_a_row < FAILURES_IN_A_ROW
             || self.suspended_for != Some(Trouble::Unreachable)
         {
@@ -57,7 +57,7 @@ impl History {
     }
 
     /// `None` if the server is not to be asked now.
-    pub(super) fn begin_request(&mut self, turn: Turn) -> Option<Backoff> {
+    pub(crate) fn begin_request(&mut self, turn: Turn) -> Option<Backoff> {
         if turn == Turn::NextPackage {
             self.next_package();
         }
@@ -68,11 +68,11 @@ impl History {
         })
     }
 
-    pub(super) fn answered(&mut self) {
+    pub(crate) fn answered(&mut self) {
         *self = Self::default();
     }
 
-    pub(super) fn failed(&mut self, trouble: Trouble) {
+    pub(crate) fn failed(&mut self, trouble: Trouble) {
         self.failures_in_a_row += 1;
         self.suspended_for = Some(trouble);
     }
@@ -80,7 +80,7 @@ impl History {
 
 impl Backoff {
     /// The pause before the next attempt, or `None` to give up. `asked` is the server's `Retry-After`.
-    pub(super) fn after(&mut self, trouble: Trouble, asked: Duration) -> Option<Duration> {
+    pub(crate) fn after(&mut self, trouble: Trouble, asked: Duration) -> Option<Duration> {
         self.attempts += 1;
         self.faults += u32::from(trouble != Trouble::Busy);
         if self.is_single_attempt || self.faults >= ATTEMPTS || self.waited >= PATIENCE {

@@ -1,8 +1,10 @@
 //! Finding the bundles in a folder of them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use crate::encoding::compression::Compression;
 use crate::messages::error::{During, Result};
@@ -42,6 +44,23 @@ impl Batch {
             }
         }
         Ok(batch)
+    }
+
+    /// The names of all the packages that the bundles mention.
+    pub(crate) fn package_names(&self) -> BTreeSet<String> {
+        let names = |path: &PathBuf| {
+            Vec::from_iter(
+                Bundle::open(path)
+                    .iter()
+                    .flat_map(Bundle::package_names)
+                    .map(str::to_owned),
+            )
+        };
+        // A few at a time, so that no more than their names are in memory at once.
+        self.bundles
+            .chunks(256)
+            .flat_map(|some| some.par_iter().flat_map_iter(names).collect::<Vec<_>>())
+            .collect()
     }
 
     fn search(&mut self, folder: &Path) -> Result<()> {

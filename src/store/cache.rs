@@ -13,7 +13,6 @@ use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Result};
 use crate::resources::disk;
 use crate::resources::limits;
-use crate::verify::proof::Shelf;
 
 /// Another release may derive other things from the same bytes.
 const FORMAT: &str = concat!("distproof cache ", env!("CARGO_PKG_VERSION"));
@@ -28,17 +27,12 @@ pub(crate) struct Bounds {
 pub(crate) struct Cache {
     folder: PathBuf,
     bounds: Bounds,
-    /// Of this run, in the order of [`Count`].
-    counts: [AtomicU64; 3],
+    /// Of this run.
+    hits: AtomicU64,
+    misses: AtomicU64,
+    /// Entries that were damaged, expired or open to others. Each is a miss as well.
+    dropped: AtomicU64,
     written: AtomicU64,
-}
-
-#[derive(Clone, Copy)]
-enum Count {
-    Hit,
-    Miss,
-    /// Damaged, expired or open to others; a miss as well.
-    Dropped,
 }
 
 #[derive(serde::Serialize)]
@@ -58,15 +52,23 @@ fn seconds(time: SystemTime) -> u64 {
         .as_secs()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// The cache's own folder, or an entry in it.
+    Within,
+    Above,
+}
+
 /// Whether another user can write it. A folder above the cache may be root's, or sticky, or open to
 /// the user's own group.
 #[cfg(unix)]
-fn is_open_to_others(metadata: &Metadata, is_above: bool) -> bool {
+fn is_open_to_others(metadata: &Metadata, place: Place) -> bool {
     use std::os::unix::fs::MetadataExt;
     let (user, group) = (
         rustix::process::geteuid().as_raw(),
         rustix::process::getegid().as_raw(),
     );
+    let is_above = place == Place::Above;
     let others = match (is_above, metadata.mode() & 0o1000 != 0) {
         (true, true) => 0,
         (true, false) if metadata.gid() == group && user == group => 0o002,
@@ -76,7 +78,7 @@ fn is_open_to_others(metadata: &Metadata, is_above: bool) -> bool {
 }
 
 #[cfg(not(unix))]
-fn is_open_to_others(_: &Metadata, _: bool) -> bool {
+fn is_open_to_others(_: &Metadata, _: Place) -> bool {
     true
 }
 
@@ -132,7 +134,12 @@ impl Cache {
         builder.recursive(true).create(folder).map_err(unusable)?;
         let folder = folder.canonicalize().map_err(unusable)?;
         for path in folder.ancestors() {
-            if is_open_to_others(&path.metadata().map_err(unusable)?, path != folder) {
+            let place = if path == folder {
+                Place::Within
+            } else {
+                Place::Above
+            };
+            if is_open_to_others(&path.metadata().map_err(unusable)?, place) {
                 return Err(format!(
                     "another user could have written {}",
                     path.display()
@@ -142,14 +149,16 @@ impl Cache {
         Ok(Self {
             folder,
             bounds,
-            counts: Default::default(),
+            hits: AtomicU64::new(0),
+            misses: AtomicU64::new(0),
+            dropped: AtomicU64::new(0),
             written: AtomicU64::new(0),
         })
     }
 
     /// How many entries this run found damaged, expired or open to others.
     pub(crate) fn dropped(&self) -> u64 {
-        self.counts[Count::Dropped as usize].load(Ordering::Relaxed)
+        self.dropped.load(Ordering::Relaxed)
     }
 
     pub(crate) fn statistics(folder: &Path) -> Statistics {
@@ -189,16 +198,12 @@ impl Cache {
         Ok(meant.len())
     }
 
-    fn count(&self, count: Count) {
-        self.counts[count as usize].fetch_add(1, Ordering::Relaxed);
-    }
-
     /// An entry is its own SHA-256, then a line with the format, its name and its time, then the bytes.
     fn read(&self, mut file: &File, name: &str) -> Option<Vec<u8>> {
         let metadata = file
             .metadata()
             .ok()
-            .filter(|metadata| !is_open_to_others(metadata, false))?;
+            .filter(|metadata| !is_open_to_others(metadata, Place::Within))?;
         limits::OBSERVATION.check(metadata.len()).ok()?;
         let mut entry = Vec::new();
         file.read_to_end(&mut entry).ok()?;
@@ -227,7 +232,7 @@ impl Cache {
         let earlier = parse_counts(&io::read_to_string(&file)?);
         let sums = earlier
             .iter()
-            .zip(&self.counts)
+            .zip([&self.hits, &self.misses, &self.dropped])
             .map(|(earlier, now)| earlier.saturating_add(now.load(Ordering::Relaxed)));
         file.rewind()?;
         file.write_all(
@@ -251,20 +256,22 @@ impl Cache {
     }
 }
 
-impl Shelf for Cache {
-    fn get(&self, about: Digest, variant: &str) -> Option<Vec<u8>> {
+impl Cache {
+    /// `about` is the digest of the index or archive that the bytes were derived from.
+    pub(super) fn get(&self, about: Digest, variant: &str) -> Option<Vec<u8>> {
         let name = format!("{about}.{variant}");
         let file = disk::open_unlinked(&self.folder.join(&name)).ok();
         let bytes = file.as_ref().and_then(|file| self.read(file, &name));
-        self.count(if bytes.is_some() {
-            Count::Hit
+        let count = if bytes.is_some() {
+            &self.hits
         } else {
-            Count::Miss
-        });
+            &self.misses
+        };
+        count.fetch_add(1, Ordering::Relaxed);
         match (file, &bytes) {
             (Some(file), Some(_)) => drop(file.set_modified(SystemTime::now())),
             (Some(_), None) => {
-                self.count(Count::Dropped);
+                self.dropped.fetch_add(1, Ordering::Relaxed);
                 let _ = fs::remove_file(self.folder.join(name));
             }
             (None, _) => {}
@@ -273,7 +280,7 @@ impl Shelf for Cache {
     }
 
     /// A failure costs the next run time and nothing else, and the hash shows a write that was cut short.
-    fn put(&self, about: Digest, variant: &str, bytes: &[u8]) {
+    pub(super) fn put(&self, about: Digest, variant: &str, bytes: &[u8]) {
         let name = format!("{about}.{variant}");
         let entry = [
             format!("{FORMAT} {name} {}\n", seconds(SystemTime::now())).as_bytes(),

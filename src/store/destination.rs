@@ -17,7 +17,15 @@ use crate::verify::bundle::{
 pub(crate) struct Destination {
     path: PathBuf,
     existing: Existing,
-    thin: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// With all its evidence.
+    Whole,
+    /// Its evidence stays in the store.
+    Thin,
 }
 
 /// What `check` concluded, and under what.
@@ -28,7 +36,7 @@ pub(crate) struct Conclusion<'a> {
 
 impl Destination {
     /// Fails at once if writing there would be refused.
-    pub(crate) fn new(path: &Path, existing: Existing, thin: bool) -> Result<Self> {
+    pub(crate) fn new(path: &Path, existing: Existing, form: Form) -> Result<Self> {
         let path: PathBuf = path.components().collect();
         existing.check(&path)?;
         let name = path.to_string_lossy().to_lowercase();
@@ -59,7 +67,7 @@ impl Destination {
         Ok(Self {
             path,
             existing,
-            thin,
+            form,
         })
     }
 
@@ -90,7 +98,7 @@ impl Destination {
             self.write_folder(&staged, &documents, bundle)
         };
         written.during("write", &self.path)?;
-        if !self.thin {
+        if self.form == Form::Whole {
             check_copy(&staged)?;
         }
 
@@ -107,7 +115,7 @@ impl Destination {
     }
 
     fn blobs<'a>(&self, bundle: &'a Bundle) -> Vec<(String, &'a Location)> {
-        let blobs = bundle.blobs().iter().filter(|_| !self.thin);
+        let blobs = bundle.blobs().iter().filter(|_| self.form == Form::Whole);
         blobs
             .map(|(digest, blob)| {
                 (
@@ -127,7 +135,7 @@ impl Destination {
         documents: &[(&str, &[u8])],
         bundle: &Bundle,
     ) -> io::Result<()> {
-        fs::create_dir_all(if self.thin {
+        fs::create_dir_all(if self.form == Form::Thin {
             folder.to_owned()
         } else {
             folder.join(BLOBS)

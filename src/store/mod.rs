@@ -6,7 +6,11 @@
 mod batch;
 mod cache;
 mod destination;
+mod digest_list;
+mod memo;
 mod record;
+mod slots;
+mod tables;
 mod upkeep;
 
 use std::env;
@@ -16,8 +20,10 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::batch::Batch;
 pub(crate) use self::cache::{Bounds, Cache};
-pub(crate) use self::destination::{Conclusion, Destination};
-pub(crate) use self::record::Record;
+pub(crate) use self::destination::{Conclusion, Destination, Form};
+pub(crate) use self::digest_list::DigestList;
+pub(crate) use self::memo::{Memo, Workload};
+pub(crate) use self::record::{Keeping, Record};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;

@@ -29,8 +29,16 @@ pub(crate) struct Record {
     pub(crate) chains: Vec<Chain>,
 }
 
+/// How long collecting garbage leaves a record's evidence alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keeping {
+    Held,
+    WhileInstalled,
+}
+
 impl Record {
-    pub(crate) fn new(blobs: Vec<Blob>, chains: Vec<Chain>, held: bool) -> Self {
+    pub(crate) fn new(blobs: Vec<Blob>, chains: Vec<Chain>, keeping: Keeping) -> Self {
+        let held = keeping == Keeping::Held;
         Self {
             format_version: json::FORMAT_VERSION,
             held,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -10,8 +10,18 @@ use super::{Record, Store, TEMPORARY};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
-use crate::verify::bundle::{BLOBS, BlobKind, Chain, Location, parse_blob_name};
-use crate::verify::observation::PackageId;
+use crate::verify::bundle::{BLOBS, BlobKind, Chain, Link, Location, parse_blob_name};
+use crate::verify::observation::{Observation, PackageId};
+
+/// What a store holds.
+pub(crate) struct Inventory {
+    /// Each package whose whole chain is there, with the digest of its archive.
+    pub(crate) packages: BTreeSet<(PackageId, Digest)>,
+    /// Archives that were added, and that are on no chain yet.
+    pub(crate) unused_archives: BTreeSet<Digest>,
+    pub(crate) blobs: usize,
+    pub(crate) bytes: u64,
+}
 
 /// What collecting garbage would do.
 pub(crate) struct Sweep {
@@ -74,13 +84,62 @@ impl Store {
         Ok(faults)
     }
 
-    /// Finds what is neither held, nor synced from one of `unknown_roots`, nor on the chain of an
-    /// installed package.
+    pub(crate) fn inventory(&self) -> Result<Inventory> {
+        let (blobs, records) = (self.blobs()?, self.records());
+        let chains = || records.iter().flat_map(|record| &record.chains);
+        let is_present = |link: &Link| blobs.contains_key(&link.sha256);
+        let mut packages = BTreeSet::new();
+        for chain in chains().filter(|chain| chain.links.iter().all(is_present)) {
+            let mut reached: Vec<&Link> = chain.links.iter().collect();
+            while let Some(link) = reached.pop() {
+                packages.extend(link.package.clone().map(|package| (package, link.sha256)));
+                reached.extend(link.below.iter().filter(|link| is_present(link)));
+            }
+        }
+        let on_a_chain: BTreeSet<Digest> = chains()
+            .flat_map(Chain::archives)
+            .map(|(_, digest)| digest)
+            .collect();
+        let archives = records
+            .iter()
+            .flat_map(|record| &record.blobs)
+            .filter(|blob| blob.kind == BlobKind::Archive);
+        let is_unused =
+            |digest: &Digest| blobs.contains_key(digest) && !on_a_chain.contains(digest);
+        Ok(Inventory {
+            packages,
+            unused_archives: archives.map(|blob| blob.sha256).filter(is_unused).collect(),
+            blobs: blobs.len(),
+            bytes: blobs.values().map(Location::stored_length).sum(),
+        })
+    }
+
+    /// Finds what is neither held nor on the chain of a package that is installed, in one of `roots` or in
+    /// a root that was synced. `read_root` lists the packages of such a root.
     pub(crate) fn plan_sweep(
         &self,
-        installed: &BTreeSet<PackageId>,
-        unknown_roots: &BTreeSet<String>,
+        mut roots: Vec<Observation>,
+        read_root: &dyn Fn(&Path) -> Result<Observation>,
     ) -> Result<Sweep> {
+        let synced: BTreeSet<String> = self
+            .records()
+            .into_iter()
+            .filter_map(|record| record.root)
+            .collect();
+        let mut unknown_roots = BTreeSet::new();
+        for root in synced
+            .into_iter()
+            .filter(|root| Path::new(root).try_exists().unwrap_or(true))
+        {
+            match read_root(Path::new(&root)) {
+                Ok(packages) => roots.push(packages),
+                // A root that is there and shows no packages may only be unmounted, so all of it is kept.
+                Err(_) => drop(unknown_roots.insert(root)),
+            }
+        }
+        let installed = roots.into_iter().flat_map(|root| root.packages);
+        let installed: &BTreeSet<PackageId> = &installed.map(|package| package.identity).collect();
+
         let (mut records, mut needed, mut packages) =
             (Vec::new(), BTreeSet::new(), BTreeMap::new());
         for (path, record) in self.record_files() {
@@ -98,7 +157,7 @@ impl Store {
                     .chains
                     .iter()
                     .flat_map(Chain::archives)
-                    .map(|archive| (archive.sha256, archive.package.clone())),
+                    .map(|(package, digest)| (digest, package.clone())),
             );
             let is_kept = record.held
                 || record
@@ -155,19 +214,16 @@ impl Store {
 
 fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
     let mut left = record.clone();
-    for chain in &mut left.chains {
-        chain.indexes.iter_mut().for_each(|index| {
-            index
-                .archives
-                .retain(|archive| installed.contains(&archive.package))
-        });
-        chain.indexes.retain(|index| !index.archives.is_empty());
-    }
-    // A chain that never had an index keeps a frozen suite current, and stays while any package does.
-    let keeps_a_package = left.chains.iter().any(|chain| !chain.indexes.is_empty());
-    left.chains.retain(|chain| {
-        !chain.indexes.is_empty() || (keeps_a_package && record.chains.contains(chain))
+    let has_a_package = |chain: &Chain| chain.archives().next().is_some();
+    left.chains.retain_mut(|chain| {
+        let had_a_package = has_a_package(chain);
+        keep_installed(&mut chain.links, installed);
+        has_a_package(chain) || !had_a_package
     });
+    // A chain that never had a package keeps a frozen suite current, and stays while any package does.
+    if !left.chains.iter().any(has_a_package) {
+        left.chains.clear();
+    }
     let linked: BTreeSet<Digest> = left
         .chains
         .iter()
@@ -178,4 +234,17 @@ fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
         linked.contains(&blob.sha256) || (blob.kind == BlobKind::Key && !linked.is_empty())
     });
     left
+}
+
+/// Cuts out each link that led to packages, and leads to no installed one. A link that never did, such as a
+/// signature, stays.
+fn keep_installed(links: &mut Vec<Link>, installed: &BTreeSet<PackageId>) {
+    links.retain_mut(|link| {
+        let led_further = !link.below.is_empty();
+        keep_installed(&mut link.below, installed);
+        match &link.package {
+            Some(package) => installed.contains(package),
+            None => !led_further || !link.below.is_empty(),
+        }
+    });
 }

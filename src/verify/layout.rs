@@ -73,11 +73,7 @@ pub(crate) fn is_generated(path: &[u8]) -> bool {
         "/mime.cache",
         "/hwdb.bin",
     ];
-    const PREFIXES: [&str; 3] = [
-        "/var/lib/dpkg/",
-        "/var/cache/fontconfig/",
-        "/var/cache/ldconfig/",
-    ];
+    const PREFIXES: [&str; 2] = ["/var/cache/fontconfig/", "/var/cache/ldconfig/"];
     SUFFIXES
         .iter()
         .any(|suffix| path.ends_with(suffix.as_bytes()))

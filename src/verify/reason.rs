@@ -39,7 +39,7 @@ reasons! {
         "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain BUNDLE -o NEW`.";
     VersionNotAvailable = "version-not-available",
         "the bundle holds no signed evidence of this version",
-        "Without --offline, --archive debian (or ubuntu) finds a version that its mirror has dropped; --from and --mirror supply one. Or upgrade the package.";
+        "Supply the package's evidence with --from or --mirror, or upgrade the package.";
     OtherDistribution = "other-distribution",
         "the only evidence is a build of this version for another distribution, release or processor",
         "Retain evidence from the repository that the subject installed from, with --mirror SOURCE or --from PATH.";
@@ -60,7 +60,7 @@ reasons! {
         "Find out what changed the link; reinstalling the package restores it. If the change is intended, excuse it with when = [\"link-changed\"].";
     ModeChanged = "mode-changed",
         "it has a set-uid or set-gid bit that its archive lacks",
-        "Remove the bit with chmod. If the package's own script or dpkg-statoverride sets it, excuse the file with when = [\"mode-changed\"].";
+        "Remove the bit with chmod. If installing the package sets it, excuse the file with when = [\"mode-changed\"].";
     Missing = "missing",
         "a package ships the file, and the root lacks it",
         "Reinstall the package. If the file was removed on purpose, excuse it with when = [\"missing\"].";

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Chain;
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
-use crate::messages::error::{Error, Result};
+use crate::messages::error::Result;
 use crate::resources::limits;
 use crate::verify::observation::PackageId;
 
@@ -45,42 +46,13 @@ pub(crate) enum BlobKind {
     Archive,
 }
 
-/// One signed text and what hangs from it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct Chain {
-    #[serde(deserialize_with = "json::name")]
-    pub(crate) family: String,
-    pub(crate) metadata: Digest,
-    /// Present when the signature is a file of its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) signature: Option<Digest>,
-    #[serde(deserialize_with = "json::list")]
-    pub(crate) indexes: Vec<IndexLink>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct IndexLink {
-    /// The path under which the signed text lists it.
-    #[serde(deserialize_with = "json::name")]
-    pub(crate) name: String,
-    pub(crate) sha256: Digest,
-    #[serde(deserialize_with = "json::list")]
-    pub(crate) archives: Vec<ArchiveLink>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub(crate) struct ArchiveLink {
-    pub(crate) package: PackageId,
-    pub(crate) sha256: Digest,
-}
-
 /// Why `retain` kept nothing for a package.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Gap {
+    /// The package's family. If this is absent, it is the first one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) family: Option<String>,
     pub(crate) package: PackageId,
     #[serde(deserialize_with = "json::name")]
     pub(crate) reason: String,
@@ -102,28 +74,6 @@ impl BlobKind {
     }
 }
 
-impl Chain {
-    pub(crate) fn archives(&self) -> impl Iterator<Item = &ArchiveLink> {
-        self.indexes.iter().flat_map(|index| &index.archives)
-    }
-
-    /// Each blob that the chain names, with the role that it has there.
-    pub(crate) fn blobs(&self) -> impl Iterator<Item = (Digest, BlobKind)> {
-        let signed = [
-            Some((self.metadata, BlobKind::Metadata)),
-            self.signature.map(|digest| (digest, BlobKind::Signature)),
-        ];
-        let indexes = self
-            .indexes
-            .iter()
-            .map(|index| (index.sha256, BlobKind::Index));
-        signed.into_iter().flatten().chain(indexes).chain(
-            self.archives()
-                .map(|archive| (archive.sha256, BlobKind::Archive)),
-        )
-    }
-}
-
 impl Manifest {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
         let manifest: Self = json::read(bytes, "manifest", &[])?;
@@ -142,22 +92,11 @@ impl Manifest {
     fn check(&self) -> Result<()> {
         limits::CHAINS.check(self.chains.len())?;
         limits::LIST.check(self.chains.iter().flat_map(Chain::blobs).count())?;
-        if let Some(chain) = self
-            .chains
-            .iter()
-            .find(|chain| chain.family != crate::family::deb::prove::FAMILY)
-        {
-            let cause = format!(
-                "the manifest has a chain of the package family \"{}\", which this release cannot judge",
-                chain.family
-            );
-            return Err(Error::new(cause, "Use a newer release of distproof."));
-        }
         let mut links: BTreeMap<Digest, u64> = BTreeMap::new();
         self.chains
             .iter()
             .flat_map(Chain::archives)
-            .for_each(|archive| *links.entry(archive.sha256).or_default() += 1);
+            .for_each(|(_, sha256)| *links.entry(sha256).or_default() += 1);
         limits::ARCHIVE_LINKS.check(links.into_values().max().unwrap_or(0))?;
         let indexes = self
             .blobs

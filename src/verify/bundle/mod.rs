@@ -1,20 +1,22 @@
 //! The bundle format: a folder, or the same as one tar file. `docs/formats.md` describes it.
 
+mod chain;
+mod location;
 mod manifest;
 mod read;
+pub(crate) mod reproduction;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
 
-pub(crate) use self::manifest::{ArchiveLink, Blob, BlobKind, Chain, Gap, IndexLink, Manifest};
-use crate::encoding::compression::Compression;
+pub(crate) use self::chain::{ArchiveLink, Chain, IndexLink, IndexedChain, Link};
+pub(crate) use self::location::{FileIdentity, Location};
+pub(crate) use self::manifest::{Blob, BlobKind, Gap, Manifest};
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
 use crate::messages::error::{Error, Result};
-use crate::resources::limits::Capped;
-use crate::resources::{disk, limits};
-use crate::verify::proof::{Readable, Stored};
+use crate::resources::limits;
 
 pub(crate) const MANIFEST: &str = "manifest.json";
 pub(crate) const OBSERVATION: &str = "observation.json";
@@ -37,20 +39,15 @@ pub struct Bundle {
     observation: Option<Location>,
 }
 
-/// Where the stored bytes of one file are.
-#[derive(Debug, Clone)]
-pub(crate) struct Location {
-    path: PathBuf,
-    /// For a member of a tar file, its name and where its bytes begin.
-    member: Option<(Vec<u8>, u64)>,
-    length: u64,
-    compressed: bool,
-}
-
 impl Bundle {
     /// Opens a bundle folder or tar file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         read::open(path.as_ref())
+    }
+
+    /// Opens a bundle from the bytes of its tar file.
+    pub fn from_bytes(tar: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        read::from_bytes(tar.into())
     }
 
     /// Takes the blobs that the bundle lacks from a store, as a thin bundle needs.
@@ -82,11 +79,10 @@ impl Bundle {
 
     /// What `sha256sum` gives for a bundle that is one tar file.
     pub(crate) fn tar_file_digest(&self) -> Option<Digest> {
-        let tar = self
+        let (digest, _) = self
             .observation
-            .as_ref()
-            .filter(|location| location.member.is_some())?;
-        let (digest, _) = disk::open_regular(&tar.path)
+            .as_ref()?
+            .open_tar_file()?
             .and_then(Digest::of_reader)
             .ok()?;
         Some(digest)
@@ -134,7 +130,7 @@ impl Bundle {
             .chains
             .iter()
             .flat_map(Chain::archives)
-            .map(|archive| &archive.package);
+            .map(|(package, _)| package);
         linked
             .chain(self.manifest.gaps.iter().map(|gap| &gap.package))
             .map(|package| package.name.as_str())
@@ -151,94 +147,6 @@ impl Bundle {
     /// What the bundle's author says was concluded.
     pub(crate) fn stored_verdict(&self) -> Option<io::Result<impl Read>> {
         self.verdict.as_ref().map(Location::open)
-    }
-}
-
-impl Location {
-    /// Looks for a blob in a folder of blobs.
-    pub(crate) fn in_folder(folder: &Path, digest: Digest) -> Option<Self> {
-        [("", false), (COMPRESSED, true)]
-            .into_iter()
-            .find_map(|(suffix, compressed)| {
-                let path = folder.join(format!("{digest}{suffix}"));
-                let length = path
-                    .symlink_metadata()
-                    .ok()
-                    .filter(std::fs::Metadata::is_file)?
-                    .len();
-                Some(Self {
-                    path,
-                    member: None,
-                    length,
-                    compressed,
-                })
-            })
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(crate) fn member(&self) -> Option<&[u8]> {
-        self.member.as_ref().map(|(name, _)| &name[..])
-    }
-
-    pub(crate) fn stored_length(&self) -> u64 {
-        self.length
-    }
-
-    pub(crate) fn is_compressed(&self) -> bool {
-        self.compressed
-    }
-
-    pub(crate) fn open_stored(&self) -> io::Result<impl Read + use<>> {
-        let Some((_, offset)) = self.member else {
-            return Ok(disk::open_unlinked(&self.path)?.take(self.length));
-        };
-        let mut file = disk::open_regular(&self.path)?;
-        file.seek(SeekFrom::Start(offset))?;
-        Ok(file.take(self.length))
-    }
-
-    /// The publisher's bytes, as far as anybody knows: the caller checks them.
-    pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
-        let stored = self.open_stored()?;
-        Ok(if self.compressed {
-            Box::new(Capped::new(
-                Compression::Zstd.decoder(stored)?,
-                limits::INDEX,
-            ))
-        } else {
-            Box::new(stored)
-        })
-    }
-
-    /// Whether the bytes have the digest.
-    pub(crate) fn holds(&self, digest: Digest) -> bool {
-        self.open()
-            .and_then(Digest::of_reader)
-            .is_ok_and(|(found, _)| found == digest)
-    }
-}
-
-impl Readable for Location {
-    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
-        Self::open(self)
-    }
-
-    fn stored(&self) -> Option<Stored<'_>> {
-        let written = self.path.metadata().ok()?.modified().ok()?;
-        let fingerprint = || {
-            let (digest, _) = Digest::of_reader(self.open_stored().ok()?).ok()?;
-            Some(Digest::of(
-                format!("{digest} {}", self.compressed).as_bytes(),
-            ))
-        };
-        Some(Stored {
-            identity: Digest::of(format!("{self:?} {written:?}").as_bytes()),
-            length: self.length,
-            fingerprint: Box::new(fingerprint),
-        })
     }
 }
 

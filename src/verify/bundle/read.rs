@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::Arc;
 
+use super::location::{Container, ReadAndSeek, SharedBytes};
 use super::{
     BLOBS, Bundle, Location, MANIFEST, Manifest, OBSERVATION, VERDICT, damaged, parse_blob_name,
 };
@@ -23,21 +25,29 @@ pub(super) fn open(path: &Path) -> Result<Bundle> {
     let listing = if fs::metadata(path).during("open the bundle", path)?.is_dir() {
         list_folder(path)
     } else {
-        list_tar(path)
+        list_tar(&Container::File(path.to_owned()))
     };
     listing
         .and_then(assemble)
         .map_err(|error| error.about(path.display()))
 }
 
-fn head(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn from_bytes(tar: Vec<u8>) -> Result<Bundle> {
+    assemble(list_tar(&Container::Memory(SharedBytes(Arc::new(tar))))?)
+}
+
+fn head(container: &Container) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    disk::open_regular(path)?.take(512).read_to_end(&mut head)?;
+    container.open()?.take(512).read_to_end(&mut head)?;
     Ok(head)
 }
 
+fn begins_tar(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar")
+}
+
 pub(super) fn is_tar(path: &Path) -> bool {
-    head(path).is_ok_and(|head| head.get(257..262) == Some(b"ustar"))
+    head(&Container::File(path.to_owned())).is_ok_and(|head| begins_tar(&head))
 }
 
 fn assemble(mut listing: Listing) -> Result<Bundle> {
@@ -123,15 +133,7 @@ fn list_folder(root: &Path) -> Result<Listing> {
             let name = format!("{folder}{}", entry.file_name().to_string_lossy());
             let metadata = entry.metadata().during("read", &entry.path())?;
             if metadata.is_file() {
-                listing.insert(
-                    name,
-                    Location {
-                        path: entry.path(),
-                        member: None,
-                        length: metadata.len(),
-                        compressed: false,
-                    },
-                );
+                listing.insert(name, Location::of_file(entry.path(), metadata.len()));
                 limits::LIST.check(listing.len())?;
             } else if metadata.is_symlink() {
                 return Err(not_regular(&name, "a symbolic link"));
@@ -160,9 +162,10 @@ impl From<io::Error> for TarError {
     }
 }
 
-fn list_tar(path: &Path) -> Result<Listing> {
-    let head = head(path).during("read", path)?;
-    if !is_tar(path) {
+fn list_tar(container: &Container) -> Result<Listing> {
+    let path = container.path();
+    let head = head(container).during("read", path)?;
+    if !begins_tar(&head) {
         return Err(
             match (
                 Compression::sniff(&head),
@@ -183,10 +186,11 @@ fn list_tar(path: &Path) -> Result<Listing> {
             },
         );
     }
-    let file = disk::open_regular(path).during("read", path)?;
-    let file_length = file.metadata().during("read", path)?.len();
+    let mut file = container.open().during("read", path)?;
+    let file_length = file.seek(SeekFrom::End(0)).during("read", path)?;
+    file.rewind().during("read", path)?;
     let (mut listing, mut members) = (Listing::new(), 0_u64);
-    let mut visit = |member: &tarball::Member<'_, '_, fs::File>| -> Result<()> {
+    let mut visit = |member: &tarball::Member<'_, '_, Box<dyn ReadAndSeek>>| -> Result<()> {
         members += 1;
         limits::LIST.check(members)?;
         let name = member_name(&member.path_bytes())?;
@@ -196,7 +200,7 @@ fn list_tar(path: &Path) -> Result<Listing> {
             return Err(damaged(format!("the tar file is cut short, at {name}")));
         }
         let location = Location {
-            path: path.to_owned(),
+            container: container.clone(),
             member: Some((member.path_bytes().into_owned(), offset)),
             length,
             compressed: false,

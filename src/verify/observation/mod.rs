@@ -373,7 +373,7 @@ impl File {
     }
 
     /// Whether the claimed version is the one that these bytes should be from.
-    pub(crate) fn is_held_to(&self, claim: &Claim) -> bool {
+    pub(crate) fn is_bound_to_version(&self, claim: &Claim) -> bool {
         !claim.uncertain && !self.replaced
     }
 }

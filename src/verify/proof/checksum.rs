@@ -10,7 +10,7 @@ use super::Fault;
 use crate::encoding::digest::{Digest, in_chunks};
 
 /// What a signed text says of one file.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Checksums {
     pub(crate) size: u64,
     pub(crate) sha256: Option<Digest>,
@@ -38,18 +38,6 @@ impl Checksums {
             sha256: Some(digest),
             ..Self::default()
         }
-    }
-
-    /// The algorithm's folder and the file's name below a mirror's `by-hash`.
-    pub(crate) fn by_hash(&self) -> Option<String> {
-        let sha512 = || {
-            self.sha512
-                .as_ref()
-                .map(|hash| format!("SHA512/{}", hex::encode(hash)))
-        };
-        self.sha256
-            .map(|hash| format!("SHA256/{hash}"))
-            .or_else(sha512)
     }
 
     /// MD5 and SHA-1 never link a chain.

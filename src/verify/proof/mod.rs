@@ -1,26 +1,26 @@
-//! From a signed text to an archive member, one submodule for each package family.
-//!
-//! Each link is a type that only the link before it can construct, and carries one of two marks.
-//! `replay` binds files to [`Approved`] links alone. `retain` also follows [`Unapproved`] ones,
-//! because it keeps evidence for reviewers whose policy it does not know.
+//! What a family makes of a chain's blobs, and the checks that all families share.
 
+mod blobs;
+mod chain;
 mod checksum;
-pub(crate) mod derived;
+mod contents;
+mod explanation;
+pub(crate) mod reading;
+mod wanted;
 
 use std::io;
 
+pub(crate) use self::blobs::{Blobs, Break, Checked};
+pub(crate) use self::chain::{Archive, Chain, Heading, Listed, Step, StepOutcome};
 pub(crate) use self::checksum::Checksums;
-pub(crate) use self::derived::{Derived, Readable, Shelf, Stored};
+pub(crate) use self::contents::{Contents, Extent, Member, Role, Shape};
+pub(crate) use self::explanation::{Explanation, Nature};
+pub(crate) use self::reading::{
+    ArchiveFormat, Direct, IndexEntry, IndexFormat, Readable, Reader, Selection,
+};
+pub(crate) use self::wanted::{Wanted, WantedMembers, matches_by_hash};
 use crate::encoding::compression;
 use crate::resources::limits::Limit;
-
-/// Marks a link under metadata that a publisher of the policy vouches for.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Approved {}
-
-/// Marks a link under metadata that nobody has vouched for.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Unapproved {}
 
 /// Why a link does not hold.
 #[derive(Debug, Clone, thiserror::Error)]

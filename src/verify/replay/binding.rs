@@ -1,16 +1,18 @@
 //! What the evidence says of one observed entry, once every package that claims it has answered.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::comparison::{Answer, Observed};
+use super::installation::Proof;
 use super::placement::Placement;
-use super::proofs::{Proof, Proofs};
+use super::precedence::{Answered, Answers, Ground, Weight, first_to_count};
+use super::proofs::Proofs;
 use super::tree::Tree;
 use crate::encoding::digest::Digest;
-use crate::family::deb::prove::{Member, Shape, seeks_a_twin};
 use crate::messages::text;
 use crate::verify::layout;
-use crate::verify::observation::{Claim, File, Kind, Observation, Package, Problem};
+use crate::verify::observation::{Claim, File, Kind, Package, Problem};
+use crate::verify::proof::{Member, Shape, matches_by_hash};
 use crate::verify::reason::Reason;
 
 /// What the evidence says of an entry on disk.
@@ -28,6 +30,19 @@ pub(super) enum Binding<'a> {
     Open(Reason, Option<String>),
 }
 
+impl<'a> Binding<'a> {
+    /// The member that the entry was compared with, if its bytes were.
+    pub(super) fn compared(&self) -> Option<(Proof<'a>, &'a Member)> {
+        match *self {
+            Self::Equal(proof, member)
+            | Self::Contradicted(proof, member)
+            | Self::Relocated(proof, member)
+            | Self::Diverted(proof, member) => Some((proof, member)),
+            Self::Changed(..) | Self::Disputed(..) | Self::Open(..) => None,
+        }
+    }
+}
+
 /// A binding, and the package whose claim gave it.
 pub(super) struct Bound<'a> {
     pub(super) binding: Binding<'a>,
@@ -35,55 +50,11 @@ pub(super) struct Bound<'a> {
 }
 
 pub(super) struct Binder<'a> {
-    observation: &'a Observation,
-    proofs: &'a Proofs<'a>,
-    tree: &'a Tree<'a>,
-    placement: &'a Placement<'a>,
+    pub(super) proofs: &'a Proofs<'a>,
+    pub(super) tree: &'a Tree<'a>,
+    pub(super) placement: &'a Placement<'a>,
     /// The members that have the bytes of a file that no package claims.
-    twins: HashMap<Digest, Vec<(Proof<'a>, &'a Member)>>,
-}
-
-/// How a package comes to claim an entry.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Ground {
-    /// The database lists the path for it.
-    Listed,
-    /// Only its archive ships the path. dpkg takes a path off the list when another package replaces the file.
-    Shipped,
-    /// It ships the entry at another path.
-    Moved,
-}
-
-struct Answered<'a> {
-    package: &'a Package,
-    ground: Ground,
-    by_diversion: bool,
-    answer: Answer<'a>,
-}
-
-impl Answered<'_> {
-    /// Of several answers the lowest counts. What an archive says comes before a claim without
-    /// evidence, and among archives the one that the database names as the owner comes first.
-    fn precedence(&self) -> (u8, u8) {
-        let ground = match self.ground {
-            Ground::Listed => 0,
-            Ground::Shipped => 1,
-            Ground::Moved => 2,
-        };
-        match self.answer {
-            Answer::Equal(..) => (ground, 0),
-            Answer::MayDiffer(_) => (ground, 1),
-            Answer::Contradicted(..) => (ground, 2),
-            Answer::Changed(..) => (ground, 3),
-            Answer::Unproved(..) => (3, ground),
-            Answer::NotShipped(Reason::NotInArchive) => (4, 0),
-            Answer::NotShipped(_) => (4, 1),
-        }
-    }
-
-    fn is_unproved_at_its_own_path(&self) -> bool {
-        self.ground != Ground::Moved && matches!(self.answer, Answer::Unproved(..))
-    }
+    by_hash: HashMap<Digest, Vec<(Proof<'a>, &'a Member)>>,
 }
 
 impl<'a> Binder<'a> {
@@ -92,39 +63,41 @@ impl<'a> Binder<'a> {
         tree: &'a Tree<'a>,
         placement: &'a Placement<'a>,
     ) -> Self {
-        let observation = proofs.observation();
+        let observation = proofs.observation;
         let unclaimed = observation
             .files
             .iter()
-            .filter(|file| seeks_a_twin(file, observation));
-        let mut twins: HashMap<Digest, Vec<_>> = unclaimed
+            .filter(|file| matches_by_hash(file, observation));
+        let mut by_hash: HashMap<Digest, Vec<_>> = unclaimed
             .filter_map(|file| Some((file.sha256?, Vec::new())))
             .collect();
-        let archives = if twins.is_empty() { &[] } else { proofs.all() };
-        for (proof, member) in archives
-            .iter()
-            .flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
-        {
-            if let Some(twins) = member
-                .bytes()
-                .and_then(|(sha256, _)| twins.get_mut(&sha256))
-            {
-                twins.push((proof, member));
+        let archives = if by_hash.is_empty() {
+            &[]
+        } else {
+            proofs.all()
+        };
+        for proof in archives {
+            for member in proof.members() {
+                if let Some(equal) = member
+                    .bytes()
+                    .and_then(|(sha256, _)| by_hash.get_mut(&sha256))
+                {
+                    equal.push((*proof, member));
+                }
             }
         }
         Self {
-            observation,
             proofs,
             tree,
             placement,
-            twins,
+            by_hash,
         }
     }
 
     pub(super) fn observed(&self, file: &'a File) -> Observed<'a> {
         Observed {
             file,
-            path: layout::canonical(self.observation.path_in_root(file)),
+            path: layout::canonical(self.proofs.observation.path_in_root(file)),
             tree: self.tree,
         }
     }
@@ -148,7 +121,7 @@ impl<'a> Binder<'a> {
             (_, None, _) => (Reason::Unreadable, None),
         };
         let claim = file.claims.iter().chain(self.placement.claims(file)).next();
-        let claimant = claim.map(|claim| &self.observation.packages[claim.package]);
+        let claimant = claim.map(|claim| &self.proofs.observation.packages[claim.package]);
         Bound {
             binding: Binding::Open(reason, detail),
             claimant,
@@ -156,20 +129,27 @@ impl<'a> Binder<'a> {
     }
 
     /// For a hashed file, or any other entry of a root at rest.
+    ///
+    /// Links and diversions can make several shipped paths lead to one entry. It has to be right for
+    /// each of them, so the answers about each path are weighed apart, and any objection stands.
     pub(super) fn bind(&self, file: &'a File) -> Bound<'a> {
         let observed = self.observed(file);
-        let mut answers = self.answers(&observed);
-        answers.sort_by_key(Answered::precedence);
-        let bound = match answers.first() {
+        let mut by_path = self.answers(&observed);
+        let own = by_path.remove(&observed.path).unwrap_or_default();
+        let has_its_own_answer = own
+            .iter()
+            .any(|answered| !matches!(answered.answer, Answer::NotShipped(_)));
+        let deciding = [&own]
+            .into_iter()
+            .chain(by_path.values())
+            .filter_map(|answers| self.weigh(&observed, answers));
+        let bound = match deciding.min_by_key(|(weight, _)| weight.precedence()) {
+            Some((_, bound)) => bound,
             None => Bound {
                 binding: self.bind_unclaimed(&observed),
                 claimant: None,
             },
-            Some(first) => self.decide(&observed, first, &answers),
         };
-        let has_its_own_answer = answers.iter().any(|answered| {
-            answered.ground != Ground::Moved && !matches!(answered.answer, Answer::NotShipped(_))
-        });
         match (self.placement.displaced(file), &bound.binding) {
             (_, Binding::Contradicted(..)) | (None, _) => bound,
             (Some((_, member)), _) if has_its_own_answer || observed.equals(member) => bound,
@@ -193,8 +173,9 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn answers(&self, observed: &Observed<'a>) -> Vec<Answered<'a>> {
-        let file = observed.file;
+    /// What each claiming package says, by the path at which it ships the entry.
+    fn answers(&self, observed: &Observed<'a>) -> BTreeMap<Vec<u8>, Answers<'a>> {
+        let (file, observation) = (observed.file, self.proofs.observation);
         let is_listed = |shipped: &&Claim| {
             file.claims.iter().any(|listed| {
                 listed.package == shipped.package && listed.diverted_from == shipped.diverted_from
@@ -206,123 +187,151 @@ impl<'a> Binder<'a> {
             .claims(file)
             .iter()
             .filter(|claim| !is_listed(claim));
-        let answer = |(claim, ground): (&Claim, Ground)| {
-            let shipped = self.observation.shipped_path(file, claim);
-            Answered {
-                package: &self.observation.packages[claim.package],
-                ground: if shipped == observed.path {
-                    ground
-                } else {
-                    Ground::Moved
-                },
+        let mut by_path: BTreeMap<Vec<u8>, Answers<'a>> = BTreeMap::new();
+        for (claim, ground) in listed.chain(shipped.map(|claim| (claim, Ground::Shipped))) {
+            let path = observation.shipped_path(file, claim);
+            let answered = Answered {
+                package: &observation.packages[claim.package],
+                ground,
                 by_diversion: claim.by_diversion,
-                answer: observed.compare(claim, &shipped, self.proofs),
-            }
-        };
-        listed
-            .chain(shipped.map(|claim| (claim, Ground::Shipped)))
-            .map(answer)
-            .collect()
+                answer: observed.compare(claim, &path, self.proofs),
+            };
+            by_path.entry(path).or_default().push(answered);
+        }
+        by_path
     }
 
-    fn decide(
-        &self,
-        observed: &Observed<'_>,
-        first: &Answered<'a>,
-        all: &[Answered<'a>],
-    ) -> Bound<'a> {
-        let mut unproved = all
-            .iter()
-            .filter(|answered| answered.is_unproved_at_its_own_path());
+    /// What the answers about one shipped path come to.
+    fn weigh(&self, observed: &Observed<'a>, answers: &Answers<'a>) -> Option<(Weight, Bound<'a>)> {
+        let first = first_to_count(answers)?;
+        let owner_without_evidence = answers.iter().filter(|other| {
+            other.ground == Ground::Listed && matches!(other.answer, Answer::Unproved(..))
+        });
+        let mut owners = owner_without_evidence.filter(|_| first.ground == Ground::Shipped);
         let deciding = match first.answer {
-            // The package that the database names as the owner has not spoken. Until it does, neither
-            // another package's archive nor bytes from another path may stand in for its member.
-            Answer::Equal(..) | Answer::MayDiffer(_) if first.ground != Ground::Listed => unproved
-                .find(|other| other.ground != first.ground)
-                .unwrap_or(first),
-            Answer::Contradicted(..) | Answer::Changed(..) if first.ground == Ground::Shipped => {
-                let took_it_over = |other: &&Answered<'_>| {
-                    other.ground == Ground::Listed
-                        && other
-                            .package
-                            .replaces
-                            .contains(&first.package.identity.name)
-                };
-                if let Some(Answered {
-                    package,
-                    answer: Answer::Unproved(reason, _),
-                    ..
-                }) = unproved.find(took_it_over)
-                {
-                    let detail = format!(
-                        "it is not what {} ships here. The database says that {} replaced it, and only that package's \
-                         archive can confirm that, so no excuse applies",
-                        first.package.identity, package.identity
-                    );
-                    return Bound {
-                        binding: Binding::Disputed(*reason, detail),
-                        claimant: Some(package),
-                    };
+            // The package that the database names as the owner has not spoken. Until it does, another
+            // package's archive may not stand in for its member.
+            Answer::Equal(..) | Answer::MayDiffer(_) => owners.next().unwrap_or(first),
+            Answer::Contradicted(..) | Answer::Changed(..) => {
+                match owners.find(|owner| {
+                    owner
+                        .package
+                        .replaces
+                        .contains(&first.package.identity.name)
+                }) {
+                    Some(owner) => {
+                        return Some((Weight::Objection, disputed(first.package, owner)));
+                    }
+                    None => first,
                 }
-                first
             }
-            _ => first,
+            Answer::Unproved(..) | Answer::NotShipped(_) => first,
         };
-        let binding = match &deciding.answer {
-            Answer::Equal(proof, member) if deciding.ground != Ground::Moved => {
-                Binding::Equal(*proof, member)
-            }
-            Answer::Equal(proof, member)
-                if layout::only_adds_suffix(&member.path, &observed.path) =>
-            {
-                Binding::Equal(*proof, member)
+        let (weight, binding) = match &deciding.answer {
+            Answer::Equal(proof, member) if self.is_in_its_place(observed, member) => {
+                (Weight::Verifies, Binding::Equal(*proof, member))
             }
             Answer::Equal(proof, member) if deciding.by_diversion => {
-                Binding::Diverted(*proof, member)
+                (Weight::Allows, Binding::Diverted(*proof, member))
             }
-            Answer::Equal(proof, member) => Binding::Relocated(*proof, member),
-            Answer::Contradicted(proof, member) => Binding::Contradicted(*proof, member),
-            Answer::Changed(reason, proof, member) => {
-                Binding::Changed(*reason, change(observed.file, *proof, member))
+            Answer::Equal(proof, member) => (Weight::Allows, Binding::Relocated(*proof, member)),
+            Answer::Contradicted(proof, member) => {
+                (Weight::Contradiction, Binding::Contradicted(*proof, member))
             }
-            Answer::Unproved(reason, detail) => Binding::Open(*reason, detail.clone()),
-            Answer::MayDiffer(reason) | Answer::NotShipped(reason) => Binding::Open(*reason, None),
+            Answer::Changed(reason, proof, member) => (
+                Weight::Objection,
+                Binding::Changed(*reason, change(observed.file, *proof, member)),
+            ),
+            Answer::Unproved(reason, detail) => {
+                (Weight::NoEvidence, Binding::Open(*reason, detail.clone()))
+            }
+            Answer::MayDiffer(reason) => (Weight::Allows, Binding::Open(*reason, None)),
+            Answer::NotShipped(reason) => (Weight::Silence, Binding::Open(*reason, None)),
         };
-        Bound {
-            binding,
-            claimant: Some(deciding.package),
-        }
+        Some((
+            weight,
+            Bound {
+                binding,
+                claimant: Some(deciding.package),
+            },
+        ))
+    }
+
+    /// Whether the entry lies at the member's path, or was renamed beside it, or lies where that path
+    /// leads through links that packages ship.
+    fn is_in_its_place(&self, observed: &Observed<'a>, member: &Member) -> bool {
+        let is_behind_shipped_links = || {
+            self.tree.leads_to(&member.path, observed.file)
+                && self
+                    .tree
+                    .links_towards(&member.path)
+                    .into_iter()
+                    .all(|link| self.is_shipped_link(link))
+        };
+        *member.path == *observed.path
+            || layout::only_adds_suffix(&member.path, &observed.path)
+            || is_behind_shipped_links()
+    }
+
+    fn is_shipped_link(&self, link: &'a File) -> bool {
+        let observed = self.observed(link);
+        let is_as_shipped = |claim: &Claim| {
+            matches!(
+                observed.compare(claim, &observed.path, self.proofs),
+                Answer::Equal(..)
+            )
+        };
+        let merges_usr = || {
+            let inside = [&link.path.0[..], b"/name"].concat();
+            let merged = layout::canonical(&inside);
+            merged != inside
+                && self
+                    .tree
+                    .folder(&link.path.0)
+                    .is_ok_and(|real| [&real, &b"/name"[..]].concat() == merged)
+        };
+        self.placement.claims(link).iter().any(is_as_shipped) || merges_usr()
     }
 
     fn bind_unclaimed(&self, observed: &Observed<'_>) -> Binding<'a> {
         let sha256 = observed
             .file
             .sha256
-            .filter(|_| seeks_a_twin(observed.file, self.observation));
-        let twins = sha256
-            .and_then(|sha256| self.twins.get(&sha256))
+            .filter(|_| matches_by_hash(observed.file, self.proofs.observation));
+        let equal = sha256
+            .and_then(|sha256| self.by_hash.get(&sha256))
             .into_iter()
             .flatten();
-        let twins = twins.filter(|(proof, member)| {
-            observed.equals(member)
-                && self
-                    .proofs
-                    .in_scope(proof.chain, proof.package(), &member.path)
-        });
-        match twins.min_by_key(|(_, member)| *member.path != *observed.path) {
+        let equal =
+            equal.filter(|(proof, member)| observed.equals(member) && proof.covers(&member.path));
+        match equal.min_by_key(|(_, member)| *member.path != *observed.path) {
             Some((proof, member)) if *member.path == *observed.path => {
                 Binding::Equal(*proof, member)
             }
             _ if observed.file.replaced => Binding::Open(Reason::ReplacedOnDisk, None),
-            _ if !observed.file.is_code() && layout::is_generated(&observed.path) => {
-                Binding::Open(Reason::Generated, None)
-            }
+            _ if observed.is_generated(self.proofs) => Binding::Open(Reason::Generated, None),
             // All empty files are alike, so being one says nothing of where it came from.
-            Some((proof, member)) if sha256 != Some(Digest::of(b"")) => {
+            Some((proof, member)) if member.bytes().is_some_and(|(_, size)| size > 0) => {
                 Binding::Relocated(*proof, member)
             }
             _ => Binding::Open(Reason::NotPackaged, None),
         }
+    }
+}
+
+fn disputed<'a>(contradicting: &Package, owner: &Answered<'a>) -> Bound<'a> {
+    let reason = match owner.answer {
+        Answer::Unproved(reason, _) => reason,
+        _ => Reason::VersionNotAvailable,
+    };
+    let detail = format!(
+        "it is not what {} ships here. The database says that {} replaced it, and only that package's \
+         archive can confirm that, so no excuse applies",
+        contradicting.identity, owner.package.identity
+    );
+    Bound {
+        binding: Binding::Disputed(reason, detail),
+        claimant: Some(owner.package),
     }
 }
 

@@ -4,11 +4,12 @@
 //! for the file, one publisher could vouch for another's paths, and removing the right archive from
 //! a bundle could turn a mismatch into a match with an older version.
 
-use super::proofs::{Proof, Proofs};
+use super::installation::Proof;
+use super::proofs::Proofs;
 use super::tree::Tree;
-use crate::family::deb::prove::{Member, Role, Shape};
 use crate::verify::layout;
 use crate::verify::observation::{Claim, File, Kind, Package};
+use crate::verify::proof::{Explanation, Member, Nature, Role, Shape};
 use crate::verify::reason::Reason;
 
 /// The observed side of a comparison.
@@ -40,9 +41,8 @@ impl Observed<'_> {
         let Self { file, tree, .. } = self;
         let destination = |target: &[u8]| tree.destination(&file.path.0, target);
         let has_the_bytes = |file: &File| {
-            member.bytes().is_some_and(|(sha256, size)| {
-                file.sha256 == Some(sha256) && file.size.is_none_or(|observed| observed == size)
-            })
+            file.sha256
+                .is_some_and(|sha256| member.has_bytes(sha256, file.size))
         };
         match (&member.shape, file.kind, &file.target) {
             (Shape::Regular(..), Kind::Regular, _) => has_the_bytes(file),
@@ -63,6 +63,18 @@ impl Observed<'_> {
         }
     }
 
+    /// Whether it is data at a path where the system writes files of its own.
+    pub(super) fn is_generated(&self, proofs: &Proofs<'_>) -> bool {
+        !self.file.is_code() && proofs.evidence.families.is_generated(&self.path)
+    }
+
+    fn explained_by<'a>(&self, proof: Proof<'a>, shipped: &[u8]) -> Explanation<'a> {
+        proof
+            .archive
+            .contents
+            .explain(shipped, Nature::of(self.file), |member| self.equals(member))
+    }
+
     /// `shipped` is the canonical path at which the claiming package ships the entry.
     pub(super) fn compare<'a>(
         &self,
@@ -70,26 +82,27 @@ impl Observed<'_> {
         shipped: &[u8],
         proofs: &Proofs<'a>,
     ) -> Answer<'a> {
-        let package = &proofs.observation().packages[claim.package];
-        let is_of_this_version = self.file.is_held_to(claim);
-        let archives: Vec<Proof<'a>> = (proofs.of_name(&package.identity.name).iter().copied())
-            .filter(|proof| !is_of_this_version || *proof.package() == package.identity)
-            .filter(|proof| proofs.in_scope(proof.chain, &package.identity, shipped))
+        let package = &proofs.observation.packages[claim.package];
+        let is_version_bound = self.file.is_bound_to_version(claim);
+        let archives: Vec<Proof<'a>> = (proofs.of(package).iter().copied())
+            .filter(|proof| !is_version_bound || *proof.package() == package.identity)
+            .filter(|proof| proof.covers(shipped))
             .collect();
-        let members = || {
-            archives
-                .iter()
-                .flat_map(|proof| proof.at(shipped).iter().map(move |member| (*proof, member)))
-        };
 
-        let equal = members().filter(|(_, member)| self.equals(member));
+        let equal = archives
+            .iter()
+            .filter_map(|proof| match self.explained_by(*proof, shipped) {
+                Explanation::Equal(member) => Some((*proof, member)),
+                _ => None,
+            });
         if let Some((proof, member)) =
             equal.min_by_key(|(proof, _)| *proof.package() != package.identity)
         {
             return Answer::Equal(proof, member);
         }
-        if !is_of_this_version {
-            return self.of_unknown_version(claim, shipped, members().map(|(_, member)| member));
+        if !is_version_bound {
+            let members = archives.iter().flat_map(|proof| proof.at(shipped));
+            return self.of_unknown_version(claim, shipped, members, proofs);
         }
         let own: Vec<Proof<'a>> = archives
             .iter()
@@ -98,7 +111,7 @@ impl Observed<'_> {
             .collect();
         match (&own[..], &archives[..]) {
             ([], []) => {
-                let (reason, detail) = proofs.obstacle(&package.identity);
+                let (reason, detail) = proofs.obstacle(package);
                 Answer::Unproved(reason, detail)
             }
             ([], _) => Answer::Unproved(Reason::OtherDistribution, None),
@@ -112,6 +125,7 @@ impl Observed<'_> {
         claim: &Claim,
         shipped: &[u8],
         members: impl Iterator<Item = &'a Member>,
+        proofs: &Proofs<'_>,
     ) -> Answer<'a> {
         let roles: Vec<Role> = members.map(|member| member.role).collect();
         if self.file.replaced {
@@ -128,7 +142,7 @@ impl Observed<'_> {
             .iter()
             .any(|role| matches!(role, Role::Fixed | Role::Control))
             && !self.file.is_code()
-            && (!roles.is_empty() || layout::is_generated(&self.path))
+            && (!roles.is_empty() || self.is_generated(proofs))
         {
             Answer::NotShipped(Reason::Generated)
         } else {
@@ -140,48 +154,49 @@ impl Observed<'_> {
     fn difference<'a>(
         &self,
         claim: &Claim,
-        package: &Package,
+        package: &'a Package,
         shipped: &[u8],
         builds: &[Proof<'a>],
         proofs: &Proofs<'a>,
     ) -> Answer<'a> {
-        // Of two members at one path, dpkg installs the last.
-        let member_of = |proof: &Proof<'a>| {
-            Some((
-                *proof,
-                proof
-                    .at(shipped)
-                    .iter()
-                    .rfind(|member| member.shape != Shape::Folder)?,
-            ))
-        };
-        let Some((proof, member)) = builds
-            .iter()
-            .filter_map(member_of)
-            .min_by_key(|(_, member)| member.fixes_its_bytes())
+        // The archives' word counts here, and not the package database's. One build that allows the
+        // difference is enough.
+        let (mut differing, mut some_build_lacks_it) = (Vec::new(), false);
+        for proof in builds {
+            match self.explained_by(*proof, shipped) {
+                Explanation::Equal(member) => return Answer::Equal(*proof, member),
+                Explanation::MayDiffer(member) if member.role == Role::Configuration => {
+                    return Answer::MayDiffer(Reason::Configuration);
+                }
+                Explanation::MayDiffer(_) => return Answer::MayDiffer(Reason::Generated),
+                Explanation::Differs(member) => differing.push((*proof, member)),
+                Explanation::NotShipped => some_build_lacks_it = true,
+            }
+        }
+        let Some((proof, member)) = differing
+            .into_iter()
+            .min_by_key(|(_, member)| member.bytes().is_some())
         else {
-            return Answer::NotShipped(match (claim.configuration, self.file.is_code()) {
-                // An earlier version shipped it, and dpkg leaves configuration behind.
-                (true, _) => Reason::Configuration,
-                (_, false) if layout::is_generated(&self.path) => Reason::Generated,
-                _ => Reason::NotInArchive,
+            return Answer::NotShipped(if claim.configuration {
+                // An earlier version shipped it, and an upgrade leaves configuration behind.
+                Reason::Configuration
+            } else if self.is_generated(proofs) {
+                Reason::Generated
+            } else {
+                Reason::NotInArchive
             });
         };
-        // The archive's word counts here, and not the package database's.
-        match (member.role, &member.shape, self.file.kind) {
-            (Role::Configuration, ..) => Answer::MayDiffer(Reason::Configuration),
-            (Role::Placeholder, _, Kind::Regular) if !self.file.is_code() => {
-                Answer::MayDiffer(Reason::Generated)
-            }
-            (_, Shape::Regular(..), _) if builds.iter().any(|build| member_of(build).is_none()) => {
+        match member.shape {
+            Shape::Regular(..) if some_build_lacks_it => {
                 Answer::Changed(Reason::NotInArchive, proof, member)
             }
-            (_, Shape::Regular(..), _) if proofs.lacks_another_build(package, shipped, builds) => {
-                let detail = "the signed index lists another build of this version, which the bundle lacks; the retained one has other bytes";
+            Shape::Regular(..) if proofs.lacks_another_build(package, shipped, builds) => {
+                let detail = "the signed index lists another build of this version, which the bundle \
+                              lacks; the retained one has other bytes";
                 Answer::Unproved(Reason::EvidenceMissing, Some(detail.to_owned()))
             }
-            (_, Shape::Regular(..), _) => Answer::Contradicted(proof, member),
-            (_, Shape::Symlink(_), kind) if kind != Kind::Regular => {
+            Shape::Regular(..) => Answer::Contradicted(proof, member),
+            Shape::Symlink(_) if self.file.kind != Kind::Regular => {
                 Answer::Changed(Reason::LinkChanged, proof, member)
             }
             _ => Answer::Changed(Reason::NotInArchive, proof, member),

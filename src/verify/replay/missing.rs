@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, HashSet};
 
 use globset::{Candidate, GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::chains;
-use super::evidence::Evidence;
+use super::account::chains;
 use super::placement::Placement;
+use super::proofs::Proofs;
 use super::standing::spellings;
-use crate::family::deb::prove::{Member, Shape};
 use crate::messages::text::{self, counted};
 use crate::resources::limits;
 use crate::verify::layout;
 use crate::verify::observation::{Observation, PathFilter, SubjectPath};
+use crate::verify::proof::{Member, Shape};
 use crate::verify::reason::Reason;
-use crate::verify::trust::Policy;
 use crate::verify::verdict::{Effect, Finding, Missing, Package};
 
 /// What the package manager was told to leave out.
@@ -30,7 +29,7 @@ impl Exclusions {
         let filters = observation.roots.iter().flat_map(|root| &root.path_filters);
         for filter in filters.take(limits::PATH_FILTERS.most as usize) {
             let (PathFilter::Exclude(pattern) | PathFilter::Include(pattern)) = filter;
-            // dpkg matches as fnmatch(3) does: `*` crosses `/`, and braces are ordinary characters.
+            // These match as in fnmatch(3): `*` crosses `/`, and braces are ordinary characters.
             let pattern = pattern.replace('{', "[{]").replace('}', "[}]");
             if let Ok(glob) = GlobBuilder::new(&pattern)
                 .literal_separator(false)
@@ -62,13 +61,11 @@ impl Exclusions {
 }
 
 pub(super) fn list(
-    observation: &Observation,
-    evidence: &Evidence<'_>,
-    proofs: &super::proofs::Proofs<'_>,
+    proofs: &Proofs<'_>,
     placement: &Placement<'_>,
     exclusions: &Exclusions,
-    policy: &Policy,
 ) -> Vec<Missing> {
+    let (observation, policy) = (proofs.observation, proofs.trust.policy);
     let describe = |root: usize, path: &SubjectPath, package: Option<Package>| {
         let excuse = policy.excuse_for(Reason::Missing, &spellings(path, observation));
         let excuse = excuse
@@ -88,8 +85,9 @@ pub(super) fn list(
         .filter(|absent| !exclusions.cover(absent.member))
         .map(|absent| {
             let package = chains::package(
+                absent.proof.family,
                 absent.proof.package(),
-                evidence.chains[absent.proof.chain].origin(),
+                proofs.chain(absent.proof.chain).heading.origin.as_deref(),
             );
             describe(absent.package.root, &absent.path, Some(package))
         });

@@ -7,13 +7,14 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::proofs::{Proof, Proofs};
+use super::installation::Proof;
+use super::proofs::Proofs;
 use super::tree::{DeadEnd, Tree};
-use crate::family::deb::prove::{Member, Role, Shape, seeks_a_twin};
 use crate::verify::layout;
 use crate::verify::observation::{
     Claim, Diversion, File, Observation, Package, State, SubjectPath, split,
 };
+use crate::verify::proof::{Member, Role, Shape, matches_by_hash};
 
 #[derive(Default)]
 pub(super) struct Placement<'a> {
@@ -59,7 +60,7 @@ impl<'a> Finder<'a> {
         for file in observation
             .files
             .iter()
-            .filter(|file| seeks_a_twin(file, observation) && !file.replaced)
+            .filter(|file| matches_by_hash(file, observation) && !file.replaced)
         {
             unclaimed
                 .entry((file.root, layout::canonical(observation.path_in_root(file))))
@@ -99,7 +100,7 @@ impl<'a> Finder<'a> {
 
 impl<'a> Placement<'a> {
     pub(super) fn of(proofs: &Proofs<'a>, tree: &'a Tree<'a>) -> Self {
-        let observation = proofs.observation();
+        let observation = proofs.observation;
         let finder = Finder::new(observation, tree);
         if matches!(&finder, Finder::Mapped(unclaimed) if unclaimed.is_empty()) {
             return Self::default();
@@ -152,9 +153,9 @@ impl<'a> Placement<'a> {
         finder: &Finder<'a>,
         diversions: &HashMap<(usize, &[u8]), &Diversion>,
     ) {
-        let observation = proofs.observation();
+        let observation = proofs.observation;
         let is_certain = package.state == State::Installed;
-        let archives = proofs.of_name(&package.identity.name).iter().copied();
+        let archives = proofs.of(package).iter().copied();
         let archives: Vec<Proof<'a>> = archives
             .filter(|proof| !is_certain || *proof.package() == package.identity)
             .collect();
@@ -164,9 +165,7 @@ impl<'a> Placement<'a> {
                 .iter()
                 .map(|member| &*member.path)
                 .chain([&b""[..]]);
-            paths
-                .into_iter()
-                .any(|path| proofs.in_scope(proof.chain, &package.identity, path))
+            paths.into_iter().any(|path| proof.covers(path))
         };
         if !archives.iter().any(speaks_for_it) && (package.unlisted || observation.has_entries()) {
             self.without_archive.push(package);
@@ -177,8 +176,8 @@ impl<'a> Placement<'a> {
             .iter()
             .flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
         {
-            // dpkg applies a diversion to the path as the package spells it.
-            let spelled = if member.role == Role::Control {
+            // A diversion applies to the path as the package spells it.
+            let spelled = if member.role == Role::Control || proof.prefix.is_some() {
                 member.path.to_vec()
             } else {
                 [b"/", &*member.name].concat()
@@ -204,7 +203,7 @@ impl<'a> Placement<'a> {
             let path = diverted_to.unwrap_or(&spelled);
             let files = match find(path) {
                 Ok(files) => files,
-                // dpkg keeps a control file under one of two names, and some images keep none.
+                // A control file can have one of several names, and some images keep none.
                 Err(_) if member.role == Role::Control => continue,
                 Err(DeadEnd::Unseen) => continue,
                 Err(end) => {
@@ -261,7 +260,7 @@ impl<'a> Placement<'a> {
 
 /// The packages that the database calls removed, though it still lists a file that removal would have deleted.
 fn removed_yet_present(proofs: &Proofs<'_>) -> HashSet<usize> {
-    let observation = proofs.observation();
+    let observation = proofs.observation;
     let claims = observation
         .files
         .iter()
@@ -270,10 +269,7 @@ fn removed_yet_present(proofs: &Proofs<'_>) -> HashSet<usize> {
         let package = &observation.packages[claim.package];
         package.state == State::Removed && {
             let path = observation.shipped_path(file, claim);
-            let mut members = proofs
-                .of_name(&package.identity.name)
-                .iter()
-                .flat_map(|proof| proof.at(&path));
+            let mut members = proofs.of(package).iter().flat_map(|proof| proof.at(&path));
             members.any(|member| member.role == Role::Fixed && member.bytes().is_some())
         }
     };

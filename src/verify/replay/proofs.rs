@@ -1,52 +1,39 @@
-//! The archives whose chains hold, found by package, and what stands in the way for the others.
+//! The archives that somebody vouches for, found by package, and what stands in the way for the others.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::blobs::Break;
-use super::evidence::{Chain, Evidence};
-use crate::family::deb::prove::{Archive, Entry, Member};
+use super::evidence::Evidence;
+use super::installation::Proof;
 use crate::messages::text;
-use crate::verify::layout;
-use crate::verify::observation::{Observation, Package, PackageId};
-use crate::verify::proof::Approved;
+use crate::verify::family::{Prove, Situation};
+use crate::verify::observation::{Observation, Package, PackageId, Root, SubjectPath};
+use crate::verify::proof::{Break, Chain, Listed, Step, StepOutcome};
 use crate::verify::reason::Reason;
-use crate::verify::trust::Trust;
+use crate::verify::trust::{Trust, Voucher};
+use crate::verify::verdict::StepKind;
 
-/// An archive whose whole chain holds under an approved key.
-#[derive(Clone, Copy)]
-pub(super) struct Proof<'a> {
-    /// A position in [`Evidence::chains`].
-    pub(super) chain: usize,
-    pub(super) archive: &'a Archive<Approved>,
-}
+/// A family's name and a package of it. Every look-up has the family in its key, so that a proof
+/// never speaks for another family's package.
+type Build<'a> = (&'a str, &'a PackageId);
+
+/// A family's name, a prefix, and a package's name.
+type Name<'a> = (&'a str, Option<&'a SubjectPath>, &'a str);
 
 pub(super) struct Proofs<'a> {
-    observation: &'a Observation,
-    evidence: &'a Evidence<'a>,
-    trust: &'a Trust<'a>,
+    pub(super) observation: &'a Observation,
+    pub(super) evidence: &'a Evidence<'a>,
+    pub(super) trust: &'a Trust<'a>,
     /// Those under metadata that meets the purpose come first.
     all: Vec<Proof<'a>>,
-    by_name: HashMap<&'a str, Vec<Proof<'a>>>,
-    /// Every archive that an intact, approved index lists, with its chain.
-    listed: HashMap<&'a PackageId, Vec<(usize, &'a Entry<Approved>)>>,
+    by_name: HashMap<Name<'a>, Vec<Proof<'a>>>,
+    /// Every build that an intact index lists, with the position of its chain.
+    listed: HashMap<Build<'a>, Vec<(usize, &'a Listed)>>,
     /// Why a package that the manifest names has no proof.
-    obstacles: HashMap<&'a PackageId, (Reason, String)>,
+    obstacles: HashMap<Build<'a>, (Reason, String)>,
+    /// The packages whose archives could have been downloaded.
+    not_downloaded: HashSet<Build<'a>>,
     /// By chain and root, whether the chain's packages are built for that root's system.
     built_for: HashMap<(usize, usize), bool>,
-}
-
-impl<'a> Proof<'a> {
-    pub(super) fn package(&self) -> &'a PackageId {
-        self.archive.contents().package()
-    }
-
-    pub(super) fn members(&self) -> &'a [Member] {
-        self.archive.contents().members()
-    }
-
-    pub(super) fn at(&self, path: &[u8]) -> &'a [Member] {
-        self.archive.contents().at(path)
-    }
 }
 
 impl<'a> Proofs<'a> {
@@ -63,116 +50,92 @@ impl<'a> Proofs<'a> {
             by_name: HashMap::new(),
             listed: HashMap::new(),
             obstacles: HashMap::new(),
+            not_downloaded: HashSet::new(),
             built_for: HashMap::new(),
         };
-        for gap in evidence.gaps {
-            let reason = Reason::named(&gap.reason).filter(|reason| *reason == Reason::ChainBroken);
-            let detail = format!(
-                "when the bundle was made, {}",
-                text::shortened(&gap.detail, 400)
-            );
-            proofs.obstacles.insert(
-                &gap.package,
-                (reason.unwrap_or(Reason::VersionNotAvailable), detail),
-            );
-        }
-        let mut chains: Vec<_> = evidence.chains.iter().enumerate().collect();
-        chains.sort_by_key(|(_, chain)| {
-            !chain
-                .assessment()
-                .is_some_and(|assessment| trust.accepts(assessment))
-        });
-        for (position, chain) in chains {
-            proofs.add(position, chain);
-        }
-        for package in &observation.packages {
-            let listing = proofs
-                .listed
-                .get(&package.identity)
-                .into_iter()
-                .flatten()
-                .map(|(chain, _)| *chain);
-            let proving = proofs
-                .by_name
-                .get(package.identity.name.as_str())
-                .into_iter()
-                .flatten();
-            for chain in listing.chain(proving.map(|proof| proof.chain)) {
-                let is_built_for_it =
-                    || evidence.chains[chain].is_built_for(&observation.roots[package.root], trust);
+        proofs.add_proofs();
+        proofs.add_gaps();
+        for (position, (family, chain)) in evidence.chains.iter().enumerate() {
+            for listed in &chain.listed {
                 proofs
-                    .built_for
+                    .listed
+                    .entry((family.name(), &listed.package))
+                    .or_default()
+                    .push((position, listed));
+            }
+            let obstacle = |step: &'a Step| {
+                Some((
+                    (family.name(), step.package.as_ref()?),
+                    obstacle_at(step, chain)?,
+                ))
+            };
+            proofs
+                .obstacles
+                .extend(chain.steps.iter().filter_map(obstacle));
+        }
+        let mut built_for = HashMap::new();
+        for package in &observation.packages {
+            let listing = proofs.listings(package).iter().map(|(chain, _)| *chain);
+            for chain in listing.chain(proofs.of(package).iter().map(|proof| proof.chain)) {
+                let is_built_for_it =
+                    || proofs.is_built_for(chain, &observation.roots[package.root]);
+                built_for
                     .entry((chain, package.root))
                     .or_insert_with(is_built_for_it);
             }
         }
-        proofs
-    }
-
-    fn add(&mut self, position: usize, chain: &'a Chain<'a>) {
-        let title = chain.title();
-        let obstacle = |what: String, broken: &Break| match broken {
-            Break::Missing => (Reason::EvidenceMissing, format!("the bundle lacks {what}")),
-            Break::Altered(_) => (Reason::ChainBroken, format!("{what} was altered")),
-            Break::Unusable(why) => (Reason::ChainBroken, format!("{what} proves nothing: {why}")),
-        };
-        for index in &chain.indexes {
-            for entry in index.entries.iter().flatten().flatten() {
-                self.listed
-                    .entry(entry.package())
-                    .or_default()
-                    .push((position, entry));
-            }
-            for (link, archive) in &index.archives {
-                let obstacle = match (&chain.text, &index.entries, archive) {
-                    (_, _, Some(Ok(archive))) => {
-                        self.add_proof(Proof {
-                            chain: position,
-                            archive,
-                        });
-                        continue;
-                    }
-                    (_, _, Some(Err(broken))) => {
-                        obstacle("the package's archive".to_owned(), broken)
-                    }
-                    (_, Some(Err(broken)), _) => {
-                        obstacle(format!("the index {} of {title}", index.link.name), broken)
-                    }
-                    (Err(broken), ..) => obstacle("the signed metadata".to_owned(), broken),
-                    (Ok(text), ..) => match &text.assessment.forgery {
-                        Some(forgery) => {
-                            (Reason::ChainBroken, format!("{title}: {}", forgery.message))
-                        }
-                        None => {
-                            let refusals = text
-                                .assessment
-                                .refusals
-                                .iter()
-                                .map(|refusal| refusal.message.as_str());
-                            (
-                                Reason::KeyNotApproved,
-                                format!(
-                                    "{title}: {}",
-                                    refusals.take(3).collect::<Vec<_>>().join("; ")
-                                ),
-                            )
-                        }
-                    },
-                };
-                self.obstacles.insert(&link.package, obstacle);
-            }
+        Self {
+            built_for,
+            ..proofs
         }
     }
 
-    fn add_proof(&mut self, proof: Proof<'a>) {
-        let known = self.by_name.entry(&proof.package().name).or_default();
-        let is_same = |known: &Proof<'_>| {
-            known.chain == proof.chain && known.archive.digest() == proof.archive.digest()
-        };
-        if !known.iter().any(is_same) {
-            known.push(proof);
-            self.all.push(proof);
+    fn add_proofs(&mut self) {
+        let mut seen = HashSet::new();
+        let installations = self.evidence.archives.iter();
+        self.all = installations
+            .filter_map(|installation| installation.proof(&self.evidence.chains, self.trust))
+            .filter(|proof| seen.insert((proof.chain, proof.prefix, proof.archive.digest)))
+            .collect();
+        self.all
+            .sort_by_key(|proof| !proof.voucher().meets_purpose());
+        for proof in &self.all {
+            let name = (
+                proof.family.name(),
+                proof.prefix,
+                proof.package().name.as_str(),
+            );
+            self.by_name.entry(name).or_default().push(*proof);
         }
+    }
+
+    fn add_gaps(&mut self) {
+        for (family, gap) in &self.evidence.gaps {
+            let reason = match Reason::named(&gap.reason) {
+                Some(Reason::ChainBroken) => Reason::ChainBroken,
+                _ => Reason::VersionNotAvailable,
+            };
+            let detail = format!(
+                "when the bundle was made, {}",
+                text::shortened(&gap.detail, 400)
+            );
+            self.obstacles
+                .insert((family.name(), &gap.package), (reason, detail));
+            self.not_downloaded
+                .extend(gap.not_downloaded.then_some((family.name(), &gap.package)));
+        }
+    }
+
+    pub(super) fn chain(&self, position: usize) -> &'a Chain {
+        &self.evidence.chains[position].1
+    }
+
+    fn voucher(&self, chain: usize) -> Option<Voucher<'a>> {
+        self.trust.voucher(self.chain(chain).assessment.as_ref()?)
+    }
+
+    pub(super) fn family(&self, package: &Package) -> &'static dyn Prove {
+        self.evidence.package_families[package.id]
     }
 
     pub(super) fn all(&self) -> &[Proof<'a>] {
@@ -180,73 +143,140 @@ impl<'a> Proofs<'a> {
     }
 
     /// The proofs of every version and architecture of a package.
-    pub(super) fn of_name(&self, name: &str) -> &[Proof<'a>] {
-        self.by_name.get(name).map_or(&[], Vec::as_slice)
+    pub(super) fn of(&self, package: &'a Package) -> &[Proof<'a>] {
+        let name = (
+            self.family(package).name(),
+            package.prefix.as_ref(),
+            package.identity.name.as_str(),
+        );
+        self.by_name.get(&name).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a publisher that vouches for the chain may speak for this package and path.
-    pub(super) fn in_scope(&self, chain: usize, package: &PackageId, path: &[u8]) -> bool {
-        self.evidence.chains[chain]
-            .assessment()
-            .is_some_and(|assessment| {
-                self.trust
-                    .covers(assessment, &package.name, || layout::spellings(path))
-            })
+    fn build(&self, package: &'a Package) -> Build<'a> {
+        (self.family(package).name(), &package.identity)
+    }
+
+    fn listings(&self, package: &'a Package) -> &[(usize, &'a Listed)] {
+        self.listed
+            .get(&self.build(package))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// A subject that does not say what it is can be contradicted by any build.
+    pub(super) fn is_built_for(&self, chain: usize, root: &Root) -> bool {
+        let Some(system) = &root.distribution else {
+            return true;
+        };
+        let stated = self
+            .voucher(chain)
+            .and_then(|voucher| voucher.builds_for(&system.id));
+        let (family, chain) = &self.evidence.chains[chain];
+        family.is_built_for(&chain.heading, system, stated)
     }
 
     /// Whether an archive in this chain is the build that the subject should have installed. Any other
     /// build can confirm a file, and cannot contradict one.
-    fn is_own_build(&self, chain: usize, variant: Option<&str>, package: &Package) -> bool {
-        variant == package.variant.as_deref()
+    fn is_own_build(&self, chain: usize, variant: Option<&String>, package: &Package) -> bool {
+        variant == package.variant.as_ref()
             && self.built_for.get(&(chain, package.root)) == Some(&true)
     }
 
     pub(super) fn can_contradict(&self, proof: Proof<'_>, package: &Package) -> bool {
-        self.is_own_build(proof.chain, proof.archive.contents().variant(), package)
+        self.is_own_build(
+            proof.chain,
+            proof.archive.contents.variant.as_ref(),
+            package,
+        )
     }
 
     /// Whether an approved index lists a build that could have this path, and that is not among `at_hand`.
     pub(super) fn lacks_another_build(
         &self,
-        package: &Package,
+        package: &'a Package,
         path: &[u8],
         at_hand: &[Proof<'_>],
     ) -> bool {
-        self.listed
-            .get(&package.identity)
-            .into_iter()
-            .flatten()
-            .any(|(chain, entry)| {
-                entry.signed().is_ok()
-                    && self.in_scope(*chain, &package.identity, path)
-                    && self.is_own_build(*chain, entry.variant(), package)
-                    && !at_hand
-                        .iter()
-                        .any(|proof| proof.archive.is_listed_by(entry))
-            })
+        self.listings(package).iter().any(|(chain, listed)| {
+            let Some(signed) = &listed.signed else {
+                return false;
+            };
+            self.voucher(*chain)
+                .is_some_and(|voucher| voucher.covers(&package.identity.name, path))
+                && self.is_own_build(*chain, listed.variant.as_ref(), package)
+                && !at_hand
+                    .iter()
+                    .any(|proof| proof.archive.has_checksums(signed))
+        })
     }
 
     /// Why no proof speaks for a path of this package.
-    pub(super) fn obstacle(&self, package: &PackageId) -> (Reason, Option<String>) {
+    pub(super) fn obstacle(&self, package: &'a Package) -> (Reason, Option<String>) {
         if let Some(proof) = self
-            .of_name(&package.name)
+            .of(package)
             .iter()
-            .find(|proof| proof.package() == package)
+            .find(|proof| *proof.package() == package.identity)
         {
             let detail = format!(
                 "{}: {} is outside the `packages` or the `paths` that the policy allows its publisher",
-                self.evidence.chains[proof.chain].title(),
-                package.name
+                self.chain(proof.chain).heading.title,
+                package.identity.name
             );
             return (Reason::KeyNotApproved, Some(detail));
         }
-        match self.obstacles.get(package) {
+        match self.obstacles.get(&self.build(package)) {
             Some((reason, detail)) => (*reason, Some(detail.clone())),
             None => (Reason::VersionNotAvailable, None),
         }
     }
 
-    pub(super) fn observation(&self) -> &'a Observation {
-        self.observation
+    /// Better advice than the reason's own, where the manifest or the family has some.
+    pub(super) fn next_step(&self, package: &'a Package, reason: Reason) -> Option<String> {
+        const DOWNLOAD: &str =
+            "Drop --offline, so that the archive can be downloaded; or supply it with --from.";
+        match reason {
+            Reason::VersionNotAvailable if self.not_downloaded.contains(&self.build(package)) => {
+                Some(DOWNLOAD.to_owned())
+            }
+            Reason::VersionNotAvailable => {
+                self.family(package).advice(Situation::VersionNotAvailable)
+            }
+            _ => None,
+        }
     }
+}
+
+/// Why a package's step gives no proof: the nearest step on its way that is broken, or else the signatures.
+fn obstacle_at(step: &Step, chain: &Chain) -> Option<(Reason, String)> {
+    let title = &chain.heading.title;
+    let mut upwards = std::iter::successors(Some(step), |step| chain.steps.get(step.parent?));
+    if let Some((step, broken)) = upwards.find_map(|step| Some((step, step.broken()?))) {
+        let what = match step.kind {
+            StepKind::Metadata => "the signed metadata".to_owned(),
+            StepKind::Index => format!("the index {} of {title}", step.title),
+            StepKind::Archive => "the package's archive".to_owned(),
+        };
+        return Some(match broken {
+            Break::Missing => (Reason::EvidenceMissing, format!("the bundle lacks {what}")),
+            Break::Altered(_) => (Reason::ChainBroken, format!("{what} was altered")),
+            Break::Unusable(why) => (Reason::ChainBroken, format!("{what} proves nothing: {why}")),
+        });
+    }
+    let approval = &chain.assessment.as_ref()?.approval;
+    if let Some(forgery) = &approval.forgery {
+        return Some((Reason::ChainBroken, format!("{title}: {}", forgery.message)));
+    }
+    let is_proved =
+        matches!(step.outcome, StepOutcome::Proves(_)) && !approval.publishers().is_empty();
+    let refusals: Vec<&str> = approval
+        .refusals
+        .iter()
+        .take(3)
+        .map(|refusal| refusal.message.as_str())
+        .collect();
+    (!is_proved).then(|| {
+        (
+            Reason::KeyNotApproved,
+            format!("{title}: {}", refusals.join("; ")),
+        )
+    })
 }

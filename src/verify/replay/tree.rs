@@ -43,21 +43,38 @@ impl<'a> Tree<'a> {
 
     /// The real path of a folder, without a final slash. That of the root is empty.
     pub(super) fn folder(&self, path: &[u8]) -> Result<Vec<u8>, DeadEnd<'a>> {
-        self.follow_to_folder(Vec::new(), path, &mut 0)
+        self.follow_to_folder(Vec::new(), path, &mut Vec::new())
+    }
+
+    /// Whether the folders of a path lead to where this entry lies, under the same name.
+    pub(super) fn leads_to(&self, path: &[u8], entry: &File) -> bool {
+        let (folder, name) = split(path);
+        let found = self
+            .folder(folder)
+            .ok()
+            .and_then(|real| self.get(&[&real, &b"/"[..], name].concat()));
+        found.is_some_and(|found| found.id == entry.id)
+    }
+
+    /// The links that are followed on the way to a path's folder.
+    pub(super) fn links_towards(&self, path: &[u8]) -> Vec<&'a File> {
+        let mut links = Vec::new();
+        let _ = self.follow_to_folder(Vec::new(), split(path).0, &mut links);
+        links
     }
 
     /// The entry that a link would lead to, with every link on the way followed.
     pub(super) fn destination(&self, link_path: &[u8], target: &[u8]) -> Option<&'a File> {
         let folder = split(link_path).0;
         let start = folder.strip_suffix(b"/").unwrap_or(folder).to_vec();
-        self.get(&self.follow(start, target, &mut 0).ok()?)
+        self.get(&self.follow(start, target, &mut Vec::new()).ok()?)
     }
 
     fn follow_to_folder(
         &self,
         start: Vec<u8>,
         path: &[u8],
-        links: &mut usize,
+        links: &mut Vec<&'a File>,
     ) -> Result<Vec<u8>, DeadEnd<'a>> {
         let real = self.follow(start, path, links)?;
         self.require_folder(&real).map(|()| real)
@@ -79,7 +96,7 @@ impl<'a> Tree<'a> {
         &self,
         start: Vec<u8>,
         path: &[u8],
-        links: &mut usize,
+        links: &mut Vec<&'a File>,
     ) -> Result<Vec<u8>, DeadEnd<'a>> {
         if path.len() > LONGEST_PATH {
             return Err(DeadEnd::Absent);
@@ -103,9 +120,9 @@ impl<'a> Tree<'a> {
                 .and_then(|entry| Some((entry, entry.target.as_ref()?)))
             {
                 Some((link, target)) => {
-                    *links += 1;
+                    links.push(link);
                     real.truncate(folder_length);
-                    let followed = match *links {
+                    let followed = match links.len() {
                         ..=MOST_LINKS if is_last => self.follow(real, &target.0, links),
                         ..=MOST_LINKS => self.follow_to_folder(real, &target.0, links),
                         _ => Err(DeadEnd::Absent),

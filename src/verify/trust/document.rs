@@ -14,7 +14,7 @@ use super::frozen::LastSigned;
 use super::pattern::{NamePattern, PathPattern};
 use super::{Fingerprint, Purpose};
 use crate::encoding::digest::Digest;
-use crate::messages::error::{Error, Result};
+use crate::messages::error::{Error, ErrorKind, Result};
 use crate::messages::text;
 use crate::verify::reason::Reason;
 
@@ -182,7 +182,8 @@ impl Document {
             return Err(Error::new(
                 cause,
                 "Use a newer release of distproof, or correct the version.",
-            ));
+            )
+            .of_kind(ErrorKind::Unsupported));
         }
         toml::from_str(source).map_err(located)
     }

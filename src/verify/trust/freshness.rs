@@ -6,7 +6,7 @@ use super::Objection;
 use crate::messages::text;
 use crate::verify::code::Code;
 
-/// How far a publisher's clock may run ahead; apt allows the same.
+/// How far a publisher's clock may run ahead of the verifier's.
 const CLOCK_SKEW_SECONDS: i64 = 10;
 
 /// How long before metadata reaches `max_age` the verdict warns of that.
@@ -65,15 +65,15 @@ impl Dates {
         match self.valid_until {
             Some(end) if end < at => object(
                 Code::MetadataExpired,
-                format!("its Valid-Until passed on {end}"),
+                format!("its validity ended on {end}"),
             ),
             None if self.unreadable_end => object(
                 Code::MetadataUndated,
-                "its Valid-Until cannot be read".to_owned(),
+                "the end of its validity cannot be read".to_owned(),
             ),
             None if max_age_seconds.is_none() => object(
                 Code::MetadataUnbounded,
-                "it has no Valid-Until, and the policy sets no max_age".to_owned(),
+                "it sets no end to its validity, and the policy sets no max_age".to_owned(),
             ),
             _ => {}
         }

@@ -11,9 +11,6 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{Assessment, Claims, Objection, Policy, Publisher};
 
-/// The endings of the suites that carry a frozen suite's updates.
-const UPDATE_SUFFIXES: [&str; 2] = ["-security", "-updates"];
-
 /// The day, in UTC, on which a suite was last signed.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct LastSigned(pub(crate) Date);
@@ -56,37 +53,20 @@ impl<'de> Deserialize<'de> for LastSigned {
     }
 }
 
-impl Claims<'_> {
-    /// Whether the text is of this very suite. Ubuntu gives `noble-updates` the codename `noble`, so a
-    /// codename counts only where the suite's own name has no such ending.
-    fn is_of(&self, suite: &str) -> bool {
-        let is_named =
-            |name: Option<&str>| name.is_some_and(|name| name.eq_ignore_ascii_case(suite));
-        is_named(self.suite)
-            || (is_named(self.codename) && !self.suite.is_some_and(|own| own.contains(['-', '/'])))
-    }
-
-    /// The suites whose updates this text carries, in lower case.
-    pub(crate) fn updated_suites(&self) -> Vec<String> {
-        let updated = |name: &str| {
-            let name = name.to_ascii_lowercase();
-            UPDATE_SUFFIXES
-                .iter()
-                .find_map(|suffix| name.strip_suffix(suffix))
-                .map(str::to_owned)
-        };
-        self.suites().filter_map(updated).collect()
-    }
-}
-
 impl Frozen {
     /// `vouching` are the publishers whose signatures on the text count today.
     pub(super) fn find(policy: &Policy, vouching: &[usize], claims: &Claims<'_>) -> Option<Self> {
         let issued = Offset::UTC.to_datetime(claims.dates.issued?).date();
+        let is_its_own = |suite: &str| {
+            claims
+                .own_suites
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(suite))
+        };
         let frozen_by = |position: &usize| {
             let mut suites = policy.publishers[*position].frozen.iter();
             suites
-                .find(|(suite, last)| claims.is_of(suite) && issued >= last.0)
+                .find(|(suite, last)| is_its_own(suite) && issued >= last.0)
                 .map(|(suite, _)| suite.clone())
         };
         let suite = vouching.iter().find_map(frozen_by)?;
@@ -107,7 +87,7 @@ impl Frozen {
     pub(crate) fn is_maintained_by(&self, other: &Assessment, policy: &Policy) -> bool {
         let lists_it = |publisher: &Publisher| publisher.frozen.contains_key(&self.suite);
         other.updated_suites.contains(&self.suite)
-            && other.forgery.is_none()
+            && other.approval.forgery.is_none()
             && other.not_current.is_empty()
             && other
                 .current

@@ -1,29 +1,38 @@
 //! Whom to believe. Three decisions are made here, each in its own file:
 //! the signature is good ([`signature`]), the key is approved ([`approval`]), and the metadata is
-//! fresh enough ([`freshness`]).
+//! fresh enough ([`freshness`]). [`assessment`] puts them side by side, and [`voucher`] hands the result on.
 
 mod approval;
+mod assessment;
 mod document;
 mod fingerprint;
 mod freshness;
 mod frozen;
+mod key_state;
 mod keyring;
+mod keyring_file;
 mod pattern;
 mod policy;
+mod remarks;
 mod signature;
+mod unusable_keys;
+mod voucher;
 
-pub(crate) use self::approval::{Assessment, Claims, Trust};
+pub(crate) use self::approval::Trust;
+pub(crate) use self::assessment::{Assessment, Claims};
 #[cfg(test)]
 pub(crate) use self::document::Document;
 pub(crate) use self::document::{Age, Excuse, Expect, Pin};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::freshness::Dates;
 pub(crate) use self::frozen::Frozen;
-pub(crate) use self::keyring::{KeyState, Keyring};
+pub(crate) use self::key_state::KeyState;
+pub(crate) use self::keyring::Keyring;
 pub(crate) use self::pattern::Spellings;
-pub(crate) use self::policy::Publisher;
+pub(crate) use self::policy::{BuiltIn, Keyrings};
 pub use self::policy::{Policy, Purpose};
 pub(crate) use self::signature::{Check, Packets, Signature};
+pub(crate) use self::voucher::{Publisher, Voucher};
 
 use super::code::Code;
 

@@ -34,8 +34,15 @@ pub(crate) struct Spellings {
     pub(crate) relative: Option<Vec<u8>>,
 }
 
+#[derive(PartialEq, Eq)]
+enum Subject {
+    Name,
+    Path,
+}
+
 impl Glob {
-    fn new(text: &str, is_path: bool) -> Result<Self, String> {
+    fn new(text: &str, subject: Subject) -> Result<Self, String> {
+        let is_path = subject == Subject::Path;
         if text.is_empty() || text.len() > LONGEST {
             return Err(format!("a pattern has from 1 to {LONGEST} bytes"));
         }
@@ -85,6 +92,13 @@ impl PathPattern {
 
     /// Whether the pattern names this path alone, with no wildcard.
     pub(crate) fn names_only(&self, path: &Spellings) -> bool {
+        let literal = self.literal();
+        let mut spellings = path.absolute.iter().chain(&path.relative);
+        spellings.any(|path| *path == literal || path == self.0.text.as_bytes())
+    }
+
+    /// The pattern's text with its escapes undone.
+    pub(crate) fn literal(&self) -> Vec<u8> {
         let mut characters = self.0.text.bytes();
         let mut literal = Vec::new();
         while let Some(character) = characters.next() {
@@ -99,10 +113,7 @@ impl PathPattern {
                 _ => character,
             });
         }
-        path.absolute
-            .iter()
-            .chain(&path.relative)
-            .any(|path| *path == literal || path == self.0.text.as_bytes())
+        literal
     }
 
     pub(crate) fn is_relative(&self) -> bool {
@@ -119,7 +130,7 @@ impl FromStr for NamePattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Glob::new(text, false).map(Self)
+        Glob::new(text, Subject::Name).map(Self)
     }
 }
 
@@ -145,7 +156,7 @@ impl FromStr for PathPattern {
                 "\"{text}\" can match no file: write \"{text}**\" for all below it"
             ));
         }
-        Glob::new(text, true).map(Self)
+        Glob::new(text, Subject::Path).map(Self)
     }
 }
 

@@ -1,33 +1,29 @@
 //! A reviewer's policy, loaded with its keyrings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::{self, Write as _};
-use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use super::document::{Document, Excuse, Expect, Pin, PublisherTable, Require, mistake};
-use super::frozen::LastSigned;
-use super::pattern::{NamePattern, PathPattern, Spellings};
-use super::{Fingerprint, Keyring};
+use super::pattern::Spellings;
+use super::{Fingerprint, Keyring, Publisher};
 use crate::encoding::digest::Digest;
-use crate::encoding::saved_text;
-use crate::messages::error::{During, Error, Result};
-use crate::resources::{disk, limits};
+use crate::messages::error::{Error, Result};
+use crate::messages::text;
 use crate::verify::reason::Reason;
 
-const BUILT_IN: &str = include_str!("../../../policy/built-in.toml");
-const BUILT_IN_KEYRINGS: [(&str, &[u8]); 2] = [
-    (
-        "built-in:debian",
-        include_bytes!("../../../keyrings/debian.asc"),
-    ),
-    (
-        "built-in:ubuntu",
-        include_bytes!("../../../keyrings/ubuntu.asc"),
-    ),
-];
+/// Begins the name of a keyring that comes with the program.
+const BUILT_IN_PREFIX: &str = "built-in:";
+
+/// The publishers that come with the program.
+pub(crate) struct BuiltIn {
+    /// A policy with a table for each.
+    pub(crate) policy: &'static str,
+    /// Their keyrings by name.
+    pub(crate) keyrings: Vec<(&'static str, &'static [u8])>,
+}
 
 /// The question that a verdict answers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,56 +57,10 @@ pub struct Policy {
     pub(crate) expected: Vec<Expect>,
 }
 
-/// Keys, and what they may vouch for. An empty scope does not restrict.
-#[derive(Debug, Clone)]
-pub(crate) struct Publisher {
-    pub(crate) name: String,
-    pub(crate) fingerprints: BTreeSet<Fingerprint>,
-    pub(crate) origins: Vec<NamePattern>,
-    pub(crate) suites: Vec<NamePattern>,
-    pub(crate) packages: Vec<NamePattern>,
-    pub(crate) paths: Vec<PathPattern>,
-    /// The systems that its packages are built for. If this is empty, the repository's origin says.
-    pub(crate) builds_for: Vec<NamePattern>,
-    /// By the suite's name in lower case.
-    pub(crate) frozen: BTreeMap<String, LastSigned>,
-    pub(crate) min_signatures: usize,
-    pub(crate) allow_weak: bool,
-    pub(crate) approved_by: Option<String>,
-    pub(crate) reason: Option<String>,
-    /// Its keys came with this program.
-    pub(crate) built_in: bool,
-}
-
-/// Reads the keyring of a given name.
-type Keyrings<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
+/// Reads the keyring that a policy names, unless it is a built-in one.
+pub(crate) type Keyrings<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
 impl Policy {
-    /// The policy that approves the Debian and Ubuntu archive keys shipped with this program.
-    pub fn built_in() -> Result<Self, Error> {
-        Self::parse(BUILT_IN.to_owned(), &built_in_keyring)
-    }
-
-    /// Reads a policy file and the keyrings that it names.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let bytes = disk::read(path, limits::POLICY)?;
-        let keyring = |name: &str| {
-            if name.starts_with("built-in:") {
-                return built_in_keyring(name);
-            }
-            let path = disk::folder_of(path).join(name);
-            disk::read_open(
-                disk::open_regular(&path).during("read", &path)?,
-                &path,
-                limits::KEYRING,
-            )
-        };
-        saved_text::to_string(&bytes)
-            .and_then(|source| Self::parse(source, &keyring))
-            .map_err(|error| error.about(path.display()))
-    }
-
     /// The first excuse that covers a file at this path for this reason.
     pub(crate) fn excuse_for(&self, reason: Reason, path: &Spellings) -> Option<&Excuse> {
         self.excuses
@@ -118,34 +68,42 @@ impl Policy {
             .find(|excuse| excuse.when.contains(&reason) && excuse.path.matches(path))
     }
 
-    pub(crate) fn parse(source: String, keyrings: Keyrings<'_>) -> Result<Self> {
+    pub(crate) fn read(source: String, keyrings: Keyrings<'_>, built_in: &BuiltIn) -> Result<Self> {
         let document = Document::parse(&source)?;
         let mut loader = Loader {
             source: &source,
+            keyrings,
+            built_in,
             keys: Keyring::default(),
             inputs: String::new(),
         };
         loader.record("policy", source.as_bytes());
         let mut publishers = Vec::new();
         for name in &document.include {
-            let texts = BUILT_IN.split("[[publisher]]").skip(1);
-            let mut tables = Document::parse(BUILT_IN)?.publisher.into_iter().zip(texts);
+            let tables = Document::parse(built_in.policy)?.publisher;
+            let known = tables
+                .iter()
+                .map(|table| format!("\"{}\"", table.name.to_lowercase()));
+            let known = text::some_of(known, usize::MAX);
+            let mut tables = tables
+                .into_iter()
+                .zip(built_in.policy.split("[[publisher]]").skip(1));
             let Some((table, text)) =
                 tables.find(|(table, _)| table.name.eq_ignore_ascii_case(name.get_ref().trim()))
             else {
                 let message = format!(
-                    "\"{}\" is not a built-in publisher; they are \"debian\" and \"ubuntu\"",
+                    "\"{}\" is not a built-in publisher; they are {known}",
                     name.get_ref()
                 );
                 return Err(mistake(&source, name.span(), message));
             };
             // Only this publisher's own table counts, so that adding another leaves the digest alone.
             loader.record("include", text.trim().as_bytes());
-            loader.read_keyring(&table, &built_in_keyring)?;
+            loader.read_keyring(&table)?;
             publishers.push(loader.publisher(table)?);
         }
         for table in &document.publisher {
-            loader.read_keyring(table, keyrings)?;
+            loader.read_keyring(table)?;
         }
         for table in document.publisher {
             publishers.push(loader.publisher(table)?);
@@ -153,7 +111,7 @@ impl Policy {
         Ok(Self {
             digest: Digest::of(loader.inputs.as_bytes()),
             keys: loader.keys,
-            built_in: source == BUILT_IN,
+            built_in: source == built_in.policy,
             source,
             purpose: document
                 .purpose
@@ -174,18 +132,27 @@ impl Policy {
     }
 }
 
-fn built_in_keyring(name: &str) -> Result<Vec<u8>> {
-    let found = BUILT_IN_KEYRINGS.iter().find(|(known, _)| *known == name);
-    found.map(|(_, bytes)| bytes.to_vec()).ok_or_else(|| {
-        Error::new(
-            format!("there is no keyring {name}"),
-            "Name built-in:debian or built-in:ubuntu.",
+impl BuiltIn {
+    fn keyring(&self, name: &str) -> Result<Vec<u8>> {
+        let found = self.keyrings.iter().find(|(known, _)| *known == name);
+        let missing = || Error::new(format!("there is no keyring {BUILT_IN_PREFIX}{name}"), "");
+        found.map(|(_, bytes)| bytes.to_vec()).ok_or_else(missing)
+    }
+
+    fn keyring_names(&self) -> String {
+        text::some_of(
+            self.keyrings
+                .iter()
+                .map(|(name, _)| format!("{BUILT_IN_PREFIX}{name}")),
+            usize::MAX,
         )
-    })
+    }
 }
 
 struct Loader<'a> {
     source: &'a str,
+    keyrings: Keyrings<'a>,
+    built_in: &'a BuiltIn,
     keys: Keyring,
     /// One line for each input; the policy's digest is that of this text.
     inputs: String,
@@ -196,19 +163,24 @@ impl Loader<'_> {
         let _ = writeln!(self.inputs, "{}  {role}", Digest::of(bytes));
     }
 
-    fn read_keyring(&mut self, table: &PublisherTable, keyrings: Keyrings<'_>) -> Result<()> {
+    fn read_keyring(&mut self, table: &PublisherTable) -> Result<()> {
         let Some(name) = &table.keyring else {
             return Ok(());
         };
         let unusable = |cause: &str| {
             let cause = mistake(self.source, name.span(), cause).cause().to_owned();
-            Error::new(
-                cause,
-                "Name a file of OpenPGP public keys relative to the policy, or built-in:debian or built-in:ubuntu. A \
-                 bundle's policy.toml is only a record, and comes without its keyrings.",
-            )
+            let next_step = format!(
+                "Name a file of OpenPGP public keys relative to the policy, or one of {}. A bundle's \
+                 policy.toml is only a record, and comes without its keyrings.",
+                self.built_in.keyring_names()
+            );
+            Error::new(cause, next_step)
         };
-        let bytes = keyrings(name.get_ref().trim()).map_err(|error| unusable(error.cause()))?;
+        let bytes = match name.get_ref().trim().strip_prefix(BUILT_IN_PREFIX) {
+            Some(name) => self.built_in.keyring(name),
+            None => (self.keyrings)(name.get_ref().trim()),
+        };
+        let bytes = bytes.map_err(|error| unusable(error.cause()).of_kind(error.kind()))?;
         self.keys.add(&bytes).map_err(|why| {
             unusable(&format!("cannot use the keyring {}: {why}", name.get_ref()))
         })?;
@@ -254,33 +226,9 @@ impl Loader<'_> {
             reason: table.reason,
             built_in: table
                 .keyring
-                .is_some_and(|name| name.get_ref().trim().starts_with("built-in:")),
+                .is_some_and(|name| name.get_ref().trim().starts_with(BUILT_IN_PREFIX)),
         })
     }
-}
-
-impl Publisher {
-    pub(super) fn covers_repository(&self, origin: Option<&str>, suites: &[&str]) -> bool {
-        in_scope(&self.origins, |pattern| {
-            origin.is_some_and(|origin| pattern.matches(origin))
-        }) && in_scope(&self.suites, |pattern| {
-            suites.iter().any(|suite| pattern.matches(suite))
-        })
-    }
-
-    pub(super) fn covers_member(&self, package: &str, path: impl Fn() -> Vec<Vec<u8>>) -> bool {
-        in_scope(&self.packages, |pattern| pattern.matches(package))
-            && in_scope(&self.paths, |pattern| {
-                pattern.matches(&Spellings {
-                    absolute: path(),
-                    relative: None,
-                })
-            })
-    }
-}
-
-fn in_scope<P>(scope: &[P], matches: impl FnMut(&P) -> bool) -> bool {
-    scope.is_empty() || scope.iter().any(matches)
 }
 
 impl FromStr for Purpose {

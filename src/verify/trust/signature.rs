@@ -10,7 +10,9 @@ use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
 use sequoia_openpgp::types::{HashAlgorithm, SignatureType};
 use sequoia_openpgp::{Packet, packet};
 
-use super::keyring::{KeyState, Keyring, PublicKey, curve_name, timestamp, unsupported_algorithm};
+use super::Keyring;
+use super::key_state::{KeyState, PublicKey, timestamp};
+use super::unusable_keys::{curve_name, unsupported_algorithm};
 use crate::resources::limits;
 
 /// Signature packets, parsed and not yet checked.

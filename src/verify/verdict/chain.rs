@@ -11,7 +11,7 @@ use crate::encoding::digest::Digest;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Chain {
-    /// The package family, such as `deb`.
+    /// The name of the package family.
     pub family: String,
     /// For people: the origin and the suite.
     pub title: String,

@@ -68,6 +68,13 @@ impl Finding {
 }
 
 impl Subject {
+    pub(crate) fn kind(&self) -> Option<SubjectKind> {
+        use SubjectKind::{Host, Launch, Processes, Root, Supplied};
+        [Processes, Host, Launch, Root, Supplied]
+            .into_iter()
+            .find(|kind| self.is(*kind))
+    }
+
     pub(crate) fn is(&self, kind: SubjectKind) -> bool {
         self.kind == kind.name()
     }

@@ -7,9 +7,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::Description;
 use crate::verify::observation::Distribution;
-use crate::verify::trust::{Assessment, Policy};
+use crate::verify::proof::Heading;
 
 #[derive(Default, Deserialize)]
 struct Table {
@@ -52,42 +51,29 @@ impl Known {
     }
 }
 
-impl Description {
-    /// A subject that does not say what it is can be contradicted by any build.
-    pub(crate) fn is_built_for(
-        &self,
-        subject: Option<&Distribution>,
-        assessment: &Assessment,
-        policy: &Policy,
-    ) -> bool {
-        let Some(subject) = subject else { return true };
-        let publishers = assessment
-            .publishers
-            .iter()
-            .map(|position| &policy.publishers[*position]);
-        let mut stated = publishers
-            .flat_map(|publisher| &publisher.builds_for)
-            .peekable();
-        let distribution = self.origin.as_deref().and_then(of_origin);
-        let suits_the_system = match stated.peek() {
-            Some(_) => stated.any(|system| system.matches(&subject.id)),
-            None => distribution.is_none_or(|known| known.builds_for(subject)),
-        };
-        // A distribution never gives one version other bytes in another release. A vendor does.
-        suits_the_system && (distribution.is_some() || !self.names_another_release(subject))
-    }
+/// `stated` is what the policy says, which goes before the table.
+pub(super) fn is_built_for(
+    repository: &Heading,
+    subject: &Distribution,
+    stated: Option<bool>,
+) -> bool {
+    let distribution = repository.origin.as_deref().and_then(of_origin);
+    let suits_the_system =
+        stated.unwrap_or_else(|| distribution.is_none_or(|known| known.builds_for(subject)));
+    // A distribution never gives one version other bytes in another release. A vendor does.
+    suits_the_system && (distribution.is_some() || !names_another_release(repository, subject))
+}
 
-    /// Whether the suite has a release in its name, as `bookworm-pgdg` has, and not the subject's.
-    fn names_another_release(&self, subject: &Distribution) -> bool {
-        let Some(own) = &subject.codename else {
-            return false;
-        };
-        let names = self.suite.iter().chain(&self.codename);
-        let words: Vec<String> = names
-            .flat_map(|name| name.split(|character: char| !character.is_ascii_alphabetic()))
-            .map(str::to_ascii_lowercase)
-            .collect();
-        let mut releases = KNOWN.distribution.iter().flat_map(|known| &known.releases);
-        !words.contains(own) && releases.any(|release| words.contains(release))
-    }
+/// Whether the suite has a release in its name, as `bookworm-pgdg` has, and not the subject's.
+fn names_another_release(repository: &Heading, subject: &Distribution) -> bool {
+    let Some(own) = &subject.codename else {
+        return false;
+    };
+    let names = repository.suite.iter().chain(&repository.codename);
+    let words: Vec<String> = names
+        .flat_map(|name| name.split(|character: char| !character.is_ascii_alphabetic()))
+        .map(str::to_ascii_lowercase)
+        .collect();
+    let mut releases = KNOWN.distribution.iter().flat_map(|known| &known.releases);
+    !words.contains(own) && releases.any(|release| words.contains(release))
 }

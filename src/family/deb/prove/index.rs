@@ -3,25 +3,23 @@
 use std::collections::HashSet;
 use std::io::Read;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use super::metadata::add_hash;
+use super::metadata::{Hashes, add_hash};
 use super::package;
-use super::picked::{self, Picked};
+use super::scan::scan;
 use super::stanza::Stanza;
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::Digest;
-use crate::resources::limits::{self, Capped};
+use crate::resources::limits;
 use crate::verify::observation::PackageId;
-use crate::verify::proof::derived::witness;
-use crate::verify::proof::{Checksums, Derived, Fault, Readable};
+use crate::verify::proof::{Checksums, Fault, IndexFormat, Readable, Reader};
 
 /// The metadata's word on one index.
 #[derive(Debug)]
 pub(crate) struct Listing<Mark> {
     name: String,
     signed: Checksums,
-    every_hash: bool,
+    hashes: Hashes,
     mark: PhantomData<Mark>,
 }
 
@@ -44,10 +42,10 @@ pub(crate) struct Entry<Mark> {
 }
 
 impl<Mark> Listing<Mark> {
-    pub(super) fn new(name: &str, signed: Checksums, every_hash: bool) -> Result<Self, Fault> {
+    pub(super) fn new(name: &str, signed: Checksums, hashes: Hashes) -> Result<Self, Fault> {
         signed.require_strong()?;
         limits::INDEX.allows(signed.size)?;
-        let signed = if every_hash {
+        let signed = if hashes == Hashes::All {
             signed
         } else {
             signed.without_weak()
@@ -55,7 +53,7 @@ impl<Mark> Listing<Mark> {
         Ok(Self {
             name: name.to_owned(),
             signed,
-            every_hash,
+            hashes,
             mark: PhantomData,
         })
     }
@@ -70,7 +68,7 @@ impl<Mark> Listing<Mark> {
 
     /// Whether every hash that apt would check must hold, even one that the chain does not need.
     pub(crate) fn needs_every_hash(&self) -> bool {
-        self.every_hash
+        self.hashes == Hashes::All
     }
 
     /// Whether these are the signed bytes, without looking into them.
@@ -78,87 +76,47 @@ impl<Mark> Listing<Mark> {
         self.signed.check(reader)
     }
 
+    /// The algorithm's folder and the file's name below a mirror's `by-hash`.
+    pub(crate) fn name_by_hash(&self) -> Option<String> {
+        let sha512 = || {
+            self.signed
+                .sha512
+                .as_ref()
+                .map(|hash| format!("SHA512/{}", hex::encode(hash)))
+        };
+        self.signed
+            .sha256
+            .map(|hash| format!("SHA256/{hash}"))
+            .or_else(sha512)
+    }
+
     /// Picks out the entries of the named packages.
     pub(crate) fn read(
         &self,
-        bytes: &(impl Readable + ?Sized),
+        bytes: &dyn Readable,
         names: &HashSet<&str>,
-        derived: &Derived<'_>,
+        reader: &dyn Reader,
     ) -> Result<Index<Mark>, Fault> {
-        let index = |picked: &Picked| Index {
-            digest: picked.digest,
-            entries: picked
-                .stanzas(names)
-                .filter_map(|stanza| Entry::parse(stanza, self.every_hash))
-                .collect(),
+        let format = IndexFormat {
+            name: "packages",
+            compression: Compression::split(&self.name).1,
+            scan,
         };
-        let Some(stored) = derived.name(bytes) else {
-            return Ok(index(&self.pick(bytes, names.iter().copied())?));
-        };
-        // The same bytes can be listed under names that decode them differently.
-        let named =
-            Digest::of(format!("{stored} {:?}", Compression::split(&self.name).1).as_bytes());
-        let witness = witness(named, &self.signed);
-        let shelf = derived.shelf.zip(self.signed.sha256);
-        let variant = format!("entries-2-{witness}");
-        derived.indexes.with(witness, |known| {
-            if known.is_none() {
-                *known = shelf
-                    .and_then(|(shelf, digest)| {
-                        Picked::decode(digest, &shelf.get(digest, &variant)?)
-                    })
-                    .map(Arc::new);
-            }
-            if let Some(picked) = known.as_ref().filter(|picked| picked.covers(names)) {
-                return Ok(index(picked));
-            }
-            let earlier = known.iter().flat_map(|picked| picked.names());
-            let all = names
-                .iter()
-                .copied()
-                .chain(earlier)
-                .chain(derived.foreseen.iter().map(String::as_str));
-            // A limit that only other bundles' packages pass must not count for this one.
-            let picked = match self.pick(bytes, all) {
-                Err(Fault::Limit(_)) if derived.copies => self.pick(bytes, names.iter().copied()),
-                picked => picked,
-            }?;
-            shelf
-                .into_iter()
-                .for_each(|(shelf, digest)| shelf.put(digest, &variant, &picked.encode()));
-            Ok(index(known.insert(Arc::new(picked))))
+        let selection = reader.index(bytes, &self.signed, &format, names)?;
+        let named = selection
+            .entries
+            .iter()
+            .filter(|(name, _)| names.contains(name.as_str()));
+        let entries = named.filter_map(|(_, stanza)| Entry::parse(Stanza(stanza), self.hashes));
+        Ok(Index {
+            digest: selection.digest,
+            entries: entries.collect(),
         })
-    }
-
-    /// The scan runs beside the hashing, and its results are withheld until the hash holds.
-    fn pick<'a>(
-        &self,
-        bytes: &(impl Readable + ?Sized),
-        names: impl Iterator<Item = &'a str>,
-    ) -> Result<Picked, Fault> {
-        let compression = Compression::split(&self.name).1;
-        if compression != Compression::None {
-            // Here the signed size does not bound the work, so nothing is decoded before a hash holds.
-            self.check(bytes.open()?)?;
-        }
-        let names: HashSet<String> = names.map(str::to_owned).collect();
-        let mut checking = self.signed.checking(bytes.open()?);
-        let scanned = picked::scan(
-            Capped::new(compression.decoder(&mut checking)?, limits::INDEX),
-            &names,
-        );
-        if let Err(fault @ (Fault::Limit(_) | Fault::Unreadable(_))) = &scanned
-            && compression == Compression::None
-        {
-            return Err(fault.clone());
-        }
-        let digest = checking.finish()?;
-        Ok(Picked::new(digest, names, scanned?))
     }
 }
 
 impl<Mark> Entry<Mark> {
-    fn parse(stanza: Stanza<'_>, every_hash: bool) -> Option<Self> {
+    fn parse(stanza: Stanza<'_>, hashes: Hashes) -> Option<Self> {
         let signed = || {
             let size = stanza.text("Size").and_then(|size| size.parse().ok());
             let size = size.ok_or_else(|| Fault::unusable("its index entry gives no size"))?;
@@ -166,7 +124,11 @@ impl<Mark> Entry<Mark> {
                 size,
                 ..Checksums::default()
             };
-            for field in &["SHA256", "SHA512", "SHA1", "MD5sum"][..if every_hash { 4 } else { 2 }] {
+            let fields: &[&str] = match hashes {
+                Hashes::Strong => &["SHA256", "SHA512"],
+                Hashes::All => &["SHA256", "SHA512", "SHA1", "MD5sum"],
+            };
+            for field in fields {
                 if stanza
                     .text(field)
                     .is_some_and(|hash| !add_hash(&mut signed, field, hash))

@@ -6,38 +6,38 @@ use std::sync::Arc;
 
 use super::index::Listing;
 use super::stanza::{Stanza, lines, stanzas};
-use super::{Signed, date};
+use super::{Approved, Signed, Unapproved, date};
 use crate::encoding::compression::Compression;
 use crate::messages::text;
-use crate::verify::proof::{Approved, Checksums, Fault, Unapproved};
+use crate::verify::proof::{Checksums, Fault, Heading};
 use crate::verify::trust::{Assessment, Claims, Dates, Purpose, Trust};
 
 /// A repository's signed metadata; `Mark` says whether anybody vouches for it.
 #[derive(Debug, Clone)]
 pub(crate) struct Metadata<Mark> {
     parsed: Arc<Parsed>,
-    /// Whether MD5 and SHA-1 hashes are held against the bytes too. They prove nothing, but apt
-    /// refuses a repository in which they are wrong, so it cannot be current.
-    every_hash: bool,
+    hashes: Hashes,
     mark: PhantomData<Mark>,
 }
 
-/// What the metadata says of itself.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Description {
-    pub(crate) origin: Option<String>,
-    pub(crate) label: Option<String>,
-    pub(crate) suite: Option<String>,
-    pub(crate) codename: Option<String>,
-    pub(crate) dates: Dates,
-    /// Whether a mirror also serves each index under its hash.
-    pub(crate) by_hash: bool,
+/// Which of the signed hashes are held against the bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hashes {
+    Strong,
+    /// MD5 and SHA-1 too. They prove nothing, but apt refuses a repository in which they are wrong, so
+    /// it cannot be current.
+    All,
 }
+
+/// The endings of the suites that carry a frozen suite's updates.
+const UPDATE_SUFFIXES: [&str; 2] = ["-security", "-updates"];
 
 #[derive(Debug)]
 struct Parsed {
     signed: Signed,
-    description: Description,
+    heading: Heading,
+    /// Whether a mirror also serves each index under its hash.
+    by_hash: bool,
     /// By path; `None` where the text lists one path in two ways.
     indexes: BTreeMap<String, Option<Checksums>>,
 }
@@ -47,14 +47,17 @@ impl Metadata<Unapproved> {
         let stanza = stanzas(&signed.text).next().unwrap_or(Stanza(b""));
         let short = |name: &str| stanza.text(name).map(|value| text::shortened(value, 200));
         let valid_until = stanza.text("Valid-Until").and_then(date::parse);
-        let description = Description {
-            origin: short("Origin"),
-            label: short("Label"),
-            suite: short("Suite").or_else(|| short("Archive")),
-            codename: short("Codename"),
-            by_hash: stanza
-                .text("Acquire-By-Hash")
-                .is_some_and(|value| value.eq_ignore_ascii_case("yes")),
+        let (origin, codename) = (short("Origin"), short("Codename"));
+        let suite = short("Suite").or_else(|| short("Archive"));
+        let heading = Heading {
+            title: title(
+                origin.clone().or_else(|| short("Label")),
+                suite.as_deref(),
+                codename.as_deref(),
+            ),
+            origin,
+            suite,
+            codename,
             dates: Dates {
                 issued: stanza.text("Date").and_then(date::parse),
                 valid_until,
@@ -64,15 +67,22 @@ impl Metadata<Unapproved> {
                         .is_some_and(|end| !end.is_empty()),
             },
         };
+        let by_hash = stanza
+            .text("Acquire-By-Hash")
+            .is_some_and(|value| value.eq_ignore_ascii_case("yes"));
         let indexes = indexes(stanza);
-        let parsed = Arc::new(Parsed {
-            signed,
-            description,
-            indexes,
-        });
+        let hashes = match purpose {
+            Purpose::Historical => Hashes::Strong,
+            Purpose::Current => Hashes::All,
+        };
         Ok(Self {
-            parsed,
-            every_hash: purpose == Purpose::Current,
+            parsed: Arc::new(Parsed {
+                signed,
+                heading,
+                by_hash,
+                indexes,
+            }),
+            hashes,
             mark: PhantomData,
         })
     }
@@ -81,9 +91,9 @@ impl Metadata<Unapproved> {
     pub(crate) fn approve(&self, trust: &Trust<'_>) -> (Assessment, Option<Metadata<Approved>>) {
         let signed = &self.parsed.signed;
         let assessment = trust.assess(&signed.text, &signed.signatures, &self.claims());
-        let approved = (!assessment.publishers.is_empty()).then(|| Metadata {
+        let approved = trust.voucher(&assessment).map(|_| Metadata {
             parsed: Arc::clone(&self.parsed),
-            every_hash: self.every_hash,
+            hashes: self.hashes,
             mark: PhantomData,
         });
         (assessment, approved)
@@ -91,21 +101,39 @@ impl Metadata<Unapproved> {
 }
 
 impl<Mark> Metadata<Mark> {
-    pub(crate) fn description(&self) -> &Description {
-        &self.parsed.description
+    pub(crate) fn heading(&self) -> &Heading {
+        &self.parsed.heading
+    }
+
+    pub(crate) fn is_served_by_hash(&self) -> bool {
+        self.parsed.by_hash
     }
 
     pub(crate) fn claims(&self) -> Claims<'_> {
         let Parsed {
-            signed,
-            description,
-            ..
+            signed, heading, ..
         } = &*self.parsed;
+        let (suite, codename) = (heading.suite.as_deref(), heading.codename.as_deref());
+        // Ubuntu gives `noble-updates` the codename `noble`, so that name is not its own.
+        let own_codename =
+            codename.filter(|_| !suite.is_some_and(|suite| suite.contains(['-', '/'])));
+        let updated = |name: &str| {
+            let name = name.to_ascii_lowercase();
+            UPDATE_SUFFIXES
+                .iter()
+                .find_map(|suffix| name.strip_suffix(suffix))
+                .map(str::to_owned)
+        };
         Claims {
-            origin: description.origin.as_deref(),
-            suite: description.suite.as_deref(),
-            codename: description.codename.as_deref(),
-            dates: description.dates,
+            origin: heading.origin.as_deref(),
+            suites: suite.into_iter().chain(codename).collect(),
+            own_suites: own_codename.into_iter().chain(suite).collect(),
+            updated_suites: suite
+                .into_iter()
+                .chain(codename)
+                .filter_map(updated)
+                .collect(),
+            dates: heading.dates,
             outdated_form: signed
                 .binary_signature
                 .then_some("its detached signature is not armored, which apt refuses"),
@@ -132,30 +160,28 @@ impl<Mark> Metadata<Mark> {
                 ));
             }
         };
-        Listing::new(name, signed, self.every_hash)
+        Listing::new(name, signed, self.hashes)
     }
 }
 
-impl Description {
-    /// For people: "Debian bookworm-security".
-    pub(crate) fn title(&self) -> String {
-        let words = [
-            self.origin.as_ref().or(self.label.as_ref()),
-            self.codename.as_ref().or(self.suite.as_ref()),
-        ];
-        let mut words: Vec<&str> = words.into_iter().flatten().map(String::as_str).collect();
-        // Ubuntu's pockets share a codename, and differ in their suites.
-        if let (Some(suite), Some(last)) = (&self.suite, words.last_mut())
-            && suite.starts_with(*last)
-        {
-            *last = suite;
-        }
-        words.dedup();
-        if words.is_empty() {
-            "an unnamed repository".to_owned()
-        } else {
-            words.join(" ")
-        }
+/// For people: "Debian bookworm-security".
+fn title(publisher: Option<String>, suite: Option<&str>, codename: Option<&str>) -> String {
+    let mut words: Vec<&str> = publisher
+        .as_deref()
+        .into_iter()
+        .chain(codename.or(suite))
+        .collect();
+    // Ubuntu's pockets share a codename, and differ in their suites.
+    if let (Some(suite), Some(last)) = (suite, words.last_mut())
+        && suite.starts_with(*last)
+    {
+        *last = suite;
+    }
+    words.dedup();
+    if words.is_empty() {
+        "an unnamed repository".to_owned()
+    } else {
+        words.join(" ")
     }
 }
 

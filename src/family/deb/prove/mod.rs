@@ -1,95 +1,113 @@
 //! Debian's chain: `InRelease` -> `Packages` -> `.deb` -> member.
 //!
+//! Each link is a type that only the link before it can construct, and carries one of two marks.
+//!
 //! ```text
 //! Signed --parse--> Metadata<Unapproved> --approve--> Metadata<Approved>
-//!        --listing--> Listing --read--> Index, Entry --open--> Archive, Member
+//!        --listing--> Listing --read--> Index, Entry --open--> Archive
 //! ```
+//!
+//! [`chain`] follows [`Approved`] links alone. `fetch` also follows [`Unapproved`] ones, because it keeps
+//! evidence for reviewers whose policy it does not know.
 
+mod ar;
 mod archive;
 mod builds;
-mod contents;
+mod chain;
 pub(crate) mod control_files;
 pub(crate) mod date;
+mod form;
 mod index;
 mod metadata;
 pub(crate) mod package;
-mod picked;
 mod roles;
+mod scan;
 mod signed;
 pub(crate) mod stanza;
 mod unpack;
 
+use std::cmp::Ordering;
+
 pub(crate) use self::archive::Archive;
-pub(crate) use self::contents::{Contents, Member, Role, Shape, Wanted, Wishes, seeks_a_twin};
+pub(crate) use self::form::{Form, recognise};
 pub(crate) use self::index::{Entry, Listing};
-pub(crate) use self::metadata::{Description, Metadata};
-pub(crate) use self::picked::Picked;
+pub(crate) use self::metadata::Metadata;
 pub(crate) use self::roles::md5sums;
 pub(crate) use self::signed::Signed;
+pub(crate) use self::unpack::DEB;
+use super::Deb;
+use crate::messages::error::Result;
+use crate::verify::bundle;
+use crate::verify::family::{Context, PackageManager, Prove, Situation};
+use crate::verify::observation::{Distribution, PackageId};
+use crate::verify::proof::{ArchiveFormat, Chain, Heading};
 
 /// The family's name in observations and manifests.
 pub(crate) const FAMILY: &str = "deb";
 
-/// What a piece of evidence is, going by its first bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
-    /// Signed in the clear.
-    Metadata,
-    /// Needs a [`Form::Signature`].
-    BareMetadata,
-    Signature,
-    Index,
-    Archive,
-}
+/// Marks a link under metadata that a publisher of the policy vouches for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Approved {}
 
-/// `head` is the beginning of the decompressed file.
-pub(crate) fn recognise(head: &[u8]) -> Option<Form> {
-    if head.starts_with(b"!<arch>\ndebian-binary") {
-        return Some(Form::Archive);
-    }
-    // An OpenPGP signature packet in the old or the new format.
-    if head.starts_with(signed::BEGIN_SIGNATURE)
-        || matches!(
-            head,
-            [0x88, _, 3 | 4, ..]
-                | [0x89, _, _, 3 | 4, ..]
-                | [0xc2, _, 4 | 6, ..]
-                | [0xc2, _, _, 4 | 6, ..]
-        )
-    {
-        return Some(Form::Signature);
-    }
-    let has = |field: &str| stanza::lines(head).any(|line| stanza::value_in(line, field).is_some());
-    let lists_hashes = ["MD5Sum", "SHA1", "SHA256", "SHA512"].into_iter().any(has);
-    if has("Package") {
-        // A long first stanza can push Filename out of sight; dpkg's status and Sources are no indexes.
-        let is_other = has("Status") || has("Binary") || has("Description-en");
-        (has("Filename") || (!is_other && stanza::stanzas(head).nth(1).is_none()))
-            .then_some(Form::Index)
-    } else if !lists_hashes {
-        None
-    } else if stanza::lines(head).any(|line| line.trim_ascii_end().ends_with(signed::BEGIN_MESSAGE))
-    {
-        Some(Form::Metadata)
-    } else {
-        Some(Form::BareMetadata)
-    }
-}
+/// Marks a link under metadata that nobody has vouched for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Unapproved {}
 
-impl crate::verify::family::Prove for super::Deb {
+impl Prove for Deb {
     fn name(&self) -> &'static str {
         FAMILY
     }
 
-    fn purl(
+    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Chain> {
+        chain::follow(links, context)
+    }
+
+    fn archive_format(&self) -> &'static ArchiveFormat {
+        &DEB
+    }
+
+    fn is_built_for(
         &self,
-        package: &crate::verify::observation::PackageId,
-        vendor: Option<&str>,
-    ) -> String {
+        repository: &Heading,
+        system: &Distribution,
+        stated: Option<bool>,
+    ) -> bool {
+        builds::is_built_for(repository, system, stated)
+    }
+
+    fn purl(&self, package: &PackageId, vendor: Option<&str>) -> String {
         package::purl(package, vendor)
     }
 
-    fn compare_versions(&self, left: &str, right: &str) -> Option<std::cmp::Ordering> {
+    fn compare_versions(&self, left: &str, right: &str) -> Option<Ordering> {
         package::compare_versions(left, right)
+    }
+
+    fn keyrings(&self) -> &'static [(&'static str, &'static [u8])] {
+        &[
+            ("debian", include_bytes!("../../../../keyrings/debian.asc")),
+            ("ubuntu", include_bytes!("../../../../keyrings/ubuntu.asc")),
+        ]
+    }
+
+    fn package_manager(&self) -> &'static PackageManager {
+        &PackageManager {
+            name: "dpkg",
+            checksum: "MD5",
+            database: control_files::DATABASE,
+        }
+    }
+
+    fn advice(&self, situation: Situation<'_>) -> Option<String> {
+        Some(match situation {
+            Situation::VersionNotAvailable => String::from(
+                "Without --offline, --archive debian (or ubuntu) finds a version that its mirror has \
+                 dropped; --from and --mirror supply one. Or upgrade the package.",
+            ),
+            Situation::FrozenSuite(suite) => format!(
+                "The suite is frozen, and counts as current beside fresh metadata of {suite}-security or \
+                 {suite}-updates. Add one of those to apt's sources, or supply it with --mirror or --from"
+            ),
+        })
     }
 }

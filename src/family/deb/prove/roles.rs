@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::contents::{Member, Role};
 use super::stanza::lines;
 use crate::verify::layout;
+use crate::verify::proof::{Member, Role};
 
 /// Where packages keep state that their scripts write.
 const STATE_FOLDERS: [&str; 2] = ["/var/lib/", "/var/cache/"];
@@ -17,8 +17,8 @@ const CODE_ENDINGS: [&str; 17] = [
 
 pub(super) struct Roles {
     configuration: HashSet<Vec<u8>>,
-    /// The paths in `md5sums`.
-    summed: HashSet<Vec<u8>>,
+    /// The paths in `md5sums`, if the package has that file.
+    summed: Option<HashSet<Vec<u8>>>,
 }
 
 /// The MD5 in hex and the path on a line of `md5sums`. Packages put one or two spaces, or a star, between them.
@@ -31,16 +31,18 @@ pub(crate) fn md5sums(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 impl Roles {
-    pub(super) fn new(conffiles: &[u8], sums: &[u8]) -> Self {
+    pub(super) fn new(conffiles: &[u8], sums: Option<&[u8]>) -> Self {
         // A line of `conffiles` is a path, perhaps after flags.
         let conffiles = lines(conffiles).filter_map(|line| line.get(memchr::memchr(b'/', line)?..));
         Self {
             configuration: conffiles
                 .map(|path| layout::canonical(path.trim_ascii_end()))
                 .collect(),
-            summed: md5sums(sums)
-                .map(|(_, path)| layout::canonical(path))
-                .collect(),
+            summed: sums.map(|sums| {
+                md5sums(sums)
+                    .map(|(_, path)| layout::canonical(path))
+                    .collect()
+            }),
         }
     }
 
@@ -60,7 +62,10 @@ impl Roles {
         let Some((_, size)) = member.bytes() else {
             return false;
         };
-        let is_left_out = !self.summed.is_empty() && !self.summed.contains(&*member.path);
+        let is_left_out = self
+            .summed
+            .as_ref()
+            .is_some_and(|summed| !summed.contains(&*member.path));
         let is_state = STATE_FOLDERS
             .iter()
             .any(|folder| member.path.starts_with(folder.as_bytes()));

@@ -3,29 +3,38 @@
 use std::collections::HashMap;
 use std::io::{self, Read};
 
-use super::contents::{Contents, Member, Role, Shape, Wanted};
+use super::ar::Ar;
+use super::control_files::control_paths;
 use super::package;
 use super::roles::Roles;
 use super::stanza::stanzas;
-use crate::encoding::compression::Compression;
 use crate::encoding::digest::Digest;
 use crate::encoding::tarball;
 use crate::messages::text;
 use crate::resources::limits;
 use crate::resources::limits::Capped;
 use crate::verify::layout;
-use crate::verify::proof::Fault;
+use crate::verify::observation::PackageId;
+use crate::verify::proof::reading::IsCancelled;
+use crate::verify::proof::{ArchiveFormat, Contents, Extent, Fault, Member, Role, Shape, Wanted};
+
+pub(crate) const DEB: ArchiveFormat = ArchiveFormat {
+    name: super::FAMILY,
+    unpack,
+};
 
 /// A reader that gives up when it is told to.
-struct Impatient<'a, R>(R, &'a dyn Fn() -> bool);
+struct CancellableReader<'a, R> {
+    reader: R,
+    is_cancelled: IsCancelled<'a>,
+}
 
-impl<R: Read> Read for Impatient<'_, R> {
+impl<R: Read> Read for CancellableReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1() {
-            self.0.read(buffer)
-        } else {
-            Err(io::Error::other("it is no longer wanted"))
+        if (self.is_cancelled)() {
+            return Err(io::Error::other("it is no longer wanted"));
         }
+        self.reader.read(buffer)
     }
 }
 
@@ -41,94 +50,113 @@ impl<T: Into<Fault>> From<T> for Stop {
     }
 }
 
-impl Contents {
-    /// Reads no further than to the last wanted member, and only while `goes_on`.
-    pub(crate) fn unpack(
-        reader: impl Read,
-        wanted: &Wanted,
-        goes_on: &dyn Fn() -> bool,
-    ) -> Result<Self, Fault> {
-        let mut ar = Ar::new(reader)?;
-        let mut format = [0; 2];
-        if ar.next()? != "debian-binary"
-            || ar.member.read_exact(&mut format).is_err()
-            || format != *b"2."
-        {
-            return Err(Fault::unusable("it is not a Debian package of format 2"));
-        }
-        let (mut control, mut conffiles, mut md5sums) = (Vec::new(), Vec::new(), Vec::new());
-        let (scripts, _) = read_tar(
-            Impatient(ar.next_tar("control.tar")?, goes_on),
-            |_| false,
-            |name, reader| {
-                let (kept, limit) = match name {
-                    b"control" => (&mut control, limits::STANZA),
-                    b"conffiles" => (&mut conffiles, limits::STANZA),
-                    b"md5sums" => (&mut md5sums, limits::DATABASE_FILE),
-                    _ => return Digest::of_reader(reader),
-                };
-                kept.clear();
-                Digest::of_copy(Capped::new(reader, limit), kept)
-            },
-        )?;
-        let control = stanzas(&control).next();
-        let package = control.and_then(package::identity);
-        let package = package.ok_or_else(|| {
+/// Reads no further than to the last wanted member.
+fn unpack(
+    reader: &mut dyn Read,
+    wanted: &Wanted,
+    is_cancelled: IsCancelled<'_>,
+) -> Result<Contents, Fault> {
+    let mut ar = Ar::new(reader)?;
+    let mut format = [0; 2];
+    if ar.next()? != "debian-binary"
+        || ar.member.read_exact(&mut format).is_err()
+        || format != *b"2."
+    {
+        return Err(Fault::unusable("it is not a Debian package of format 2"));
+    }
+    let control = Control::read(CancellableReader {
+        reader: ar.next_tar("control.tar")?,
+        is_cancelled,
+    })?;
+
+    let mut not_yet_found = match wanted {
+        Wanted::Everything => None,
+        Wanted::Only(members) => Some(members.clone()),
+    };
+    let mut is_last = |member: &Member| {
+        not_yet_found
+            .as_mut()
+            .zip(member.bytes())
+            .is_some_and(|(open, (sha256, _))| {
+                open.remove(&(member.path.clone(), sha256));
+                open.is_empty()
+            })
+    };
+    // A wanted member may be among the control files.
+    control.files.iter().for_each(|file| _ = is_last(file));
+    let data = CancellableReader {
+        reader: ar.next_tar("data.tar")?,
+        is_cancelled,
+    };
+    let (mut members, extent) = read_tar(data, is_last, |_, reader| Digest::of_reader(reader))?;
+    for member in &mut members {
+        member.role = control.roles.of(member);
+    }
+    members.extend(control.files);
+    Ok(Contents::new(
+        control.package,
+        control.variant,
+        members,
+        extent,
+    ))
+}
+
+/// What `control.tar` says.
+struct Control {
+    package: PackageId,
+    variant: Option<String>,
+    roles: Roles,
+    /// The files that dpkg keeps in its database. Each is named `DEBIAN/NAME`, as dpkg-deb extracts it.
+    files: Vec<Member>,
+}
+
+impl Control {
+    fn read(tar: impl Read) -> Result<Self, Fault> {
+        let (mut control, mut conffiles, mut md5sums) = (Vec::new(), Vec::new(), None);
+        let hash_and_keep = |name: &[u8], reader: &mut dyn Read| {
+            let (kept, limit) = match name {
+                b"control" => (&mut control, limits::STANZA),
+                b"conffiles" => (&mut conffiles, limits::STANZA),
+                b"md5sums" => (md5sums.insert(Vec::new()), limits::DATABASE_FILE),
+                _ => return Digest::of_reader(reader),
+            };
+            kept.clear();
+            Digest::of_copy(Capped::new(reader, limit), kept)
+        };
+        let (members, _) = read_tar(tar, |_| false, hash_and_keep)?;
+        let stanza = stanzas(&control).next();
+        let package = stanza.and_then(package::identity).ok_or_else(|| {
             Fault::unusable("its control file lacks a name, version or architecture")
         })?;
-        let roles = Roles::new(&conffiles, &md5sums);
 
         // dpkg keeps neither `control` nor a file named like its own list.
-        let is_kept = |script: &&Member| {
-            script.bytes().is_some() && !matches!(&*script.name, b"control" | b"list")
+        let is_kept = |member: &&Member| {
+            member.bytes().is_some() && !matches!(&*member.name, b"control" | b"list")
         };
-        let scripts = scripts.iter().filter(is_kept).flat_map(|script| {
-            let name: Box<[u8]> = [b"DEBIAN/", &*script.name].concat().into();
-            let paths = super::control_files::control_paths(&package, &script.name);
-            paths.map(move |path| Member {
-                name: name.clone(),
+        let mut files = Vec::new();
+        for member in members.iter().filter(is_kept) {
+            files.extend(control_paths(&package, &member.name).map(|path| Member {
+                name: [b"DEBIAN/", &*member.name].concat().into(),
                 path: path.into(),
                 role: Role::Control,
-                ..script.clone()
-            })
-        });
-        let scripts: Vec<Member> = scripts.collect();
-
-        let mut open = match wanted {
-            Wanted::Everything => None,
-            Wanted::Only(members) => Some(members.clone()),
-        };
-        let mut is_last = |member: &Member| {
-            open.as_mut()
-                .zip(member.bytes())
-                .is_some_and(|(open, (sha256, _))| {
-                    open.remove(&(member.path.clone(), sha256));
-                    open.is_empty()
-                })
-        };
-        scripts.iter().for_each(|script| _ = is_last(script));
-        let data = Impatient(ar.next_tar("data.tar")?, goes_on);
-        let (mut members, complete) =
-            read_tar(data, is_last, |_, reader| Digest::of_reader(reader))?;
-        for member in &mut members {
-            member.role = roles.of(member);
+                ..member.clone()
+            }));
         }
-        members.extend(scripts);
-        Ok(Self::new(
+        let roles = Roles::new(&conffiles, md5sums.as_deref());
+        Ok(Self {
             package,
-            control.and_then(package::variant),
-            members,
-            complete,
-        ))
+            variant: stanza.and_then(package::variant),
+            roles,
+            files,
+        })
     }
 }
 
-/// The members, and whether they are all.
 fn read_tar(
     reader: impl Read,
     mut is_last: impl FnMut(&Member) -> bool,
     mut hash: impl FnMut(&[u8], &mut dyn Read) -> io::Result<(Digest, u64)>,
-) -> Result<(Vec<Member>, bool), Fault> {
+) -> Result<(Vec<Member>, Extent), Fault> {
     let mut members: Vec<Member> = Vec::new();
     let mut earlier: HashMap<Vec<u8>, usize> = HashMap::new();
     let (mut count, mut name_bytes) = (0_u64, 0);
@@ -182,65 +210,8 @@ fn read_tar(
         }
     });
     match walked {
-        Ok(()) => Ok((members, true)),
-        Err(Stop::Satisfied) => Ok((members, false)),
+        Ok(()) => Ok((members, Extent::Whole)),
+        Err(Stop::Satisfied) => Ok((members, Extent::AsWanted)),
         Err(Stop::Fault(fault)) => Err(fault),
-    }
-}
-
-/// The subset of the `ar` format that deb(5) allows: no long names and no symbol table.
-struct Ar<R> {
-    /// What is left of the current member.
-    member: io::Take<R>,
-    padded: bool,
-}
-
-impl<R: Read> Ar<R> {
-    fn new(mut reader: R) -> Result<Self, Fault> {
-        let mut magic = [0; 8];
-        if reader.read_exact(&mut magic).is_err() || magic != *b"!<arch>\n" {
-            return Err(Fault::unusable("it is not a Debian package"));
-        }
-        Ok(Self {
-            member: reader.take(0),
-            padded: false,
-        })
-    }
-
-    /// Moves to the next member and gives its name.
-    fn next(&mut self) -> Result<String, Fault> {
-        self.member
-            .set_limit(self.member.limit() + u64::from(self.padded));
-        io::copy(&mut self.member, &mut io::sink())?;
-        let mut header = [0; 60];
-        self.member.get_mut().read_exact(&mut header)?;
-        let size = str::from_utf8(header[48..58].trim_ascii())
-            .ok()
-            .and_then(|size| size.parse::<u64>().ok());
-        let size = size
-            .filter(|_| header.ends_with(b"`\n"))
-            .ok_or_else(|| Fault::unusable("it has a damaged ar header"))?;
-        self.member.set_limit(size);
-        self.padded = size % 2 == 1;
-        let name = header[..16].trim_ascii_end();
-        Ok(text::lossless(name.strip_suffix(b"/").unwrap_or(name)))
-    }
-
-    /// The next member, decompressed. It must be `stem`; only names that begin with `_` may come first.
-    fn next_tar(&mut self, stem: &str) -> Result<impl Read, Fault> {
-        loop {
-            let name = self.next()?;
-            match Compression::split(&name) {
-                (found, compression) if found == stem && compression != Compression::Lz4 => {
-                    return Ok(compression.decoder(&mut self.member)?);
-                }
-                _ if name.starts_with('_') => {}
-                _ => {
-                    return Err(Fault::unusable(format!(
-                        "it has the member \"{name}\" where {stem} belongs"
-                    )));
-                }
-            }
-        }
     }
 }

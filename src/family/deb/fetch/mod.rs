@@ -1,0 +1,72 @@
+//! Finding Debian's evidence: in folders, the store, apt's files, mirrors and snapshot services.
+
+mod apt;
+mod examiner;
+mod folder;
+mod gather;
+mod guess;
+mod hook;
+mod import;
+mod mirror;
+mod places;
+mod search;
+mod snapshots;
+mod source;
+mod stored;
+mod updates;
+mod want;
+
+use std::path::Path;
+
+use self::examiner::Examiner;
+use self::places::Places;
+use super::Deb;
+use crate::messages::error::Result;
+use crate::retain::{Fetch, Goal, Hook, Request, Retained};
+use crate::verify::observation::Observation;
+use crate::verify::proof::WantedMembers;
+use crate::verify::trust::{Keyring, Trust};
+
+impl Fetch for Deb {
+    fn check_mirror(&self, line: &str) -> Result<()> {
+        mirror::Address::parse(line).map(drop)
+    }
+
+    fn fetch(&self, goal: &Goal<'_>, trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
+        gather::gather(goal, trust, request, None)
+    }
+
+    fn import(&self, path: &Path, trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
+        let Request {
+            store,
+            reader,
+            progress,
+            ..
+        } = *request;
+        import::import(
+            path,
+            &Examiner {
+                store,
+                reader,
+                wanted: &WantedMembers::default(),
+                progress,
+            },
+            trust,
+        )
+    }
+
+    fn guess_packages(&self, list: &mut Observation, request: &Request<'_>) -> Result<()> {
+        guess::guess_packages(list, request)
+    }
+
+    fn machine_keys(&self) -> Keyring {
+        Places::find(&[])
+            .as_ref()
+            .map(Places::keys)
+            .unwrap_or_default()
+    }
+
+    fn hook(&self) -> Option<&'static dyn Hook> {
+        Some(&hook::AptHook)
+    }
+}

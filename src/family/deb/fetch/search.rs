@@ -1,0 +1,471 @@
+//! Asking one source after another until every package has its chain.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::examiner::{Examiner, Listed, Parsed, Rejection, Text};
+use super::source::Source;
+use super::updates::Updates;
+use super::want::{Standing, Want};
+use crate::encoding::digest::Digest;
+use crate::family::deb::prove::Unapproved;
+use crate::family::deb::prove::{self, Entry};
+use crate::messages::error::Result;
+use crate::retain::Retained;
+use crate::verify::bundle::{ArchiveLink, Blob, BlobKind, Gap, IndexLink, IndexedChain};
+use crate::verify::observation::PackageId;
+use crate::verify::reason::Reason;
+use crate::verify::trust::{Frozen, Purpose, Trust};
+
+pub(super) struct Search<'a> {
+    examiner: Examiner<'a>,
+    trust: Trust<'a>,
+    wants: Vec<Want>,
+    architectures: &'a BTreeSet<String>,
+    /// The sources that cost nothing to ask; any of them may have an index or archive for any other.
+    local: Vec<&'a dyn Source>,
+    /// Each index that has been scanned, with its metadata's digests.
+    scanned: HashSet<((Digest, Option<Digest>), usize)>,
+    /// Entries whose archives have not been found yet.
+    pending: Vec<(Arc<Listed>, usize)>,
+    /// Evidence that was left out before it could be told which packages it covers.
+    rejected: Option<Rejection>,
+    updates: Updates,
+}
+
+/// How far a search was allowed to go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Offline,
+    Network,
+}
+
+/// Where [`Search::collect_archives`] looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Archives {
+    OnDisk,
+    Downloaded,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(
+        examiner: Examiner<'a>,
+        mut trust: Trust<'a>,
+        wants: Vec<Want>,
+        architectures: &'a BTreeSet<String>,
+        local: Vec<&'a dyn Source>,
+    ) -> Self {
+        local.iter().for_each(|source| trust.supply(&source.keys()));
+        Self {
+            examiner,
+            trust,
+            wants,
+            architectures,
+            local,
+            scanned: HashSet::new(),
+            pending: Vec::new(),
+            rejected: None,
+            updates: Updates::default(),
+        }
+    }
+
+    /// Adds a source that was not worth opening until now.
+    pub(super) fn add_local(&mut self, source: &'a dyn Source) {
+        self.trust.supply(&source.keys());
+        self.local.push(source);
+    }
+
+    pub(super) fn is_settled(&self, least: Standing) -> bool {
+        let is_maintained = |frozen: &Frozen| self.updates.of(frozen, &self.trust).is_some();
+        self.has_every_archive(least)
+            && (self.trust.purpose == Purpose::Historical
+                || frozen_suites(&self.wants).all(is_maintained))
+    }
+
+    fn has_every_archive(&self, least: Standing) -> bool {
+        self.wants
+            .iter()
+            .all(|want| want.is_settled(least, &self.trust))
+    }
+
+    /// Whether the package is wanted in this version and has no archive of it at all.
+    pub(super) fn lacks(&self, package: &PackageId) -> bool {
+        self.wants
+            .iter()
+            .any(|want| want.package == *package && want.lacks_installed_version())
+    }
+
+    pub(super) fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Reads a source's metadata, the most promising first, until all is settled at `least`.
+    pub(super) fn consult(&mut self, source: &dyn Source, least: Standing) -> Result<()> {
+        self.examiner
+            .progress
+            .stage(&format!("Searching {}", source.name()), 0);
+        let mut offers = Vec::new();
+        for parsed in source
+            .offers()
+            .into_par_iter()
+            .map(|offer| self.examiner.parse(offer, &self.trust))
+            .collect::<Vec<_>>()
+        {
+            match parsed {
+                Ok(parsed) => offers.push(parsed),
+                Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
+            }
+        }
+        let wanted: HashSet<String> = self
+            .wants
+            .iter()
+            .map(|want| want.package.to_string())
+            .collect();
+        offers.sort_by_cached_key(|parsed| {
+            Reverse((
+                parsed
+                    .offer
+                    .leads_to
+                    .iter()
+                    .any(|package| wanted.contains(package)),
+                parsed.metadata.heading().dates.issued,
+            ))
+        });
+        offers
+            .iter()
+            .for_each(|parsed| self.updates.consider(parsed, &self.trust));
+        self.collect_archives(source, least, Archives::OnDisk)?;
+        for parsed in offers {
+            if self.has_every_archive(least) {
+                break;
+            }
+            self.read_indexes(source, parsed, least);
+            self.collect_archives(source, least, Archives::OnDisk)?;
+        }
+        self.collect_archives(source, least, Archives::Downloaded)?;
+        frozen_suites(&self.wants)
+            .for_each(|frozen| self.updates.find(frozen, &self.examiner, &self.trust));
+        Ok(())
+    }
+
+    fn read_indexes(&mut self, source: &dyn Source, parsed: Parsed, least: Standing) {
+        let open: Vec<usize> = (0..self.wants.len())
+            .filter(|want| !self.wants[*want].is_settled(least, &self.trust))
+            .collect();
+        // Replay will ask for them all, and then need not read the index again.
+        let names: HashSet<&str> = self
+            .wants
+            .iter()
+            .map(|want| want.package.name.as_str())
+            .collect();
+        let sources: Vec<&dyn Source> = self.local.iter().copied().chain([source]).collect();
+        let digests = parsed.digests();
+        let listings = Examiner::listings(&parsed.metadata, self.architectures)
+            .into_par_iter()
+            .enumerate();
+        let listings =
+            listings.filter(|(position, _)| !self.scanned.contains(&(digests, *position)));
+        let results: Vec<_> = listings
+            .map(|(position, forms)| {
+                (
+                    position,
+                    self.examiner.scan(&sources, &parsed, forms, &names),
+                )
+            })
+            .collect();
+
+        let mut indexes = Vec::new();
+        for (position, result) in results {
+            if result.is_ok() {
+                self.scanned.insert((digests, position));
+            }
+            match result {
+                Ok(index) => indexes.push(index),
+                Err(rejection) => self.rejected = rejection.or(self.rejected.take()),
+            }
+        }
+        let in_indexes: HashSet<PackageId> = indexes
+            .iter()
+            .flat_map(|index| &index.entries)
+            .map(|entry| entry.package().clone())
+            .collect();
+        // An entry of another architecture is worth a look only where none has the right one.
+        let could_serve = |want: &Want, listed: &PackageId| {
+            want.admits(listed)
+                || (want.admits_entry(listed) && !in_indexes.contains(&want.package))
+        };
+        for index in &mut indexes {
+            index.entries.retain(|entry| {
+                open.iter()
+                    .any(|want| could_serve(&self.wants[*want], entry.package()))
+            });
+        }
+        indexes.retain(|index| !index.entries.is_empty());
+        if indexes.is_empty() {
+            return;
+        }
+        match self.examiner.verify(parsed, &self.trust).map(Arc::new) {
+            Ok(text) => {
+                self.updates.add_checked(&text);
+                for listed in indexes.into_iter().map(|index| {
+                    Arc::new(Listed {
+                        text: Arc::clone(&text),
+                        index,
+                    })
+                }) {
+                    self.pending.extend(
+                        (0..listed.index.entries.len()).map(|entry| (Arc::clone(&listed), entry)),
+                    );
+                }
+            }
+            Err(rejection) => {
+                for entry in indexes
+                    .iter()
+                    .flat_map(|index| &index.entries)
+                    .filter(|_| rejection.is_some())
+                {
+                    self.wants
+                        .iter_mut()
+                        .filter(|want| want.package == *entry.package())
+                        .for_each(|want| want.rejected.clone_from(&rejection));
+                }
+            }
+        }
+    }
+
+    /// Looks for the archive of each pending entry.
+    fn collect_archives(
+        &mut self,
+        source: &dyn Source,
+        least: Standing,
+        from: Archives,
+    ) -> Result<()> {
+        let mut open: HashMap<&str, Vec<&Want>> = HashMap::new();
+        for want in self
+            .wants
+            .iter()
+            .filter(|want| !want.is_settled(least, &self.trust))
+        {
+            open.entry(&want.package.name).or_default().push(want);
+        }
+        let is_needed = |entry: &Entry<Unapproved>| {
+            open.get(entry.package().name.as_str())
+                .into_iter()
+                .flatten()
+                .any(|want| want.admits_entry(entry.package()))
+        };
+        let (mut needed, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.pending)
+            .into_iter()
+            .partition(|(listed, entry)| is_needed(&listed.index.entries[*entry]));
+        self.pending = rest;
+        // The largest take longest, so they start first.
+        needed.sort_by_key(|(listed, entry)| {
+            Reverse(
+                listed.index.entries[*entry]
+                    .signed()
+                    .map_or(0, |signed| signed.size),
+            )
+        });
+        let entries: Vec<&Entry<Unapproved>> = needed
+            .iter()
+            .map(|(listed, entry)| &listed.index.entries[*entry])
+            .collect();
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let sources: Vec<&dyn Source> = match from {
+            Archives::OnDisk => self.local.clone(),
+            Archives::Downloaded => {
+                source.fetch(&entries);
+                vec![source]
+            }
+        };
+        self.examiner
+            .progress
+            .stage("Checking archives", entries.len());
+        let check = |entry: &&Entry<Unapproved>| {
+            self.examiner
+                .archive(&sources, entry)
+                .inspect(|_| self.examiner.progress.step())
+        };
+        let archives: Vec<_> = crate::resources::parallel::in_order(&entries, check)
+            .into_iter()
+            .collect::<Result<_>>()?;
+
+        for ((listed, position), archive) in needed.into_iter().zip(archives) {
+            let listed_as = listed.index.entries[position].package();
+            let package = archive
+                .as_ref()
+                .map_or(listed_as, |archive| &archive.contents().package);
+            for want in self.wants.iter_mut().filter(|want| want.admits(package)) {
+                let is_installed_version = want.package == *package;
+                want.listed |= is_installed_version;
+                match &archive {
+                    Ok(archive) => want.link(Arc::clone(&listed), archive.clone(), &self.trust),
+                    Err(rejection) if is_installed_version && rejection.is_some() => {
+                        want.rejected.clone_from(rejection)
+                    }
+                    Err(_) => {}
+                }
+            }
+            if archive.is_err() {
+                self.pending.push((listed, position));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why nothing was found for a package.
+    fn gap(&self, want: &Want, reach: Reach) -> Gap {
+        let searched = match reach {
+            Reach::Offline => "the evidence at hand (offline)",
+            Reach::Network => "the evidence at hand or the repositories that were asked",
+        };
+        let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
+            (Some(rejection), ..) => (Reason::ChainBroken, rejection.clone()),
+            // Where other packages were found, what was left out is likely of another repository.
+            (None, false, Some(rejection))
+                if self.wants.iter().all(|want| want.links.is_empty()) =>
+            {
+                (Reason::ChainBroken, rejection.clone())
+            }
+            (_, true, _) => (
+                Reason::VersionNotAvailable,
+                format!(
+                    "a signed index listed this version, but its archive was not in {searched}"
+                ),
+            ),
+            (.., rejection) => {
+                let aside = rejection
+                    .as_ref()
+                    .map(|rejection| format!(" ({rejection})"))
+                    .unwrap_or_default();
+                (
+                    Reason::VersionNotAvailable,
+                    format!("no signed index in {searched} listed this version{aside}"),
+                )
+            }
+        };
+        let not_downloaded =
+            reach == Reach::Offline && want.listed && reason == Reason::VersionNotAvailable;
+        Gap {
+            family: Some(prove::FAMILY.to_owned()),
+            package: want.package.clone(),
+            reason: reason.name().to_owned(),
+            detail,
+            not_downloaded,
+        }
+    }
+
+    /// Copies the chosen chains into the store, and lists them.
+    pub(super) fn finish(self, reach: Reach) -> Result<Retained> {
+        self.examiner.progress.stage("Keeping the evidence", 0);
+        let mut by_index: HashMap<*const Listed, (&Listed, BTreeSet<ArchiveLink>)> = HashMap::new();
+        let (mut blobs, mut gaps) = (BTreeSet::new(), BTreeMap::new());
+        for want in &self.wants {
+            let chosen = want.chosen(&self.trust);
+            for link in &chosen {
+                let archive = ArchiveLink {
+                    package: link.archive.contents().package.clone(),
+                    sha256: link.archive.digest(),
+                };
+                blobs.insert(Blob {
+                    kind: BlobKind::Archive,
+                    sha256: archive.sha256,
+                    size: link.archive.size(),
+                });
+                by_index
+                    .entry(Arc::as_ptr(&link.listed))
+                    .or_insert_with(|| (&link.listed, BTreeSet::new()))
+                    .1
+                    .insert(archive);
+            }
+            if chosen.is_empty() {
+                gaps.insert(&want.package, self.gap(want, reach));
+            }
+        }
+
+        let indexes: Vec<_> = by_index.into_values().collect();
+        let kept = indexes
+            .par_iter()
+            .map(|(listed, _)| {
+                Ok((
+                    self.examiner.keep_index(&listed.index)?,
+                    self.examiner.keep_text(&listed.text)?,
+                ))
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let mut chains: BTreeMap<(Digest, Option<Digest>), BTreeMap<&str, IndexLink>> =
+            BTreeMap::new();
+        let mut texts: Vec<&Text> = indexes.iter().map(|(listed, _)| &*listed.text).collect();
+        for frozen in texts
+            .clone()
+            .into_iter()
+            .filter_map(|text| text.assessment.frozen.as_ref())
+        {
+            let is_kept = texts
+                .iter()
+                .any(|text| frozen.is_maintained_by(&text.assessment, self.trust.policy));
+            if let Some(updates) = self.updates.of(frozen, &self.trust).filter(|_| !is_kept) {
+                let (metadata, signature) = self.examiner.keep_text(updates)?;
+                blobs.extend([metadata].into_iter().chain(signature));
+                chains
+                    .entry((metadata.sha256, signature.map(|blob| blob.sha256)))
+                    .or_default();
+                texts.push(updates);
+            }
+        }
+        for ((listed, archives), (index, (metadata, signature))) in indexes.into_iter().zip(kept) {
+            let name = listed.index.name.as_str();
+            blobs.extend([index, metadata].into_iter().chain(signature));
+            let link = IndexLink {
+                name: name.to_owned(),
+                sha256: index.sha256,
+                archives: archives.into_iter().collect(),
+            };
+            chains
+                .entry((metadata.sha256, signature.map(|blob| blob.sha256)))
+                .or_default()
+                .insert(name, link);
+        }
+        let signatures = texts.iter().flat_map(|text| &text.assessment.signatures);
+        let signers: BTreeSet<_> = signatures
+            .filter_map(|signature| Some(&signature.key()?.primary))
+            .collect();
+        for key in signers
+            .into_iter()
+            .filter_map(|signer| self.trust.keys().export(signer))
+        {
+            blobs.insert(self.examiner.store.put_bytes(BlobKind::Key, &key)?);
+        }
+        let chain = |((metadata, signature), indexes): (_, BTreeMap<&str, IndexLink>)| {
+            IndexedChain {
+                metadata,
+                signature,
+                indexes: indexes.into_values().collect(),
+            }
+            .into_chain(prove::FAMILY)
+        };
+        Ok(Retained {
+            blobs,
+            chains: chains.into_iter().map(chain).collect(),
+            gaps: gaps.into_values().collect(),
+            unconfirmed: self
+                .wants
+                .iter()
+                .flat_map(|want| want.unconfirmed(&self.trust))
+                .collect(),
+        })
+    }
+}
+
+/// The frozen suite of each archive that was found in one.
+fn frozen_suites(wants: &[Want]) -> impl Iterator<Item = &Frozen> {
+    wants
+        .iter()
+        .flat_map(|want| &want.links)
+        .filter_map(|link| link.listed.text.assessment.frozen.as_ref())
+}

@@ -1,0 +1,124 @@
+//! Who vouches for a chain, and for which packages and paths.
+//!
+//! Only `trust` can make a [`Voucher`], and `replay` uses no archive without one. So a family cannot
+//! approve its own evidence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::frozen::LastSigned;
+use super::pattern::{NamePattern, PathPattern, Spellings};
+use super::{Assessment, Fingerprint, Policy, Purpose, Trust};
+use crate::verify::layout;
+
+/// Keys, and what they may vouch for. An empty scope does not restrict.
+#[derive(Debug, Clone)]
+pub(crate) struct Publisher {
+    pub(crate) name: String,
+    pub(crate) fingerprints: BTreeSet<Fingerprint>,
+    pub(crate) origins: Vec<NamePattern>,
+    pub(crate) suites: Vec<NamePattern>,
+    pub(crate) packages: Vec<NamePattern>,
+    pub(crate) paths: Vec<PathPattern>,
+    /// The systems that its packages are built for. If this is empty, the repository's origin says.
+    pub(crate) builds_for: Vec<NamePattern>,
+    /// By the suite's name in lower case.
+    pub(crate) frozen: BTreeMap<String, LastSigned>,
+    pub(crate) min_signatures: usize,
+    pub(crate) allow_weak: bool,
+    pub(crate) approved_by: Option<String>,
+    pub(crate) reason: Option<String>,
+    /// Its keys came with this program.
+    pub(crate) built_in: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Voucher<'a> {
+    policy: &'a Policy,
+    purpose: Purpose,
+    root: RootOfTrust<'a>,
+}
+
+/// The closed set of ways in which a policy can approve evidence.
+#[derive(Clone, Copy)]
+enum RootOfTrust<'a> {
+    /// Enough keys whose fingerprints a publisher lists have signed.
+    OpenPgp(&'a Assessment),
+}
+
+impl<'a> Trust<'a> {
+    /// `None` unless a publisher of the policy vouches for the text.
+    pub(crate) fn voucher(&self, assessment: &'a Assessment) -> Option<Voucher<'a>> {
+        let voucher = Voucher {
+            policy: self.policy,
+            purpose: self.purpose,
+            root: RootOfTrust::OpenPgp(assessment),
+        };
+        (!assessment.approval.publishers().is_empty()).then_some(voucher)
+    }
+}
+
+impl<'a> Voucher<'a> {
+    /// Whether it may speak for the member of this package at this canonical path.
+    pub(crate) fn covers(self, package: &str, path: &[u8]) -> bool {
+        self.publishers(Purpose::Historical)
+            .any(|publisher| publisher.covers_member(package, path))
+    }
+
+    /// Whether the signed text is fresh enough for the purpose.
+    pub(crate) fn meets_purpose(self) -> bool {
+        let RootOfTrust::OpenPgp(assessment) = self.root;
+        self.purpose == Purpose::Historical || assessment.not_current.is_empty()
+    }
+
+    /// As [`Self::covers`], and the text and that publisher's signatures meet the purpose.
+    pub(crate) fn meets_purpose_for(self, package: &str, path: &[u8]) -> bool {
+        self.meets_purpose()
+            && self
+                .publishers(self.purpose)
+                .any(|publisher| publisher.covers_member(package, path))
+    }
+
+    /// Whether the policy's `builds_for` names this system. `None` if the policy does not say.
+    pub(crate) fn builds_for(self, system: &str) -> Option<bool> {
+        let publishers = self.publishers(Purpose::Historical);
+        let stated: Vec<&NamePattern> = publishers
+            .flat_map(|publisher| &publisher.builds_for)
+            .collect();
+        (!stated.is_empty()).then(|| stated.iter().any(|pattern| pattern.matches(system)))
+    }
+
+    fn publishers(self, purpose: Purpose) -> impl Iterator<Item = &'a Publisher> {
+        let RootOfTrust::OpenPgp(assessment) = self.root;
+        let positions = match purpose {
+            Purpose::Historical => assessment.approval.publishers(),
+            Purpose::Current => &assessment.current,
+        };
+        positions
+            .iter()
+            .map(|position| &self.policy.publishers[*position])
+    }
+}
+
+impl Publisher {
+    pub(super) fn covers_repository(&self, origin: Option<&str>, suites: &[&str]) -> bool {
+        in_scope(&self.origins, |pattern| {
+            origin.is_some_and(|origin| pattern.matches(origin))
+        }) && in_scope(&self.suites, |pattern| {
+            suites.iter().any(|suite| pattern.matches(suite))
+        })
+    }
+
+    fn covers_member(&self, package: &str, path: &[u8]) -> bool {
+        in_scope(&self.packages, |pattern| pattern.matches(package))
+            && in_scope(&self.paths, |pattern| {
+                pattern.matches(&Spellings {
+                    absolute: layout::spellings(path),
+                    relative: None,
+                })
+            })
+    }
+}
+
+fn in_scope<P>(scope: &[P], matches: impl FnMut(&P) -> bool) -> bool {
+    scope.is_empty() || scope.iter().any(matches)
+}
