@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod advice;
+mod architecture;
 mod at_rest;
 mod attestations;
 mod bad_input;
@@ -23,6 +24,7 @@ mod frozen;
 mod keys;
 mod launch;
 mod ledger;
+mod library;
 mod lineage;
 mod lost_output;
 mod mirrors;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Deb, Run, Subject, World, shell, write};
+use crate::support::{Deb, Repository, Run, Subject, World, shell, write};
 
 /// The loader is the only code that runs: it maps the library, says "ready" and waits.
 const LOADER: &str = r#"
@@ -134,6 +134,41 @@ fn the_sample_of_a_launch_can_be_made() {
                 "cp -RT sample '{}'",
                 std::path::absolute(folder).unwrap().display()
             ),
+        );
+    }
+}
+
+/// The sample in `testdata/formats/1-entries`.
+#[test]
+#[ignore = "needs root"]
+fn the_sample_of_a_root_can_be_made() {
+    let package = Deb::new("example-data", "1.0-1")
+        .file("/usr/bin/tool", "#!/bin/sh\n")
+        .file("/usr/share/example/page", "page")
+        .file("/usr/share/example/gone", "gone")
+        .member(tar::EntryType::Symlink, "/usr/bin/alias", "tool")
+        .member(tar::EntryType::Symlink, "/usr/bin/other", "tool");
+    let world = World::with(&[package]);
+    let updates = Repository::new(&world.key, &[])
+        .field("Suite", "one-security")
+        .field("Date", "Tue, 30 Dec 2025 00:00:00 UTC");
+    updates.publish(&world.path("updates"));
+    world.policy(
+        "purpose = \"current\"\nmax_age = \"180d\"\n[require]\nmodes = true",
+        "frozen = { one = \"2024-06-01\" }\n\n[[excuse]]\npath = \"/usr/bin/other\"\nwhen = [\"link-changed\"]\nreason = \"changed for this sample\"",
+    );
+    let script = "rm root/usr/share/example/gone; ln -sfn ../share/example/page root/usr/bin/other
+        mv root/usr/share/example/page root/usr/share/example/page.aside
+        printf '/usr/share/example/page\\n/usr/share/example/page.aside\\n:\\n' >root/var/lib/dpkg/diversions
+        distproof check --root root --from repo --from updates --offline --policy policy.toml --at 2026-01-01 \
+            -o run.tar --report json=verdict.json
+        mkdir sample; cp run.tar verdict.json policy.toml key.asc sample";
+    in_a_neutral_folder(&world, script).exits(0);
+    if let Ok(folder) = std::env::var("DISTPROOF_ROOT_SAMPLE") {
+        let folder = std::path::absolute(folder).unwrap();
+        shell(
+            &world.path(""),
+            &format!("cp -RT sample '{}'", folder.display()),
         );
     }
 }
