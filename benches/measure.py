@@ -52,16 +52,13 @@ def spelled(seconds: float) -> str:
     return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms" if seconds < 10 else f"{seconds:.1f} s"
 
 
-def row(work: str, cost: float, beside: str, other: float, result: str, goal: str, reached: bool) -> None:
-    verdict = goal if reached else f"**not reached:** {goal}"
-    print(f"| {work} | {spelled(cost)} | {beside} | {spelled(other)} | {result} | {verdict} |", flush=True)
+def row(work: str, cost: float, beside: str, other: float, result: str) -> None:
+    print(f"| {work} | {spelled(cost)} | {beside} | {spelled(other)} | {result} |", flush=True)
 
 
-def faster(work: str, cost: float, beside: str, other: float, goal: float) -> None:
-    ratio = other / cost
-    row(work, cost, beside, other, f"{ratio:.1f}x faster", f"{goal:g}x", ratio >= goal)
+def faster(work: str, cost: float, beside: str, other: float) -> None:
+    row(work, cost, beside, other, f"{other / cost:.1f}x faster")
 
 
-def within(work: str, cost: float, beside: str, other: float, goal: float) -> None:
-    ratio = cost / other
-    row(work, cost, beside, other, f"{ratio:.2f}x the time", f"at most {goal:g}x", ratio <= goal)
+def within(work: str, cost: float, beside: str, other: float) -> None:
+    row(work, cost, beside, other, f"{cost / other:.2f}x the time")

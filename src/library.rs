@@ -50,8 +50,8 @@ impl Policy {
             .map_err(|error| error.about(path.display()))
     }
 
-    /// Reads a policy without touching a file. `keyrings` has the bytes of each keyring, under the name
-    /// that the policy gives it.
+    /// Reads a policy without touching a file. `keyrings` has the bytes of each keyring, under the
+    /// name that the policy gives it.
     ///
     /// ```
     /// use distproof::{Bundle, ErrorKind, Options, Policy, replay, verdict::Outcome};

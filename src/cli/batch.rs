@@ -16,7 +16,8 @@ use crate::report::{Replayed, Unread};
 use crate::store::Batch;
 use crate::verify::verdict::Verdict;
 
-/// Bundles in hand for each thread. More would hold more verdicts in memory, and fewer leave threads idle.
+/// Bundles in hand for each thread. More would hold more verdicts in memory, and fewer leave
+/// threads idle.
 const AT_ONCE: usize = 8;
 
 pub(super) fn run(

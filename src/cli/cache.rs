@@ -43,7 +43,8 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Caching {
-    /// Reuse member tables and index entries from earlier runs; whoever can write them can forge a result
+    /// Reuse member tables and index entries from earlier runs; whoever can write them can forge a
+    /// result
     #[arg(long)]
     cache: bool,
     /// How long a cache entry is used
@@ -70,7 +71,8 @@ impl Caching {
             cache
                 .inspect_err(|why| {
                     terminal.notice(&format!(
-                        "the cache is ignored: {why}. Make it yours alone, or move it with DISTPROOF_HOME."
+                        "the cache is ignored: {why}. Make it yours alone, or move it with \
+                         DISTPROOF_HOME."
                     ))
                 })
                 .ok()

@@ -103,7 +103,8 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let bundle = retained.into_bundle(bytes, Form::Whole, request.store)?;
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
-    // The observation never left this process, so nobody could have edited it since its digest was computed.
+    // The observation never left this process, so nobody could have edited it since its digest was
+    // computed.
     let digest = bundle.manifest.observation_sha256;
     options.observation_digest = Some(digest);
     options.digest_source = DigestSource::SameRun;
@@ -132,7 +133,8 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let mut errors = Vec::from_iter(reporting.print(&results, terminal).err());
     errors.extend(recording.record_all(&results, terminal));
     errors.extend(reporting.write_reports(&results));
-    // The process is about to end, which frees these at once. File by file, that takes a share of the run.
+    // The process is about to end, which frees these at once. File by file, that takes a share of
+    // the run.
     std::mem::forget((results, observation, memo));
     if let Some(Err(error)) = written {
         errors.push(error);
@@ -140,7 +142,8 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         let path = text::shell_word(&destination.path().to_string_lossy());
         terminal.say("");
         terminal.say(&format!(
-            "Wrote {path}. Keep the observation's digest apart from it, and replay it anywhere with:"
+            "Wrote {path}. Keep the observation's digest apart from it, and replay it anywhere \
+             with:"
         ));
         terminal.say(&format!(
             "  distproof replay {path}{} --observation-digest sha256:{digest}",

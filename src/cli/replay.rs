@@ -22,7 +22,8 @@ Examples:
   distproof replay run.tar --policy audit.toml --format json
   distproof replay archive/ --store evidence/ --observation-digests digests.txt")]
 pub(super) struct Arguments {
-    /// Bundles, or folders of them; with several, each gets one line and the exit status is the worst of theirs
+    /// Bundles, or folders of them; with several, each gets one line and the exit status is the
+    /// worst of theirs
     #[arg(value_name = "BUNDLE", required = true)]
     bundles: Vec<PathBuf>,
     #[command(flatten)]
@@ -70,7 +71,10 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             terminal,
         )?;
         if let unmet @ 1.. = judge.unmet_digests() {
-            terminal.notice(&format!("no bundle here has {unmet} of the listed digests; if this is the whole archive, some are missing"));
+            terminal.notice(&format!(
+                "no bundle here has {unmet} of the listed digests; if this is the whole archive, \
+                 some are missing"
+            ));
         }
         return Ok(exit);
     };

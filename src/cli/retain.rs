@@ -31,7 +31,8 @@ Examples:
   distproof retain observation.json -o run.tar --from /srv/mirror --offline
   distproof retain files.sha256 -o run.tar --distribution \"debian bookworm\"")]
 pub(super) struct Arguments {
-    /// An observation; a thin or incomplete bundle to make whole; or a list of paths and hashes (sha256sum, CSV, JSON, hashdeep, IMA, Keylime)
+    /// An observation; a thin or incomplete bundle to make whole; or a list of paths and hashes
+    /// (sha256sum, CSV, JSON, hashdeep, IMA, Keylime)
     #[arg(value_name = "OBSERVATION")]
     input: PathBuf,
     /// Where to write the bundle: a folder, or one file if the name ends in .tar
@@ -43,7 +44,8 @@ pub(super) struct Arguments {
     /// Replace an existing bundle
     #[arg(long)]
     force: bool,
-    /// The system that a list was made on, such as "ubuntu" or "debian bookworm"; overrides what the list says
+    /// The system that a list was made on, such as "ubuntu" or "debian bookworm"; overrides what
+    /// the list says
     #[arg(long, value_name = "NAME")]
     distribution: Option<String>,
     #[command(flatten)]
@@ -55,17 +57,20 @@ pub(super) struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources")]
 pub(super) struct Sources {
-    /// A file or folder of evidence: a repository tree, a bundle, or loose files under any names (repeatable)
+    /// A file or folder of evidence: a repository tree, a bundle, or loose files under any names
+    /// (repeatable)
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// A repository to fetch from without apt, as an apt source line: "deb URL SUITE COMPONENT..." (repeatable)
+    /// A repository to fetch from without apt, as an apt source line: "deb URL SUITE COMPONENT..."
+    /// (repeatable)
     #[arg(long, value_name = "SOURCE")]
     mirror: Vec<String>,
     /// Look for dropped versions in a snapshot archive, which learns what is installed
     #[arg(long, value_name = "debian|ubuntu|URL")]
     archive: Option<String>,
     /// How long a mirror or snapshot archive may stay silent
-    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
     /// Use only --from, the store and what apt already has on disk
     #[arg(long)]
@@ -103,12 +108,16 @@ impl Workspace {
     pub(super) fn open_or_temporary(terminal: &Terminal) -> Result<Self> {
         Self::open(terminal).or_else(|error| {
             terminal.notice(&format!(
-                "{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that can be written.",
+                "{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that \
+                 can be written.",
                 error.cause()
             ));
             let temporary = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
             let store = Store::open(temporary.path(), Access::Shared, terminal)?;
-            Ok(Self { store, _temporary: Some(temporary) })
+            Ok(Self {
+                store,
+                _temporary: Some(temporary),
+            })
         })
     }
 
@@ -207,7 +216,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let bundle = retained.into_bundle(bytes, form, &workspace.store)?;
     if earlier.is_some_and(|earlier| !packages_in(&earlier).is_subset(&packages_in(&bundle))) {
         let cause = format!(
-            "the result has less evidence than {} names: its blobs are neither there nor in the store {}",
+            "the result has less evidence than {} names: its blobs are neither there nor in the \
+             store {}",
             input.display(),
             workspace.store.folder().display()
         );
@@ -238,7 +248,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         counted(archives, "package")
     ));
     if is_supplied {
-        terminal.say("The list is now an observation that is marked as supplied. Keep its digest apart from the bundle:");
+        terminal.say(
+            "The list is now an observation that is marked as supplied. Keep its digest apart \
+             from the bundle:",
+        );
         terminal.output(|out| writeln!(out, "sha256:{}", bundle.manifest.observation_sha256))?;
     }
     Ok(Exit::Success)
@@ -267,8 +280,8 @@ fn place_in_packages(list: &mut Observation, request: &Request<'_>) -> Result<()
         .count();
     if unplaced > 0 {
         request.progress.notice(&format!(
-            "no package is known for {}. If they are packaged, pass their archives with --from, or add the \
-                     fields package, version and architecture to the list.",
+            "no package is known for {}. If they are packaged, pass their archives with --from, \
+             or add the fields package, version and architecture to the list.",
             counted(unplaced, "listed file")
         ));
     }

@@ -61,7 +61,8 @@ pub(super) enum Command {
         /// Delete it; without this nothing changes
         #[arg(long)]
         apply: bool,
-        /// Also keep what is installed in this root (repeatable) [always kept: /, and roots that were synced]
+        /// Also keep what is installed in this root (repeatable) [always kept: /, and roots that
+        /// were synced]
         #[arg(long, value_name = "DIR")]
         root: Vec<PathBuf>,
     },
@@ -171,7 +172,8 @@ fn add(paths: &[PathBuf], store: &Store, terminal: &Terminal) -> Result<Vec<Stri
             );
             return Err(Error::new(
                 cause,
-                "Name a repository tree, a bundle, or files from one. Metadata needs its signature.",
+                "Name a repository tree, a bundle, or files from one. Metadata needs its \
+                 signature.",
             ));
         }
         let kinds: Vec<String> = kinds

@@ -59,9 +59,9 @@ impl Compression {
             .map_or(Self::None, |(format, ..)| *format)
     }
 
-    /// Decodes every concatenated stream, within [`limits::DECODER`]. Other bytes after a whole stream
-    /// are ignored after every format but zstd, as package managers ignore them. They are left unread, so a
-    /// caller that hashes the compressed bytes must read on to their end.
+    /// Decodes every concatenated stream, within [`limits::DECODER`]. Other bytes after a whole
+    /// stream are ignored after every format but zstd, as package managers ignore them. They are
+    /// left unread, so a caller that hashes the compressed bytes must read on to their end.
     pub(crate) fn decoder<'a>(self, reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         let reader = BufReader::with_capacity(CHUNK, reader);
         let memory = limits::DECODER.most;

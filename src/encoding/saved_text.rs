@@ -6,8 +6,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::messages::error::{Error, Result};
 
-/// Removes a byte order mark, and turns the UTF-16 that one announces into UTF-8. Other bytes stay as
-/// they are, because the paths in a list need not be UTF-8.
+/// Removes a byte order mark, and turns the UTF-16 that one announces into UTF-8. Other bytes stay
+/// as they are, because the paths in a list need not be UTF-8.
 pub(crate) fn decode(saved: &[u8]) -> Vec<u8> {
     let mut decoded = Vec::with_capacity(saved.len());
     let mut reader = DecodeReaderBytesBuilder::new()

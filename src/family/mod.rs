@@ -1,7 +1,7 @@
 //! The package families. Each is one folder, and one line in [`ALL`].
 //!
-//! A family has three parts. `prove` follows a chain of evidence, and is pure and trusted. `installed`
-//! reads hints from a root's package database. `fetch` finds evidence.
+//! A family has three parts. `prove` follows a chain of evidence, and is pure and trusted.
+//! `installed` reads hints from a root's package database. `fetch` finds evidence.
 
 pub(crate) mod deb;
 #[cfg(feature = "cli")]

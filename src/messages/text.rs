@@ -20,7 +20,11 @@ pub(crate) fn lossless(bytes: &[u8]) -> String {
 /// Whether a terminal would act on the character, or show the text around it in another order.
 pub(crate) fn is_active(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(
+            character,
+            '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}'
+        )
+        || matches!(character, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// One line that a terminal only displays.

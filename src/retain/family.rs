@@ -25,7 +25,8 @@ pub(crate) trait Fetch: Prove {
     /// Copies into the store all of this family's evidence that a file or folder holds.
     fn import(&self, path: &Path, trust: Trust<'_>, request: &Request<'_>) -> Result<Retained>;
 
-    /// Adds to a supplied list, as uncertain claims, the packages in `--from` that ship its unclaimed paths.
+    /// Adds to a supplied list, as uncertain claims, the packages in `--from` that ship its
+    /// unclaimed paths.
     fn guess_packages(&self, list: &mut Observation, request: &Request<'_>) -> Result<()>;
 
     /// The keys that this machine's package manager trusts.
@@ -44,7 +45,8 @@ pub(crate) trait Hook {
     /// Gives the file that was deleted, if there was one.
     fn remove(&self) -> Result<Option<PathBuf>>;
 
-    /// Keeps the evidence that the package manager's input names, and says for which packages there was none.
+    /// Keeps the evidence that the package manager's input names, and says for which packages there
+    /// was none.
     fn run(&self, input: &[u8], trust: Trust<'_>, request: &Request<'_>) -> Result<Vec<Gap>>;
 
     fn package_manager(&self) -> &'static str;

@@ -91,8 +91,9 @@ pub(crate) fn below(base: &Url, path: &str) -> Option<Url> {
 impl Http {
     /// `timeout` is how long a server may stay silent.
     pub(crate) fn new(timeout: Duration) -> Result<Self> {
-        // ring lacks post-quantum key exchange, and builds far faster than aws-lc. Integrity rests on
-        // the signatures, not on TLS. Installing fails only if a provider is there, and that one serves.
+        // ring lacks post-quantum key exchange, and builds far faster than aws-lc. Integrity rests
+        // on the signatures, not on TLS. Installing fails only if a provider is there, and that one
+        // serves.
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = || {

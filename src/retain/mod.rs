@@ -1,5 +1,5 @@
-//! Turning an observation's hints into evidence. Each family searches for its own packages, and this
-//! folder has what they share: downloading, the user's paths, and the way into the store.
+//! Turning an observation's hints into evidence. Each family searches for its own packages, and
+//! this folder has what they share: downloading, the user's paths, and the way into the store.
 
 mod family;
 mod found;
@@ -146,7 +146,8 @@ impl Fetchers {
 }
 
 impl Retained {
-    /// A bundle that reads its evidence from the store. For a thin one, the store holds on to that evidence.
+    /// A bundle that reads its evidence from the store. For a thin one, the store holds on to that
+    /// evidence.
     pub(crate) fn into_bundle(
         self,
         observation_bytes: Vec<u8>,

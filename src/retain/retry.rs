@@ -79,7 +79,8 @@ impl History {
 }
 
 impl Backoff {
-    /// The pause before the next attempt, or `None` to give up. `asked` is the server's `Retry-After`.
+    /// The pause before the next attempt, or `None` to give up. `asked` is the server's
+    /// `Retry-After`.
     pub(crate) fn after(&mut self, trouble: Trouble, asked: Duration) -> Option<Duration> {
         self.attempts += 1;
         self.faults += u32::from(trouble != Trouble::Busy);

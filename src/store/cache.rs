@@ -177,7 +177,8 @@ impl Cache {
         }
     }
 
-    /// Removes what was derived from one index or archive, or everything. Gives the number of entries.
+    /// Removes what was derived from one index or archive, or everything. Gives the number of
+    /// entries.
     pub(crate) fn clear(folder: &Path, about: Option<Digest>) -> Result<usize> {
         let prefix = about.map(|digest| format!("{digest}.")).unwrap_or_default();
         let is_meant = |path: &PathBuf| {
@@ -198,7 +199,8 @@ impl Cache {
         Ok(meant.len())
     }
 
-    /// An entry is its own SHA-256, then a line with the format, its name and its time, then the bytes.
+    /// An entry is its own SHA-256, then a line with the format, its name and its time, then the
+    /// bytes.
     fn read(&self, mut file: &File, name: &str) -> Option<Vec<u8>> {
         let metadata = file
             .metadata()
@@ -279,7 +281,8 @@ impl Cache {
         bytes
     }
 
-    /// A failure costs the next run time and nothing else, and the hash shows a write that was cut short.
+    /// A failure costs the next run time and nothing else, and the hash shows a write that was cut
+    /// short.
     pub(super) fn put(&self, about: Digest, variant: &str, bytes: &[u8]) {
         let name = format!("{about}.{variant}");
         let entry = [

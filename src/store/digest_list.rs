@@ -19,8 +19,8 @@ pub(crate) struct DigestList {
 }
 
 impl DigestList {
-    /// The listed digest to hold a bundle against. If its observation's is not listed, any other makes it
-    /// fail, and one that was listed by mistake lets the verdict say what the mistake is.
+    /// The listed digest to hold a bundle against. If its observation's is not listed, any other
+    /// makes it fail, and one that was listed by mistake lets the verdict say what the mistake is.
     pub(crate) fn for_bundle(&self, bundle: &Bundle, policy: &Policy) -> Digest {
         let listed = |digest: Digest| self.met.get_key_value(&digest);
         let found = listed(Digest::of(&bundle.observation_bytes)).or_else(|| {

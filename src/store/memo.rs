@@ -1,7 +1,8 @@
-//! A [`Reader`] that does no work twice: within one run, and with a [`Cache`] from one run to the next.
+//! A [`Reader`] that does no work twice: within one run, and with a [`Cache`] from one run to the
+//! next.
 //!
-//! It wraps the verifier's plain functions from outside. All that it keeps is keyed by content and holds
-//! whoever signed it, so no decision of trust is ever remembered.
+//! It wraps the verifier's plain functions from outside. All that it keeps is keyed by content and
+//! holds whoever signed it, so no decision of trust is ever remembered.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
@@ -29,18 +30,19 @@ const MOST_MEMBERS: usize = 400_000;
 /// What a run is going to read, which decides how it recognises bytes that it has met before.
 pub(crate) enum Workload {
     OneBundle,
-    /// Many bundles, with copies of the same blobs. The names are those of all their packages, so that
-    /// each index is read once for them all.
+    /// Many bundles, with copies of the same blobs. The names are those of all their packages, so
+    /// that each index is read once for them all.
     Batch(BTreeSet<String>),
-    /// The store's own blobs, which go into no bundle. With a cache, what it has for a signed digest is
-    /// then used without reading the blob.
+    /// The store's own blobs, which go into no bundle. With a cache, what it has for a signed
+    /// digest is then used without reading the blob.
     StoreOnly,
 }
 
 pub(crate) struct Memo<'a> {
     cache: Option<&'a Cache>,
     workload: Workload,
-    /// The digest of each file's bytes as they are stored, which is much faster than decompressing them.
+    /// The digest of each file's bytes as they are stored, which is much faster than decompressing
+    /// them.
     stored_digests: Slots<FileIdentity, Digest>,
     /// The SHA-256 of each file that was found to have these checksums.
     checked: Slots<(FileIdentity, Checksums), Digest>,
@@ -109,9 +111,9 @@ impl<'a> Memo<'a> {
         }
     }
 
-    /// Unpacks the bundle's archives on spare threads, the largest first, while `judge` is still reading
-    /// the indexes. A table is given out only once an index has vouched for its digest, and whatever is
-    /// unfinished when `judge` ends is given up.
+    /// Unpacks the bundle's archives on spare threads, the largest first, while `judge` is still
+    /// reading the indexes. A table is given out only once an index has vouched for its digest, and
+    /// whatever is unfinished when `judge` ends is given up.
     fn while_unpacking<T>(
         &self,
         replay: &Replay<'_>,
@@ -233,8 +235,8 @@ impl<'a> Memo<'a> {
             {
                 return Ok(self.remember(known, cached));
             }
-            // What is asked for twice, or is to be kept, is worth reading whole. A fault past the wanted
-            // members must not count then, as it would not have otherwise.
+            // What is asked for twice, or is to be kept, is worth reading whole. A fault past the
+            // wanted members must not count then, as it would not have otherwise.
             let contents = match wanted {
                 Wanted::Only(_) if known.is_some() || self.cache.is_some() => {
                     unpack(&Wanted::Everything).or_else(|_| unpack(wanted))?

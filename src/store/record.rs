@@ -1,4 +1,5 @@
-//! The store's notes on which blobs belong together. Like a manifest, a record only says where to look.
+//! The store's notes on which blobs belong together. Like a manifest, a record only says where to
+//! look.
 
 use std::collections::BTreeSet;
 use std::fs;

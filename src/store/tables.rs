@@ -1,4 +1,5 @@
-//! The form in which the cache keeps member tables and index entries: fields, each after its length.
+//! The form in which the cache keeps member tables and index entries: fields, each after its
+//! length.
 
 use crate::encoding::digest::Digest;
 use crate::verify::observation::PackageId;

@@ -114,8 +114,8 @@ impl Store {
         })
     }
 
-    /// Finds what is neither held nor on the chain of a package that is installed, in one of `roots` or in
-    /// a root that was synced. `read_root` lists the packages of such a root.
+    /// Finds what is neither held nor on the chain of a package that is installed, in one of
+    /// `roots` or in a root that was synced. `read_root` lists the packages of such a root.
     pub(crate) fn plan_sweep(
         &self,
         mut roots: Vec<Observation>,
@@ -133,7 +133,8 @@ impl Store {
         {
             match read_root(Path::new(&root)) {
                 Ok(packages) => roots.push(packages),
-                // A root that is there and shows no packages may only be unmounted, so all of it is kept.
+                // A root that is there and shows no packages may only be unmounted, so all of it is
+                // kept.
                 Err(_) => drop(unknown_roots.insert(root)),
             }
         }
@@ -220,7 +221,8 @@ fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
         keep_installed(&mut chain.links, installed);
         has_a_package(chain) || !had_a_package
     });
-    // A chain that never had a package keeps a frozen suite current, and stays while any package does.
+    // A chain that never had a package keeps a frozen suite current, and stays while any package
+    // does.
     if !left.chains.iter().any(has_a_package) {
         left.chains.clear();
     }
@@ -236,8 +238,8 @@ fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
     left
 }
 
-/// Cuts out each link that led to packages, and leads to no installed one. A link that never did, such as a
-/// signature, stays.
+/// Cuts out each link that led to packages, and leads to no installed one. A link that never did,
+/// such as a signature, stays.
 fn keep_installed(links: &mut Vec<Link>, installed: &BTreeSet<PackageId>) {
     links.retain_mut(|link| {
         let led_further = !link.below.is_empty();

@@ -1,5 +1,6 @@
-//! The codes of findings. A finding about blocking files has their [`Reason`](super::reason::Reason) as
-//! its code instead. `docs/verdicts.md` explains each, and a test holds that page to this table.
+//! The codes of findings. A finding about blocking files has their
+//! [`Reason`](super::reason::Reason) as its code instead. `docs/verdicts.md` explains each, and a
+//! test holds that page to this table.
 
 use crate::encoding::names::named_enum;
 

@@ -33,22 +33,29 @@ reasons! {
         "Retain the evidence again from an intact copy of the repository.";
     KeyNotApproved = "key-not-approved",
         "no approved key vouches for the package",
-        "Get evidence that an approved key signed, or review the signer and amend the policy; `distproof policy init` drafts one.";
+        "Get evidence that an approved key signed, or review the signer and amend the policy; \
+         `distproof policy init` drafts one.";
     EvidenceMissing = "evidence-missing",
         "the bundle lacks a blob of the chain",
-        "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain BUNDLE -o NEW`.";
+        "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain \
+         BUNDLE -o NEW`.";
     VersionNotAvailable = "version-not-available",
         "the bundle holds no signed evidence of this version",
         "Supply the package's evidence with --from or --mirror, or upgrade the package.";
     OtherDistribution = "other-distribution",
-        "the only evidence is a build of this version for another distribution, release or processor",
-        "Retain evidence from the repository that the subject installed from, with --mirror SOURCE or --from PATH.";
+        "the only evidence is a build of this version for another distribution, release or \
+         processor",
+        "Retain evidence from the repository that the subject installed from, with --mirror \
+         SOURCE or --from PATH.";
     VersionUnknown = "version-unknown",
         "the installed version is not known for certain, and none at hand has these bytes",
-        "Finish any interrupted installation and observe again; in a supplied list, add package, version and architecture.";
+        "Finish any interrupted installation and observe again; in a supplied list, add package, \
+         version and architecture.";
     ReplacedOnDisk = "replaced-on-disk",
-        "the file was replaced or deleted after it was mapped, and no version at hand has its bytes",
-        "Restart the process; or, if an earlier version of a package had the file, supply that with --from PATH.";
+        "the file was replaced or deleted after it was mapped, and no version at hand has its \
+         bytes",
+        "Restart the process; or, if an earlier version of a package had the file, supply that \
+         with --from PATH.";
     Relocated = "relocated",
         "these are signed bytes, but not at the path where their package ships them",
         "If the copy is intended, pin its hash or excuse its path in the policy.";
@@ -57,13 +64,16 @@ reasons! {
         "Find out what put the file there; reinstalling the package restores the shipped state.";
     LinkChanged = "link-changed",
         "a link leads elsewhere than its package says",
-        "Find out what changed the link; reinstalling the package restores it. If the change is intended, excuse it with when = [\"link-changed\"].";
+        "Find out what changed the link; reinstalling the package restores it. If the change is \
+         intended, excuse it with when = [\"link-changed\"].";
     ModeChanged = "mode-changed",
         "it has a set-uid or set-gid bit that its archive lacks",
-        "Remove the bit with chmod. If installing the package sets it, excuse the file with when = [\"mode-changed\"].";
+        "Remove the bit with chmod. If installing the package sets it, excuse the file with when \
+         = [\"mode-changed\"].";
     Missing = "missing",
         "a package ships the file, and the root lacks it",
-        "Reinstall the package. If the file was removed on purpose, excuse it with when = [\"missing\"].";
+        "Reinstall the package. If the file was removed on purpose, excuse it with when = \
+         [\"missing\"].";
     PinDiffers = "pin-differs",
         "the policy pins other bytes at this path",
         "Find out what changed the file, and restore the bytes that were reviewed.";
@@ -75,7 +85,8 @@ reasons! {
         "Pin its hash, or excuse it with when = [\"generated\"].";
     NotPackaged = "not-packaged",
         "no package claims the path",
-        "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path to the policy.";
+        "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path \
+         to the policy.";
     MemoryFile = "memory-file",
         "a file in memory, whose name the process chose",
         "If the program is known to do this, excuse it with when = [\"memory-file\"].";
@@ -95,14 +106,17 @@ reasons! {
         "the file kept changing while it was read",
         "Observe again when nothing writes to it.";
     Changing = "changing",
-        "it was mapped so that the process could write it, or kept changing, and was not hashed again",
+        "it was mapped so that the process could write it, or kept changing, and was not hashed \
+         again",
         "If the program is meant to write it, excuse it with when = [\"changing\"].";
 }
 
 /// The next step for a file whose bytes on disk are contradicted.
-pub(crate) const AFTER_FILE_MISMATCH: &str = "Treat it as tampered with until you know what changed it. Keep a copy, then reinstall the package and restart what uses it.";
+pub(crate) const AFTER_FILE_MISMATCH: &str = "Treat it as tampered with until you know what \
+     changed it. Keep a copy, then reinstall the package and restart what uses it.";
 /// The next step for a file whose code in memory differs from it.
-pub(crate) const AFTER_MEMORY_MISMATCH: &str = "Treat the process as tampered with. Take a core dump before you restart it, since that destroys the evidence.";
+pub(crate) const AFTER_MEMORY_MISMATCH: &str = "Treat the process as tampered with. Take a core \
+     dump before you restart it, since that destroys the evidence.";
 
 impl Reason {
     /// Whether a bundle's author can bring this reason about by withholding evidence, and so hide a

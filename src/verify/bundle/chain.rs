@@ -1,7 +1,7 @@
 //! A chain as a manifest or a store lists it: which blobs belong together. All of it is a hint.
 //!
-//! A chain is a tree of links, of any depth. The common one, with signed metadata, indexes and archives,
-//! has a shorter spelling in JSON: [`IndexedChain`].
+//! A chain is a tree of links, of any depth. The common one, with signed metadata, indexes and
+//! archives, has a shorter spelling in JSON: [`IndexedChain`].
 
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,8 @@
 //! What the verifier asks of a package family.
 //!
-//! Only the two ends of a chain are common to all families. At the top, [`trust`](super::trust) says who
-//! vouches. At the bottom, an archive lists its members. What lies between is the family's own business.
+//! Only the two ends of a chain are common to all families. At the top, [`trust`](super::trust)
+//! says who vouches. At the bottom, an archive lists its members. What lies between is the family's
+//! own business.
 
 #[cfg(all(test, feature = "cli"))]
 mod tests;
@@ -40,7 +41,8 @@ pub(crate) trait Prove: Sync {
         stated.unwrap_or(true)
     }
 
-    /// The package URL. `vendor` is the repository's origin or, failing that, the distribution's name.
+    /// The package URL. `vendor` is the repository's origin or, failing that, the distribution's
+    /// name.
     fn purl(&self, package: &PackageId, vendor: Option<&str>) -> String;
 
     /// Orders two versions as the package manager does. `None` if either is no version.
@@ -85,7 +87,8 @@ pub(crate) enum Situation<'a> {
     FrozenSuite(&'a str),
 }
 
-/// The families that a replay can judge. The first is the one that is meant where a document names none.
+/// The families that a replay can judge. The first is the one that is meant where a document names
+/// none.
 pub(crate) struct Families(pub(crate) Vec<&'static dyn Prove>);
 
 impl Families {

@@ -1,5 +1,5 @@
-//! A second family, as unlike the first as the seam allows. Its chain is one signed header that lists a
-//! package's files, with no index, and its packages lie below prefixes.
+//! A second family, as unlike the first as the seam allows. Its chain is one signed header that
+//! lists a package's files, with no index, and its packages lie below prefixes.
 
 use std::io::Read;
 
@@ -145,8 +145,8 @@ fn sign(key: &Cert, bytes: &[u8]) -> Vec<u8> {
     sequoia_openpgp::Packet::from(signature).to_vec().unwrap()
 }
 
-/// Each file is its package's family and prefix, its path and its content. The bundle has one header of
-/// the family `toy`, which ships `/main.py` with the content `good`.
+/// Each file is its package's family and prefix, its path and its content. The bundle has one
+/// header of the family `toy`, which ships `/main.py` with the content `good`.
 fn judge(files: &[[&str; 4]], signer: &Cert, approved: &Cert) -> Result<Verdict> {
     let mut observation = Observation::empty(SubjectKind::Supplied, jiff::Timestamp::UNIX_EPOCH);
     observation.roots.push(Root::default());
@@ -279,10 +279,12 @@ fn an_unknown_family_needs_a_newer_release() {
 fn a_chain_keeps_its_spelling_in_json() {
     let digest = Digest::of(b"blob");
     let archive = json!({ "package": tool(), "sha256": digest });
+    let index = json!({ "name": "n", "sha256": digest, "archives": [archive] });
+    let link = json!({ "kind": "archive", "sha256": digest, "package": tool() });
     for chain in [
         json!({ "family": "a", "metadata": digest, "indexes": [] }),
-        json!({ "family": "a", "metadata": digest, "signature": digest, "indexes": [{ "name": "n", "sha256": digest, "archives": [archive] }] }),
-        json!({ "family": "a", "links": [{ "kind": "archive", "sha256": digest, "package": tool() }] }),
+        json!({ "family": "a", "metadata": digest, "signature": digest, "indexes": [index] }),
+        json!({ "family": "a", "links": [link] }),
     ] {
         let read: bundle::Chain = serde_json::from_value(chain.clone()).unwrap();
         assert_eq!(serde_json::to_value(read).unwrap(), chain);

@@ -44,7 +44,8 @@ pub(crate) struct Package {
     /// Its package family. If this is absent, it is that of its root's database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) family: Option<String>,
-    /// The folder in its root below which its archive was unpacked. If this is absent, it is the root itself.
+    /// The folder in its root below which its archive was unpacked. If this is absent, it is the
+    /// root itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) prefix: Option<SubjectPath>,
     #[serde(flatten)]

@@ -45,13 +45,15 @@ pub struct Launch {
     /// The files and folders that the operator declared as its outputs.
     #[serde(deserialize_with = "json::list")]
     pub outputs: Vec<Declared>,
-    /// Whether set-uid programs were kept from gaining privileges, as a filter without root requires.
+    /// Whether set-uid programs were kept from gaining privileges, as a filter without root
+    /// requires.
     #[serde(default, skip_serializing_if = "is_false")]
     pub no_new_privileges: bool,
     /// Whether a process tried to trace another, which [`Capture::Trace`] does not allow.
     #[serde(default, skip_serializing_if = "is_false")]
     pub tried_tracing: bool,
-    /// How many programs ran beyond those that the process list has room for. Their files are listed.
+    /// How many programs ran beyond those that the process list has room for. Their files are
+    /// listed.
     #[serde(default)]
     pub unlisted_processes: u64,
 }

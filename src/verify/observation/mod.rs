@@ -55,7 +55,8 @@ pub(crate) struct Observation {
     pub(crate) processes: Vec<Process>,
     #[serde(deserialize_with = "json::files")]
     pub(crate) files: Vec<File>,
-    /// At rest, all that is no regular file: links, folders and special files. Their ids follow the files'.
+    /// At rest, all that is no regular file: links, folders and special files. Their ids follow the
+    /// files'.
     #[serde(
         default,
         deserialize_with = "json::files",
@@ -113,8 +114,8 @@ pub(crate) struct Root {
     /// What a walk at rest met beside regular files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unchecked: Option<Unchecked>,
-    /// Every diversion in its database. Absent if they were not recorded, and then only the database's
-    /// lists say where a package's files lie.
+    /// Every diversion in its database. Absent if they were not recorded, and then only the
+    /// database's lists say where a package's files lie.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) diversions: Option<Vec<Diversion>>,
     /// At rest, which files its package manager was told to leave out.

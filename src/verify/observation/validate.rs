@@ -11,7 +11,8 @@ const FEATURES: &[&str] = &["launch", "expected", super::ENTRIES];
 impl Observation {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
         let mut observation: Self = json::read(bytes, "observation", FEATURES)?;
-        // Nothing in the document refers to an entry, so their ids only have to differ from the files'.
+        // Nothing in the document refers to an entry, so their ids only have to differ from the
+        // files'.
         for (entry, id) in observation
             .entries
             .iter_mut()

@@ -27,7 +27,8 @@ pub(crate) struct Blobs<'a> {
     bundle: &'a Bundle,
     /// The blobs that a step has already judged.
     judged: Mutex<HashSet<Digest>>,
-    /// What all chains together may spend on signed metadata, on decompressed indexes, and on their entries.
+    /// What all chains together may spend on signed metadata, on decompressed indexes, and on their
+    /// entries.
     pub(crate) metadata: Budget,
     pub(crate) decompressed: Budget,
     pub(crate) entries: Budget,
@@ -92,7 +93,8 @@ impl<'a> Blobs<'a> {
         })
     }
 
-    /// Holds each blob that no step has judged against its name, and gives those that contradict it.
+    /// Holds each blob that no step has judged against its name, and gives those that contradict
+    /// it.
     pub(crate) fn sweep(&self) -> Result<Vec<(Digest, Option<BlobKind>, String)>> {
         let judged = self
             .judged

@@ -1,4 +1,5 @@
-//! One chain, as its family found it: who signed at the top, each step, and the archives at the bottom.
+//! One chain, as its family found it: who signed at the top, each step, and the archives at the
+//! bottom.
 
 use std::sync::Arc;
 
@@ -12,12 +13,13 @@ pub(crate) struct Chain {
     /// The blob at its top.
     pub(crate) sha256: Digest,
     pub(crate) heading: Heading,
-    /// What `trust` made of the signatures. Absent if the signed bytes could not be read. The chain's
-    /// archives prove nothing unless this names a voucher.
+    /// What `trust` made of the signatures. Absent if the signed bytes could not be read. The
+    /// chain's archives prove nothing unless this names a voucher.
     pub(crate) assessment: Option<Assessment>,
     /// The first is the one that was signed. Each comes after the one that vouches for it.
     pub(crate) steps: Vec<Step>,
-    /// What its indexes list under the names that matter, whether the bundle has those archives or not.
+    /// What its indexes list under the names that matter, whether the bundle has those archives or
+    /// not.
     pub(crate) listed: Vec<Listed>,
 }
 

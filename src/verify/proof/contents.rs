@@ -92,7 +92,8 @@ impl Contents {
         &self.members
     }
 
-    /// The members at a canonical path. An archive can have several there, and its publisher signed them all.
+    /// The members at a canonical path. An archive can have several there, and its publisher signed
+    /// them all.
     pub(crate) fn at(&self, path: &[u8]) -> &[Member] {
         let start = self.members.partition_point(|member| *member.path < *path);
         let rest = &self.members[start..];

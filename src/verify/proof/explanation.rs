@@ -1,4 +1,5 @@
-//! Does this archive explain this file? `retain` asks in order to stop searching, and `replay` in order to judge.
+//! Does this archive explain this file? `retain` asks in order to stop searching, and `replay` in
+//! order to judge.
 
 use super::{Contents, Member, Role, Shape};
 use crate::verify::observation::{File, Kind};

@@ -1,6 +1,7 @@
 //! Reading an index or an archive, so that nothing comes out unless its bytes are the signed ones.
 //!
-//! The functions here remember nothing. A program that wants a cache wraps them in a [`Reader`] of its own.
+//! The functions here remember nothing. A program that wants a cache wraps them in a [`Reader`] of
+//! its own.
 
 use std::collections::HashSet;
 use std::io::{self, Read};
@@ -49,7 +50,8 @@ pub(crate) struct Selection {
     pub(crate) entries: Vec<IndexEntry>,
 }
 
-/// Gives what [`index`] and [`archive`] give, and perhaps more entries or members than were asked for.
+/// Gives what [`index`] and [`archive`] give, and perhaps more entries or members than were asked
+/// for.
 pub(crate) trait Reader: Sync {
     fn index(
         &self,

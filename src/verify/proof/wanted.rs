@@ -10,12 +10,13 @@ use crate::verify::observation::{File, Kind, Observation, PackageId};
 #[derive(Debug)]
 pub(crate) enum Wanted {
     Everything,
-    /// Canonical paths with their bytes. One that differs is never found, so the whole archive is read
-    /// before it is called a mismatch.
+    /// Canonical paths with their bytes. One that differs is never found, so the whole archive is
+    /// read before it is called a mismatch.
     Only(HashSet<(Box<[u8]>, Digest)>),
 }
 
-/// What is wanted of each package's archives, by name. Of a package that is not named, everything is.
+/// What is wanted of each package's archives, by name. Of a package that is not named, everything
+/// is.
 #[derive(Default)]
 pub(crate) struct WantedMembers(HashMap<String, Wanted>);
 
@@ -62,7 +63,8 @@ impl WantedMembers {
     }
 }
 
-/// Whether the file is looked for by its hash among the members of all archives, because no package claims it.
+/// Whether the file is looked for by its hash among the members of all archives, because no package
+/// claims it.
 pub(crate) fn matches_by_hash(file: &File, observation: &Observation) -> bool {
     let is_generated = || layout::is_generated(&layout::canonical(observation.path_in_root(file)));
     file.claims.is_empty()

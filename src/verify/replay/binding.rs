@@ -130,8 +130,9 @@ impl<'a> Binder<'a> {
 
     /// For a hashed file, or any other entry of a root at rest.
     ///
-    /// Links and diversions can make several shipped paths lead to one entry. It has to be right for
-    /// each of them, so the answers about each path are weighed apart, and any objection stands.
+    /// Links and diversions can make several shipped paths lead to one entry. It has to be right
+    /// for each of them, so the answers about each path are weighed apart, and any objection
+    /// stands.
     pub(super) fn bind(&self, file: &'a File) -> Bound<'a> {
         let observed = self.observed(file);
         let mut by_path = self.answers(&observed);
@@ -153,7 +154,8 @@ impl<'a> Binder<'a> {
         match (self.placement.displaced(file), &bound.binding) {
             (_, Binding::Contradicted(..)) | (None, _) => bound,
             (Some((_, member)), _) if has_its_own_answer || observed.equals(member) => bound,
-            // Anybody can add a diversion, so what takes the member's place needs a package of its own.
+            // Anybody can add a diversion, so what takes the member's place needs a package of its
+            // own.
             (Some((proof, _)), _) => {
                 let reason = if file.kind == Kind::Regular {
                     Reason::NotPackaged
@@ -161,7 +163,8 @@ impl<'a> Binder<'a> {
                     Reason::LinkChanged
                 };
                 let detail = format!(
-                    "a diversion moved the file that {} ships here, and no package ships the {} that is in its place",
+                    "a diversion moved the file that {} ships here, and no package ships the {} \
+                     that is in its place",
                     proof.package(),
                     file.kind.name()
                 );
@@ -209,8 +212,8 @@ impl<'a> Binder<'a> {
         });
         let mut owners = owner_without_evidence.filter(|_| first.ground == Ground::Shipped);
         let deciding = match first.answer {
-            // The package that the database names as the owner has not spoken. Until it does, another
-            // package's archive may not stand in for its member.
+            // The package that the database names as the owner has not spoken. Until it does,
+            // another package's archive may not stand in for its member.
             Answer::Equal(..) | Answer::MayDiffer(_) => owners.next().unwrap_or(first),
             Answer::Contradicted(..) | Answer::Changed(..) => {
                 match owners.find(|owner| {
@@ -257,8 +260,8 @@ impl<'a> Binder<'a> {
         ))
     }
 
-    /// Whether the entry lies at the member's path, or was renamed beside it, or lies where that path
-    /// leads through links that packages ship.
+    /// Whether the entry lies at the member's path, or was renamed beside it, or lies where that
+    /// path leads through links that packages ship.
     fn is_in_its_place(&self, observed: &Observed<'a>, member: &Member) -> bool {
         let is_behind_shipped_links = || {
             self.tree.leads_to(&member.path, observed.file)
@@ -325,8 +328,8 @@ fn disputed<'a>(contradicting: &Package, owner: &Answered<'a>) -> Bound<'a> {
         _ => Reason::VersionNotAvailable,
     };
     let detail = format!(
-        "it is not what {} ships here. The database says that {} replaced it, and only that package's \
-         archive can confirm that, so no excuse applies",
+        "it is not what {} ships here. The database says that {} replaced it, and only that \
+         package's archive can confirm that, so no excuse applies",
         contradicting.identity, owner.package.identity
     );
     Bound {

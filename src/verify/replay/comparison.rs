@@ -119,7 +119,8 @@ impl Observed<'_> {
         }
     }
 
-    /// For an entry that equals nothing in any version at hand, and may be from a version that is not.
+    /// For an entry that equals nothing in any version at hand, and may be from a version that is
+    /// not.
     fn of_unknown_version<'a>(
         &self,
         claim: &Claim,
@@ -191,8 +192,8 @@ impl Observed<'_> {
                 Answer::Changed(Reason::NotInArchive, proof, member)
             }
             Shape::Regular(..) if proofs.lacks_another_build(package, shipped, builds) => {
-                let detail = "the signed index lists another build of this version, which the bundle \
-                              lacks; the retained one has other bytes";
+                let detail = "the signed index lists another build of this version, which the \
+                     bundle lacks; the retained one has other bytes";
                 Answer::Unproved(Reason::EvidenceMissing, Some(detail.to_owned()))
             }
             Shape::Regular(..) => Answer::Contradicted(proof, member),

@@ -2,7 +2,8 @@
 //!
 //! Finding the member that a file should be takes many rules, about lists, diversions and upgrades.
 //! None of them is trusted to verify anything. They propose a member, and [`confirm`] checks the
-//! proposal from the beginning. So a fault in those rules can withhold `verified`, and cannot grant it.
+//! proposal from the beginning. So a fault in those rules can withhold `verified`, and cannot grant
+//! it.
 
 use super::installation::Proof;
 use super::tree::Tree;

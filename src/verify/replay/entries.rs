@@ -13,8 +13,8 @@ use crate::verify::proof::{Member, Role, Shape};
 use crate::verify::reason::Reason;
 use crate::verify::trust::Pin;
 
-/// The entries that belong among the verdict's files. One that is as it was shipped, or that neither an
-/// archive at hand nor a pin speaks of, does not.
+/// The entries that belong among the verdict's files. One that is as it was shipped, or that
+/// neither an archive at hand nor a pin speaks of, does not.
 pub(super) fn changed<'a>(
     binder: &Binder<'a>,
     exclusions: &Exclusions,
@@ -30,12 +30,14 @@ pub(super) fn changed<'a>(
 
     let is_sound = |entry: &'a File, binding: &Binding<'_>| match binding {
         Binding::Equal(..) | Binding::Relocated(..) | Binding::Diverted(..) => true,
-        // The link is as its package has it, though the policy does not let that publisher vouch for it.
+        // The link is as its package has it, though the policy does not let that publisher vouch
+        // for it.
         Binding::Open(Reason::KeyNotApproved, _) => {
             let observed = binder.observed(entry);
             every_claim_has(entry, binder, |member| observed.equals(member))
         }
-        // An upgrade does not replace a folder with a link, so one can be left where a link to a folder is shipped.
+        // An upgrade does not replace a folder with a link, so one can be left where a link to a
+        // folder is shipped.
         Binding::Changed(Reason::LinkChanged, _) if entry.kind == Kind::Folder => {
             let stands_for_a_folder = |member: &Member| {
                 exclusions.cover(member) || links_to_folder(member, entry, binder)
@@ -97,7 +99,8 @@ fn pins_by_entry<'a>(binder: &Binder<'a>) -> HashMap<usize, Vec<&'a Pin>> {
     by_entry
 }
 
-/// `None` if the entry is a link to the pinned bytes. A link to other code blocks, as that code would in its place.
+/// `None` if the entry is a link to the pinned bytes. A link to other code blocks, as that code
+/// would in its place.
 fn in_the_place_of_a_pin<'a>(
     entry: &File,
     pins: &[&Pin],
@@ -135,7 +138,8 @@ fn links_to_folder(member: &Member, entry: &File, binder: &Binder<'_>) -> bool {
         .is_some_and(|found| found.kind == Kind::Folder)
 }
 
-/// Whether each package that ships the entry has such a member for it, whoever may vouch for the path.
+/// Whether each package that ships the entry has such a member for it, whoever may vouch for the
+/// path.
 fn every_claim_has(entry: &File, binder: &Binder<'_>, is_such: impl Fn(&Member) -> bool) -> bool {
     let observation = binder.proofs.observation;
     binder.placement.claims(entry).iter().all(|claim| {

@@ -1,5 +1,5 @@
-//! From the archives at the bottom of the chains to proofs: each is put where the subject has its package,
-//! and joined to whoever vouches for its chain.
+//! From the archives at the bottom of the chains to proofs: each is put where the subject has its
+//! package, and joined to whoever vouches for its chain.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -57,8 +57,8 @@ impl<'a> Proof<'a> {
 }
 
 impl<'a> Installation<'a> {
-    /// Each archive, once for each prefix below which the subject has a package of its family and name.
-    /// `families` has the family of each observed package.
+    /// Each archive, once for each prefix below which the subject has a package of its family and
+    /// name. `families` has the family of each observed package.
     pub(super) fn all(
         chains: &Chains,
         observation: &'a Observation,

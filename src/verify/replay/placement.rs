@@ -43,8 +43,8 @@ pub(super) struct Absent<'a> {
 /// Finds what the subject has at a path.
 enum Finder<'a> {
     AtRest(&'a Tree<'a>),
-    /// Of a process, only the mapped files that no package claims are looked up, by root and canonical
-    /// path. Its other files have a claim to be held to, and its links are not known.
+    /// Of a process, only the mapped files that no package claims are looked up, by root and
+    /// canonical path. Its other files have a claim to be held to, and its links are not known.
     Mapped(HashMap<(usize, Vec<u8>), Vec<&'a File>>),
 }
 
@@ -258,7 +258,8 @@ impl<'a> Placement<'a> {
     }
 }
 
-/// The packages that the database calls removed, though it still lists a file that removal would have deleted.
+/// The packages that the database calls removed, though it still lists a file that removal would
+/// have deleted.
 fn removed_yet_present(proofs: &Proofs<'_>) -> HashSet<usize> {
     let observation = proofs.observation;
     let claims = observation

@@ -9,7 +9,8 @@ use crate::verify::reason::Reason;
 pub(super) enum Ground {
     /// The database lists the path for it.
     Listed,
-    /// Only its archive ships the path. A path leaves a list when another package replaces the file.
+    /// Only its archive ships the path. A path leaves a list when another package replaces the
+    /// file.
     Shipped,
 }
 
@@ -35,7 +36,8 @@ pub(super) enum Weight {
 }
 
 impl Weight {
-    /// Among several paths the lowest counts. Among equals the entry's own path does, since it comes first.
+    /// Among several paths the lowest counts. Among equals the entry's own path does, since it
+    /// comes first.
     pub(super) fn precedence(self) -> u8 {
         match self {
             Self::Contradiction => 0,
@@ -48,8 +50,8 @@ impl Weight {
     }
 }
 
-/// Among the answers about one path, what an archive says comes before a claim without evidence. Among
-/// archives, that of the package which the database names as the owner comes first.
+/// Among the answers about one path, what an archive says comes before a claim without evidence.
+/// Among archives, that of the package which the database names as the owner comes first.
 pub(super) fn first_to_count<'s, 'a>(answers: &'s Answers<'a>) -> Option<&'s Answered<'a>> {
     type Test = fn(&Answer<'_>) -> bool;
     const FROM_AN_ARCHIVE: [Test; 4] = [

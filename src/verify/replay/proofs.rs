@@ -1,4 +1,5 @@
-//! The archives that somebody vouches for, found by package, and what stands in the way for the others.
+//! The archives that somebody vouches for, found by package, and what stands in the way for the
+//! others.
 
 use std::collections::{HashMap, HashSet};
 
@@ -174,8 +175,8 @@ impl<'a> Proofs<'a> {
         family.is_built_for(&chain.heading, system, stated)
     }
 
-    /// Whether an archive in this chain is the build that the subject should have installed. Any other
-    /// build can confirm a file, and cannot contradict one.
+    /// Whether an archive in this chain is the build that the subject should have installed. Any
+    /// other build can confirm a file, and cannot contradict one.
     fn is_own_build(&self, chain: usize, variant: Option<&String>, package: &Package) -> bool {
         variant == package.variant.as_ref()
             && self.built_for.get(&(chain, package.root)) == Some(&true)
@@ -189,7 +190,8 @@ impl<'a> Proofs<'a> {
         )
     }
 
-    /// Whether an approved index lists a build that could have this path, and that is not among `at_hand`.
+    /// Whether an approved index lists a build that could have this path, and that is not among
+    /// `at_hand`.
     pub(super) fn lacks_another_build(
         &self,
         package: &'a Package,
@@ -217,7 +219,8 @@ impl<'a> Proofs<'a> {
             .find(|proof| *proof.package() == package.identity)
         {
             let detail = format!(
-                "{}: {} is outside the `packages` or the `paths` that the policy allows its publisher",
+                "{}: {} is outside the `packages` or the `paths` that the policy allows its \
+                 publisher",
                 self.chain(proof.chain).heading.title,
                 package.identity.name
             );
@@ -245,7 +248,8 @@ impl<'a> Proofs<'a> {
     }
 }
 
-/// Why a package's step gives no proof: the nearest step on its way that is broken, or else the signatures.
+/// Why a package's step gives no proof: the nearest step on its way that is broken, or else the
+/// signatures.
 fn obstacle_at(step: &Step, chain: &Chain) -> Option<(Reason, String)> {
     let title = &chain.heading.title;
     let mut upwards = std::iter::successors(Some(step), |step| chain.steps.get(step.parent?));

@@ -141,8 +141,8 @@ fn on_disk(
                 proof.package()
             );
             let mut obstacle = Obstacle::new(Reason::Relocated, Some(detail));
-            // A copy of signed bytes that no package claims is unpackaged too, and would be called so
-            // if the bundle lacked the archive that it was copied from.
+            // A copy of signed bytes that no package claims is unpackaged too, and would be called
+            // so if the bundle lacked the archive that it was copied from.
             obstacle
                 .excused_as
                 .extend(file.claims.is_empty().then_some(Reason::NotPackaged));
@@ -214,7 +214,8 @@ fn added_bits(file: &observation::File, binding: &Binding<'_>, observation: &Obs
     }
 }
 
-/// Says why a pin that seems meant for the file does not apply. Any excuse that covered the file still does.
+/// Says why a pin that seems meant for the file does not apply. Any excuse that covered the file
+/// still does.
 fn explain_unmet_pins(
     obstacle: &mut Obstacle,
     file: &observation::File,

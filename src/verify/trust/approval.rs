@@ -187,7 +187,8 @@ impl<'a> Trust<'a> {
         }
         if signature.weak && !(publisher.allow_weak && purpose == Purpose::Historical) {
             let message = format!(
-                "the signature by {name} is weak ({}); allow_weak accepts that for historical purposes only",
+                "the signature by {name} is weak ({}); allow_weak accepts that for historical \
+                 purposes only",
                 signature.algorithm
             );
             return refuse(Code::WeakSignature, message);

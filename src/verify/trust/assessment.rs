@@ -1,4 +1,5 @@
-//! The three decisions about one signed text, side by side, with what an auditor should know of them.
+//! The three decisions about one signed text, side by side, with what an auditor should know of
+//! them.
 
 use super::approval::{Approval, lapse};
 use super::{Dates, Frozen, KeyState, Objection, Packets, Purpose, Signature, Trust};
@@ -115,8 +116,8 @@ impl Trust<'_> {
         });
         let from_bundle = from_keyring.is_none().then(|| {
             let message = format!(
-                "the key {} comes from the bundle, whose author could have stripped a revocation; a keyring in \
-                 the policy closes that gap",
+                "the key {} comes from the bundle, whose author could have stripped a \
+                 revocation; a keyring in the policy closes that gap",
                 key.name()
             );
             Objection::new(Code::KeyFromBundle, message)

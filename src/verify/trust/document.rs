@@ -250,7 +250,8 @@ impl FromStr for Age {
         match seconds {
             Some(seconds) if seconds >= 1.0 && unambiguous => Ok(Self(seconds as i64)),
             _ => Err(format!(
-                "\"{age}\" is not an age: use weeks, days, hours or minutes, as in \"4w\", \"180d\", \"36h\" or \"90min\""
+                "\"{age}\" is not an age: use weeks, days, hours or minutes, as in \"4w\", \
+                 \"180d\", \"36h\" or \"90min\""
             )),
         }
     }

@@ -37,8 +37,8 @@ impl FromStr for Fingerprint {
         match digits.len() {
             40 | 64 => Ok(Self(digits.to_owned())),
             8 | 16 => Err(format!(
-                "\"{shown}\" is a short key id, which another key can share; give the full fingerprint of 40 \
-                 digits, as `gpg --show-keys KEYRING` prints it"
+                "\"{shown}\" is a short key id, which another key can share; give the full \
+                 fingerprint of 40 digits, as `gpg --show-keys KEYRING` prints it"
             )),
             length => Err(format!(
                 "\"{shown}\" has {length} digits, and a full fingerprint has 40 or 64"

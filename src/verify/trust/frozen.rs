@@ -82,8 +82,9 @@ impl Frozen {
         })
     }
 
-    /// Whether another text is current metadata of this suite's updates. Its publisher must list the
-    /// suite as frozen too: a vendor's repository of the same name says nothing of the distribution.
+    /// Whether another text is current metadata of this suite's updates. Its publisher must list
+    /// the suite as frozen too: a vendor's repository of the same name says nothing of the
+    /// distribution.
     pub(crate) fn is_maintained_by(&self, other: &Assessment, policy: &Policy) -> bool {
         let lists_it = |publisher: &Publisher| publisher.frozen.contains_key(&self.suite);
         other.updated_suites.contains(&self.suite)
@@ -97,8 +98,8 @@ impl Frozen {
 }
 
 impl Assessment {
-    /// Whether nothing but its age keeps the text from being current, and it is frozen. Then no fresher
-    /// copy is to be had.
+    /// Whether nothing but its age keeps the text from being current, and it is frozen. Then no
+    /// fresher copy is to be had.
     pub(crate) fn is_only_frozen(&self) -> bool {
         self.frozen.is_some() && self.not_current.iter().all(Objection::is_about_age)
     }

@@ -29,7 +29,8 @@ pub(crate) struct KeyState {
     /// Revoked as compromised, or without a reason.
     pub(crate) compromised: bool,
     pub(crate) sha1_self_signature: bool,
-    /// Why nothing that the key signs can be judged. Such a key has no proven dates, flags or owner.
+    /// Why nothing that the key signs can be judged. Such a key has no proven dates, flags or
+    /// owner.
     pub(super) unusable: Option<String>,
     pub(super) key: PublicKey,
 }

@@ -119,7 +119,8 @@ impl Keyring {
             .for_each(|entry| self.insert(entry));
     }
 
-    /// The primary key and then its subkeys; empty if the keyring lacks it, or its self-signatures do not hold.
+    /// The primary key and then its subkeys; empty if the keyring lacks it, or its self-signatures
+    /// do not hold.
     pub(crate) fn states(&self, primary: &Fingerprint) -> Vec<KeyState> {
         let states = self
             .certificates

@@ -1,4 +1,5 @@
-//! Keyrings as files: reading the forms in which people keep public keys, and writing keys out again.
+//! Keyrings as files: reading the forms in which people keep public keys, and writing keys out
+//! again.
 
 use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
 use sequoia_openpgp::serialize::SerializeInto;
@@ -25,7 +26,8 @@ impl Keyring {
         self.add_within(bytes, &Budget::new(limits::KEY_PACKETS))
     }
 
-    /// As [`Self::add`]. Sorting out a certificate takes more than linear time, so packets are budgeted.
+    /// As [`Self::add`]. Sorting out a certificate takes more than linear time, so packets are
+    /// budgeted.
     pub(crate) fn add_within(&mut self, bytes: &[u8], budget: &Budget) -> Result<usize, String> {
         if bytes.get(8..12) == Some(b"KBXf") {
             return Err(

@@ -1,6 +1,6 @@
-//! Whom to believe. Three decisions are made here, each in its own file:
-//! the signature is good ([`signature`]), the key is approved ([`approval`]), and the metadata is
-//! fresh enough ([`freshness`]). [`assessment`] puts them side by side, and [`voucher`] hands the result on.
+//! Whom to believe. Three decisions are made here, each in its own file: the signature is good
+//! ([`signature`]), the key is approved ([`approval`]), and the metadata is fresh enough
+//! ([`freshness`]). [`assessment`] puts them side by side, and [`voucher`] hands the result on.
 
 mod approval;
 mod assessment;

@@ -143,7 +143,8 @@ impl FromStr for PathPattern {
             .any(|start| text.starts_with(start))
         {
             return Err(format!(
-                "\"{text}\" can match no file: begin it with / or **/, or with ./ for a launch's working folder"
+                "\"{text}\" can match no file: begin it with / or **/, or with ./ for a launch's \
+                 working folder"
             ));
         }
         if text.starts_with("./") && text.split('/').any(|part| part == "..") {

@@ -31,7 +31,8 @@ pub(crate) struct BuiltIn {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Purpose {
-    /// Did the publisher sign these bytes? Old metadata and keys that have since expired still prove it.
+    /// Did the publisher sign these bytes? Old metadata and keys that have since expired still
+    /// prove it.
     #[default]
     Historical,
     /// Does the publisher stand by them now? Metadata must be fresh and keys valid.
@@ -97,7 +98,8 @@ impl Policy {
                 );
                 return Err(mistake(&source, name.span(), message));
             };
-            // Only this publisher's own table counts, so that adding another leaves the digest alone.
+            // Only this publisher's own table counts, so that adding another leaves the digest
+            // alone.
             loader.record("include", text.trim().as_bytes());
             loader.read_keyring(&table)?;
             publishers.push(loader.publisher(table)?);
@@ -170,8 +172,8 @@ impl Loader<'_> {
         let unusable = |cause: &str| {
             let cause = mistake(self.source, name.span(), cause).cause().to_owned();
             let next_step = format!(
-                "Name a file of OpenPGP public keys relative to the policy, or one of {}. A bundle's \
-                 policy.toml is only a record, and comes without its keyrings.",
+                "Name a file of OpenPGP public keys relative to the policy, or one of {}. A \
+                 bundle's policy.toml is only a record, and comes without its keyrings.",
                 self.built_in.keyring_names()
             );
             Error::new(cause, next_step)

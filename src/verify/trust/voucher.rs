@@ -1,7 +1,7 @@
 //! Who vouches for a chain, and for which packages and paths.
 //!
-//! Only `trust` can make a [`Voucher`], and `replay` uses no archive without one. So a family cannot
-//! approve its own evidence.
+//! Only `trust` can make a [`Voucher`], and `replay` uses no archive without one. So a family
+//! cannot approve its own evidence.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -52,7 +52,8 @@ pub struct Chain {
     pub steps: Vec<Step>,
 }
 
-/// One piece of evidence. Each package family has its own number of steps from a signature to an archive.
+/// One piece of evidence. Each package family has its own number of steps from a signature to an
+/// archive.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -63,7 +64,8 @@ pub struct Step {
     pub title: String,
     /// Its blob.
     pub sha256: Digest,
-    /// The position in [`Chain::steps`] of the step that vouches for this one. It is always an earlier one.
+    /// The position in [`Chain::steps`] of the step that vouches for this one. It is always an
+    /// earlier one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<usize>,
     /// The package whose files it describes, if it is the last step on its way.
@@ -182,7 +184,8 @@ pub struct Index {
     pub name: String,
     /// Its blob.
     pub sha256: Digest,
-    /// `intact`, `unusable`, `altered`, `missing`, or `not-reached` below a link that does not hold.
+    /// `intact`, `unusable`, `altered`, `missing`, or `not-reached` below a link that does not
+    /// hold.
     pub state: String,
     /// The retained archives.
     pub archives: Vec<Archive>,

@@ -96,10 +96,11 @@ pub enum Outcome {
 pub struct ObservationIdentity {
     /// Of `observation.json`.
     pub sha256: Digest,
-    /// Whether it was held against a digest from outside the bundle: the one given to a replay, or the one
-    /// that `check` computed itself in the same run. A difference is a finding.
+    /// Whether it was held against a digest from outside the bundle: the one given to a replay, or
+    /// the one that `check` computed itself in the same run. A difference is a finding.
     pub held_against_digest: bool,
-    /// Only for the wording of reports. It is not written, so that `check` and a later replay give the same JSON.
+    /// Only for the wording of reports. It is not written, so that `check` and a later replay give
+    /// the same JSON.
     #[serde(skip)]
     pub(crate) digest_source: DigestSource,
 }
@@ -180,7 +181,8 @@ pub struct File {
     /// In bytes; absent when nobody recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
-    /// Absent for a regular file. Otherwise `symlink`, `folder`, `fifo`, `socket`, `device` or `memory-file`.
+    /// Absent for a regular file. Otherwise `symlink`, `folder`, `fifo`, `socket`, `device` or
+    /// `memory-file`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// Its permission bits, with set-uid, set-gid and sticky; absent when nobody recorded them.
@@ -208,7 +210,8 @@ pub struct File {
     /// The package of that member or, without one, the package that claims the path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
-    /// What the package database says that package was built from: a name, perhaps with a version in brackets.
+    /// What the package database says that package was built from: a name, perhaps with a version
+    /// in brackets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_package: Option<String>,
     /// The position in [`Verdict::chains`] of the chain that leads to the member.
@@ -292,7 +295,8 @@ pub enum Effect {
 }
 
 impl Verdict {
-    /// Whether a command was launched and did not exit with status 0. That is no part of the outcome.
+    /// Whether a command was launched and did not exit with status 0. That is no part of the
+    /// outcome.
     pub fn command_failed(&self) -> bool {
         self.subject
             .launch

@@ -12,7 +12,8 @@ use crate::verify::observation::Launch;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Subject {
-    /// `processes`, `host`, `launch`, `root`, or `supplied` for a list that distproof did not observe.
+    /// `processes`, `host`, `launch`, `root`, or `supplied` for a list that distproof did not
+    /// observe.
     pub kind: String,
     /// When collection began.
     #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
@@ -25,7 +26,8 @@ pub struct Subject {
     /// The run, if the collector launched the subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
-    /// Whether the subject could have interfered with the evidence; absent where no process was observed.
+    /// Whether the subject could have interfered with the evidence; absent where no process was
+    /// observed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub custody: Option<Custody>,
     /// The file system trees that the files belong to.

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Package;
 
-/// A symlink in a root at rest. One that differs from its package is also among the verdict's files.
+/// A symlink in a root at rest. One that differs from its package is also among the verdict's
+/// files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -26,7 +27,8 @@ pub struct Missing {
     pub root: usize,
     /// Where the file should be.
     pub path: String,
-    /// The package whose signed archive ships it. Absent if only the package database names the path.
+    /// The package whose signed archive ships it. Absent if only the package database names the
+    /// path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
     /// Whether it stands in the way of a pass.

@@ -207,7 +207,8 @@ impl<'a> Apt<'a> {
             ),
             0,
         );
-        // One unknown package makes apt-get download nothing, so apt-cache first says which it knows.
+        // One unknown package makes apt-get download nothing, so apt-cache first says which it
+        // knows.
         let known = self
             .command("apt-cache")
             .args(["show", "--"])
@@ -235,8 +236,8 @@ impl<'a> Apt<'a> {
     }
 }
 
-/// Only package indexes are fetched. Dates are left to the policy. A default release is cleared, since apt
-/// refuses to work with lists that lack it, as those of a guest's release do.
+/// Only package indexes are fetched. Dates are left to the policy. A default release is cleared,
+/// since apt refuses to work with lists that lack it, as those of a guest's release do.
 const CONFIGURATION: &str = r#"
 #clear APT::Update;
 #clear APT::Default-Release;

@@ -67,7 +67,8 @@ impl Parsed {
 }
 
 impl Examiner<'_> {
-    /// Says that something was left out, unless it was only a guess. A damaged entry of the store is dropped.
+    /// Says that something was left out, unless it was only a guess. A damaged entry of the store
+    /// is dropped.
     fn reject(&self, found: &Found, what: &str, why: impl std::fmt::Display) -> Option<Rejection> {
         match found {
             Found::Stored(digest, location)
@@ -292,7 +293,10 @@ impl Examiner<'_> {
 
     /// Copies checked bytes into the store, unless it has them intact.
     fn keep(&self, found: &Found, blob: Blob) -> Result<Blob> {
-        let is_from_store = matches!(found, Found::Stored(_, location) if location.path().starts_with(self.store.folder()));
+        let is_from_store = match found {
+            Found::Stored(_, location) => location.path().starts_with(self.store.folder()),
+            Found::File { .. } => false,
+        };
         if is_from_store
             || self
                 .store

@@ -140,8 +140,8 @@ fn beside(document: &Path, name: &str) -> [PathBuf; 2] {
     ]
 }
 
-/// apt escapes characters such as `_`, `~` and `+` in the names of its lists; those that it has escaped
-/// in the address already, it escapes a second time.
+/// apt escapes characters such as `_`, `~` and `+` in the names of its lists; those that it has
+/// escaped in the address already, it escapes a second time.
 fn unescaped(path: &Path) -> Vec<u8> {
     let once: Vec<u8> = percent_decode(path.as_os_str().as_encoded_bytes()).collect();
     percent_decode(&once).collect()

@@ -1,4 +1,5 @@
-//! Asking Debian's sources of evidence, from the cheapest to the dearest, and only while something is open.
+//! Asking Debian's sources of evidence, from the cheapest to the dearest, and only while something
+//! is open.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;

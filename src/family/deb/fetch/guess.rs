@@ -14,7 +14,8 @@ use crate::verify::layout;
 use crate::verify::observation::{Claim, Observation, Package};
 use crate::verify::proof::Wanted;
 
-/// Adds to a supplied list, as uncertain claims, the packages in `--from` that ship its unclaimed paths.
+/// Adds to a supplied list, as uncertain claims, the packages in `--from` that ship its unclaimed
+/// paths.
 pub(super) fn guess_packages(list: &mut Observation, request: &Request<'_>) -> Result<()> {
     let mut unclaimed: HashMap<(Vec<u8>, Digest), Vec<usize>> = HashMap::new();
     for file in list

@@ -1,5 +1,5 @@
-//! The hook through which apt hands over each archive before it installs it, while the metadata that
-//! vouches for it is still on disk.
+//! The hook through which apt hands over each archive before it installs it, while the metadata
+//! that vouches for it is still on disk.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -72,7 +72,8 @@ impl Hook for AptHook {
     }
 }
 
-/// The hook's file in apt's configuration, and whether it exists. Another's file of that name is an error.
+/// The hook's file in apt's configuration, and whether it exists. Another's file of that name is an
+/// error.
 fn own_file() -> Result<(PathBuf, bool)> {
     let path = places(&[])?.configuration.join(FILE);
     match std::fs::read(&path) {
@@ -111,12 +112,15 @@ fn configuration(store: &Path) -> Result<String> {
     let program = std::env::current_exe().during("find", Path::new("this program"))?;
     // Whatever happens, apt's input is read to its end and the command succeeds.
     let command = format!(
-        "{FIRST_WORD} {} hook run {} || {{ echo 'W: distproof kept no evidence for this installation' >&2; cat >/dev/null; }}; true",
+        "{FIRST_WORD} {} hook run {} || {{ echo 'W: distproof kept no evidence for this \
+         installation' >&2; cat >/dev/null; }}; true",
         quoted(&program)?,
         quoted(store)?
     );
     Ok(format!(
-        "{MARK}\nDPkg::Pre-Install-Pkgs:: \"{command}\";\nDPkg::Tools::Options::{FIRST_WORD}::Version \"3\";\n"
+        "{MARK}\n\
+         DPkg::Pre-Install-Pkgs:: \"{command}\";\n\
+         DPkg::Tools::Options::{FIRST_WORD}::Version \"3\";\n"
     ))
 }
 

@@ -14,8 +14,8 @@ use crate::retain::{Found, Retained};
 use crate::verify::bundle::{BlobKind, IndexedChain};
 use crate::verify::trust::Trust;
 
-/// Imports what a file or folder holds. Indexes and archives may come without the metadata that vouches
-/// for them: they are checked whenever they are used.
+/// Imports what a file or folder holds. Indexes and archives may come without the metadata that
+/// vouches for them: they are checked whenever they are used.
 pub(super) fn import(
     path: &Path,
     examiner: &Examiner<'_>,

@@ -25,7 +25,8 @@ pub(super) struct Search<'a> {
     trust: Trust<'a>,
     wants: Vec<Want>,
     architectures: &'a BTreeSet<String>,
-    /// The sources that cost nothing to ask; any of them may have an index or archive for any other.
+    /// The sources that cost nothing to ask; any of them may have an index or archive for any
+    /// other.
     local: Vec<&'a dyn Source>,
     /// Each index that has been scanned, with its metadata's digests.
     scanned: HashSet<((Digest, Option<Digest>), usize)>,

@@ -96,7 +96,10 @@ impl<'a> Snapshots<'a> {
                     Places::find(&[]).and_then(|places| places.snapshot_service(&name));
                 service.address(configured.as_deref()).ok_or_else(|| {
                     Error::new(
-                        format!("the address that this machine's apt has for {name}'s snapshot service is not valid"),
+                        format!(
+                            "the address that this machine's apt has for {name}'s snapshot \
+                             service is not valid"
+                        ),
                         "Correct Acquire::Snapshots, or give the address itself: --archive URL.",
                     )
                 })?
@@ -189,7 +192,8 @@ impl<'a> Snapshots<'a> {
             })
     }
 
-    /// For a released system, unstable comes last: a policy may approve only the release's own suites.
+    /// For a released system, unstable comes last: a policy may approve only the release's own
+    /// suites.
     fn in_debian<'p>(
         &'p self,
         package: &'p Package,

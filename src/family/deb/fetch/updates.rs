@@ -1,4 +1,5 @@
-//! Finding the fresh metadata that keeps a frozen suite current. No file may need it, and it is kept all the same.
+//! Finding the fresh metadata that keeps a frozen suite current. No file may need it, and it is
+//! kept all the same.
 
 use std::cmp::Reverse;
 use std::sync::Arc;

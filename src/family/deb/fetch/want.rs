@@ -110,7 +110,8 @@ fn for_packages(observation: &Observation) -> Vec<Want> {
         .collect()
 }
 
-/// The packages that claim a hashed file, and those whose archives must say what they ship. Any other is `None`.
+/// The packages that claim a hashed file, and those whose archives must say what they ship. Any
+/// other is `None`.
 fn for_files(observation: &Observation) -> Vec<Option<Want>> {
     let (mut wants, mut unclaimed) = (for_packages(observation), HashMap::new());
     let any_unlisted = observation.packages.iter().any(|package| package.unlisted);
@@ -179,8 +180,8 @@ impl Want {
                 && any_version())
     }
 
-    /// Whether the archive of an index entry could serve. An index may name another architecture than
-    /// the archive does, and apt accepts that.
+    /// Whether the archive of an index entry could serve. An index may name another architecture
+    /// than the archive does, and apt accepts that.
     pub(super) fn admits_entry(&self, listed: &PackageId) -> bool {
         self.admits(listed) || listed.is_same_version(&self.package)
     }
@@ -254,7 +255,8 @@ impl Want {
             }
             files => files.iter().any(|file| covers(&file.path)),
         };
-        // No source has fresher metadata of a frozen suite. The search looks for its updates instead.
+        // No source has fresher metadata of a frozen suite. The search looks for its updates
+        // instead.
         let stale = trust.purpose == Purpose::Current
             && !assessment.not_current.is_empty()
             && !assessment.is_only_frozen();

@@ -44,7 +44,8 @@ impl<R: Read> Ar<R> {
         Ok(text::lossless(name.strip_suffix(b"/").unwrap_or(name)))
     }
 
-    /// The next member, decompressed. It must be `stem`; only names that begin with `_` may come first.
+    /// The next member, decompressed. It must be `stem`; only names that begin with `_` may come
+    /// first.
     pub(super) fn next_tar(&mut self, stem: &str) -> Result<impl Read, Fault> {
         loop {
             let name = self.next()?;

@@ -15,7 +15,8 @@ pub(crate) struct Archive<Mark> {
 }
 
 impl<Mark> Entry<Mark> {
-    /// Holds bytes against this entry, and lists their members: all that are wanted, and perhaps no more.
+    /// Holds bytes against this entry, and lists their members: all that are wanted, and perhaps no
+    /// more.
     pub(crate) fn open(
         &self,
         bytes: &dyn Readable,
@@ -24,7 +25,8 @@ impl<Mark> Entry<Mark> {
     ) -> Result<Archive<Mark>, Fault> {
         let read = reader.archive(bytes, self.signed()?, &DEB, wanted)?;
         let (own, listed) = (&read.contents.package, self.package());
-        // apt installs an archive whose architecture differs from its entry's, and dpkg records the archive's.
+        // apt installs an archive whose architecture differs from its entry's, and dpkg records the
+        // archive's.
         if !own.is_same_version(listed) {
             return Err(Fault::unusable(format!(
                 "it calls itself {own}, and the index lists it as {listed}"

@@ -29,7 +29,8 @@ static KNOWN: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../../policy/distributions.toml")).unwrap_or_default()
 });
 
-/// The distribution whose repository has this origin. "Debian Backports" and "UbuntuESM" count as theirs.
+/// The distribution whose repository has this origin. "Debian Backports" and "UbuntuESM" count as
+/// theirs.
 fn of_origin(origin: &str) -> Option<&'static Known> {
     let origin = origin.to_ascii_lowercase();
     KNOWN

@@ -66,7 +66,8 @@ pub(super) fn follow(links: &bundle::Chain, context: &Context<'_>) -> Result<Cha
         listed: Vec::new(),
     };
 
-    // 2. Is each index the one that the metadata names, and each archive the one that its index names?
+    // 2. Is each index the one that the metadata names, and each archive the one that its index
+    // names?
     let follow = |link: &IndexLink| follow_index(link, approved.as_ref(), context);
     let indexes: Vec<FollowedIndex> = links
         .indexes
@@ -188,8 +189,8 @@ fn read_archive(
     })
 }
 
-/// An index can list one package twice, or under another architecture than its archive has. The entry
-/// with the blob's own hash goes first.
+/// An index can list one package twice, or under another architecture than its archive has. The
+/// entry with the blob's own hash goes first.
 fn entries_for<'a>(link: &ArchiveLink, entries: &'a [Entry<Approved>]) -> Vec<&'a Entry<Approved>> {
     let has_its_hash = |entry: &Entry<Approved>| {
         entry

@@ -1,4 +1,5 @@
-//! Dates as repositories really write them. Few follow RFC 2822, so each word is placed by its shape.
+//! Dates as repositories really write them. Few follow RFC 2822, so each word is placed by its
+//! shape.
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;

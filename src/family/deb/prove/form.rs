@@ -34,7 +34,8 @@ pub(crate) fn recognise(head: &[u8]) -> Option<Form> {
     let has = |field: &str| stanza::lines(head).any(|line| stanza::value_in(line, field).is_some());
     let lists_hashes = ["MD5Sum", "SHA1", "SHA256", "SHA512"].into_iter().any(has);
     if has("Package") {
-        // A long first stanza can push Filename out of sight; dpkg's status and Sources are no indexes.
+        // A long first stanza can push Filename out of sight; dpkg's status and Sources are no
+        // indexes.
         let is_other = has("Status") || has("Binary") || has("Description-en");
         (has("Filename") || (!is_other && stanza::stanzas(head).nth(1).is_none()))
             .then_some(Form::Index)

@@ -24,8 +24,8 @@ pub(crate) struct Metadata<Mark> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hashes {
     Strong,
-    /// MD5 and SHA-1 too. They prove nothing, but apt refuses a repository in which they are wrong, so
-    /// it cannot be current.
+    /// MD5 and SHA-1 too. They prove nothing, but apt refuses a repository in which they are wrong,
+    /// so it cannot be current.
     All,
 }
 

@@ -7,8 +7,8 @@
 //!        --listing--> Listing --read--> Index, Entry --open--> Archive
 //! ```
 //!
-//! [`chain`] follows [`Approved`] links alone. `fetch` also follows [`Unapproved`] ones, because it keeps
-//! evidence for reviewers whose policy it does not know.
+//! [`chain`] follows [`Approved`] links alone. `fetch` also follows [`Unapproved`] ones, because it
+//! keeps evidence for reviewers whose policy it does not know.
 
 mod ar;
 mod archive;
@@ -101,12 +101,13 @@ impl Prove for Deb {
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
         Some(match situation {
             Situation::VersionNotAvailable => String::from(
-                "Without --offline, --archive debian (or ubuntu) finds a version that its mirror has \
-                 dropped; --from and --mirror supply one. Or upgrade the package.",
+                "Without --offline, --archive debian (or ubuntu) finds a version that its mirror \
+                 has dropped; --from and --mirror supply one. Or upgrade the package.",
             ),
             Situation::FrozenSuite(suite) => format!(
-                "The suite is frozen, and counts as current beside fresh metadata of {suite}-security or \
-                 {suite}-updates. Add one of those to apt's sources, or supply it with --mirror or --from"
+                "The suite is frozen, and counts as current beside fresh metadata of \
+                 {suite}-security or {suite}-updates. Add one of those to apt's sources, or \
+                 supply it with --mirror or --from"
             ),
         })
     }

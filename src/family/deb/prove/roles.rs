@@ -21,7 +21,8 @@ pub(super) struct Roles {
     summed: Option<HashSet<Vec<u8>>>,
 }
 
-/// The MD5 in hex and the path on a line of `md5sums`. Packages put one or two spaces, or a star, between them.
+/// The MD5 in hex and the path on a line of `md5sums`. Packages put one or two spaces, or a star,
+/// between them.
 pub(crate) fn md5sums(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     lines(text).filter_map(|line| {
         let (sum, rest) = line.trim_ascii_start().split_at_checked(32)?;
@@ -56,8 +57,9 @@ impl Roles {
         }
     }
 
-    /// Leaving a file out of `md5sums` is how a package says that installation fills it. Some packages
-    /// leave files out by mistake, so the file must also be empty or be state, and must not be code.
+    /// Leaving a file out of `md5sums` is how a package says that installation fills it. Some
+    /// packages leave files out by mistake, so the file must also be empty or be state, and must
+    /// not be code.
     fn is_placeholder(&self, member: &Member) -> bool {
         let Some((_, size)) = member.bytes() else {
             return false;

@@ -37,7 +37,8 @@ pub(crate) fn stanzas(mut text: &[u8]) -> impl Iterator<Item = Stanza<'_>> {
 }
 
 impl<'a> Stanza<'a> {
-    /// A field's value with its continuation lines. Of two fields of one name the last counts, as in apt.
+    /// A field's value with its continuation lines. Of two fields of one name the last counts, as
+    /// in apt.
     pub(crate) fn field(self, name: &str) -> Option<&'a [u8]> {
         let (mut found, mut open, mut end) = (None, false, 0);
         for line in lines(self.0) {

@@ -106,7 +106,8 @@ struct Control {
     package: PackageId,
     variant: Option<String>,
     roles: Roles,
-    /// The files that dpkg keeps in its database. Each is named `DEBIAN/NAME`, as dpkg-deb extracts it.
+    /// The files that dpkg keeps in its database. Each is named `DEBIAN/NAME`, as dpkg-deb extracts
+    /// it.
     files: Vec<Member>,
 }
 

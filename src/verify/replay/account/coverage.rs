@@ -34,21 +34,26 @@ pub(super) fn not_covered(proofs: &Proofs<'_>, placement: &Placement<'_>) -> Vec
 
 /// What lies outside the times and the processes that were observed.
 fn of_method(observation: &Observation) -> Vec<String> {
-    const HANDED_OVER: &str = "Work that was handed to a process outside the tree, such as a daemon that was already running.";
+    const HANDED_OVER: &str = "Work that was handed to a process outside the tree, such as a \
+         daemon that was already running.";
     let limits: &[&str] = match (
         observation.launch.as_ref().map(|launch| launch.capture),
         observation.subject,
     ) {
         (Some(Capture::Snapshot), _) => &[
-            "Processes and mappings that came and went between snapshots, such as a short compiler run or a library that was closed again, and changes to code after the last one.",
+            "Processes and mappings that came and went between snapshots, such as a short \
+             compiler run or a library that was closed again, and changes to code after the last \
+             one.",
             HANDED_OVER,
         ],
         (Some(_), _) => &[
-            "A subject that races the collector from a second thread, by swapping a descriptor or patching code just after it is compared.",
+            "A subject that races the collector from a second thread, by swapping a descriptor \
+             or patching code just after it is compared.",
             HANDED_OVER,
         ],
         (_, SubjectKind::Host) => &[
-            "Files mapped only before or after this snapshot, and processes outside the collector's PID namespace.",
+            "Files mapped only before or after this snapshot, and processes outside the \
+             collector's PID namespace.",
         ],
         _ => &["Files mapped only before or after this snapshot, and child processes."],
     };
@@ -70,16 +75,15 @@ fn of_processes(observation: &Observation) -> Vec<String> {
     let names: BTreeSet<_> = programs.filter_map(|path| interpreter(&path.0)).collect();
     let interpreters = text::some_of(names, usize::MAX);
     let mut limits = of_method(observation);
-    limits.push(
-        if interpreters.is_empty() {
-            "Files that were read and not mapped, such as scripts and configuration; data in memory."
-                .to_owned()
-        } else {
-            format!(
-                "The scripts and imported modules that {interpreters} read, and other files that were not mapped; data in memory."
-            )
-        },
-    );
+    limits.push(if interpreters.is_empty() {
+        "Files that were read and not mapped, such as scripts and configuration; data in memory."
+            .to_owned()
+    } else {
+        format!(
+            "The scripts and imported modules that {interpreters} read, and other files that \
+             were not mapped; data in memory."
+        )
+    });
     let anonymous = observation
         .processes
         .iter()
@@ -126,7 +130,8 @@ fn interpreter(executable: &[u8]) -> Option<&'static str> {
 
 fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> {
     let mut limits = vec![
-        "What runs: these are files at rest. Owners, extended attributes, and permissions other than set-uid and set-gid."
+        "What runs: these are files at rest. Owners, extended attributes, and permissions other \
+         than set-uid and set-gid."
             .to_owned(),
     ];
     if !placement.without_archive.is_empty() {
@@ -135,7 +140,8 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
             .iter()
             .map(|package| &package.identity.name);
         limits.push(format!(
-            "The links and modes of {} whose archives are not at hand, and any files that their lists leave out: {}.",
+            "The links and modes of {} whose archives are not at hand, and any files that their \
+             lists leave out: {}.",
             counted(placement.without_archive.len(), "package"),
             text::some_of(names, 5)
         ));
@@ -147,8 +153,10 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
     });
     let excluded = text::some_of(excluded, 20);
     if !excluded.is_empty() {
-        limits
-            .push(format!("Whether files are missing at {excluded}, which the package manager is configured to leave out."));
+        limits.push(format!(
+            "Whether files are missing at {excluded}, which the package manager is configured to \
+             leave out."
+        ));
     }
     for unchecked in observation
         .roots
@@ -161,10 +169,11 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
         );
         limits.push(if observation.has_entries() {
             format!(
-                "The root has {links} and {special}. Those at paths that no package ships were not checked."
+                "The root has {links} and {special}. Those at paths that no package ships were \
+                 not checked."
             )
         } else {
-            format!("The targets of {links} were not checked, and {special} were not read.")
+            format!("The targets of {links} were not checked. {special} were not read.")
         });
         if !unchecked.mounts.is_empty() {
             limits.push(format!(

@@ -41,8 +41,8 @@ pub(in crate::verify::replay) fn judge(observation: &Observation) -> Option<Cust
     })
 }
 
-/// In a sticky folder such as `/tmp` only an entry's owner can replace it, and the collector puts each
-/// output in place by renaming a file of its own.
+/// In a sticky folder such as `/tmp` only an entry's owner can replace it, and the collector puts
+/// each output in place by renaming a file of its own.
 fn way_in(places: &[Place], seen: &observation::Custody) -> Option<String> {
     places.iter().find_map(|place| {
         if seen.subject_uids.contains(&place.uid) {

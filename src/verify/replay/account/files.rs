@@ -100,8 +100,9 @@ pub(in crate::verify::replay) fn difference(
     }
     let manager = proof.family.package_manager();
     format!(
-        "{difference}. {}'s own {} agrees with the file, so the publisher may have republished this \
-         version with other bytes; but whoever changed the file could have changed that sum too",
+        "{difference}. {}'s own {} agrees with the file, so the publisher may have republished \
+         this version with other bytes; but whoever changed the file could have changed that sum \
+         too",
         manager.name, manager.checksum
     )
 }

@@ -215,7 +215,8 @@ fn trust(verdict: &Verdict) -> String {
         " The observation was not held against a separately kept digest."
     };
     let cache = if verdict.cache {
-        " This result relies on the local cache. Replay without --cache to rely on the bundle alone."
+        " This result relies on the local cache. Replay without --cache to rely on the bundle \
+         alone."
     } else {
         ""
     };

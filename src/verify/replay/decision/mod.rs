@@ -76,7 +76,8 @@ enum Bytes {
     Unverified(Obstacle),
 }
 
-/// The first table. A pin without a path overrides no mismatch, and so none that withheld evidence could hide.
+/// The first table. A pin without a path overrides no mismatch, and so none that withheld evidence
+/// could hide.
 fn by_bytes(on_disk: OnDisk, pin: PinMatch) -> Bytes {
     match (on_disk, pin) {
         (OnDisk::Confirmed(file), _) if file.meets_purpose() => Bytes::Verified,

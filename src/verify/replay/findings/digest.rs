@@ -13,8 +13,8 @@ pub(in crate::verify::replay) struct DigestCheck {
     pub(in crate::verify::replay) identity: ObservationIdentity,
 }
 
-/// The digests that people give in place of the observation's, each with what it is. For a tar file, this
-/// reads all of it.
+/// The digests that people give in place of the observation's, each with what it is. For a tar
+/// file, this reads all of it.
 pub(crate) fn lookalikes(bundle: &Bundle, policy: &Policy) -> Vec<(Digest, &'static str)> {
     let mut digests = vec![
         (
@@ -48,14 +48,16 @@ pub(in crate::verify::replay) fn check(found: Digest, replay: &Replay<'_>) -> Di
             Some((_, what)) => {
                 digest_source = DigestSource::Mistaken;
                 format!(
-                    "The digest given, {given}, is {what}. The one that is wanted is the observation's digest, which \
-                     `check` and `observe` print and which is the SHA-256 of observation.json; this bundle's is {found}. \
-                     Ask whoever made the bundle for the digest that they kept."
+                    "The digest given, {given}, is {what}. The one that is wanted is the \
+                     observation's digest, which `check` and `observe` print and which is the \
+                     SHA-256 of observation.json; this bundle's is {found}. Ask whoever made the \
+                     bundle for the digest that they kept."
                 )
             }
             None => format!(
-                "The observation is not the one that was recorded: the digest given is {given}, and observation.json \
-                 gives {found}. Check that the digest belongs to this bundle; if it does, the bundle was altered."
+                "The observation is not the one that was recorded: the digest given is {given}, \
+                 and observation.json gives {found}. Check that the digest belongs to this \
+                 bundle; if it does, the bundle was altered."
             ),
         };
         findings.push(Finding::new(
@@ -67,7 +69,8 @@ pub(in crate::verify::replay) fn check(found: Digest, replay: &Replay<'_>) -> Di
     let in_manifest = bundle.manifest.observation_sha256;
     if in_manifest != found {
         let message = format!(
-            "The observation was altered: the manifest names {in_manifest}, and observation.json gives {found}. {DISTRUST}"
+            "The observation was altered: the manifest names {in_manifest}, and observation.json \
+             gives {found}. {DISTRUST}"
         );
         findings.push(Finding::new(
             Effect::Fail,
@@ -77,7 +80,8 @@ pub(in crate::verify::replay) fn check(found: Digest, replay: &Replay<'_>) -> Di
     }
     let held_against_digest = options.observation_digest.is_some();
     if !held_against_digest && policy.require.observation_digest {
-        let message = "The policy requires the observation to be held against a digest kept apart from the bundle. Pass --observation-digest.";
+        let message = "The policy requires the observation to be held against a digest kept apart \
+             from the bundle. Pass --observation-digest.";
         findings.push(Finding::new(
             Effect::Incomplete,
             Code::ObservationDigestRequired,

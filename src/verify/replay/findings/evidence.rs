@@ -1,4 +1,5 @@
-//! Findings about the chains: broken steps, signatures that do not count, and metadata that is not current.
+//! Findings about the chains: broken steps, signatures that do not count, and metadata that is not
+//! current.
 
 use std::collections::HashSet;
 
@@ -173,11 +174,16 @@ fn about_freshness(
     for objection in &assessment.not_current {
         let remedy = match objection.code {
             _ if objection.is_about_age() => remedy_for_age(),
-            Code::MetadataExpired | Code::MetadataFromFuture | Code::MetadataUndated => "Retain fresh metadata".to_owned(),
-            _ => "Put the publisher's present key into the policy's keyring and retain fresh metadata".to_owned(),
+            Code::MetadataExpired | Code::MetadataFromFuture | Code::MetadataUndated => {
+                "Retain fresh metadata".to_owned()
+            }
+            _ => "Put the publisher's present key into the policy's keyring and retain fresh \
+                 metadata"
+                .to_owned(),
         };
         let message = format!(
-            "{title} is not current: {}. {remedy}. If origin alone matters, use --purpose historical.",
+            "{title} is not current: {}. {remedy}. If origin alone matters, use --purpose \
+             historical.",
             objection.message
         );
         findings.push(Finding::new(effect, objection.code, message));

@@ -25,9 +25,11 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
             .as_ref()
             .is_some_and(|launch| launch.capture == Capture::Snapshot);
         let message = if files.is_empty() && is_sampled {
-            "No snapshot caught a file, as happens when a command ends at once. Use --capture trace or notify."
+            "No snapshot caught a file, as happens when a command ends at once. Use --capture \
+             trace or notify."
         } else if files.is_empty() {
-            "The observation lists no file, so there is nothing to prove. Check that the right subject was observed."
+            "The observation lists no file, so there is nothing to prove. Check that the right \
+             subject was observed."
         } else {
             "No file is verified or pinned, and a pass needs at least one."
         };
@@ -48,8 +50,8 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
     let touched = text::some_of(touched.map(|(_, file)| &file.path), 3);
     if !touched.is_empty() {
         let message = format!(
-            "The inode of {touched} changed after the process started, so other bytes may have run for a time. Start the \
-             process again to rule that out."
+            "The inode of {touched} changed after the process started, so other bytes may have \
+             run for a time. Start the process again to rule that out."
         );
         findings.push(Finding::new(Effect::Note, Code::ChangedSinceStart, message));
     }

@@ -1,4 +1,5 @@
-//! Putting into findings all that contradicts, stays open or is worth knowing. They alone decide the outcome.
+//! Putting into findings all that contradicts, stays open or is worth knowing. They alone decide
+//! the outcome.
 
 pub(super) mod digest;
 mod evidence;
@@ -17,7 +18,8 @@ use crate::verify::verdict::{Effect, File, Finding, Missing};
 
 const DISTRUST: &str = "Do not rely on this bundle; get it again from whoever made it.";
 
-/// Adds the findings and sorts them, the worst first. Gives the verdict's files, which they refer to by position.
+/// Adds the findings and sorts them, the worst first. Gives the verdict's files, which they refer
+/// to by position.
 pub(super) fn add_all<'a>(
     findings: &mut Vec<Finding>,
     judged: Vec<Judged<'a>>,
@@ -47,8 +49,8 @@ pub(super) fn add_all<'a>(
     findings.extend(files::blocking(&files));
     findings.extend(newer_versions);
     if proofs.evidence.relies_on_cache {
-        let message = "Member tables and index entries may have come from this machine's cache. Replay \
-                       without --cache for a result that rests on the bundle alone.";
+        let message = "Member tables and index entries may have come from this machine's cache. \
+             Replay without --cache for a result that rests on the bundle alone.";
         findings.push(Finding::new(Effect::Note, Code::CacheUsed, message));
     }
     findings.sort_by_key(|finding| match finding.effect {

@@ -12,7 +12,8 @@ use crate::verify::replay::proofs::Proofs;
 use crate::verify::replay::standing::Judged;
 use crate::verify::verdict::{Effect, Finding, Status};
 
-/// Where a system keeps its programs, libraries and settings, and what any user can leave there for good.
+/// Where a system keeps its programs, libraries and settings, and what any user can leave there for
+/// good.
 const SYSTEM_FOLDERS: [&str; 15] = [
     "/boot",
     "/etc",
@@ -56,7 +57,8 @@ pub(super) fn about_files(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Fin
         .filter(differs_from_its_pin)
     {
         let message = format!(
-            "{} differs from the pin for its path. It does not block, since it is excused or not required.",
+            "{} differs from the pin for its path. It does not block, since it is excused or not \
+             required.",
             file.path
         );
         findings.push(Finding::new(Effect::Note, Reason::PinDiffers, message));
@@ -80,8 +82,8 @@ fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
         let package = &proofs.observation.packages[package];
         let manager = proofs.family(package).package_manager();
         let message = format!(
-            "No signed evidence speaks for {}, and {}'s own {} disagrees with {}. That suggests a change \
-             after installation; get the package's archive to find out.",
+            "No signed evidence speaks for {}, and {}'s own {} disagrees with {}. That suggests \
+             a change after installation; get the package's archive to find out.",
             package.identity,
             manager.name,
             manager.checksum,
@@ -126,8 +128,8 @@ fn excuses_in_system_folders(judged: &[Judged<'_>], observation: &Observation) -
     }
     let note = |(pattern, paths): (String, Vec<&str>)| {
         let message = format!(
-            "The excuse for {pattern} covers {} in a system folder: {}. If that was not meant, narrow the pattern; \
-             ./ stands for a launch's working folder.",
+            "The excuse for {pattern} covers {} in a system folder: {}. If that was not meant, \
+             narrow the pattern; ./ stands for a launch's working folder.",
             text::counted(paths.len(), "file"),
             text::some_of(paths, 3)
         );
@@ -137,7 +139,8 @@ fn excuses_in_system_folders(judged: &[Judged<'_>], observation: &Observation) -
 }
 
 /// A package without its archive is answered for by its listed files, which block unless the policy
-/// accepts them. If it has no list, or the list names no such file, nothing else would say that it is unproved.
+/// accepts them. If it has no list, or the list names no such file, nothing else would say that it
+/// is unproved.
 pub(super) fn about_packages<'a>(
     judged: &[Judged<'_>],
     placement: &Placement<'a>,
@@ -166,7 +169,8 @@ pub(super) fn about_packages<'a>(
             "lists no file of it that could be checked"
         };
         let message = format!(
-            "{} is installed, and the package database {list}. Only its archive can say what it ships, and {}. {}",
+            "{} is installed, and the package database {list}. Only its archive can say what it \
+             ships, and {}. {}",
             package.identity,
             detail.as_deref().unwrap_or(reason.meaning()),
             proofs

@@ -40,8 +40,8 @@ pub(super) fn open(observation: &Observation, policy: &Policy) -> Vec<Finding> {
 
 fn whole_run(observation: &Observation, _: &Policy) -> Option<String> {
     observation.launch.as_ref().is_none_or(|launch| launch.capture == Capture::Snapshot).then(|| {
-        "The policy requires a run that was watched throughout. Launch it with `distproof check -- COMMAND`, under \
-         --capture trace or notify."
+        "The policy requires a run that was watched throughout. Launch it with `distproof check \
+         -- COMMAND`, under --capture trace or notify."
             .to_owned()
     })
 }
@@ -66,8 +66,8 @@ fn memory(observation: &Observation, _: &Policy) -> Option<String> {
     };
     (!unseen.is_empty()).then(|| {
         format!(
-            "The policy requires code to be compared in memory, and that was not done for {}: {}. {next_step}. A \
-             library with text relocations can never be compared.",
+            "The policy requires code to be compared in memory, and that was not done for {}: \
+             {}. {next_step}. A library with text relocations can never be compared.",
             counted(unseen.len(), "file"),
             text::some_of(unseen.iter().map(|file| file.path.to_string()), 3)
         )
@@ -112,8 +112,9 @@ fn custody(observation: &Observation, _: &Policy) -> Option<String> {
         None => "the observation does not say".to_owned(),
     };
     Some(format!(
-        "The policy requires that the subject could replace neither the report nor the collector, and {why}. Run \
-         distproof as root with --user NAME, and keep it and its output in folders that only root can write."
+        "The policy requires that the subject could replace neither the report nor the \
+         collector, and {why}. Run distproof as root with --user NAME, and keep it and its \
+         output in folders that only root can write."
     ))
 }
 
@@ -124,8 +125,13 @@ fn collector(observation: &Observation, policy: &Policy) -> Option<String> {
         listed: &[T],
     ) -> Option<String> {
         (!listed.is_empty() && !found.is_some_and(|found| listed.contains(found))).then(|| {
-            let found = found.map_or("not recorded".to_owned(), |found| text::shortened(&found.to_string(), 80));
-            format!("The policy lists the collectors that it accepts, and this one's {what} is {found}. Use a listed build, or review this one and list it.")
+            let found = found.map_or("not recorded".to_owned(), |found| {
+                text::shortened(&found.to_string(), 80)
+            });
+            format!(
+                "The policy lists the collectors that it accepts, and this one's {what} is \
+                 {found}. Use a listed build, or review this one and list it."
+            )
         })
     }
     let (found, require) = (&observation.collector, &policy.require);
@@ -154,8 +160,8 @@ fn expected(observation: &Observation, policy: &Policy) -> Vec<String> {
             .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
         format!(
-            "The policy expects a file at {}{reason}, and none was observed. Check that the workload ran, and that the \
-             pattern names the file itself and not a symlink to it.",
+            "The policy expects a file at {}{reason}, and none was observed. Check that the \
+             workload ran, and that the pattern names the file itself and not a symlink to it.",
             expected.path
         )
     };

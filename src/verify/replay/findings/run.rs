@@ -36,10 +36,14 @@ pub(super) fn findings(observation: &Observation) -> Vec<Finding> {
         (!programs.is_empty()).then(|| text::some_of(programs, 3))
     };
     for name in ["LD_PRELOAD", "LD_AUDIT"] {
-        findings.extend(programs(&|process| process.loader_variables.iter().any(|set| set == name)).map(|programs| {
-            let message = format!("{name} was set for {programs}, so the loader may have added libraries. Any that it mapped are listed.");
-            Finding::new(Effect::Note, Code::LoaderVariable, message)
-        }));
+        let has_it = |process: &Process| process.loader_variables.iter().any(|set| set == name);
+        if let Some(programs) = programs(&has_it) {
+            let message = format!(
+                "{name} was set for {programs}, so the loader may have added libraries. Any that \
+                 it mapped are listed."
+            );
+            findings.push(Finding::new(Effect::Note, Code::LoaderVariable, message));
+        }
     }
     findings.extend(programs(&|process| process.traced).map(|programs| {
         let message = format!(
@@ -52,44 +56,46 @@ pub(super) fn findings(observation: &Observation) -> Vec<Finding> {
 
 fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut note = |applies: bool, code: Code, message: String| {
-        findings.extend(applies.then(|| Finding::new(Effect::Note, code, message)))
-    };
-    note(
-        !launch.succeeded(),
-        Code::CommandFailed,
-        format!(
-            "The command {}. The verdict covers only what it did until then.",
-            launch.ending()
-        ),
-    );
-    note(
-        launch.tried_tracing,
-        Code::TracingRefused,
-        "A process tried to trace another, which --capture trace does not allow. Run debuggers and sanitizers with --capture notify.".to_owned(),
-    );
-    note(
-        launch.no_new_privileges && !launch.succeeded(),
-        Code::NoNewPrivileges,
-        "Without CAP_SYS_ADMIN, watching keeps set-uid programs such as sudo from gaining privileges. If the command needs one, run distproof as root with --user.".to_owned(),
-    );
-    note(
-        launch.unlisted_processes > 0,
-        Code::ProcessesUnlisted,
-        format!(
-            "The process list is full, and leaves out {}. Their files are all judged.",
-            counted(launch.unlisted_processes, "process")
-        ),
-    );
+    let mut note =
+        |code: Code, message: &str| findings.push(Finding::new(Effect::Note, code, message));
+    if !launch.succeeded() {
+        let ending = launch.ending();
+        note(
+            Code::CommandFailed,
+            &format!("The command {ending}. The verdict covers only what it did until then."),
+        );
+    }
+    if launch.tried_tracing {
+        note(
+            Code::TracingRefused,
+            "A process tried to trace another, which --capture trace does not allow. Run \
+             debuggers and sanitizers with --capture notify.",
+        );
+    }
+    if launch.no_new_privileges && !launch.succeeded() {
+        note(
+            Code::NoNewPrivileges,
+            "Without CAP_SYS_ADMIN, watching keeps set-uid programs such as sudo from gaining \
+             privileges. If the command needs one, run distproof as root with --user.",
+        );
+    }
+    if launch.unlisted_processes > 0 {
+        let processes = counted(launch.unlisted_processes, "process");
+        note(
+            Code::ProcessesUnlisted,
+            &format!(
+                "The process list is full, and leaves out {processes}. Their files are all judged."
+            ),
+        );
+    }
     for input in launch
         .inputs
         .iter()
         .filter(|input| input.before != input.after)
     {
         note(
-            true,
             Code::InputChanged,
-            format!("The input {} changed during the run.", input.path),
+            &format!("The input {} changed during the run.", input.path),
         );
     }
     for output in launch
@@ -98,9 +104,8 @@ fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
         .filter(|output| output.after.is_none())
     {
         note(
-            true,
             Code::OutputMissing,
-            format!("The output {} did not exist after the run.", output.path),
+            &format!("The output {} did not exist after the run.", output.path),
         );
     }
     if !launch.survivors.is_empty() {
@@ -114,8 +119,8 @@ fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
         };
         let named = text::some_of(launch.survivors.iter().take(10).map(name), 10);
         let message = format!(
-            "{} outlived the command, and what they map from then on is not recorded: {named}. They were left running. \
-             Have the command stop them, or wait for them.",
+            "{} outlived the command, and what they map from then on is not recorded: {named}. \
+             They were left running. Have the command stop them, or wait for them.",
             counted(launch.survivors.len(), "process")
         );
         findings.push(Finding::new(
