@@ -9,7 +9,7 @@ use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
-use crate::store::{Bounds, Cache};
+use crate::store::{Bounds, Cache, Memo, Workload};
 use crate::verify::trust::Age;
 
 /// Inspect or empty what --cache keeps
@@ -43,7 +43,8 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Caching {
-    /// Reuse member tables and index entries from earlier runs; whoever can write them can forge a result
+    /// Reuse member tables and index entries from earlier runs; whoever can write them can forge a
+    /// result
     #[arg(long)]
     cache: bool,
     /// How long a cache entry is used
@@ -70,7 +71,8 @@ impl Caching {
             cache
                 .inspect_err(|why| {
                     terminal.notice(&format!(
-                        "the cache is ignored: {why}. Make it yours alone, or move it with DISTPROOF_HOME."
+                        "the cache is ignored: {why}. Make it yours alone, or move it with \
+                         DISTPROOF_HOME."
                     ))
                 })
                 .ok()
@@ -93,12 +95,8 @@ impl Caching {
 }
 
 impl Opened<'_> {
-    pub(super) fn derived(&self) -> crate::verify::proof::Derived<'_> {
-        crate::verify::proof::Derived::with(
-            self.0
-                .as_ref()
-                .map(|cache| cache as &dyn crate::verify::proof::Shelf),
-        )
+    pub(super) fn memo(&self, workload: Workload) -> Memo<'_> {
+        Memo::new(self.0.as_ref(), workload)
     }
 }
 

@@ -14,7 +14,7 @@ use super::frozen::LastSigned;
 use super::pattern::{NamePattern, PathPattern};
 use super::{Fingerprint, Purpose};
 use crate::encoding::digest::Digest;
-use crate::messages::error::{Error, Result};
+use crate::messages::error::{Error, ErrorKind, Result};
 use crate::messages::text;
 use crate::verify::reason::Reason;
 
@@ -182,7 +182,8 @@ impl Document {
             return Err(Error::new(
                 cause,
                 "Use a newer release of distproof, or correct the version.",
-            ));
+            )
+            .of_kind(ErrorKind::Unsupported));
         }
         toml::from_str(source).map_err(located)
     }
@@ -249,7 +250,8 @@ impl FromStr for Age {
         match seconds {
             Some(seconds) if seconds >= 1.0 && unambiguous => Ok(Self(seconds as i64)),
             _ => Err(format!(
-                "\"{age}\" is not an age: use weeks, days, hours or minutes, as in \"4w\", \"180d\", \"36h\" or \"90min\""
+                "\"{age}\" is not an age: use weeks, days, hours or minutes, as in \"4w\", \
+                 \"180d\", \"36h\" or \"90min\""
             )),
         }
     }
