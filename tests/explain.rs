@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Deb, Key, LIBRARY, Repository, Run, World, demo, flipped, write};
+use crate::support::{Deb, Key, LIBRARY, Repository, Run, World, demo, flipped, shell, write};
 
 fn states(run: &Run) -> Vec<&str> {
     run.json["links"]
@@ -50,6 +50,57 @@ fn explain_marks_the_link_that_gives_way() {
         .exits(2)
         .says("has no file")
         .says(LIBRARY);
+}
+
+#[test]
+fn explain_speaks_of_a_missing_file() {
+    let world = World::with(&[demo("1.0").file("/usr/bin/gone", "gone")]);
+    std::fs::remove_file(world.in_root("/usr/bin/gone")).unwrap();
+    world.bundle();
+    let explain =
+        |rest: &str| world.run(&format!("explain run.bundle --policy policy.toml {rest}"));
+    for spelling in ["/usr/bin/gone", "/bin/gone", "gone"] {
+        explain(spelling)
+            .exits(3)
+            .says("/usr/bin/gone: missing, not required")
+            .says(
+                "5. file      open         the archive ships /usr/bin/gone, and the root lacks it",
+            );
+    }
+    let run = explain("gone --format json");
+    assert_eq!(states(&run), ["holds", "holds", "holds", "holds", "open"]);
+    assert_eq!(run.json["file"]["reason"], "missing");
+    explain("gone --script").exits(2).says("no whole chain");
+
+    let required = "[require]\nno_missing = true";
+    world.policy(required, "");
+    explain("gone")
+        .exits(3)
+        .says("next: Reinstall the package.");
+    let excuse = "[[excuse]]\npath = \"/usr/bin/gone\"\nwhen = [\"missing\"]\nreason = \"slim\"";
+    world.policy(required, excuse);
+    explain("gone")
+        .exits(3)
+        .says("missing, excused")
+        .says("by the policy: slim");
+}
+
+#[test]
+fn explain_says_how_a_link_differs_from_its_package() {
+    let alias = "/usr/lib/libdemo.so";
+    let world = World::with(&[demo("1.0").member(tar::EntryType::Symlink, alias, "libdemo.so.1")]);
+    for (replacement, observed) in [
+        ("ln -s elsewhere", "observed as a symlink to elsewhere"),
+        ("mkdir", "observed as a folder"),
+    ] {
+        let replace = format!("rm libdemo.so; {replacement} libdemo.so");
+        shell(&world.in_root("/usr/lib"), &replace);
+        world.bundle();
+        let run = world.run(&format!("explain run.bundle {alias} --policy policy.toml"));
+        let (_, last_link) = run.exits(3).stdout.split_once("5. file      open").unwrap();
+        assert!(last_link.contains("a link to libdemo.so.1"), "{last_link}");
+        assert!(last_link.contains(observed), "{last_link}");
+    }
 }
 
 #[test]
@@ -167,7 +218,7 @@ fn diff_shows_what_a_run_was_given_and_what_it_made() {
 fn diff_shows_a_changed_mode() {
     let world = World::new();
     for mode in ["755", "4755"] {
-        crate::support::shell(&world.path(""), &format!("chmod {mode} root{LIBRARY}"));
+        shell(&world.path(""), &format!("chmod {mode} root{LIBRARY}"));
         world.check(&format!("-o {mode}"));
     }
     let diff = |flags: &str| {

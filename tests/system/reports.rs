@@ -55,7 +55,10 @@ fn the_page_works_in_a_browser_with_50000_files() {
     let (world, _) = World::hostile(&["html"]);
     BundleFolder(world.path("run.bundle")).edit_observation(|observation| {
         let files = observation["files"].as_array_mut().unwrap();
-        files.extend((files.len()..50_000).map(|id| json!({ "id": id, "root": 0, "path": format!("/srv/data/{id}.bin"), "sha256": sha256(id.to_string()), "code": false })));
+        files.extend((files.len()..50_000).map(|id| {
+            let (path, sha256) = (format!("/srv/data/{id}.bin"), sha256(id.to_string()));
+            json!({ "id": id, "root": 0, "path": path, "sha256": sha256, "code": false })
+        }));
     });
     world
         .run("replay run.bundle --policy policy.toml --brief --report html=large.html")

@@ -49,6 +49,9 @@ impl<'a> Page<'a> {
             let (code, data): (Vec<&File>, Vec<&File>) = files.iter().partition(|file| file.code);
             match self.layout.detail {
                 Detail::Brief => {}
+                Detail::Usual if data.len() > FEW_DATA_FILES && code.is_empty() => {
+                    self.item("    ", PLAIN, &tally::by_package(&data, MOST_PACKAGES))?;
+                }
                 Detail::Usual if data.len() > FEW_DATA_FILES => {
                     self.list_files("    ", &code)?;
                     self.count_files("    ", "data file", &data)?;
