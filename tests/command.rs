@@ -64,7 +64,9 @@ fn replay_repeats_what_check_concluded_with_nothing_else_in_reach() {
         checked.stdout
     );
     let text = world
-        .run(&format!("replay run.bundle --policy policy.toml {digest}"))
+        .run(&format!(
+            "replay run.bundle --policy policy.toml --verbose {digest}"
+        ))
         .stdout;
     assert_eq!(text, fs::read_to_string(world.path("checked.txt")).unwrap());
     assert!(!world.path("home").exists());
@@ -75,7 +77,9 @@ fn the_text_puts_problems_first_and_lists_every_file() {
     let world = World::new();
     write(world.in_root("/opt/app"), "\x7fELF ours");
     let files = world.check("-o run.bundle");
-    let text = world.run("replay run.bundle --policy policy.toml").stdout;
+    let text = world
+        .run("replay run.bundle --policy policy.toml --verbose")
+        .stdout;
     let position = |words: &str| {
         text.find(words)
             .unwrap_or_else(|| panic!("{words} is not in\n{text}"))

@@ -386,7 +386,8 @@ fn pipes_job_control_and_signals_work() {
 #[test]
 fn a_signal_to_the_whole_group_reaches_the_job_once() {
     let world = world();
-    let mut command = world.command("check --offline -- root/lib/ld.so root/opt/app/server count");
+    let mut command =
+        world.command("check --offline --verbose -- root/lib/ld.so root/opt/app/server count");
     let mut check = command
         .process_group(0)
         .stdout(Stdio::piped())

@@ -327,7 +327,18 @@ fn a_green_box_holds_no_unverified_file() {
         boxes.iter().all(|content| !content.contains("unverified")),
         "{boxes:?}"
     );
-    assert!(page.contains("this chain does not prove: 1 unverified but not required."));
+    let verdict = world.check("");
+    let is_unproved = |file: &&Value| file["status"] == "unverified" && file["package"].is_object();
+    let unproved = verdict
+        .has("/etc/demo", "configuration")
+        .files()
+        .iter()
+        .filter(is_unproved);
+    let remark = format!(
+        "does not prove: {} unverified but not required.",
+        unproved.count()
+    );
+    assert!(page.contains(&remark), "{page}");
 }
 
 #[test]

@@ -19,11 +19,14 @@ struct Row<'a> {
 
 pub(super) fn picture(verdict: &Verdict) -> Markup {
     let mut rows = rows(verdict);
-    rows.sort_by_key(|row| row.links.iter().map(|link| link.state.worst_first()).min());
+    rows.sort_by_key(|row| {
+        let worst_link = row.links.iter().map(|link| link.state.worst_first()).min();
+        (worst_link, row.files.is_empty())
+    });
     let drawn: HashSet<usize> = rows
         .iter()
         .flat_map(|row| &row.files)
-        .map(|f| f.id)
+        .map(|file| file.id)
         .collect();
     let others = Vec::from_iter(
         verdict
