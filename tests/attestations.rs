@@ -1,4 +1,5 @@
-//! Signing a verdict, and what a signature lets through. `system/ledger.rs` has cosign check the envelopes.
+//! Signing a verdict, and what a signature lets through. `system/ledger.rs` has cosign check the
+//! envelopes.
 
 use std::fs;
 

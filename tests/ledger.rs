@@ -39,7 +39,7 @@ fn forged(line: &str, from: &str, to: &str) -> String {
     format!(r#"{{"checksum":"{}",{rest}"#, sha256(format!("{{{rest}")))
 }
 
-fn five() -> World {
+fn with_five_records() -> World {
     let world = World::with(&[]);
     add(&world, "requirement R-1 --file policy.toml").exits(0);
     for (id, link) in [
@@ -59,7 +59,7 @@ fn five() -> World {
 
 #[test]
 fn verify_names_the_record_for_each_kind_of_tampering() {
-    let world = five();
+    let world = with_five_records();
     verify(&world, "")
         .exits(0)
         .says("5 records and 1 attachment")
@@ -146,14 +146,14 @@ fn verify_names_the_record_for_each_kind_of_tampering() {
 
 #[test]
 fn only_a_checkpoint_shows_a_cut_tail_or_a_new_chain() {
-    let world = five();
+    let world = with_five_records();
     world.signing_keys(1);
     world
         .run("ledger checkpoint --ledger history --key p256.pem -o checkpoint")
         .exits(0);
-    let held = "--checkpoint checkpoint --key p256.pub";
+    let against_it = "--checkpoint checkpoint --key p256.pub";
     add(&world, "story S-5");
-    verify(&world, held)
+    verify(&world, against_it)
         .exits(0)
         .says("covers 5 records")
         .says("The 1 record after it");
@@ -162,9 +162,9 @@ fn only_a_checkpoint_shows_a_cut_tail_or_a_new_chain() {
         .says("no good signature");
     rewrite(&world, &lines(&world)[..4]);
     verify(&world, "").exits(0);
-    verify(&world, held).exits(1).says("was cut");
+    verify(&world, against_it).exits(1).says("was cut");
     add(&world, "story S-4 --field title=forged").exits(0);
-    verify(&world, held).exits(1).says("was rewritten");
+    verify(&world, against_it).exits(1).says("was rewritten");
     rewrite(&world, &lines(&world)[1..]);
     world
         .run("ledger checkpoint --ledger history --key p256.pem -o another")
@@ -178,7 +178,7 @@ fn only_a_checkpoint_shows_a_cut_tail_or_a_new_chain() {
 
 #[test]
 fn what_cannot_be_recorded_is_refused_even_with_a_damaged_index() {
-    let world = five();
+    let world = with_five_records();
     let before = lines(&world);
     for damage in [
         "true",
@@ -218,7 +218,7 @@ fn what_cannot_be_recorded_is_refused_even_with_a_damaged_index() {
 
 #[test]
 fn a_torn_line_is_reported_and_set_aside() {
-    let world = five();
+    let world = with_five_records();
     let whole = fs::read(world.path("history/records.jsonl")).unwrap();
     for kept in [1, 40, 200] {
         write(
@@ -245,7 +245,7 @@ fn a_torn_line_is_reported_and_set_aside() {
 
 #[test]
 fn eight_writers_that_are_killed_at_random_lose_nothing_acknowledged() {
-    let world = five();
+    let world = with_five_records();
     let writer = |writer: u64| {
         let (mut chance, mut acknowledged) = (fastrand::Rng::with_seed(writer), Vec::new());
         for number in 0..25 {
@@ -298,6 +298,10 @@ fn a_ledger_and_envelopes_of_version_1_still_open() {
         .run("lineage example-tool=1.0-1 --ledger history")
         .exits(0)
         .says("approved by");
+    // Its records name no family, so their versions are in the order of the first.
+    world
+        .run("lineage example-tool>1.0~rc1 --ledger history")
+        .says("1 archived run used");
     world
         .run("lineage build --steps --ledger history")
         .exits(0)

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::{LIBRARY, Run, World, demo, sha256, shell, write};
 
-/// Lines 1 and 2 of `code` come from the recorded commits, line 3 from another, and line 4 from none.
+/// Lines 1 and 2 of `code` come from the recorded commits, line 3 from another commit, and line 4
+/// from none.
 fn history() -> (World, [String; 2]) {
     let world = World::for_jobs(&[demo("1:1.0")]);
     let commit = |script: &str| {
@@ -35,7 +36,8 @@ fn history() -> (World, [String; 2]) {
             "agent-call call-{name} --link prompt-{name} --field model=m --field tokens=7"
         ));
         let flags = format!(
-            "--ledger history --link call-{name} --run-id run-{name} --label harness=h --input wish --output code --cache"
+            "--ledger history --link call-{name} --run-id run-{name} --label harness=h \
+             --input wish --output code --cache"
         );
         world
             .job(&flags, &steps)
@@ -47,12 +49,14 @@ fn history() -> (World, [String; 2]) {
             commit.to_uppercase()
         ));
         add(&format!(
-            "review review-{name} --link run-{name}-verdict --link story-{name} --field decision=approved"
+            "review review-{name} --link run-{name}-verdict --link story-{name} \
+             --field decision=approved"
         ));
     }
     add("clarification question --link R");
     add(
-        "decision yes --link run-a-verdict --link R --field decision=Approved --field by=release-manager",
+        "decision yes --link run-a-verdict --link R --field decision=Approved \
+         --field by=release-manager",
     );
     (world, [first, second])
 }
@@ -104,7 +108,11 @@ fn a_line_leads_to_its_own_change_and_to_no_other() {
     let wish = &one.json["records"][0];
     assert_eq!(
         wish["observed"],
-        json!({ "git_path": "wish", "git_revision": first, "text_sha256": sha256("Dates must <b>parse</b>.\n") })
+        json!({
+            "git_path": "wish",
+            "git_revision": first,
+            "text_sha256": sha256("Dates must <b>parse</b>.\n"),
+        })
     );
     assert_eq!(
         one.json["records"][4]["supplied"],
@@ -299,7 +307,7 @@ fn other_ways_of_linking_keep_each_approval_with_its_own_change() {
 }
 
 #[test]
-fn a_range_of_versions_follows_dpkgs_order_and_nonsense_is_refused() {
+fn a_range_of_versions_follows_the_familys_order_and_nonsense_is_refused() {
     let world = World::new();
     for (id, version) in [
         ("rc", "3.0.19~rc1-1"),
@@ -350,7 +358,22 @@ fn a_range_of_versions_follows_dpkgs_order_and_nonsense_is_refused() {
         "libdemo:3.0",
         "libdemo*",
         "libdemo<3<4",
+        "libdemo=3.*",
     ] {
         assert_eq!(lineage(target).code, Some(2), "{target}");
     }
+}
+
+#[test]
+fn an_attached_text_is_shown_however_it_was_saved() {
+    let world = World::with(&[]);
+    let utf16 = "\u{feff}Dates must parse.\r\n".encode_utf16();
+    write(
+        world.path("wish"),
+        utf16.flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
+    );
+    ledger(&world, "ledger add requirement R --file wish").exits(0);
+    ledger(&world, "lineage R")
+        .exits(0)
+        .says("> Dates must parse.\n");
 }

@@ -1,19 +1,19 @@
 //! The DSSE envelope, version 1.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{PrivateKey, PublicKeys, STATEMENT, Statement};
+use super::{PrivateKey, PublicKeys, STATEMENT_TYPE, Statement};
 use crate::encoding::digest::Digest;
-use crate::encoding::json;
-use crate::encoding::saved_text;
+use crate::encoding::{json, saved_text};
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::{disk, limits};
 
-const IN_TOTO: &str = "application/vnd.in-toto+json";
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,108 +37,100 @@ pub(crate) enum Opened {
         /// The ID of the key whose signature holds.
         signer: Digest,
     },
-    /// Says so, with the next step.
+    /// None of the keys signed it. The message says so, and gives the next step.
     NotSigned(String),
 }
 
-/// The pre-authentication encoding, which is what is signed.
-fn encoded(payload_type: &str, payload: &[u8]) -> Vec<u8> {
-    [
-        format!(
-            "DSSEv1 {} {payload_type} {} ",
-            payload_type.len(),
-            payload.len()
-        )
-        .as_bytes(),
-        payload,
-    ]
-    .concat()
+/// The bytes that a signature covers.
+fn pre_authentication_encoding(payload_type: &str, payload: &[u8]) -> Vec<u8> {
+    let (type_length, length) = (payload_type.len(), payload.len());
+    let header = format!("DSSEv1 {type_length} {payload_type} {length} ");
+    [header.as_bytes(), payload].concat()
 }
 
-/// Either alphabet, with or without padding.
-fn decode(digits: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD_NO_PAD
-        .decode(
-            digits
-                .trim()
-                .trim_end_matches('=')
-                .replace('-', "+")
-                .replace('_', "/"),
-        )
-        .ok()
+/// DSSE allows the standard and the URL-safe alphabet. Padding may be left out.
+fn decode_base64(encoded: &str) -> Option<Vec<u8>> {
+    let unpadded = encoded.trim().trim_end_matches('=');
+    let standard = unpadded.replace('-', "+").replace('_', "/");
+    BASE64_STANDARD_NO_PAD.decode(standard).ok()
 }
 
-/// One line of JSON.
+/// Signs a statement, and gives its envelope as one line of JSON.
 pub(crate) fn seal(statement: &Statement, key: &PrivateKey) -> Result<Vec<u8>> {
     let payload = json::canonical(statement)?;
     json::check_shape(&payload)?;
-    let signature = Signature {
-        keyid: key.public().id().to_string(),
-        sig: BASE64_STANDARD.encode(key.sign(&encoded(IN_TOTO, &payload))),
-    };
+    let message = pre_authentication_encoding(PAYLOAD_TYPE, &payload);
     let envelope = Envelope {
-        payload_type: IN_TOTO.to_owned(),
+        payload_type: PAYLOAD_TYPE.to_owned(),
         payload: BASE64_STANDARD.encode(payload),
-        signatures: vec![signature],
+        signatures: vec![Signature {
+            keyid: key.public().id().to_string(),
+            sig: BASE64_STANDARD.encode(key.sign(&message)),
+        }],
     };
-    let line = [json::canonical(&envelope)?, vec![b'\n']].concat();
-    limits::ENVELOPE.check(line.len()).map(|()| line)
+    let mut line = json::canonical(&envelope)?;
+    line.push(b'\n');
+    limits::ENVELOPE.check(line.len())?;
+    Ok(line)
 }
 
-/// The payload is parsed only once its signature holds.
+/// Reads an envelope. Its payload is parsed only after a signature by one of the keys has held.
 pub(crate) fn open(path: &Path, keys: &PublicKeys) -> Result<Opened> {
-    let refusal = |what: &str, error: String| {
-        Error::new(
-            format!(
-                "{} is {what}: {}",
-                path.display(),
-                text::shortened(&error, 200)
-            ),
-            "Name a file that `distproof attest sign` or `distproof ledger checkpoint` wrote.",
-        )
+    let envelope = Envelope::load(path)?;
+    let Some((payload, signer)) = envelope.signed_payload(keys) else {
+        return Ok(Opened::NotSigned(why_not_signed(path, keys)));
     };
-    let about = |error: Error| error.about(path.display());
-    let text = saved_text::to_string(&disk::read(path, limits::ENVELOPE)?).map_err(about)?;
-    json::check_shape(text.as_bytes()).map_err(about)?;
-    let envelope: Envelope = serde_json::from_str(&text)
-        .map_err(|error| refusal("no DSSE envelope", error.to_string()))?;
-    limits::SIGNATURES
-        .check(envelope.signatures.len())
-        .map_err(about)?;
-    let signatures: Vec<Vec<u8>> = envelope
-        .signatures
-        .iter()
-        .filter_map(|signature| decode(&signature.sig))
-        .collect();
-    let with_signer = |payload: Vec<u8>| {
-        let message = encoded(&envelope.payload_type, &payload);
-        let signer = keys.usable.iter().find(|key| {
-            signatures
-                .iter()
-                .any(|signature| key.made(signature, &message))
-        })?;
-        Some((payload, signer.id()))
-    };
-    let Some((payload, signer)) = decode(&envelope.payload).and_then(with_signer) else {
-        return Ok(Opened::NotSigned(not_signed(path, keys)));
-    };
-    json::check_shape(&payload).map_err(about)?;
+    json::check_shape(&payload).map_err(|error| error.about(path.display()))?;
     let statement: Statement = serde_json::from_slice(&payload)
-        .map_err(|error| refusal("signed, and no in-toto statement", error.to_string()))?;
-    if envelope.payload_type != IN_TOTO || statement.kind != STATEMENT {
-        return Err(refusal(
-            "signed, and no in-toto Statement v1",
-            format!("{} of {}", statement.kind, envelope.payload_type),
-        ));
+        .map_err(|error| wrong_file(path, "is signed, but holds no in-toto statement", error))?;
+    if envelope.payload_type != PAYLOAD_TYPE || statement.statement_type != STATEMENT_TYPE {
+        let found = format!("{} of {}", statement.statement_type, envelope.payload_type);
+        let problem = "is signed, but holds no in-toto Statement v1";
+        return Err(wrong_file(path, problem, found));
     }
     Ok(Opened::Signed { statement, signer })
 }
 
-fn not_signed(path: &Path, keys: &PublicKeys) -> String {
-    let ids = text::some_of(
-        keys.usable.iter().map(|key| format!("sha256:{}", key.id())),
-        5,
-    );
+impl Envelope {
+    fn load(path: &Path) -> Result<Self> {
+        let in_this_file = |error: Error| error.about(path.display());
+        let saved = disk::read(path, limits::ENVELOPE)?;
+        let text = saved_text::to_string(&saved).map_err(in_this_file)?;
+        json::check_shape(text.as_bytes()).map_err(in_this_file)?;
+        let envelope: Self = serde_json::from_str(&text)
+            .map_err(|error| wrong_file(path, "is no DSSE envelope", error))?;
+        let signatures = envelope.signatures.len();
+        limits::SIGNATURES.check(signatures).map_err(in_this_file)?;
+        Ok(envelope)
+    }
+
+    /// The payload and the ID of the first key that signed it, if any did.
+    fn signed_payload(&self, keys: &PublicKeys) -> Option<(Vec<u8>, Digest)> {
+        let payload = decode_base64(&self.payload)?;
+        let message = pre_authentication_encoding(&self.payload_type, &payload);
+        let signatures: Vec<Vec<u8>> = (self.signatures.iter())
+            .filter_map(|signature| decode_base64(&signature.sig))
+            .collect();
+        let signer = keys.usable.iter().find(|key| {
+            signatures
+                .iter()
+                .any(|signature| key.verifies(signature, &message))
+        })?;
+        Some((payload, signer.id()))
+    }
+}
+
+fn wrong_file(path: &Path, problem: &str, detail: impl Display) -> Error {
+    let detail = text::shortened(&detail.to_string(), 200);
+    Error::new(
+        format!("{} {problem}: {detail}", path.display()),
+        "Name a file that `distproof attest sign` or `distproof ledger checkpoint` wrote.",
+    )
+}
+
+fn why_not_signed(path: &Path, keys: &PublicKeys) -> String {
+    let ids = keys.usable.iter().map(|key| format!("sha256:{}", key.id()));
+    let ids = text::some_of(ids, 5);
     let (tried, check) = match keys.usable.len() {
         1 => (format!("the key {ids}"), "it is the signer's key; if it is"),
         _ => (
@@ -146,27 +138,20 @@ fn not_signed(path: &Path, keys: &PublicKeys) -> String {
             "one of them is the signer's key; if one is",
         ),
     };
-    let untried = keys.unusable.first().map(|error| {
-        format!(
-            " {} could not be tried: {}.",
-            text::counted(keys.unusable.len(), "other key"),
-            error.cause()
-        )
-    });
-    format!(
-        "{} has no good signature by {tried}.{} Check that {check}, the file was altered.",
-        path.display(),
-        untried.unwrap_or_default()
-    )
+    let mut message = format!("{} has no good signature by {tried}.", path.display());
+    if let Some(error) = keys.unusable.first() {
+        let others = text::counted(keys.unusable.len(), "other key");
+        message += &format!(" {others} could not be tried: {}.", error.cause());
+    }
+    format!("{message} Check that {check}, the file was altered.")
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_encoding_is_that_of_the_specifications_example() {
-        let encoded = super::encoded("http://example.com/HelloWorld", b"hello world");
         assert_eq!(
-            encoded,
+            super::pre_authentication_encoding("http://example.com/HelloWorld", b"hello world"),
             b"DSSEv1 29 http://example.com/HelloWorld 11 hello world"
         );
     }

@@ -1,23 +1,32 @@
 //! Signed statements about a verdict: an in-toto Statement v1 in a DSSE envelope.
+//!
+//! [`Predicate::statement`] words a verdict, [`seal`] signs it, and [`verify`] checks the result.
 
+mod attested;
+mod comparison;
 mod envelope;
 mod key;
+mod key_file;
 mod predicate;
+mod provenance;
+mod verification;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::envelope::{Opened, open, seal};
 pub(crate) use self::key::{PrivateKey, PublicKeys};
-pub(crate) use self::predicate::{Attested, Predicate};
+pub(crate) use self::predicate::Predicate;
+pub(crate) use self::verification::{Demand, Verification, verify};
 use crate::encoding::digest::Digest;
 
-const STATEMENT: &str = "https://in-toto.io/Statement/v1";
+const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 
+/// An in-toto statement: what is said (the predicate) about which files (the subjects).
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Statement {
     #[serde(rename = "_type")]
-    kind: String,
+    statement_type: String,
     subject: Vec<Value>,
     #[serde(rename = "predicateType")]
     pub(crate) predicate_type: String,
@@ -27,7 +36,7 @@ pub(crate) struct Statement {
 impl Statement {
     pub(crate) fn new(subject: Vec<Value>, predicate_type: &str, predicate: Value) -> Self {
         Self {
-            kind: STATEMENT.to_owned(),
+            statement_type: STATEMENT_TYPE.to_owned(),
             subject,
             predicate_type: predicate_type.to_owned(),
             predicate,

@@ -1,19 +1,17 @@
 //! `distproof attest`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rayon::prelude::*;
+use clap::builder::PossibleValue;
 
 use super::judging::Plain;
 use super::replaying::Replaying;
 use super::terminal::Terminal;
 use super::{Exit, existing};
-use crate::attest::{self, Attested, Opened, Predicate, PrivateKey, PublicKeys};
-use crate::encoding::digest::Digest;
+use crate::attest::{self, Demand, Predicate, PrivateKey, PublicKeys, Statement, Verification};
 use crate::messages::error::{Error, Result};
 use crate::report;
 use crate::resources::disk;
-use crate::verify::bundle::Bundle;
 
 /// Sign a bundle's verdict as an in-toto statement, or check such a signature
 #[derive(clap::Subcommand)]
@@ -37,7 +35,7 @@ Examples:
 pub(super) struct Sign {
     /// A bundle folder or tar file
     bundle: PathBuf,
-    /// What to say
+    /// What the statement says
     #[arg(long, default_value = "verdict", ignore_case = true)]
     predicate: Predicate,
     #[command(flatten)]
@@ -88,13 +86,29 @@ pub(super) struct Verify {
     format: Plain,
 }
 
+impl clap::ValueEnum for Predicate {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Verdict => ("verdict", "The whole verdict"),
+            Self::VerificationSummary => ("vsa", "A SLSA verification summary"),
+            Self::Provenance => (
+                "provenance",
+                "SLSA provenance v1, for a launched run with declared outputs",
+            ),
+        };
+        Some(PossibleValue::new(name).help(help))
+    }
+}
+
 impl Signing {
-    /// Fails before the work if the result could not be signed or written.
+    /// Loads the key. It fails now, before any long work, if the envelope could not be written.
     pub(super) fn key(&self) -> Result<PrivateKey> {
-        if self
-            .output
-            .canonicalize()
-            .is_ok_and(|output| self.key.canonicalize().is_ok_and(|key| key == output))
+        if let (Ok(output), Ok(key)) = (self.output.canonicalize(), self.key.canonicalize())
+            && output == key
         {
             return Err(Error::new(
                 format!("the envelope would replace the key {}", self.key.display()),
@@ -105,20 +119,18 @@ impl Signing {
         PrivateKey::load(&self.key)
     }
 
+    /// Signs the statement and writes its envelope. `summary` tells the user what was signed.
     pub(super) fn write(
         &self,
-        statement: &attest::Statement,
+        statement: &Statement,
         key: &PrivateKey,
-        what: &str,
+        summary: &str,
         terminal: &Terminal,
     ) -> Result<()> {
-        disk::write(
-            &self.output,
-            &attest::seal(statement, key)?,
-            existing(self.force),
-        )?;
+        let envelope = attest::seal(statement, key)?;
+        disk::write(&self.output, &envelope, existing(self.force))?;
         terminal.say(&format!(
-            "Wrote {}: {what}, signed by the key sha256:{}.",
+            "Wrote {}: {summary}, signed by the key sha256:{}.",
             self.output.display(),
             key.public().id()
         ));
@@ -127,137 +139,54 @@ impl Signing {
 }
 
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
+    match command {
+        Command::Sign(arguments) => sign(arguments, terminal),
+        Command::Verify(arguments) => verify(arguments, terminal),
+    }
+}
+
+fn sign(arguments: &Sign, terminal: &Terminal) -> Result<Exit> {
     let Sign {
         bundle,
         predicate,
         signing,
         replaying,
-    } = match command {
-        Command::Sign(sign) => &**sign,
-        Command::Verify(arguments) => return verify(arguments, terminal),
-    };
+    } = arguments;
     let key = signing.key()?;
     let (verdict, _) = replaying.one(bundle, Some("an attestation"), terminal)?;
-    let what = format!(
-        "{}, {}",
-        verdict.outcome.name().to_uppercase(),
-        report::counts(&verdict.summary)
-    );
-    let what = if verdict.command_failed() {
-        what + ", for a command that failed"
-    } else {
-        what
-    };
-    signing
-        .write(&predicate.statement(&verdict)?, &key, &what, terminal)
-        .map(|()| Exit::Success)
+    let outcome = verdict.outcome.name().to_uppercase();
+    let mut summary = format!("{outcome}, {}", report::counts(&verdict.summary));
+    if verdict.command_failed() {
+        summary += ", for a command that failed";
+    }
+    signing.write(&predicate.statement(&verdict)?, &key, &summary, terminal)?;
+    Ok(Exit::Success)
 }
 
 fn verify(arguments: &Verify, terminal: &Terminal) -> Result<Exit> {
-    let fail = |why: String| {
-        match arguments.format {
-            Plain::Text => terminal.lines(&[format!("FAIL  {why}")])?,
-            Plain::Json => terminal.say(&format!("FAIL  {why}")),
-        }
-        Ok(Exit::Fail)
-    };
     let keys = PublicKeys::load(&arguments.key)?;
-    let (statement, signer) = match attest::open(&arguments.file, &keys)? {
-        Opened::Signed { statement, signer } => (statement, signer),
-        Opened::NotSigned(why) => return fail(why),
+    let demand = if arguments.signature_only {
+        Demand::SignatureOnly
+    } else {
+        Demand::Outcome
     };
-    let attested = match Attested::in_statement(&statement) {
-        Err(_) if arguments.signature_only && arguments.bundle.is_none() => None,
-        attested => Some(attested?),
+    let bundle = arguments.bundle.as_deref();
+    let authentic = match attest::verify(&arguments.file, &keys, bundle, demand)? {
+        Verification::Authentic(authentic) => authentic,
+        Verification::Rejected(why) => {
+            match arguments.format {
+                Plain::Text => terminal.lines(&[format!("FAIL  {why}")])?,
+                Plain::Json => terminal.say(&format!("FAIL  {why}")),
+            }
+            return Ok(Exit::Fail);
+        }
     };
-    let mut lines = vec![format!(
-        "The signature by the key sha256:{signer} is good, over {}.",
-        statement.predicate_type
-    )];
-    if let Some(attested) = &attested {
-        lines.push(
-            match arguments
-                .bundle
-                .as_deref()
-                .map(|path| compare(path, attested))
-                .transpose()?
-            {
-                Some(Ok(sameness)) => sameness,
-                Some(Err(difference)) => return fail(difference),
-                None => format!(
-                    "It is about the bundle sha256:{}; --bundle would check that.",
-                    attested.bundle
-                ),
-            },
-        );
-        let failed = if attested.command_failed {
-            ", for a command that failed"
-        } else {
-            ""
-        };
-        lines.extend([
-            String::new(),
-            format!(
-                "{}  as attested{failed}, under the policy sha256:{}",
-                attested.outcome.name().to_uppercase(),
-                attested.policy
-            ),
-        ]);
-        lines.extend(
-            textwrap::wrap(&attested.scope, terminal.columns())
-                .into_iter()
-                .map(Into::into),
-        );
-        lines.extend(
-            attested
-                .not_verified
-                .iter()
-                .map(|file| format!("  {}: {}", report::file_state(file), file.path)),
-        );
-        lines.extend(
-            attested
-                .not_covered
-                .iter()
-                .map(|limit| format!("  not covered: {limit}")),
-        );
-    }
     match arguments.format {
-        Plain::Text => terminal.lines(&lines)?,
-        Plain::Json => terminal.output(|out| report::json_line(&statement, out))?,
+        Plain::Text => terminal.lines(&authentic.lines(terminal.columns()))?,
+        Plain::Json => terminal.output(|out| report::json_line(&authentic.statement, out))?,
     }
-    Ok(attested
-        .filter(|_| !arguments.signature_only)
-        .map_or(Exit::Success, |attested| {
-            Exit::of(attested.outcome, attested.command_failed)
-        }))
-}
-
-/// Says that a bundle is the attested one, or how it differs. Its digest covers only the manifest, so the rest is read too.
-fn compare(path: &Path, attested: &Attested) -> Result<Result<String, String>> {
-    let (bundle, name) = (Bundle::open(path)?, path.display());
-    let altered = bundle
-        .blobs()
-        .par_iter()
-        .find_first(|(digest, blob)| !blob.holds(**digest));
-    let lacking = bundle
-        .manifest
-        .named_blobs()
-        .into_keys()
-        .filter(|digest| !bundle.blobs().contains_key(digest))
-        .count();
-    Ok(match altered {
-        _ if bundle.digest() != attested.bundle => Err(format!(
-            "{name} is the bundle sha256:{}, and the attested one is sha256:{}.",
-            bundle.digest(),
-            attested.bundle
-        )),
-        _ if Digest::of(&bundle.observation_bytes) != attested.observation => Err(format!(
-            "The observation in {name} is not the attested one."
-        )),
-        Some((digest, _)) => Err(format!("The blob {digest} in {name} was altered.")),
-        None if lacking > 0 => Ok(format!(
-            "{name} is the attested bundle, but lacks {lacking} of its blobs: replaying it needs a store that has them."
-        )),
-        None => Ok(format!("{name} is the attested bundle.")),
+    Ok(match (&authentic.attested, demand) {
+        (Some(attested), Demand::Outcome) => Exit::of(attested.outcome, attested.command_failed),
+        _ => Exit::Success,
     })
 }

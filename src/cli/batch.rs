@@ -1,6 +1,6 @@
 //! `distproof replay` with many bundles: one line for each, and then a summary.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -34,7 +34,7 @@ pub(super) fn run(
         ));
     }
     terminal.stage("Replaying bundles", batch.bundles.len());
-    let (mut exits, mut kept) = (BTreeMap::<Exit, usize>::new(), Vec::new());
+    let (mut exits, mut kept) = (Vec::new(), Vec::new());
     let (is_streamed, mut errors) = (reporting.format().is_streamed(), Vec::new());
     for paths in batch.bundles.chunks(AT_ONCE * rayon::current_num_threads()) {
         let judged = |path: &PathBuf| {
@@ -53,9 +53,7 @@ pub(super) fn run(
         };
         let results: Vec<Replayed> = paths.par_iter().with_max_len(1).map(judged).collect();
         for result in &results {
-            *exits
-                .entry(result.as_ref().map_or(Exit::CouldNotRun, Exit::from))
-                .or_default() += 1;
+            exits.push(result.as_ref().map_or(Exit::CouldNotRun, Exit::from));
             if let Err(unread) = result {
                 terminal.error(&unread.error);
             }
@@ -85,15 +83,16 @@ pub(super) fn run(
         Exit::CommandFailed => "passed with a failed command",
         Exit::Success => "passed",
     };
+    exits.sort_by_key(|exit| Reverse(exit.severity()));
     let counts = exits
-        .iter()
-        .map(|(exit, count)| format!("{count} {}", state(exit)));
+        .chunk_by(|one, next| one == next)
+        .map(|alike| format!("{} {}", alike.len(), state(&alike[0])));
     terminal.say(&format!(
         "{}: {}.",
         counted(batch.bundles.len(), "bundle"),
         text::some_of(counts, usize::MAX)
     ));
-    let worst = exits.into_keys().next().unwrap_or(Exit::CouldNotRun);
+    let worst = exits.first().copied().unwrap_or(Exit::CouldNotRun);
     // A ledger that takes no record gives the same error for each bundle.
     errors.dedup_by(|later, earlier| later.cause() == earlier.cause());
     errors.extend(reporting.write_reports(&kept));

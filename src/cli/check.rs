@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::judging::{Judging, Reporting};
 use super::ledger::Recording;
 use super::retain::{Sources, Workspace};
-use super::subject::Subject;
+use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::encoding::json;
@@ -70,7 +70,7 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let policy = judging.policy()?;
 
     arguments.sources.check()?;
-    recording.check(true, terminal)?;
+    recording.check_for_new_run(terminal)?;
 
     let written: Vec<&Path> = arguments
         .output
@@ -79,10 +79,14 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         .chain(reporting.files())
         .chain(recording.folder())
         .collect();
-    let mut observation =
-        arguments
-            .subject
-            .observe(&written, reporting.is_for_programs(), terminal)?;
+    let command_output = if reporting.is_for_programs() {
+        CommandOutput::Stderr
+    } else {
+        CommandOutput::Stdout
+    };
+    let mut observation = arguments
+        .subject
+        .observe(&written, command_output, terminal)?;
     let workspace = Workspace::open_or_temporary(terminal)?;
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();

@@ -1,5 +1,6 @@
 //! `distproof diff`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::Exit;
@@ -8,6 +9,7 @@ use super::replaying::Replaying;
 use super::terminal::Terminal;
 use crate::messages::error::Result;
 use crate::report::{self, diff::Difference};
+use crate::store::Workload;
 
 /// Compare two bundles: packages, files, modes, links, signers, arguments, inputs and outputs
 #[derive(clap::Args)]
@@ -38,19 +40,11 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let Arguments {
-        before,
-        after,
-        replaying,
-        ..
-    } = arguments;
-    let judge = replaying.prepare(2)?;
-    let cache = replaying.judging.caching.open(terminal);
-    let memo = cache.memo(crate::store::Workload::Batch(Default::default()));
-    let (before, after) = (
-        judge.replay(before, &memo)?.0,
-        judge.replay(after, &memo)?.0,
-    );
+    let judge = arguments.replaying.prepare(2)?;
+    let cache = arguments.replaying.judging.caching.open(terminal);
+    let memo = cache.memo(Workload::Batch(BTreeSet::new()));
+    let (before, _) = judge.replay(&arguments.before, &memo)?;
+    let (after, _) = judge.replay(&arguments.after, &memo)?;
     let difference = Difference::between(&before, &after);
     match arguments.format {
         Plain::Text => terminal.lines(&difference.lines())?,

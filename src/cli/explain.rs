@@ -64,7 +64,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
                     .chain(explanation.lines()),
             ))?,
         }
-        worst = worst.min(match explanation.file.status {
+        worst = worst.worse_of(match explanation.file.status {
             _ if !explanation.bundle_failures.is_empty() => Exit::Fail,
             Status::Mismatch => Exit::Fail,
             Status::Verified | Status::Pinned if !explanation.file.blocking => Exit::Success,

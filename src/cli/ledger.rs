@@ -1,20 +1,19 @@
 //! `distproof ledger`, and the arguments with which `check` and `replay` append to one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use clap::builder::PossibleValue;
 
 use super::Exit;
 use super::attest::Signing;
-use super::subject::{distinct, pair};
+use super::subject::{key_and_value, with_distinct_keys};
 use super::terminal::Terminal;
 use crate::attest::{self, Opened, PublicKeys};
-use crate::ledger::{Audit, Checkpoint, Kind, Ledger};
+use crate::ledger::{Checkpoint, Checkpointing, Kind, Ledger, Supplied};
 use crate::messages::error::{Error, Result};
 use crate::messages::text::counted;
 use crate::report::Replayed;
 use crate::verify::verdict::Verdict;
-
-/// After this many, more would only hide the first.
-const MOST_FAULTS: usize = 20;
 
 /// Keep a change's history in a tamper-evident archive
 #[derive(clap::Subcommand)]
@@ -31,13 +30,13 @@ Examples:
   distproof ledger add decision D-1 --ledger history --link build-7-verdict \\
       --field decision=approved --field by=release-manager --field why='all proved'")]
     Add {
-        /// What it is
+        /// The kind of record
         #[arg(ignore_case = true)]
         kind: Kind,
         /// Its name, which no other record may have
         id: String,
         #[command(flatten)]
-        place: Place,
+        folder: LedgerFolder,
         /// An earlier record that it follows from or is about (repeatable)
         #[arg(long, value_name = "ID")]
         link: Vec<String>,
@@ -45,7 +44,7 @@ Examples:
         #[arg(long, value_name = "PATH")]
         file: Vec<PathBuf>,
         /// Something to say, kept as supplied (repeatable)
-        #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+        #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
         field: Vec<(String, String)>,
     },
     /// Check every record and attachment; exits 1 and names the record on a fault
@@ -55,7 +54,7 @@ Examples:
   distproof ledger verify --ledger history --checkpoint friday.json --key public.pem")]
     Verify {
         #[command(flatten)]
-        place: Place,
+        folder: LedgerFolder,
         /// Also check that the ledger extends this checkpoint
         #[arg(long, value_name = "FILE", requires = "key")]
         checkpoint: Option<PathBuf>,
@@ -63,20 +62,22 @@ Examples:
         #[arg(long, value_name = "PUBLIC.pem", requires = "checkpoint")]
         key: Option<PathBuf>,
     },
-    /// Sign the ledger's size and Merkle root; keep the result where the ledger's writers cannot reach
-    #[command(
-        after_help = "Example:\n  distproof ledger checkpoint --ledger history --key key.pem -o friday.json"
-    )]
+    /// Sign the ledger's size and Merkle root, so that a later cut or rewrite shows
+    #[command(after_help = "\
+Keep the checkpoint where the ledger's writers cannot reach it.
+
+Example:
+  distproof ledger checkpoint --ledger history --key key.pem -o friday.json")]
     Checkpoint {
         #[command(flatten)]
-        place: Place,
+        folder: LedgerFolder,
         #[command(flatten)]
         signing: Signing,
     },
 }
 
 #[derive(clap::Args)]
-pub(super) struct Place {
+pub(super) struct LedgerFolder {
     /// The ledger's folder
     #[arg(long, value_name = "DIR")]
     ledger: PathBuf,
@@ -91,12 +92,42 @@ pub(super) struct Recording {
     /// An earlier record that the run follows from (repeatable)
     #[arg(long, value_name = "ID", requires = "ledger")]
     link: Vec<String>,
-    /// The run's ID; its verdict's is then ID-verdict [default: run- and 16 digits of the observation's digest]
+    /// The run's ID; its verdict's is then ID-verdict [default: run- and 16 digits of the
+    /// observation's digest]
     #[arg(long, value_name = "ID", requires = "ledger")]
     run_id: Option<String>,
 }
 
-impl Place {
+impl clap::ValueEnum for Kind {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::SUPPLIED
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let help = match self {
+            Self::Requirement => "What was asked for: --file with its text",
+            Self::Story => "A piece of work towards requirements",
+            Self::Workstream => "A group of stories",
+            Self::Prompt => {
+                "What an agent was told: --file for the template, and for the rendered text"
+            }
+            Self::AgentCall => "One call of an agent: the fields agent, model, tokens and duration",
+            Self::Commit => "A git commit, whose full hash is the ID",
+            Self::Clarification => "A question and its answer",
+            Self::Review => {
+                "An opinion, which approves nothing: the fields decision, confidence and blockers"
+            }
+            Self::Decision => {
+                "An approval or rejection: the fields decision (approved or rejected), by and why, \
+                 and a --link to the verdict"
+            }
+            Self::Run | Self::Verdict => return None,
+        };
+        Some(PossibleValue::new(self.name()).help(help))
+    }
+}
+
+impl LedgerFolder {
     pub(super) fn ledger(&self) -> Ledger {
         Ledger::at(&self.ledger)
     }
@@ -108,7 +139,7 @@ impl Recording {
         self.ledger.as_ref().map(|_| "a ledger record")
     }
 
-    pub(super) fn folder(&self) -> Option<&std::path::Path> {
+    pub(super) fn folder(&self) -> Option<&Path> {
         self.ledger.as_deref()
     }
 
@@ -116,35 +147,42 @@ impl Recording {
         self.run_id.is_some()
     }
 
-    /// Fails before the work. A bundle that is replayed may be in the ledger already, and a new run cannot be.
-    pub(super) fn check(&self, is_new: bool, terminal: &Terminal) -> Result<()> {
-        let id = self.run_id.as_deref().map(str::trim).filter(|_| is_new);
-        self.ledger
-            .iter()
-            .try_for_each(|folder| Ledger::at(folder).check_ahead(id, &self.link, terminal))
+    /// Fails now, before the subject is observed, if its run could not be recorded.
+    pub(super) fn check_for_new_run(&self, terminal: &Terminal) -> Result<()> {
+        self.check_ahead(self.run_id.as_deref(), terminal)
+    }
+
+    /// As [`Self::check_for_new_run`], but the ID may be taken, because a bundle's run may be in
+    /// the ledger already.
+    pub(super) fn check_for_replay(&self, terminal: &Terminal) -> Result<()> {
+        self.check_ahead(None, terminal)
+    }
+
+    fn check_ahead(&self, new_id: Option<&str>, terminal: &Terminal) -> Result<()> {
+        match self.folder() {
+            Some(folder) => Ledger::at(folder).check_ahead(new_id, &self.link, terminal),
+            None => Ok(()),
+        }
     }
 
     /// Tries to record every verdict, and gives the errors of those that could not be recorded.
     pub(super) fn record_all(&self, results: &[Replayed], terminal: &Terminal) -> Vec<Error> {
-        results
-            .iter()
-            .flatten()
+        let verdicts = results.iter().flatten();
+        verdicts
             .filter_map(|verdict| self.record(verdict, terminal).err())
             .collect()
     }
 
     fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
-        let Some(folder) = &self.ledger else {
+        let Some(folder) = self.folder() else {
             return Ok(());
         };
-        let [run, verdict] = Ledger::at(folder).record(
-            verdict,
-            self.run_id.as_deref().map(str::trim),
-            &self.link,
-            terminal,
-        )?;
+        let run_id = self.run_id.as_deref();
+        let recorded = Ledger::at(folder).record(verdict, run_id, &self.link, terminal)?;
         terminal.say(&format!(
-            "Recorded the run {run} and the verdict {verdict} in {}.",
+            "Recorded the run {} and the verdict {} in {}.",
+            recorded.run,
+            recorded.verdict,
             folder.display()
         ));
         Ok(())
@@ -156,123 +194,71 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
         Command::Add {
             kind,
             id,
-            place,
+            folder,
             link,
             file,
             field,
         } => {
-            let id = place.ledger().add(
-                (*kind, id),
-                link,
-                file,
-                distinct(field, "--field")?,
-                terminal,
-            )?;
+            let supplied = Supplied {
+                kind: *kind,
+                id,
+                links: link,
+                files: file,
+                fields: with_distinct_keys(field, "--field")?,
+            };
+            let id = folder.ledger().add(supplied, terminal)?;
             terminal.say(&format!("Recorded {id}."));
             Ok(Exit::Success)
         }
-        Command::Checkpoint { place, signing } => {
-            let (key, audit) = (signing.key()?, place.ledger().verify(true, None)?);
-            if !audit.faults.is_empty() {
-                return fail(&audit, "No checkpoint was signed.", terminal);
-            }
-            let checkpoint = Checkpoint::of(&audit);
-            let what = format!(
-                "{} with the root {}",
-                counted(checkpoint.size, "record"),
-                checkpoint.root
-            );
-            signing
-                .write(&checkpoint.statement(), &key, &what, terminal)
-                .map(|()| Exit::Success)
-        }
+        Command::Checkpoint { folder, signing } => checkpoint(&folder.ledger(), signing, terminal),
         Command::Verify {
-            place,
+            folder,
             checkpoint,
             key,
         } => {
-            let opened = checkpoint
-                .as_ref()
-                .zip(key.as_ref())
-                .map(|(file, key)| attest::open(file, &PublicKeys::load(key)?));
-            let checkpoint = match opened.transpose()? {
-                Some(Opened::NotSigned(why)) => {
-                    return terminal
-                        .lines(&[format!("FAIL  {why}")])
-                        .map(|()| Exit::Fail);
-                }
-                Some(Opened::Signed { statement, .. }) => {
-                    Some(Checkpoint::in_statement(&statement)?)
-                }
-                None => None,
-            };
-            verify(
-                &place.ledger().verify(false, checkpoint.as_ref())?,
-                checkpoint.as_ref(),
-                terminal,
-            )
+            let checkpoint_and_key = checkpoint.as_deref().zip(key.as_deref());
+            verify(&folder.ledger(), checkpoint_and_key, terminal)
         }
     }
 }
 
-fn fail(audit: &Audit, next_step: &str, terminal: &Terminal) -> Result<Exit> {
-    let mut lines = vec![format!(
-        "FAIL  {} in {}",
-        counted(audit.faults.len(), "fault"),
-        counted(audit.records, "record")
-    )];
-    lines.extend(
-        audit
-            .faults
-            .iter()
-            .take(MOST_FAULTS)
-            .map(|fault| format!("  - {fault}")),
-    );
-    lines.push(
-        if audit.is_torn && audit.faults.len() == 1 {
-            "The records before it are intact. The next append sets it aside; a checkpoint would show whether it was once whole."
-        } else {
-            next_step
+fn checkpoint(ledger: &Ledger, signing: &Signing, terminal: &Terminal) -> Result<Exit> {
+    let key = signing.key()?;
+    match ledger.checkpoint()? {
+        Checkpointing::Made(checkpoint) => {
+            let records = counted(checkpoint.size, "record");
+            let summary = format!("{records} with the root {}", checkpoint.root);
+            signing.write(&checkpoint.statement(), &key, &summary, terminal)?;
+            Ok(Exit::Success)
         }
-        .to_owned(),
-    );
-    terminal.lines(&lines).map(|()| Exit::Fail)
+        Checkpointing::Refused(audit) => {
+            terminal.lines(&audit.lines())?;
+            terminal.lines(&["No checkpoint was signed.".to_owned()])?;
+            Ok(Exit::Fail)
+        }
+    }
 }
 
-fn verify(audit: &Audit, checkpoint: Option<&Checkpoint>, terminal: &Terminal) -> Result<Exit> {
-    if !audit.faults.is_empty() {
-        return fail(
-            audit,
-            "Keep the ledger as it is for whoever investigates, and compare it with a copy.",
-            terminal,
-        );
-    }
-    let mut lines = vec![format!(
-        "PASS  {} and {} are intact",
-        counted(audit.records, "record"),
-        counted(audit.attachments, "attachment")
-    )];
-    lines.extend(
-        audit
-            .head
-            .map(|head| format!("The last line is sha256:{head}.")),
-    );
-    lines.extend((audit.set_aside > 0).then(|| {
-        format!(
-            "Set aside earlier, beside the records: {}.",
-            counted(audit.set_aside, "torn line")
-        )
-    }));
-    lines.push(match checkpoint.map(|checkpoint| (checkpoint, audit.records - checkpoint.size)) {
-        None => "A chain alone cannot show that its tail was cut or that all of it was rewritten; --checkpoint can.".to_owned(),
-        Some((checkpoint, later)) => {
-            let rest = if later == 0 { "Records appended since".to_owned() } else { format!("The {} after it", counted(later, "record")) };
-            format!(
-                "It extends the checkpoint of {}, which covers {}. {rest} could have been cut or rewritten unnoticed.",
-                checkpoint.made_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
-                counted(checkpoint.size, "record")
-            )
-        }
-    });
-    terminal.lines(&lines).map(|()| Exit::Success)
+fn verify(
+    ledger: &Ledger,
+    checkpoint_and_key: Option<(&Path, &Path)>,
+    terminal: &Terminal,
+) -> Result<Exit> {
+    let checkpoint = match checkpoint_and_key {
+        Some((envelope, key)) => match attest::open(envelope, &PublicKeys::load(key)?)? {
+            Opened::Signed { statement, .. } => Some(Checkpoint::in_statement(&statement)?),
+            Opened::NotSigned(why) => {
+                terminal.lines(&[format!("FAIL  {why}")])?;
+                return Ok(Exit::Fail);
+            }
+        },
+        None => None,
+    };
+    let audit = ledger.verify(checkpoint)?;
+    terminal.lines(&audit.lines())?;
+    Ok(if audit.is_intact() {
+        Exit::Success
+    } else {
+        Exit::Fail
+    })
 }

@@ -1,6 +1,7 @@
 //! `distproof completions` and `distproof man-pages`, both made from the argument definitions.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 
@@ -10,9 +11,9 @@ use crate::messages::error::{During, Result};
 
 /// Print the completion script for a shell
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  distproof completions bash > ~/.local/share/bash-completion/completions/distproof"
-)]
+#[command(after_help = "\
+Example:
+  distproof completions bash > ~/.local/share/bash-completion/completions/distproof")]
 pub(super) struct Completions {
     /// The shell
     shell: clap_complete::Shell,
@@ -41,33 +42,34 @@ pub(super) fn completions(arguments: &Completions, terminal: &Terminal) -> Resul
 }
 
 pub(super) fn man_pages(ManPages { folder }: &ManPages) -> Result<Exit> {
-    std::fs::create_dir_all(folder)
+    fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(super::Arguments::command(), folder))
         .during("write in", folder)?;
-    // What follows a command's options is its examples and exit statuses, which clap_mangen calls EXTRA.
-    let is_ours = |page: &PathBuf| {
-        page.file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with(env!("CARGO_PKG_NAME")))
-    };
-    for page in std::fs::read_dir(folder)
-        .during("read", folder)?
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(is_ours)
-    {
-        if let Some(text) = std::fs::read_to_string(&page)
-            .ok()
-            .filter(|text| text.contains("\n.SH EXTRA\n"))
+    for page in fs::read_dir(folder).during("read", folder)?.flatten() {
+        if page
+            .file_name()
+            .to_string_lossy()
+            .starts_with(env!("CARGO_PKG_NAME"))
         {
-            std::fs::write(
-                &page,
-                text.replace("\n.SH EXTRA\n", "\n.SH USAGE\n.nf\n")
-                    .replace("\n.SH VERSION", "\n.fi\n.SH VERSION"),
-            )
-            .during("write", &page)?;
+            rename_extra_section(&page.path())?;
         }
     }
     Ok(Exit::Success)
+}
+
+/// clap_mangen puts a command's examples and exit statuses under EXTRA, and lets their lines run
+/// together. This calls the section USAGE, and keeps its lines as they are.
+fn rename_extra_section(page: &Path) -> Result<()> {
+    const EXTRA: &str = "\n.SH EXTRA\n";
+    match fs::read_to_string(page) {
+        Ok(text) if text.contains(EXTRA) => {
+            let text = text
+                .replace(EXTRA, "\n.SH USAGE\n.nf\n")
+                .replace("\n.SH VERSION", "\n.fi\n.SH VERSION");
+            fs::write(page, text).during("write", page)
+        }
+        _ => Ok(()),
+    }
 }
 
 #[cfg(test)]
@@ -76,8 +78,8 @@ mod tests {
 
     #[test]
     fn every_command_has_an_example_of_itself() {
-        let mut open = vec![("distproof".to_owned(), super::super::Arguments::command())];
-        while let Some((name, command)) = open.pop() {
+        let mut pending = vec![("distproof".to_owned(), super::super::Arguments::command())];
+        while let Some((name, command)) = pending.pop() {
             let help = command
                 .get_after_help()
                 .map(ToString::to_string)
@@ -86,7 +88,7 @@ mod tests {
                 help.contains("Example") && help.contains(&name),
                 "{name} has no example"
             );
-            open.extend(
+            pending.extend(
                 command
                     .get_subcommands()
                     .filter(|inner| !inner.is_hide_set())

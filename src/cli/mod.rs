@@ -22,12 +22,14 @@ mod store;
 mod subject;
 mod terminal;
 
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use self::terminal::Terminal;
 use crate::messages::error::{Error, Result};
+use crate::resources::disk::Existing;
 use crate::verify::verdict::{Outcome, Verdict};
 
 /// More threads gain little, and each can hold a decompressor's memory.
@@ -67,7 +69,10 @@ enum Command {
     /// Draft a policy, or have one explained
     #[command(
         subcommand,
-        after_help = "Examples:\n  distproof policy init run.tar -o mine.toml\n  distproof policy check mine.toml"
+        after_help = "\
+Examples:
+  distproof policy init run.tar -o mine.toml
+  distproof policy check mine.toml"
     )]
     Policy(PolicyCommand),
     #[command(subcommand)]
@@ -91,14 +96,15 @@ enum PolicyCommand {
     Check(policy_check::Arguments),
 }
 
-/// From worst to best.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// How a command ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Exit {
-    Fail = 1,
-    CouldNotRun = 2,
-    Incomplete = 3,
-    CommandFailed = 4,
-    Success = 256,
+    Success,
+    Fail,
+    CouldNotRun,
+    Incomplete,
+    /// The verdict passed, and the launched command failed.
+    CommandFailed,
 }
 
 impl Exit {
@@ -111,12 +117,38 @@ impl Exit {
         }
     }
 
-    /// Reports the errors that came after the verdict. They turn a pass into "could not run", and never
-    /// hide a failure.
+    /// The exit status of the process.
+    fn status(self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Success => 0,
+            Self::Fail => 1,
+            Self::CouldNotRun => 2,
+            Self::Incomplete => 3,
+            Self::CommandFailed => 4,
+        })
+    }
+
+    /// Higher is worse. A command with several results exits with the worst of them.
+    fn severity(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::CommandFailed => 1,
+            Self::Incomplete => 2,
+            Self::CouldNotRun => 3,
+            Self::Fail => 4,
+        }
+    }
+
+    fn worse_of(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |exit| exit.severity())
+    }
+
+    /// Reports the errors that came after the verdict. They turn any other exit into "could not
+    /// run", but never hide a failure.
     fn despite(self, errors: impl IntoIterator<Item = Error>, terminal: &Terminal) -> Self {
         errors.into_iter().fold(self, |exit, error| {
             terminal.error(&error);
-            exit.min(Self::CouldNotRun)
+            exit.worse_of(Self::CouldNotRun)
         })
     }
 }
@@ -127,7 +159,8 @@ impl From<&Verdict> for Exit {
     }
 }
 
-/// Runs the command line. It is public for the binary's sake, and no part of the library's interface.
+/// Runs the command line. It is public for the binary's sake, and is no part of the library's
+/// interface.
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     if crate::collect::launch::serve_if_asked() {
@@ -137,34 +170,12 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments.command,
         // clap repeats what it did not expect, and an address can hold a password.
         Err(error) if error.use_stderr() && error.to_string().contains("://") => {
-            let cause = error
-                .to_string()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches("error: ")
-                .to_owned();
-            Terminal::new().error(&Error::new(
-                cause,
-                "Put a whole source line in quotation marks: --mirror \"deb URL SUITE COMPONENT\".",
-            ));
-            return ExitCode::from(Exit::CouldNotRun as u8);
+            Terminal::new().error(&misplaced_address(&error));
+            return Exit::CouldNotRun.status();
         }
         Err(error) => error.exit(),
     };
-    let asked = std::env::var("RAYON_NUM_THREADS")
-        .ok()
-        .and_then(|count| count.parse().ok());
-    let threads = asked
-        .or(std::thread::available_parallelism().ok())
-        .map_or(1, |count: std::num::NonZeroUsize| {
-            count.get().min(MOST_THREADS)
-        });
-    // This fails only if a pool exists, and then that one serves.
-    let _ = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .stack_size(16 << 20)
-        .build_global();
+    start_thread_pool();
     let terminal = Terminal::new();
     let exit = run(command, &terminal).unwrap_or_else(|error| {
         terminal.clear();
@@ -172,8 +183,30 @@ pub fn main() -> ExitCode {
         Exit::CouldNotRun
     });
     terminal.clear();
-    let exit = exit.despite(terminal.lost_output(), &terminal);
-    ExitCode::from(if exit == Exit::Success { 0 } else { exit as u8 })
+    exit.despite(terminal.lost_output(), &terminal).status()
+}
+
+/// clap's complaint as an error of ours, which the terminal prints without credentials.
+fn misplaced_address(error: &clap::Error) -> Error {
+    let message = error.to_string();
+    let first_line = message.lines().next().unwrap_or_default();
+    Error::new(
+        first_line.trim_start_matches("error: "),
+        "Put the whole source line after --mirror in quotation marks.",
+    )
+}
+
+fn start_thread_pool() {
+    let asked_for = std::env::var("RAYON_NUM_THREADS").ok();
+    let threads = asked_for
+        .and_then(|count| count.parse::<NonZeroUsize>().ok())
+        .or(std::thread::available_parallelism().ok())
+        .map_or(1, |count| count.get().min(MOST_THREADS));
+    // This fails only if a pool exists, and then that one serves.
+    let _ = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(16 << 20)
+        .build_global();
 }
 
 fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
@@ -197,10 +230,27 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
     }
 }
 
-fn existing(force: bool) -> crate::resources::disk::Existing {
+/// What `--force` means for a file that is about to be written.
+fn existing(force: bool) -> Existing {
     if force {
-        crate::resources::disk::Existing::Replace
+        Existing::Replace
     } else {
-        crate::resources::disk::Existing::Keep
+        Existing::Keep
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Exit::*;
+
+    #[test]
+    fn a_failure_outranks_every_other_exit() {
+        let best_to_worst = [Success, CommandFailed, Incomplete, CouldNotRun, Fail];
+        for (position, better) in best_to_worst.iter().enumerate() {
+            for worse in &best_to_worst[position..] {
+                assert_eq!(better.worse_of(*worse), *worse);
+                assert_eq!(worse.worse_of(*better), *worse);
+            }
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! `distproof observe`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::subject::Subject;
+use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::encoding::digest::Digest;
@@ -10,11 +10,13 @@ use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
 use crate::resources::disk;
+use crate::verify::observation::Observation;
 
 /// Record which files a subject has, and print the record's digest
 #[derive(clap::Args)]
 #[command(
-    override_usage = "distproof observe -o <FILE> [OPTIONS] -- <COMMAND>...\n       distproof observe -o <FILE> [OPTIONS] <--pid <PID>|--all|--root <DIR>>",
+    override_usage = "distproof observe -o <FILE> [OPTIONS] -- <COMMAND>...
+       distproof observe -o <FILE> [OPTIONS] <--pid <PID>|--all|--root <DIR>>",
     after_help = "\
 Keep the digest apart from the file: `replay --observation-digest` holds the bundle against it.
 
@@ -36,9 +38,10 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let mut observation = arguments
-        .subject
-        .observe(&[&arguments.output], true, terminal)?;
+    let mut observation =
+        arguments
+            .subject
+            .observe(&[&arguments.output], CommandOutput::Stderr, terminal)?;
     // It is not known yet which files the evidence will leave open.
     let every_file = 0..observation.files.len();
     #[cfg(target_os = "linux")]
@@ -46,45 +49,42 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let bytes = observation.to_json()?;
     disk::write(&arguments.output, &bytes, existing)?;
     terminal.clear();
-    let unread = observation
+    terminal.say(&what_was_written(&arguments.output, &observation));
+    for loss in &observation.losses {
+        terminal.notice(loss);
+    }
+    terminal.output(|out| writeln!(out, "sha256:{}", Digest::of(&bytes)))?;
+    Ok(report_the_subject(&observation, terminal))
+}
+
+fn what_was_written(path: &Path, observation: &Observation) -> String {
+    let (path, files) = (path.display(), counted(observation.files.len(), "file"));
+    match observation
         .files
         .iter()
         .filter(|file| file.problem.is_some())
-        .count();
-    let unread = if unread > 0 {
-        format!(", {unread} of which could not be hashed")
-    } else {
-        String::new()
-    };
-    terminal.say(&format!(
-        "Wrote {}: {}{unread}.",
-        arguments.output.display(),
-        counted(observation.files.len(), "file")
-    ));
-    observation
-        .losses
-        .iter()
-        .for_each(|loss| terminal.notice(loss));
-    terminal.output(|out| writeln!(out, "sha256:{}", Digest::of(&bytes)))?;
-    let expected = observation.expected.iter();
-    let differences: Vec<String> = expected
-        .flat_map(|expected| {
-            observation
-                .processes
-                .iter()
-                .flat_map(|process| expected.differences(process))
-        })
-        .collect();
-    differences
-        .iter()
-        .for_each(|difference| terminal.notice(difference));
-    let failed = observation.launch.filter(|launch| !launch.succeeded());
-    failed
-        .iter()
-        .for_each(|launch| terminal.notice(&format!("the command {}", launch.ending())));
-    Ok(match (differences.is_empty(), failed) {
-        (false, _) => Exit::Fail,
-        (_, Some(_)) => Exit::CommandFailed,
-        _ => Exit::Success,
-    })
+        .count()
+    {
+        0 => format!("Wrote {path}: {files}."),
+        unread => format!("Wrote {path}: {files}, {unread} of which could not be hashed."),
+    }
+}
+
+/// Tells of a process that is not the expected one, and of a command that failed.
+fn report_the_subject(observation: &Observation, terminal: &Terminal) -> Exit {
+    let mut exit = Exit::Success;
+    if let Some(expected) = &observation.expected {
+        let processes = observation.processes.iter();
+        for difference in processes.flat_map(|process| expected.differences(process)) {
+            terminal.notice(&difference);
+            exit = Exit::Fail;
+        }
+    }
+    if let Some(launch) = &observation.launch
+        && !launch.succeeded()
+    {
+        terminal.notice(&format!("the command {}", launch.ending()));
+        exit = exit.worse_of(Exit::CommandFailed);
+    }
+    exit
 }

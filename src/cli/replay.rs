@@ -53,7 +53,7 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             "Leave it out, and each run is named by its observation.",
         ));
     }
-    recording.check(false, terminal)?;
+    recording.check_for_replay(terminal)?;
     let (false, [path]) = (batch.from_folder, &batch.bundles[..]) else {
         let (judge, cache) = (
             replaying.prepare(batch.bundles.len())?,

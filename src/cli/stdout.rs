@@ -1,4 +1,4 @@
-//! Standard output as a stream whose failure is remembered, so that it interrupts no other work.
+//! Standard output that remembers a failure instead of returning it, so that other work goes on.
 
 use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
@@ -10,7 +10,8 @@ pub(super) struct Stdout {
 }
 
 impl Stdout {
-    /// Why some output was lost, if any was. A reader that has had enough, as `head` does, lost nothing.
+    /// Why some output was lost, if any was. A reader that stops early, as `head` does, has lost
+    /// nothing.
     pub(super) fn failure(&self) -> Option<&io::Error> {
         self.failure
             .get()
@@ -33,7 +34,8 @@ impl Write for Stdout {
     }
 }
 
-/// [`io::Stdout`] reports success when its descriptor is not open for writing, and a file does not.
+/// Writes through a file, because [`io::Stdout`] reports success even when its descriptor is not
+/// open for writing.
 #[cfg(unix)]
 fn write_all(bytes: &[u8]) -> io::Result<()> {
     use std::os::fd::AsFd;

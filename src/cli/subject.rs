@@ -28,7 +28,7 @@ pub(super) struct Subject {
     #[arg(long, value_name = "DIR", conflicts_with_all = ["all", "root"])]
     sysroot: Option<PathBuf>,
     /// Something to say about the subject, kept apart from what was observed (repeatable)
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     label: Vec<(String, String)>,
     #[command(flatten)]
     launching: Launching,
@@ -40,7 +40,8 @@ pub(super) struct Subject {
 #[command(next_help_heading = "With a command")]
 #[group(conflicts_with_all = ["pid", "all", "root"])]
 struct Launching {
-    /// How to watch: "trace" (the default); "notify" for debuggers and sanitizers; "snapshot" where both are refused
+    /// How to watch: "trace" (the default); "notify" for debuggers and sanitizers; "snapshot"
+    /// where both are refused
     #[arg(long, value_name = "METHOD", value_parser = capture)]
     capture: Option<Capture>,
     /// As root: run the command as this user
@@ -72,7 +73,15 @@ struct Expecting {
     expect_args_digest: Option<Digest>,
 }
 
-pub(super) fn pair(text: &str) -> Result<(String, String), String> {
+/// Where a launched command's standard output goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CommandOutput {
+    Stdout,
+    /// To standard error, because a program is going to read our own standard output.
+    Stderr,
+}
+
+pub(super) fn key_and_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| !key.trim().is_empty())
@@ -81,18 +90,20 @@ pub(super) fn pair(text: &str) -> Result<(String, String), String> {
 }
 
 /// Refuses a key that comes twice, since one of its values would be lost.
-pub(super) fn distinct(pairs: &[(String, String)], flag: &str) -> Result<BTreeMap<String, String>> {
+pub(super) fn with_distinct_keys(
+    pairs: &[(String, String)],
+    flag: &str,
+) -> Result<BTreeMap<String, String>> {
     let mut map = BTreeMap::new();
-    match pairs
-        .iter()
-        .find(|(key, value)| map.insert(key.clone(), value.clone()).is_some())
-    {
-        Some((key, _)) => Err(Error::new(
-            format!("{flag} {key} is given twice"),
-            "Give each key once.",
-        )),
-        None => Ok(map),
+    for (key, value) in pairs {
+        if map.insert(key.clone(), value.clone()).is_some() {
+            return Err(Error::new(
+                format!("{flag} {key} is given twice"),
+                "Give each key once.",
+            ));
+        }
     }
+    Ok(map)
 }
 
 fn capture(name: &str) -> Result<Capture, String> {
@@ -102,21 +113,16 @@ fn capture(name: &str) -> Result<Capture, String> {
 }
 
 impl Subject {
-    /// `written` are the files that will hold the result. With `keep_stdout`, a command gets standard
-    /// error in its place.
+    /// `written` are the files that will hold the result.
     pub(super) fn observe(
         &self,
         written: &[&Path],
-        keep_stdout: bool,
+        command_output: CommandOutput,
         terminal: &Terminal,
     ) -> Result<Observation> {
-        let labels = distinct(&self.label, "--label")?;
-        let mut observation = self.collect(written, keep_stdout, terminal)?;
+        let labels = with_distinct_keys(&self.label, "--label")?;
+        let mut observation = self.collect(written, command_output, terminal)?;
         observation.labels = labels;
-        observation.expected = self.expecting.expected(&observation);
-        observation
-            .requires
-            .extend(observation.expected.as_ref().map(|_| "expected".to_owned()));
         Ok(observation)
     }
 
@@ -124,7 +130,7 @@ impl Subject {
     fn collect(
         &self,
         written: &[&Path],
-        keep_stdout: bool,
+        command_output: CommandOutput,
         terminal: &Terminal,
     ) -> Result<Observation> {
         use crate::collect;
@@ -141,17 +147,18 @@ impl Subject {
                     sysroot,
                     inputs: &launching.inputs,
                     outputs: &launching.outputs,
-                    keep_stdout,
+                    keep_stdout: command_output == CommandOutput::Stderr,
                 };
                 collect::command(&request, terminal)
             }
         }?;
         collect::custody::record(&mut observation, written);
+        collect::expectation::record(&mut observation, self.expecting.expected());
         Ok(observation)
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn collect(&self, _: &[&Path], _: bool, _: &Terminal) -> Result<Observation> {
+    fn collect(&self, _: &[&Path], _: CommandOutput, _: &Terminal) -> Result<Observation> {
         Err(Error::new(
             "only Linux can be observed",
             "Run this command on the subject's machine; `retain` and `replay` run anywhere.",
@@ -160,27 +167,13 @@ impl Subject {
 }
 
 impl Expecting {
-    fn expected(&self, observation: &Observation) -> Option<Expected> {
-        // A launcher knows the name that it ran, and the kernel the file that this name led to.
-        let on_host = observation
-            .roots
-            .iter()
-            .all(|root| root.kind != crate::verify::observation::RootKind::Container);
-        let resolve = |path: &PathBuf| {
-            path.canonicalize()
-                .ok()
-                .filter(|_| on_host)
-                .unwrap_or_else(|| path.clone())
-        };
-        let expected = Expected {
-            executable: self
-                .expect_exe
-                .as_ref()
-                .map(|path| resolve(path).as_os_str().as_encoded_bytes().into()),
+    fn expected(&self) -> Expected {
+        let executable = self.expect_exe.as_ref();
+        Expected {
+            executable: executable.map(|path| path.as_os_str().as_encoded_bytes().into()),
             user: self.expect_user.as_ref().map(|user| user.trim().to_owned()),
             start_time: self.expect_start_time,
             arguments_sha256: self.expect_args_digest,
-        };
-        (expected != Expected::default()).then_some(expected)
+        }
     }
 }

@@ -5,6 +5,7 @@ mod claims;
 pub(crate) mod custody;
 mod database;
 mod database_sums;
+pub(crate) mod expectation;
 mod hashing;
 pub(crate) mod launch;
 mod mapped;

@@ -1,82 +1,106 @@
-//! A signed statement of a ledger's size and Merkle root, which shows a cut tail or a rewritten chain.
+//! A statement of a ledger's size and Merkle root. Once signed and kept elsewhere, it shows a tail
+//! that was cut or a chain that was rewritten.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::{Audit, RECORDS};
+use super::audit::Audit;
+use super::verify::Leaves;
+use super::{Ledger, RECORDS};
 use crate::attest::{Statement, resource};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::messages::text::counted;
 
-const PREDICATE: &str = "urn:distproof:checkpoint:v1";
+const PREDICATE_TYPE: &str = "urn:distproof:checkpoint:v1";
+/// RFC 9162, 2.1.1: these bytes keep a leaf from being taken for a node.
+const LEAF_PREFIX: [u8; 1] = [0];
+const NODE_PREFIX: [u8; 1] = [1];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
+    /// The number of records that it covers.
     pub(crate) size: u64,
-    /// RFC 9162, 2.1.1, over the lines without their ends.
+    /// The root of the Merkle tree whose leaves are their lines, without line ends.
     pub(crate) root: Digest,
     /// By the signer's clock.
-    pub(crate) made_at: jiff::Timestamp,
+    pub(super) made_at: Timestamp,
 }
 
-pub(super) fn leaf(line: &[u8]) -> Digest {
-    Digest::finish(Sha256::new().chain_update([0]).chain_update(line))
+pub(crate) enum Checkpointing {
+    Made(Checkpoint),
+    /// The ledger has faults, and a signature would vouch for them.
+    Refused(Box<Audit>),
 }
 
-fn root(leaves: &[Digest]) -> Digest {
+pub(super) fn merkle_leaf(line: &[u8]) -> Digest {
+    Digest::finish(Sha256::new().chain_update(LEAF_PREFIX).chain_update(line))
+}
+
+/// RFC 9162, 2.1.1.
+fn merkle_root(leaves: &[Digest]) -> Digest {
     match leaves {
         [] => Digest::of(b""),
         [leaf] => *leaf,
         _ => {
             let (left, right) = leaves.split_at(leaves.len().next_power_of_two() / 2);
-            Digest::finish(
-                Sha256::new()
-                    .chain_update([1])
-                    .chain_update(root(left).bytes())
-                    .chain_update(root(right).bytes()),
-            )
+            let node = Sha256::new()
+                .chain_update(NODE_PREFIX)
+                .chain_update(merkle_root(left).bytes())
+                .chain_update(merkle_root(right).bytes());
+            Digest::finish(node)
         }
     }
 }
 
-impl Checkpoint {
-    /// The audit must have kept its leaves.
-    pub(crate) fn of(audit: &Audit) -> Self {
-        Self {
-            size: audit.records,
-            root: root(&audit.leaves),
-            made_at: jiff::Timestamp::now(),
+impl Ledger {
+    /// Verifies the ledger, and makes a checkpoint of it if it is intact.
+    pub(crate) fn checkpoint(&self) -> Result<Checkpointing> {
+        let audit = self.check_records_and_attachments(Leaves::Compute)?;
+        if !audit.is_intact() {
+            return Ok(Checkpointing::Refused(Box::new(audit)));
         }
+        Ok(Checkpointing::Made(Checkpoint {
+            size: audit.records,
+            root: merkle_root(&audit.leaves),
+            made_at: Timestamp::now(),
+        }))
     }
+}
 
+impl Checkpoint {
     pub(crate) fn statement(&self) -> Statement {
-        Statement::new(
-            vec![resource(&format!("{RECORDS}#merkle-root"), self.root)],
-            PREDICATE,
-            serde_json::json!(self),
-        )
+        let subject = resource(&format!("{RECORDS}#merkle-root"), self.root);
+        Statement::new(vec![subject], PREDICATE_TYPE, serde_json::json!(self))
     }
 
     pub(crate) fn in_statement(statement: &Statement) -> Result<Self> {
-        let found = Self::deserialize(&statement.predicate)
-            .ok()
-            .filter(|_| statement.predicate_type == PREDICATE);
-        found.ok_or_else(|| {
-            Error::new(
+        match Self::deserialize(&statement.predicate) {
+            Ok(checkpoint) if statement.predicate_type == PREDICATE_TYPE => Ok(checkpoint),
+            _ => Err(Error::new(
                 "the signed statement is no checkpoint",
                 "Name a file that `distproof ledger checkpoint` wrote.",
-            )
-        })
+            )),
+        }
     }
 
-    /// How a ledger with these leaves fails to extend it.
+    /// Why a ledger with these leaves does not extend the checkpoint, if it does not.
     pub(super) fn fault(&self, leaves: &[Digest]) -> Option<String> {
-        let size = counted(self.size, "record");
-        match usize::try_from(self.size).ok().and_then(|size| leaves.get(..size)) {
-            None => Some(format!("The ledger was cut: the checkpoint covers {size}, and it has {}.", leaves.len())),
-            Some(covered) => (root(covered) != self.root)
-                .then(|| format!("The ledger was rewritten, or is another one: its first {size} do not have the checkpoint's root.")),
+        let records = counted(self.size, "record");
+        match usize::try_from(self.size)
+            .ok()
+            .and_then(|size| leaves.get(..size))
+        {
+            Some(covered) if merkle_root(covered) == self.root => None,
+            Some(_) => Some(format!(
+                "The ledger was rewritten, or is another one: its first {records} do not have the \
+                 checkpoint's root."
+            )),
+            None => Some(format!(
+                "The ledger was cut: the checkpoint covers {records}, and the ledger has {}.",
+                leaves.len()
+            )),
         }
     }
 }
@@ -98,7 +122,7 @@ mod tests {
             "5051525354555657",
             "606162636465666768696a6b6c6d6e6f",
         ];
-        let leaves = lines.map(|line| leaf(&hex::decode(line).unwrap()));
+        let leaves = lines.map(|line| merkle_leaf(&hex::decode(line).unwrap()));
         for (size, expected) in [
             (
                 1,
@@ -117,7 +141,7 @@ mod tests {
                 "5dc9da79a70659a9ad559cb701ded9a2ab9d823aad2f4960cfe370eff4604328",
             ),
         ] {
-            assert_eq!(root(&leaves[..size]).to_string(), expected);
+            assert_eq!(merkle_root(&leaves[..size]).to_string(), expected);
         }
     }
 }

@@ -8,13 +8,15 @@ use std::process::{Command, Stdio};
 use crate::messages::error::{Error, Result};
 use crate::resources::disk;
 
-/// The output, or git's own words on why there is none.
+/// Runs git in a folder. Gives its output, or its own words on why there is none.
 fn git(folder: &Path, arguments: &[&str], file: Option<&OsStr>) -> Result<String, String> {
     let mut command = Command::new("git");
     command
         .args(["--literal-pathspecs", "-c", "core.fsmonitor=false"])
-        .args(arguments)
-        .args(file.iter().flat_map(|file| [OsStr::new("--"), file]));
+        .args(arguments);
+    if let Some(file) = file {
+        command.arg("--").arg(file);
+    }
     let output = command
         .current_dir(folder)
         .stdin(Stdio::null())
@@ -28,74 +30,87 @@ fn git(folder: &Path, arguments: &[&str], file: Option<&OsStr>) -> Result<String
     }
 }
 
+/// Whether the text is a whole SHA-1 or SHA-256 in hexadecimal.
 pub(super) fn is_full_hash(text: &str) -> bool {
     [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// The commit that a name such as `HEAD` stands for in the working folder's repository.
 pub(super) fn commit_named(name: &str) -> Option<String> {
-    git(
-        Path::new("."),
-        &[
-            "rev-parse",
-            "--quiet",
-            "--verify",
-            "--end-of-options",
-            &format!("{name}^{{commit}}"),
-        ],
-        None,
-    )
-    .ok()
+    let commit = format!("{name}^{{commit}}");
+    let arguments = [
+        "rev-parse",
+        "--quiet",
+        "--verify",
+        "--end-of-options",
+        &commit,
+    ];
+    git(Path::new("."), &arguments, None).ok()
 }
 
-/// The revision and the path in it, if the file is exactly as the present commit has it.
-pub(super) fn source_of(file: &Path) -> Option<(String, String)> {
+/// Where a repository has a file.
+pub(super) struct Source {
+    pub(super) revision: String,
+    /// From the top of the repository.
+    pub(super) path: String,
+}
+
+/// `None` unless the file is exactly as the present commit has it.
+pub(super) fn source_of(file: &Path) -> Option<Source> {
     let (folder, name) = (disk::folder_of(file), Some(file.file_name()?));
     let revision = git(folder, &["rev-parse", "--verify", "HEAD"], None).ok()?;
+    // The entry reads "MODE TYPE HASH<tab>PATH".
     let entry = git(folder, &["ls-tree", "-z", "--full-name", &revision], name).ok()?;
-    let (about, path) = entry.trim_end_matches('\0').split_once('\t')?;
-    about
-        .ends_with(&git(folder, &["hash-object"], name).ok()?)
-        .then(|| (revision, path.to_owned()))
+    let (committed, path) = entry.trim_end_matches('\0').split_once('\t')?;
+    let hash_on_disk = git(folder, &["hash-object"], name).ok()?;
+    committed.ends_with(&hash_on_disk).then(|| Source {
+        revision,
+        path: path.to_owned(),
+    })
 }
 
-/// Runs of lines with the commit that last changed them; `None` for lines that are not committed.
-pub(super) type Blame = Vec<(RangeInclusive<u64>, Option<String>)>;
+/// Consecutive lines that one commit changed last.
+pub(super) struct Hunk {
+    pub(super) first: u64,
+    pub(super) last: u64,
+    /// Absent if the lines are not committed.
+    pub(super) commit: Option<String>,
+}
 
-pub(super) fn blame(file: &Path, lines: Option<RangeInclusive<u64>>) -> Result<Blame> {
+/// Asks about the given lines, or about the whole file.
+pub(super) fn blame(file: &Path, lines: Option<RangeInclusive<u64>>) -> Result<Vec<Hunk>> {
     let range = lines.map(|lines| format!("-L{},{}", lines.start(), lines.end()));
-    let arguments: Vec<&str> = ["blame", "--porcelain", "--no-textconv"]
-        .into_iter()
-        .chain(range.as_deref())
-        .collect();
+    let mut arguments = vec!["blame", "--porcelain", "--no-textconv"];
+    arguments.extend(range.as_deref());
     let output = git(disk::folder_of(file), &arguments, file.file_name()).map_err(|why| {
+        let why = why.trim_start_matches("fatal: ");
         Error::new(
-            format!(
-                "git cannot blame {}: {}",
-                file.display(),
-                why.trim_start_matches("fatal: ")
-            ),
+            format!("git cannot blame {}: {why}", file.display()),
             "Name lines of a file that git tracks.",
         )
     })?;
-    let mut runs = Blame::new();
-    for words in output
-        .split('\n')
-        .map(|line| line.split(' ').collect::<Vec<_>>())
-    {
-        let ([commit, _, number] | [commit, _, number, _]) = words[..] else {
-            continue;
-        };
-        let Some(number) = number.parse().ok().filter(|_| is_full_hash(commit)) else {
-            continue;
-        };
-        let commit = commit
-            .contains(|digit| digit != '0')
-            .then(|| commit.to_owned());
-        match runs.last_mut().filter(|(_, last)| *last == commit) {
-            Some((lines, _)) => *lines = *lines.start()..=number,
-            None => runs.push((number..=number, commit)),
+    let mut hunks: Vec<Hunk> = Vec::new();
+    for (hash, number) in output.split('\n').filter_map(blame_header) {
+        // git gives a hash of zeros for a line that is not committed.
+        let commit = hash.contains(|digit| digit != '0').then(|| hash.to_owned());
+        match hunks.last_mut() {
+            Some(hunk) if hunk.commit == commit => hunk.last = number,
+            _ => hunks.push(Hunk {
+                first: number,
+                last: number,
+                commit,
+            }),
         }
     }
-    Ok(runs)
+    Ok(hunks)
+}
+
+/// The hash and the present line number in a header, which reads "HASH OLD NEW [COUNT]".
+fn blame_header(line: &str) -> Option<(&str, u64)> {
+    match line.split(' ').collect::<Vec<_>>()[..] {
+        [hash, _, number] | [hash, _, number, _] if is_full_hash(hash) => {
+            Some((hash, number.parse().ok()?))
+        }
+        _ => None,
+    }
 }

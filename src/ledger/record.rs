@@ -1,4 +1,4 @@
-//! One record, and its line.
+//! One record, and the line that holds it.
 
 use std::collections::BTreeMap;
 
@@ -7,30 +7,37 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
+use super::Kind;
+use super::attachments::Attachment;
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
-use crate::encoding::saved_text;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::limits;
 
-/// Sorts before every other key, so that a line is this, the checksum, `",` and the rest.
-const OPENING: &[u8] = br#"{"checksum":""#;
+/// The key `checksum` sorts before every other key, so each line begins with this.
+const BEFORE_CHECKSUM: &[u8] = br#"{"checksum":""#;
+const CHECKSUM_DIGITS: usize = 64;
+const AFTER_CHECKSUM: &[u8] = br#"","#;
+/// Enough for the checksum field and a line end.
+const LINE_OVERHEAD: usize = 100;
 const LONGEST_ID: usize = 200;
 
-/// `Observed` is any JSON; a reader leaves it unparsed until it is needed.
+/// `Observed` is any JSON. A reader leaves it unparsed until it is needed.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record<Observed = Box<RawValue>> {
     pub(super) format_version: u32,
-    /// From 0.
+    /// Its position in the ledger, from 0.
     pub(super) sequence: u64,
     pub(super) id: String,
-    pub(super) kind: String,
+    /// A later release may add kinds, so this is kept as it is written.
+    #[serde(rename = "kind")]
+    pub(super) kind_name: String,
     /// By the writer's clock.
     pub(super) recorded_at: Timestamp,
-    /// Of the line before, without its line end.
+    /// The digest of the line before, without its line end.
     pub(super) previous: Option<Digest>,
-    /// So that a record which was removed can still be named.
+    /// With this, a record that was removed can still be named.
     pub(super) previous_id: Option<String>,
     pub(super) links: Vec<String>,
     /// What a person or a harness said.
@@ -40,17 +47,10 @@ pub(super) struct Record<Observed = Box<RawValue>> {
     pub(super) files: Vec<Attachment>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Attachment {
-    pub(super) name: String,
-    pub(super) sha256: Digest,
-    pub(super) size: u64,
-}
-
 /// A record that has no place in the chain yet.
-pub(super) struct Draft {
+pub(super) struct NewRecord {
     pub(super) id: String,
-    pub(super) kind: &'static str,
+    pub(super) kind: Kind,
     pub(super) links: Vec<String>,
     pub(super) supplied: BTreeMap<String, String>,
     pub(super) observed: serde_json::Value,
@@ -58,53 +58,50 @@ pub(super) struct Draft {
 }
 
 pub(super) fn check_id(id: &str) -> Result<()> {
-    if id.is_empty()
-        || id.len() > LONGEST_ID
-        || id.contains(text::is_active)
-        || id.starts_with("sha256:")
-        || id.trim() != id
-    {
-        return Err(Error::new(
-            format!("\"{}\" cannot be an ID", text::shortened(id, 80)),
-            format!(
-                "Use 1 to {LONGEST_ID} bytes of printable text that do not begin with \"sha256:\"."
-            ),
-        ));
+    let is_usable = (1..=LONGEST_ID).contains(&id.len())
+        && !id.contains(text::is_active)
+        && !id.starts_with("sha256:")
+        && id.trim() == id;
+    if is_usable {
+        return Ok(());
     }
-    Ok(())
+    Err(Error::new(
+        format!("\"{}\" cannot be an ID", text::shortened(id, 80)),
+        format!(
+            "Use 1 to {LONGEST_ID} bytes of printable text that do not begin with \"sha256:\"."
+        ),
+    ))
 }
 
-/// A line without what an editor or git may have put around it.
-pub(super) fn bare(line: &[u8]) -> Vec<u8> {
-    saved_text::decode(line).trim_ascii_end().to_vec()
+/// Whether a line's checksum is the SHA-256 of the line without that field.
+///
+/// The next record's `previous` would show a change too, but the last record has no next.
+pub(super) fn has_valid_checksum(line: &[u8]) -> bool {
+    split_at_checksum(line).is_some_and(|(digits, other_fields)| {
+        let digest = Digest::finish(Sha256::new().chain_update(b"{").chain_update(other_fields));
+        digest.to_string().as_bytes() == digits
+    })
 }
 
-/// Whether a line has the SHA-256 of itself without that field. The next record would show a change
-/// too, but the last record has no next.
-pub(super) fn has_its_checksum(line: &[u8]) -> bool {
-    let parts = line
-        .strip_prefix(OPENING)
-        .and_then(|rest| rest.split_at_checked(64));
-    parts
-        .and_then(|(digits, rest)| Some((digits, rest.strip_prefix(b"\",")?)))
-        .is_some_and(|(digits, rest)| {
-            Digest::finish(Sha256::new().chain_update(b"{").chain_update(rest))
-                .to_string()
-                .as_bytes()
-                == digits
-        })
+/// The checksum's digits, and all that follows that field.
+fn split_at_checksum(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (digits, rest) = line
+        .strip_prefix(BEFORE_CHECKSUM)?
+        .split_at_checked(CHECKSUM_DIGITS)?;
+    Some((digits, rest.strip_prefix(AFTER_CHECKSUM)?))
 }
 
 impl Record<serde_json::Value> {
-    /// RFC 8785, without a line end.
+    /// The record with its checksum, in the canonical JSON of RFC 8785 and without a line end.
     pub(super) fn line(&self) -> Result<Vec<u8>> {
         let body = json::canonical(self)?;
-        limits::RECORD.check(body.len() + 100)?;
+        limits::RECORD.check(body.len() + LINE_OVERHEAD)?;
+        let (checksum, after_the_brace) = (Digest::of(&body).to_string(), &body[1..]);
         Ok([
-            OPENING,
-            Digest::of(&body).to_string().as_bytes(),
-            b"\",",
-            &body[1..],
+            BEFORE_CHECKSUM,
+            checksum.as_bytes(),
+            AFTER_CHECKSUM,
+            after_the_brace,
         ]
         .concat())
     }
@@ -113,5 +110,30 @@ impl Record<serde_json::Value> {
 impl Record {
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
+    }
+
+    /// `None` for a kind that this release does not know.
+    pub(super) fn kind(&self) -> Option<Kind> {
+        Kind::named(&self.kind_name)
+    }
+
+    /// What was observed, if the record is of this kind and that can be read as a `T`.
+    pub(super) fn facts<'a, T: Deserialize<'a>>(&'a self, kind: Kind) -> Option<T> {
+        if self.kind() != Some(kind) {
+            return None;
+        }
+        serde_json::from_str(self.observed.get()).ok()
+    }
+
+    pub(super) fn check_version(&self) -> Result<()> {
+        if self.format_version == json::FORMAT_VERSION {
+            return Ok(());
+        }
+        let cause = format!(
+            "the ledger has a record of format version {}, and this release reads version {}",
+            self.format_version,
+            json::FORMAT_VERSION
+        );
+        Err(Error::new(cause, "Use a newer release of distproof."))
     }
 }

@@ -1,74 +1,54 @@
-//! Holding each record against its checksum, its neighbours and its attachments.
+//! Checking each record against its checksum, its neighbours and its attachments.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
 
 use rayon::prelude::*;
 
-use super::Ledger;
-use super::checkpoint::{Checkpoint, leaf};
-use super::order::Order;
-use super::reading::{self, Line};
-use super::record::{Attachment, Record, has_its_checksum};
+use super::attachments::Attachment;
+use super::audit::Audit;
+use super::chain::{Chain, Content};
+use super::checkpoint::{Checkpoint, merkle_leaf};
+use super::reading::{Line, RecordsFile};
+use super::record::{Record, has_valid_checksum};
+use super::{Ledger, RECORDS, TORN_PREFIX};
 use crate::encoding::digest::Digest;
-use crate::encoding::json;
-use crate::messages::error::{Error, Result};
+use crate::messages::error::{During, Error, Result};
 use crate::resources::disk;
 
-/// What reading a whole ledger showed.
-pub(crate) struct Audit {
-    pub(crate) records: u64,
-    pub(crate) attachments: usize,
-    /// The digest of the last line.
-    pub(crate) head: Option<Digest>,
-    /// One sentence each, which names the record.
-    pub(crate) faults: Vec<String>,
-    /// Whether the last fault is a torn last line.
-    pub(crate) is_torn: bool,
-    /// How many torn lines were moved out of the way earlier.
-    pub(crate) set_aside: usize,
-    /// Of the Merkle tree, if they were asked for.
-    pub(super) leaves: Vec<Digest>,
+/// Whether to compute the leaves of the Merkle tree, which takes a second hash of each line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leaves {
+    Compute,
+    Skip,
 }
 
-struct Examined {
+/// What can be found out about a line without its neighbours.
+struct ExaminedLine {
     number: usize,
     record: Option<Record>,
     digest: Digest,
     leaf: Option<Digest>,
-    has_checksum: bool,
+    has_valid_checksum: bool,
     is_torn: bool,
 }
 
-/// An append writes the line end last. A line that begins with a whole record is not torn.
-pub(super) fn is_torn(line: &[u8], is_ended: bool) -> bool {
-    !is_ended
-        && <Record as serde::Deserialize>::deserialize(&mut serde_json::Deserializer::from_slice(
-            line,
-        ))
-        .is_err()
-}
-
-pub(super) fn check_version(record: &Record) -> Result<()> {
-    if record.format_version == json::FORMAT_VERSION {
-        return Ok(());
-    }
-    let cause = format!(
-        "the ledger has a record of format version {}, and this release reads version {}",
-        record.format_version,
-        json::FORMAT_VERSION
-    );
-    Err(Error::new(cause, "Use a newer release of distproof."))
-}
-
 impl Ledger {
-    /// Also holds the ledger against a checkpoint, if one is given.
-    pub(crate) fn verify(
-        &self,
-        with_leaves: bool,
-        checkpoint: Option<&Checkpoint>,
-    ) -> Result<Audit> {
+    /// Checks the whole ledger and, if a checkpoint is given, that the ledger extends it.
+    pub(crate) fn verify(&self, checkpoint: Option<Checkpoint>) -> Result<Audit> {
+        let Some(checkpoint) = checkpoint else {
+            return self.check_records_and_attachments(Leaves::Skip);
+        };
+        let mut audit = self.check_records_and_attachments(Leaves::Compute)?;
+        audit.faults.splice(..0, checkpoint.fault(&audit.leaves));
+        audit.checkpoint = Some(checkpoint);
+        Ok(audit)
+    }
+
+    pub(super) fn check_records_and_attachments(&self, leaves: Leaves) -> Result<Audit> {
+        // Each attachment, with the ID of the first record that has it.
         let mut attachments: BTreeMap<Digest, (Attachment, String)> = BTreeMap::new();
-        let mut audit = self.read(with_leaves || checkpoint.is_some(), |record, _| {
+        let mut audit = self.check_records(leaves, |record, _| {
             for file in record.files {
                 attachments
                     .entry(file.sha256)
@@ -76,90 +56,85 @@ impl Ledger {
             }
         })?;
         audit.attachments = attachments.len();
-        let faults: Vec<String> = attachments
-            .par_iter()
-            .filter_map(|(_, (file, id))| self.fault_of(file, id))
+        let faults: Vec<String> = (attachments.par_iter())
+            .filter_map(|(_, (attachment, id))| self.attachment_fault(attachment, id))
             .collect();
-        audit.faults.splice(
-            ..0,
-            faults
-                .into_iter()
-                .chain(checkpoint.and_then(|checkpoint| checkpoint.fault(&audit.leaves))),
-        );
+        audit.faults.splice(..0, faults);
         Ok(audit)
     }
 
-    pub(super) fn fault_of(&self, file: &Attachment, id: &str) -> Option<String> {
-        let what = match disk::open_regular(&self.attachment_path(file.sha256))
-            .and_then(Digest::of_reader)
-        {
-            Ok(found) if found == (file.sha256, file.size) => return None,
-            Ok((found, _)) => format!("was changed: its bytes give {found}"),
-            Err(error) => format!("cannot be read: {error}"),
-        };
-        Some(format!(
-            "The attachment {} ({}) of the record \"{id}\" {what}.",
-            file.name, file.sha256
-        ))
-    }
-
-    /// Checks the chain, and gives each record to `take` with the digest of its line.
-    pub(super) fn read(
+    /// Checks the chain, and gives each intact record to `take` with the digest of its line.
+    pub(super) fn check_records(
         &self,
-        with_leaves: bool,
+        leaves: Leaves,
         mut take: impl FnMut(Record, Digest),
     ) -> Result<Audit> {
         let (file, length) = self.open_to_read()?;
-        let examine = |line: &Line| Examined {
-            number: line.number,
-            record: Record::parse(&line.bytes),
-            digest: Digest::of(&line.bytes),
-            leaf: with_leaves.then(|| leaf(&line.bytes)),
-            has_checksum: has_its_checksum(&line.bytes),
-            is_torn: is_torn(&line.bytes, line.is_ended),
+        let records = RecordsFile {
+            file: &file,
+            path: &self.records_path(),
         };
-        let (mut order, mut leaves, mut torn) = (Order::default(), Vec::new(), None);
-        reading::lines((&file, &self.records_path()), 0..length, examine, |line| {
+        let examine = |line: &Line| ExaminedLine {
+            number: line.number,
+            record: Record::parse(&line.content),
+            digest: Digest::of(&line.content),
+            leaf: (leaves == Leaves::Compute).then(|| merkle_leaf(&line.content)),
+            has_valid_checksum: has_valid_checksum(&line.content),
+            is_torn: line.is_torn,
+        };
+        let (mut chain, mut audit) = (Chain::default(), Audit::default());
+        records.for_each_line(0..length, examine, |line| {
             if line.is_torn {
-                torn = Some(line.number);
+                audit.torn_line = Some(line.number);
                 return Ok(());
             }
-            leaves.extend(line.leaf);
-            order.push(
-                line.number,
-                line.digest,
-                line.record.as_ref(),
-                line.has_checksum,
-            );
-            let record = line.record.filter(|_| line.has_checksum);
-            record
-                .into_iter()
-                .try_for_each(|record| check_version(&record).map(|()| take(record, line.digest)))
+            audit.leaves.extend(line.leaf);
+            match line.record {
+                Some(record) if line.has_valid_checksum => {
+                    record.check_version()?;
+                    chain.push(line.number, line.digest, Content::Intact(&record));
+                    take(record, line.digest);
+                }
+                Some(record) => {
+                    chain.push(line.number, line.digest, Content::WrongChecksum(&record));
+                }
+                None => chain.push(line.number, line.digest, Content::NoRecord),
+            }
+            Ok(())
         })?;
-        let mut faults = order.faults();
-        faults.extend(torn.map(|line| {
-            format!("Line {line} is torn, as an append that did not finish leaves it, or a cut.")
-        }));
-        let set_aside = std::fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten();
-        let set_aside = set_aside
-            .filter(|entry| {
-                entry
-                    .file_name()
-                    .as_encoded_bytes()
-                    .starts_with(super::TORN.as_bytes())
-            })
-            .count();
         Ok(Audit {
-            records: order.len() as u64,
-            attachments: 0,
-            head: order.head(),
-            faults,
-            is_torn: torn.is_some(),
-            set_aside,
-            leaves,
+            records: chain.len() as u64,
+            head: chain.head(),
+            faults: chain.faults(),
+            torn_earlier: self.count_torn_files(),
+            ..audit
         })
+    }
+
+    /// The file of records, and its length at a moment when no append was under way.
+    fn open_to_read(&self) -> Result<(File, u64)> {
+        let path = self.records_path();
+        if !path.exists() {
+            return Err(Error::new(
+                format!(
+                    "{} is not a ledger: it has no {RECORDS}",
+                    self.folder.display()
+                ),
+                "Check the path. `distproof ledger add` and `check --ledger` make one.",
+            ));
+        }
+        let file = disk::open_regular(&path).during("read", &path)?;
+        // A medium without locks has no writer either, so a failure does no harm.
+        let _ = file.lock_shared();
+        let length = file.metadata().during("read", &path)?.len();
+        let _ = file.unlock();
+        Ok((file, length))
+    }
+
+    fn count_torn_files(&self) -> usize {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(TORN_PREFIX))
+            .count()
     }
 }

@@ -11,6 +11,7 @@ mod json;
 mod junit;
 mod links;
 mod markdown;
+pub(crate) mod policy;
 mod recipe;
 mod sarif;
 mod text;

@@ -1,80 +1,104 @@
-//! From a line of code, a package, a digest or a record to its history. Only recorded links are followed.
+//! From a line of code, a package, a digest or a record to its history. Only recorded links are
+//! followed.
+//!
+//! [`target`] finds the records to start from, [`history`] walks the links from each, and
+//! [`render`] writes the result.
 
 mod graph;
+mod history;
 pub(crate) mod query;
 mod render;
+mod search;
+mod sections;
 mod target;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use self::graph::{Bearing, Graph, History};
-pub(crate) use self::render::Form;
-use self::target::Blamed;
-use super::record::Attachment;
-use super::run::{self, RunFacts, VerdictFacts};
-use super::{Ledger, supplied};
+use self::graph::Graph;
+use self::history::{Attempt, History};
+pub(crate) use self::render::Format;
+use self::target::BlamedLines;
+use super::attachments::Attachment;
+use super::decision::{AUTHOR_FIELD, Ruling};
+use super::facts::{RunFacts, SEARCH_FIELDS, VerdictFacts};
+use super::record::Record;
+use super::verify::Leaves;
+use super::{Kind, Ledger, steps};
 use crate::encoding::digest::Digest;
+use crate::encoding::{json, saved_text};
 use crate::messages::error::{Error, Result};
-use crate::resources::{disk, limits};
+use crate::messages::text;
+use crate::verify::verdict::Outcome;
 
-/// An attached text up to this size is shown.
+/// An attached text is shown if it has at most this many bytes.
 const LONGEST_TEXT: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub(crate) enum View {
+    Records,
+    /// Also the steps of the one run that the target leads to.
+    Steps,
+}
 
 #[derive(Serialize)]
 pub(crate) struct Lineage {
     format_version: u32,
     target: String,
-    /// In words.
+    /// What was found, in words.
     answer: String,
     /// The digest of the ledger's last line.
     head: Option<Digest>,
     /// If there is any, the ledger was tampered with, and the rest cannot be relied on.
-    pub(crate) faults: Vec<String>,
-    /// For a file.
+    faults: Vec<String>,
+    /// Empty unless the target is a file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    lines: Vec<Blamed>,
-    /// The records that the target names.
+    lines: Vec<BlamedLines>,
+    /// The IDs of the records that the target names.
     starts: Vec<String>,
-    /// The verdicts that back the starts; not those of earlier attempts.
-    verdicts: Vec<Standing>,
+    /// The verdicts that back the starts. Those of earlier attempts are not among them.
+    verdicts: Vec<BackingVerdict>,
     /// In the ledger's order.
-    records: Vec<Entry>,
+    records: Vec<ShownRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
     steps: Option<Vec<Value>>,
 }
 
 /// A verdict is evidence. Only a decision approves it.
 #[derive(Serialize)]
-struct Standing {
+struct BackingVerdict {
     run: String,
     verdict: String,
     /// The starts in whose history it is.
     backs: Vec<String>,
-    outcome: crate::verify::verdict::Outcome,
+    outcome: Outcome,
     command_failed: bool,
-    /// `approved`, `rejected` or `undecided`.
-    approval: &'static str,
+    #[serde(serialize_with = "ruling_or_undecided")]
+    approval: Option<Ruling>,
+    /// The ID of the decision that stands.
     decision: Option<String>,
-    /// As the decision's author supplied it.
+    /// Who decided, as the decision's author supplied it.
     by: Option<String>,
 }
 
+fn ruling_or_undecided<S: Serializer>(ruling: &Option<Ruling>, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(ruling.map_or("undecided", Ruling::name))
+}
+
 #[derive(Serialize)]
-struct Entry {
+struct ShownRecord {
     id: String,
     kind: String,
-    /// Of an earlier attempt that the start followed from.
+    /// Whether it belongs to an earlier attempt at the change.
     earlier: bool,
     sha256: Digest,
     recorded_at: jiff::Timestamp,
     links: Vec<String>,
     supplied: BTreeMap<String, String>,
     observed: Value,
-    files: Vec<Attached>,
+    files: Vec<ShownAttachment>,
     #[serde(skip)]
     run: Option<RunFacts>,
     #[serde(skip)]
@@ -82,181 +106,188 @@ struct Entry {
 }
 
 #[derive(Serialize)]
-struct Attached {
+struct ShownAttachment {
     #[serde(flatten)]
     file: Attachment,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
 }
 
+impl Lineage {
+    /// Whether the chain holds, and each attachment that was read is intact.
+    pub(crate) fn is_reliable(&self) -> bool {
+        self.faults.is_empty()
+    }
+}
+
 impl Ledger {
-    /// With `in_steps`, the target must lead to one run.
-    pub(crate) fn lineage(&self, target: &str, in_steps: bool) -> Result<Lineage> {
+    pub(crate) fn lineage(&self, target: &str, view: View) -> Result<Lineage> {
         let mut graph = Graph::default();
-        let mut audit = self.read(false, |record, digest| graph.push(record, digest))?;
-        let torn = audit.faults.pop_if(|_| audit.is_torn);
+        let audit =
+            self.check_records(Leaves::Skip, |record, digest| graph.push(record, digest))?;
         let found = target::resolve(target.trim(), &graph)?;
-        let (mut history, mut backed) = (History::new(), BTreeMap::<usize, Vec<String>>::new());
-        for start in &found.starts {
-            for (position, bearing) in graph.walk(*start) {
-                history
-                    .entry(position)
-                    .and_modify(|known| *known = bearing.min(*known))
-                    .or_insert(bearing);
-                if bearing == Bearing::Own && graph.records[position].kind == run::VERDICT {
-                    backed
-                        .entry(position)
-                        .or_default()
-                        .push(graph.records[*start].id.clone());
+        let mut answer = found.answer;
+        // A torn line was never acknowledged, so the records before it can still be relied on.
+        if let Some(torn) = audit.torn_line_fault() {
+            answer += &format!(" {torn} What it held is not known.");
+        }
+
+        let id_of = |position: usize| graph.records[position].id.clone();
+        let mut history = History::default();
+        // For each verdict, the IDs of the starts that it backs.
+        let mut backed: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+        for start in found.starts.iter().copied() {
+            for (position, attempt) in History::of(start, &graph).iter() {
+                history.add(position, attempt);
+                if attempt == Attempt::Current && graph.is(position, Kind::Verdict) {
+                    backed.entry(position).or_default().push(id_of(start));
                 }
             }
         }
-        let mut faults = audit.faults;
-        let records: Vec<Entry> = history
-            .iter()
-            .map(|(position, bearing)| self.entry(&graph, *position, *bearing, &mut faults))
-            .collect();
-        let own = history
-            .iter()
-            .filter(|(_, bearing)| **bearing == Bearing::Own)
-            .map(|(position, _)| *position)
-            .collect();
-        let steps = in_steps
-            .then(|| self.steps(&graph, [&found.starts, &own], &mut faults))
-            .transpose()?;
-        let standing = |(position, entry): (&usize, &Entry)| {
-            standing(&graph, *position, entry, backed.remove(position)?)
+
+        let mut reader = Reader {
+            ledger: self,
+            graph: &graph,
+            faults: audit.faults,
+        };
+        let (mut records, mut verdicts) = (Vec::new(), Vec::new());
+        for (position, attempt) in history.iter() {
+            let shown = reader.show(position, attempt);
+            if let Some(backs) = backed.remove(&position) {
+                verdicts.extend(BackingVerdict::of(
+                    &shown,
+                    graph.decision_on(position),
+                    backs,
+                ));
+            }
+            records.push(shown);
+        }
+        let steps = match view {
+            View::Records => None,
+            View::Steps => {
+                let run = the_one_run(found.starts.iter().copied(), &history, &graph)?;
+                Some(reader.steps(run))
+            }
         };
         Ok(Lineage {
-            format_version: crate::encoding::json::FORMAT_VERSION,
+            format_version: json::FORMAT_VERSION,
             target: target.to_owned(),
-            answer: torn.iter().fold(found.answer, |answer, torn| {
-                format!("{answer} {torn} What it held is not known.")
-            }),
+            answer,
             head: audit.head,
-            faults,
+            faults: reader.faults,
             lines: found.lines,
-            starts: found
-                .starts
-                .iter()
-                .map(|start| graph.records[*start].id.clone())
-                .collect(),
-            verdicts: history.keys().zip(&records).filter_map(standing).collect(),
+            starts: found.starts.into_iter().map(id_of).collect(),
+            verdicts,
             records,
             steps,
         })
     }
+}
 
-    /// The bytes of an attachment, if they are still the attached ones.
-    fn attached(&self, file: &Attachment, id: &str, faults: &mut Vec<String>) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let read = disk::open_regular(&self.attachment_path(file.sha256)).and_then(|open| {
-            open.take(file.size.min(limits::ATTACHMENT.most) + 1)
-                .read_to_end(&mut bytes)
-        });
-        if read.is_ok() && Digest::of(&bytes) == file.sha256 {
-            return Some(bytes);
-        }
-        faults.extend(self.fault_of(file, id));
-        None
+/// The run that the target names or, if it names none, the run in its history.
+fn the_one_run<'a>(
+    starts: impl Iterator<Item = usize>,
+    history: &History,
+    graph: &'a Graph,
+) -> Result<&'a Record> {
+    let is_run = |position: &usize| graph.is(*position, Kind::Run);
+    let mut runs: Vec<usize> = starts.filter(is_run).collect();
+    if runs.is_empty() {
+        runs.extend(history.current().filter(is_run));
     }
+    let found = match runs[..] {
+        [run] => return Ok(&graph.records[run]),
+        [] => "none".to_owned(),
+        _ => {
+            let ids = runs.iter().map(|run| &graph.records[*run].id);
+            format!("{}: {}", runs.len(), text::some_of(ids, 5))
+        }
+    };
+    Err(Error::new(
+        format!("--steps is for one run, and the target leads to {found}"),
+        "Name the run's ID.",
+    ))
+}
 
-    fn entry(
-        &self,
-        graph: &Graph,
-        position: usize,
-        bearing: Bearing,
-        faults: &mut Vec<String>,
-    ) -> Entry {
-        let record = &graph.records[position];
-        let is_ours = [run::RUN, run::VERDICT].contains(&record.kind.as_str());
-        let attached = |file: &Attachment| {
-            let bytes = (!is_ours && file.size <= LONGEST_TEXT)
-                .then(|| self.attached(file, &record.id, faults))
-                .flatten();
-            Attached {
-                file: file.clone(),
-                text: bytes.and_then(|bytes| String::from_utf8(bytes).ok()),
-            }
-        };
-        let json = record.observed.get();
-        let mut observed: Value = serde_json::from_str(json).unwrap_or_default();
-        // They are there for searching, and the attached verdict has them with their paths.
-        observed
-            .as_object_mut()
-            .map(|facts| facts.remove("digests"));
-        Entry {
+impl BackingVerdict {
+    fn of(verdict: &ShownRecord, decision: Option<&Record>, backs: Vec<String>) -> Option<Self> {
+        let facts = verdict.verdict.as_ref()?;
+        Some(Self {
+            run: verdict.links.first()?.clone(),
+            verdict: verdict.id.clone(),
+            backs,
+            outcome: facts.outcome,
+            command_failed: facts.command_failed,
+            approval: decision.and_then(|decision| Ruling::in_fields(&decision.supplied)),
+            decision: decision.map(|decision| decision.id.clone()),
+            by: decision.and_then(|decision| decision.supplied.get(AUTHOR_FIELD).cloned()),
+        })
+    }
+}
+
+/// Reads records with their attachments, and notes each attachment that is not intact.
+struct Reader<'a> {
+    ledger: &'a Ledger,
+    graph: &'a Graph,
+    faults: Vec<String>,
+}
+
+impl Reader<'_> {
+    fn show(&mut self, position: usize, attempt: Attempt) -> ShownRecord {
+        let record = &self.graph.records[position];
+        let mut observed: Value = serde_json::from_str(record.observed.get()).unwrap_or_default();
+        if let Some(facts) = observed.as_object_mut() {
+            facts.retain(|field, _| !SEARCH_FIELDS.contains(&field.as_str()));
+        }
+        ShownRecord {
             id: record.id.clone(),
-            kind: record.kind.clone(),
-            earlier: bearing == Bearing::Earlier,
-            sha256: graph.digests[position],
+            kind: record.kind_name.clone(),
+            earlier: attempt == Attempt::Earlier,
+            sha256: self.graph.digests[position],
             recorded_at: record.recorded_at,
             links: record.links.clone(),
             supplied: record.supplied.clone(),
             observed,
-            files: record.files.iter().map(attached).collect(),
-            run: (record.kind == run::RUN)
-                .then(|| serde_json::from_str(json).ok())
-                .flatten(),
-            verdict: (record.kind == run::VERDICT)
-                .then(|| serde_json::from_str(json).ok())
-                .flatten(),
+            files: record
+                .files
+                .iter()
+                .map(|file| self.show_attachment(file, record))
+                .collect(),
+            run: record.facts(Kind::Run),
+            verdict: record.facts(Kind::Verdict),
         }
     }
 
-    /// Of the one run in the first set that has any.
-    fn steps(
-        &self,
-        graph: &Graph,
-        sets: [&BTreeSet<usize>; 2],
-        faults: &mut Vec<String>,
-    ) -> Result<Vec<Value>> {
-        let runs_in = |set: &BTreeSet<usize>| {
-            Vec::from_iter(
-                set.iter()
-                    .map(|position| &graph.records[*position])
-                    .filter(|record| record.kind == run::RUN),
-            )
-        };
-        let runs = sets
-            .into_iter()
-            .map(runs_in)
-            .find(|runs| !runs.is_empty())
-            .unwrap_or_default();
-        let [run] = runs[..] else {
-            let ids = crate::messages::text::some_of(runs.iter().map(|run| &run.id), 5);
-            return Err(Error::new(
-                format!(
-                    "--steps is for one run, and the target leads to {} {ids}",
-                    runs.len()
-                )
-                .trim_end(),
-                "Name the run's ID.",
-            ));
-        };
-        let bytes = run
-            .files
-            .iter()
-            .find(|file| file.name == run::STEPS)
-            .and_then(|file| self.attached(file, &run.id, faults));
-        Ok(bytes
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default())
+    /// The text of a short file that somebody supplied is shown with it.
+    fn show_attachment(&mut self, file: &Attachment, record: &Record) -> ShownAttachment {
+        let is_supplied = !matches!(record.kind(), Some(Kind::Run | Kind::Verdict));
+        let mut text = None;
+        if is_supplied
+            && file.size <= LONGEST_TEXT
+            && let Some(saved) = self.read(file, record)
+        {
+            text = String::from_utf8(saved_text::decode(&saved)).ok();
+        }
+        ShownAttachment {
+            file: file.clone(),
+            text,
+        }
     }
-}
 
-fn standing(graph: &Graph, position: usize, entry: &Entry, backs: Vec<String>) -> Option<Standing> {
-    let (facts, decision) = (entry.verdict.as_ref()?, graph.decision_on(position));
-    Some(Standing {
-        backs,
-        outcome: facts.outcome,
-        command_failed: facts.command_failed,
-        run: entry.links.first()?.clone(),
-        verdict: entry.id.clone(),
-        approval: decision
-            .and_then(|decision| supplied::decided(&decision.supplied))
-            .unwrap_or("undecided"),
-        decision: decision.map(|decision| decision.id.clone()),
-        by: decision.and_then(|decision| decision.supplied.get("by").cloned()),
-    })
+    /// They stay JSON, so that the steps of a later release pass through whole.
+    fn steps(&mut self, run: &Record) -> Vec<Value> {
+        (run.files.iter().find(|file| file.name == steps::ATTACHMENT))
+            .and_then(|file| self.read(file, run))
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
+    }
+
+    fn read(&mut self, file: &Attachment, record: &Record) -> Option<Vec<u8>> {
+        let bytes = self.ledger.read_attachment(file);
+        if bytes.is_none() {
+            self.faults
+                .extend(self.ledger.attachment_fault(file, &record.id));
+        }
+        bytes
+    }
 }

@@ -1,11 +1,15 @@
 //! A package's name with bounds on its version, such as `libssl3<3.0.19-1`.
+//!
+//! A query names no family. Each recorded version is compared with the bounds in the order of its
+//! own family.
 
 use std::cmp::Ordering;
 
-use crate::family::deb::prove::package::compare_versions;
+use crate::family::{self, Family};
 use crate::messages::error::{Error, Result};
 
-/// As in apt's messages, `<` and `>` are strict; dpkg writes them `<<` and `>>`.
+/// Each operator, with the ways in which a version may compare with its operand. `<` and `>` are
+/// strict, and some package managers write them doubled.
 const OPERATORS: [(&str, &[Ordering]); 8] = [
     ("<", &[Ordering::Less]),
     ("<<", &[Ordering::Less]),
@@ -30,64 +34,39 @@ struct Bound {
     version: String,
 }
 
-/// How an archived version stands to a query.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How a recorded version stands to a query.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fit {
     Inside,
-    /// Outside, but only because of an epoch or a revision that the query leaves out.
-    Near,
+    /// It is outside, but only because of an epoch or a revision that the query leaves out.
+    NearMiss,
     Outside,
-    /// It is no version that can be put in order.
-    Unknown,
+    /// Its family is not known, or cannot put it in order with a bound.
+    Incomparable,
 }
 
-fn is_operator(character: char) -> bool {
+pub(super) fn is_operator(character: char) -> bool {
     matches!(character, '<' | '=' | '>')
 }
 
-fn refusal(text: &str, why: &str) -> Error {
-    Error::new(
-        format!("\"{text}\" names no record or file, and cannot be read as a package: {why}"),
-        "Write NAME, NAME=VERSION, or a range such as 'NAME<VERSION' or 'NAME>=VERSION,<VERSION'. The operators are <, <=, =, >= and >.",
-    )
-}
-
 impl PackageQuery {
-    /// Reads `NAME[:ARCHITECTURE]` and any bounds, which commas separate and brackets may enclose.
+    /// Reads `NAME[:ARCHITECTURE]` and any bounds. Commas separate the bounds, and round brackets
+    /// may enclose them.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let end_of_name = text.find(|character| is_operator(character) || character == '(');
         let (package, bounds) = text.split_at(end_of_name.unwrap_or(text.len()));
-        let package = package.trim().to_lowercase();
-        let (name, architecture) = package
-            .split_once(':')
-            .map_or((&*package, None), |(name, rest)| (name, Some(rest)));
-        if !is_name(name) {
-            return Err(refusal(
-                text,
-                &format!("\"{name}\" is not a package's name"),
-            ));
-        }
-        if let Some(other) = architecture.filter(|word| !is_architecture(word)) {
-            return Err(refusal(
-                text,
-                &format!("\"{other}\" is not an architecture"),
-            ));
-        }
-        let bounds = match bounds.trim() {
-            "" => Vec::new(),
-            bounds => {
-                let enclosed = bounds
-                    .strip_prefix('(')
-                    .and_then(|rest| rest.strip_suffix(')'));
-                let bounds = enclosed.unwrap_or(bounds).split(',').map(Bound::parse);
-                bounds
-                    .collect::<Result<_, String>>()
-                    .map_err(|why| refusal(text, &why))?
-            }
+        let refusal = |why: String| {
+            Error::new(
+                format!(
+                    "\"{text}\" names no record or file, and cannot be read as a package: {why}"
+                ),
+                "Write NAME, NAME=VERSION, or a range such as 'NAME<VERSION' or \
+                 'NAME>=VERSION,<VERSION'. The operators are <, <=, =, >= and >.",
+            )
         };
         Ok(Self {
-            name: name.to_owned(),
-            bounds,
+            name: parse_name(package).map_err(refusal)?,
+            bounds: parse_bounds(bounds.trim()).map_err(refusal)?,
         })
     }
 
@@ -95,70 +74,113 @@ impl PackageQuery {
         !self.bounds.is_empty()
     }
 
-    pub(super) fn fit(&self, version: &str) -> Fit {
-        let fits: Vec<Fit> = self.bounds.iter().map(|bound| bound.fit(version)).collect();
-        [Fit::Outside, Fit::Unknown, Fit::Near]
+    /// Compares a version of the family with this name.
+    pub(super) fn fit(&self, family: &str, version: &str) -> Fit {
+        let family = family::named(family);
+        let fits: Vec<Fit> = self
+            .bounds
+            .iter()
+            .map(|bound| bound.fit(family, version))
+            .collect();
+        // The bound that fits worst decides.
+        [Fit::Outside, Fit::Incomparable, Fit::NearMiss]
             .into_iter()
             .find(|fit| fits.contains(fit))
             .unwrap_or(Fit::Inside)
     }
 }
 
-fn is_name(word: &str) -> bool {
-    word.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && word
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"+-._".contains(&byte))
+/// An architecture is allowed, so that a name can be pasted, and is then ignored.
+fn parse_name(text: &str) -> Result<String, String> {
+    let text = text.trim().to_lowercase();
+    let (name, architecture) = match text.split_once(':') {
+        Some((name, architecture)) => (name, Some(architecture)),
+        None => (&*text, None),
+    };
+    let consists_of = |word: &str, punctuation: &str| {
+        word.chars()
+            .all(|next| next.is_ascii_alphanumeric() || punctuation.contains(next))
+    };
+    if !name.starts_with(|first: char| first.is_ascii_alphanumeric()) || !consists_of(name, "+-._")
+    {
+        return Err(format!("\"{name}\" is not a package's name"));
+    }
+    if let Some(word) = architecture
+        && !(word.starts_with(|first: char| first.is_ascii_alphabetic()) && consists_of(word, "-_"))
+    {
+        return Err(format!("\"{word}\" is not an architecture"));
+    }
+    Ok(name.to_owned())
 }
 
-fn is_architecture(word: &str) -> bool {
-    word.starts_with(|first: char| first.is_ascii_alphabetic())
-        && word
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+fn parse_bounds(text: &str) -> Result<Vec<Bound>, String> {
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
+    let in_brackets = text
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix(')'));
+    in_brackets
+        .unwrap_or(text)
+        .split(',')
+        .map(Bound::parse)
+        .collect()
 }
 
-/// Debian Policy, 5.6.12: `[EPOCH:]UPSTREAM[-REVISION]`, where the upstream version begins with a digit.
-fn is_version(word: &str) -> bool {
-    let starts_with_digit = |part: &str| part.starts_with(|first: char| first.is_ascii_digit());
-    let epoch_is_number = word
-        .split_once(':')
-        .is_none_or(|(epoch, _)| epoch.parse::<u32>().is_ok());
-    epoch_is_number
-        && starts_with_digit(without_epoch(word))
-        && !word.ends_with('-')
-        && compare_versions(word, word).is_some()
+/// A version in the form `[EPOCH:]UPSTREAM[-REVISION]`, which many package managers share.
+///
+/// Advisories often give only the upstream part. The parts serve to recognise that and to catch a
+/// typing mistake. They never decide which of two versions is the later.
+struct Parts<'a> {
+    epoch: Option<&'a str>,
+    after_epoch: &'a str,
 }
 
-fn without_epoch(version: &str) -> &str {
-    version.split_once(':').map_or(version, |(_, rest)| rest)
-}
+impl<'a> Parts<'a> {
+    fn of(version: &'a str) -> Self {
+        match version.split_once(':') {
+            Some((epoch, after_epoch)) => Self {
+                epoch: Some(epoch),
+                after_epoch,
+            },
+            None => Self {
+                epoch: None,
+                after_epoch: version,
+            },
+        }
+    }
 
-fn without_revision(version: &str) -> &str {
-    version.rsplit_once('-').map_or(version, |(rest, _)| rest)
+    /// A family may order `v3` after every number, so that `<v3` would match all without warning.
+    fn can_limit_a_range(&self) -> bool {
+        self.epoch.is_none_or(|epoch| epoch.parse::<u32>().is_ok())
+            && self
+                .after_epoch
+                .starts_with(|first: char| first.is_ascii_digit())
+            && !self.after_epoch.ends_with('-')
+    }
 }
 
 impl Bound {
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let (operator, version) = text.split_at(
-            text.find(|character| !is_operator(character))
-                .unwrap_or(text.len()),
-        );
+        let version = text.trim_start_matches(is_operator);
+        let operator = &text[..text.len() - version.len()];
         let Some((_, accepted)) = OPERATORS.into_iter().find(|(known, _)| *known == operator)
         else {
             return Err(format!("\"{text}\" does not begin with a known operator"));
         };
+        let version = version.trim();
         let bound = Self {
             accepted,
-            version: version.trim().to_owned(),
+            version: version.to_owned(),
         };
-        // dpkg installs a version that begins with a letter, so one can be asked for, though not as a limit.
-        let is_installable = compare_versions(&bound.version, &bound.version).is_some();
-        if is_version(&bound.version) || (bound.is_exact() && is_installable) {
+        let is_a_version = family::ALL
+            .iter()
+            .any(|family| family.compare_versions(version, version).is_some());
+        if is_a_version && (bound.is_exact() || Parts::of(version).can_limit_a_range()) {
             Ok(bound)
         } else {
-            Err(format!("\"{}\" is not a version", bound.version))
+            Err(format!("\"{version}\" is not a version"))
         }
     }
 
@@ -166,28 +188,43 @@ impl Bound {
         self.accepted == [Ordering::Equal]
     }
 
-    fn accepts(&self, version: &str) -> Option<bool> {
-        compare_versions(version, &self.version).map(|order| self.accepted.contains(&order))
-    }
-
-    fn fit(&self, version: &str) -> Fit {
-        // Advisories often leave out the epoch and the revision.
-        let mut shortened = if self.version.contains(':') {
-            version
-        } else {
-            without_epoch(version)
+    fn fit(&self, family: Option<&dyn Family>, version: &str) -> Fit {
+        // The recorded version, without the parts that the bound leaves out.
+        let mut shortened = match Parts::of(&self.version).epoch {
+            Some(_) => version,
+            None => Parts::of(version).after_epoch,
         };
         if self.is_exact() && shortened == self.version {
             return Fit::Inside;
         }
         if !self.version.contains('-') {
-            shortened = without_revision(shortened);
+            shortened = shortened
+                .rsplit_once('-')
+                .map_or(shortened, |(upstream, _)| upstream);
         }
-        match self.accepts(version) {
-            None => Fit::Unknown,
+        let accepts = |version: &str| {
+            let order = family?.compare_versions(version, &self.version)?;
+            Some(self.accepted.contains(&order))
+        };
+        match accepts(version) {
+            None => Fit::Incomparable,
             Some(true) => Fit::Inside,
-            Some(false) if self.accepts(shortened) == Some(true) => Fit::Near,
+            Some(false) if accepts(shortened) == Some(true) => Fit::NearMiss,
             Some(false) => Fit::Outside,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_compared_only_in_its_own_familys_order() {
+        let fit = |query, family, version| PackageQuery::parse(query).unwrap().fit(family, version);
+        assert_eq!(fit("demo<1.0", "deb", "1.0~rc1"), Fit::Inside);
+        assert_eq!(fit("demo<1.0", "unheard-of", "1.0~rc1"), Fit::Incomparable);
+        assert_eq!(fit("demo=1.0", "unheard-of", "1.0"), Fit::Inside);
+        assert_eq!(fit("demo", "unheard-of", "1.0"), Fit::Inside);
     }
 }

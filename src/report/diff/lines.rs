@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Change, Difference, Input, Named, Placed, Program, State};
+use super::change::{Change, ChangeKind};
+use super::files::FileState;
+use super::packages::PackageKey;
+use super::run::{Input, Output, ProgramKey};
+use super::{Difference, PathKey};
 use crate::encoding::digest::Digest;
 use crate::messages::text::{self, counted};
 
@@ -19,57 +23,23 @@ impl Difference<'_> {
                 "Links were not compared: the {side} bundle has no record of them."
             ));
         }
-        let [before, after] = [&self.before.findings, &self.after.findings];
-        if before != after {
-            lines.extend([String::new(), "Findings".to_owned()]);
-            for (change, codes) in [
-                ("new", after.difference(before)),
-                ("gone", before.difference(after)),
-            ] {
-                lines.extend(codes.map(|code| format!("  {change:<11}{code}")));
+        let sections = [
+            ("Findings", self.finding_rows()),
+            ("Arguments", rows(&self.arguments)),
+            ("Inputs", rows(&self.inputs)),
+            ("Outputs", rows(&self.outputs)),
+            ("Packages", rows(&self.packages)),
+            ("Signers", rows(&self.signers)),
+            ("Files", rows(&self.files)),
+            ("Links", rows(&self.links)),
+            ("Missing files", rows(&self.missing)),
+        ];
+        for (heading, rows) in sections {
+            if !rows.is_empty() {
+                lines.extend([String::new(), heading.to_owned()]);
+                lines.extend(rows);
             }
         }
-        let package = |package: &Named<'_>| format!("{} ({})", package.name, package.architecture);
-        let path = |place: &Placed| place.path.clone();
-        let program = |key: &Program| {
-            key.program
-                .clone()
-                .unwrap_or_else(|| "the command".to_owned())
-        };
-        section(
-            &mut lines,
-            "Arguments",
-            &self.arguments,
-            program,
-            |digest| short(*digest),
-        );
-        section(&mut lines, "Inputs", &self.inputs, path, Input::describe);
-        section(&mut lines, "Outputs", &self.outputs, path, |output| {
-            content(output.sha256)
-        });
-        section(
-            &mut lines,
-            "Packages",
-            &self.packages,
-            package,
-            ToString::to_string,
-        );
-        section(
-            &mut lines,
-            "Signers",
-            &self.signers,
-            package,
-            ToString::to_string,
-        );
-        section(&mut lines, "Files", &self.files, path, State::describe);
-        section(&mut lines, "Links", &self.links, path, ToString::to_string);
-        section(
-            &mut lines,
-            "Missing files",
-            &self.missing,
-            path,
-            ToString::to_string,
-        );
         lines
     }
 
@@ -89,84 +59,124 @@ impl Difference<'_> {
             (self.links.len(), "link"),
             (self.missing.len(), "missing file"),
         ];
-        let others = others
-            .into_iter()
+        let others: Vec<String> = (others.into_iter())
             .filter(|(count, _)| *count > 0)
-            .map(|(count, noun)| counted(count, noun));
-        match text::some_of(others, usize::MAX).as_str() {
-            "" => headline,
-            others => format!("{headline}; also in {others}"),
+            .map(|(count, noun)| counted(count, noun))
+            .collect();
+        if others.is_empty() {
+            headline
+        } else {
+            format!("{headline}; also in {}", others.join(", "))
         }
+    }
+
+    fn finding_rows(&self) -> Vec<String> {
+        let (before, after) = (&self.before.findings, &self.after.findings);
+        let new = after.difference(before).map(|code| row("new", code));
+        let gone = before.difference(after).map(|code| row("gone", code));
+        new.chain(gone).collect()
     }
 }
 
-fn short(digest: Digest) -> String {
-    format!("{:.12}", digest.to_string())
+fn row(change: &str, what: &str) -> String {
+    format!("  {change:<11}{what}")
 }
 
-fn content(sha256: Option<Digest>) -> String {
-    sha256.map_or_else(|| "absent".to_owned(), short)
+fn rows<K: Describe, V: Describe>(changes: &[Change<K, V>]) -> Vec<String> {
+    let describe = |change: &Change<K, V>| {
+        let key = change.key.describe();
+        let (before, after) = (change.before.describe(), change.after.describe());
+        let what = match change.kind {
+            _ if change.before.is_empty() && change.after.is_empty() => key,
+            ChangeKind::Added => format!("{key}: {after}"),
+            ChangeKind::Removed => format!("{key}: {before}"),
+            _ => format!("{key}: {before} -> {after}"),
+        };
+        row(change.kind.name(), &what)
+    };
+    changes.iter().map(describe).collect()
 }
 
-impl Input {
+/// How a key or a value appears in a row.
+trait Describe {
+    fn describe(&self) -> String;
+}
+
+impl<V: Describe> Describe for BTreeSet<V> {
     fn describe(&self) -> String {
-        if self.sha256 == self.sha256_after_run {
-            return content(self.sha256);
+        if self.is_empty() {
+            return "none".to_owned();
         }
-        format!(
-            "{} ({} after the run)",
-            content(self.sha256),
-            content(self.sha256_after_run)
-        )
+        text::some_of(self.iter().map(V::describe), usize::MAX)
     }
 }
 
-impl State<'_> {
+impl Describe for &str {
+    fn describe(&self) -> String {
+        (*self).to_owned()
+    }
+}
+
+impl Describe for Digest {
+    fn describe(&self) -> String {
+        format!("{:.12}", self.to_string())
+    }
+}
+
+impl Describe for Option<Digest> {
+    fn describe(&self) -> String {
+        self.as_ref()
+            .map_or_else(|| "absent".to_owned(), Digest::describe)
+    }
+}
+
+impl Describe for PathKey {
+    fn describe(&self) -> String {
+        self.path.clone()
+    }
+}
+
+impl Describe for PackageKey<'_> {
+    fn describe(&self) -> String {
+        format!("{} ({})", self.name, self.architecture)
+    }
+}
+
+impl Describe for ProgramKey {
+    fn describe(&self) -> String {
+        self.program.as_deref().unwrap_or("the command").to_owned()
+    }
+}
+
+impl Describe for Input {
+    fn describe(&self) -> String {
+        let (before, after) = (self.sha256.describe(), self.sha256_after_run.describe());
+        if self.sha256 == self.sha256_after_run {
+            before
+        } else {
+            format!("{before} ({after} after the run)")
+        }
+    }
+}
+
+impl Describe for Output {
+    fn describe(&self) -> String {
+        self.sha256.describe()
+    }
+}
+
+impl Describe for FileState<'_> {
     fn describe(&self) -> String {
         let parts = [
             Some(self.status.to_owned()),
             self.reason.map(|reason| format!(" ({reason})")),
-            (self.blocking && self.status != "mismatch").then(|| ", blocking".to_owned()),
-            self.sha256.map(|sha256| format!(" {}", short(sha256))),
+            // A mismatch always blocks.
+            (self.blocking && !self.is_mismatch).then(|| ", blocking".to_owned()),
+            self.sha256.map(|sha256| format!(" {}", sha256.describe())),
             self.kind.map(|kind| format!(" {kind}")),
             self.link_target.map(|target| format!(" to {target}")),
             self.mode.map(|mode| format!(" mode {mode:04o}")),
         ];
         parts.into_iter().flatten().collect()
     }
-}
-
-fn section<K, V>(
-    lines: &mut Vec<String>,
-    heading: &str,
-    changes: &[Change<K, V>],
-    key: impl Fn(&K) -> String,
-    value: impl Fn(&V) -> String,
-) {
-    if !changes.is_empty() {
-        lines.extend([String::new(), heading.to_owned()]);
-    }
-    let side = |values: &BTreeSet<V>| {
-        if values.is_empty() {
-            "none".to_owned()
-        } else {
-            text::some_of(values.iter().map(&value), usize::MAX)
-        }
-    };
-    lines.extend(changes.iter().map(
-        |Change {
-             change,
-             what,
-             before,
-             after,
-         }| {
-            let values = match *change {
-                _ if before.is_empty() && after.is_empty() => String::new(),
-                "added" => format!(": {}", side(after)),
-                "removed" => format!(": {}", side(before)),
-                _ => format!(": {} -> {}", side(before), side(after)),
-            };
-            format!("  {change:<11}{}{values}", key(what))
-        },
-    ));
 }

@@ -1,91 +1,131 @@
-//! The entry of a policy that unblocks a file, and the files for which none is drafted.
+//! What blocks a pass at one path, and the pin or excuse that would lift it.
 
-use super::quoting::{path_pattern, quoted};
+use super::quoting::{path_pattern, quoted, quoted_list};
 use crate::encoding::digest::Digest;
 use crate::verify::reason::Reason;
-use crate::verify::verdict::{File, Status};
+use crate::verify::verdict::{File, Missing};
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Entry {
-    Pin { path: String, sha256: Digest },
-    Excuse { path: String, when: String },
+/// A file that blocks, or a missing one.
+pub(super) struct Blocker {
+    pub(super) path: Vec<u8>,
+    /// The entry for this path alone.
+    pub(super) entry: Entry,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Entry {
+    /// Why the files that it is for block.
+    pub(super) reason: Reason,
+    pub(super) pattern: String,
+    pub(super) remedy: Remedy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Remedy {
+    Pin(Digest),
+    Excuse,
+}
+
+impl Blocker {
+    /// A pin is drafted wherever one helps, since it accepts only these bytes.
+    pub(super) fn of_file(file: &File) -> Option<Self> {
+        let reason = file.reason()?;
+        let remedy = match file.sha256 {
+            Some(sha256) if is_about_the_bytes(reason) => Remedy::Pin(sha256),
+            _ => Remedy::Excuse,
+        };
+        Self::new(file.path_bytes(), reason, remedy)
+    }
+
+    pub(super) fn of_missing(missing: &Missing) -> Option<Self> {
+        Self::new(unescaped(&missing.path), Reason::Missing, Remedy::Excuse)
+    }
+
+    /// `None` if no pattern can name the path.
+    fn new(path: Vec<u8>, reason: Reason, remedy: Remedy) -> Option<Self> {
+        let entry = Entry {
+            reason,
+            pattern: path_pattern(&path)?,
+            remedy,
+        };
+        Some(Self { path, entry })
+    }
+}
+
+/// A hash says nothing of a file's mode, or of what a process did with it.
+fn is_about_the_bytes(reason: Reason) -> bool {
+    !matches!(
+        reason,
+        Reason::ModeChanged
+            | Reason::Breakpoint
+            | Reason::WritableCode
+            | Reason::Changing
+            | Reason::Device
+    )
+}
+
+/// The bytes of a path in which a verdict has written `\xNN` for each byte that is not UTF-8.
+fn unescaped(path: &str) -> Vec<u8> {
+    let mut parts = path.split("\\x");
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        let escaped = part.split_at_checked(2).and_then(|(digits, rest)| {
+            let byte = u8::from_str_radix(digits, 16).ok()?;
+            (!byte.is_ascii()).then_some((byte, rest))
+        });
+        match escaped {
+            Some((byte, rest)) => bytes.extend([byte].iter().chain(rest.as_bytes())),
+            // An ASCII byte is never escaped, so this is part of the name.
+            None => bytes.extend(b"\\x".iter().chain(part.as_bytes())),
+        }
+    }
+    bytes
 }
 
 impl Entry {
-    /// A pin where that helps, since it accepts only these bytes.
-    pub(super) fn for_file(file: &File) -> Option<Self> {
-        let (path, reason) = (path_pattern(&file.path_bytes())?, file.reason.clone()?);
-        // These are about what a process did, and a hash of the file says nothing of that.
-        let needs_excuse = matches!(
-            Reason::named(&reason),
-            Some(Reason::Breakpoint | Reason::WritableCode | Reason::Changing | Reason::Device)
-        );
-        Some(match file.sha256 {
-            Some(sha256) if !needs_excuse => Self::Pin { path, sha256 },
-            _ => Self::Excuse { path, when: reason },
-        })
+    /// A draft lists its entries by reason, and then by path.
+    pub(super) fn sort_key(&self) -> (&'static str, &str, Option<Digest>) {
+        let pinned = match self.remedy {
+            Remedy::Pin(sha256) => Some(sha256),
+            Remedy::Excuse => None,
+        };
+        (self.reason.name(), &self.pattern, pinned)
     }
 
     /// The lines of its TOML table.
     pub(super) fn lines(&self) -> [String; 4] {
-        match self {
-            Self::Pin { path, sha256 } => [
+        let path = format!("path = {}", quoted(&self.pattern));
+        match self.remedy {
+            Remedy::Pin(sha256) => [
                 "[[pin]]".to_owned(),
-                format!("path = {}", quoted(path)),
-                format!("sha256 = \"{sha256}\""),
-                "reason = \"why you accept these bytes\"".to_owned(),
+                path,
+                format!("sha256 = {}", quoted(&sha256.to_string())),
+                format!("reason = {}", quoted("why you accept these bytes")),
             ],
-            Self::Excuse { path, when } => [
+            Remedy::Excuse => [
                 "[[excuse]]".to_owned(),
-                format!("path = {}", quoted(path)),
-                format!("when = [{}]", quoted(when)),
-                "reason = \"why this may stay unverified\"".to_owned(),
+                path,
+                format!("when = {}", quoted_list([self.reason.name()])),
+                format!("reason = {}", quoted("why this may stay unverified")),
             ],
         }
     }
 }
 
-/// Why a blocking file gets no entry.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Refusal {
-    Mismatch,
-    PinDiffers,
-    /// The bundle names evidence that could not be used. An entry could accept a mismatch that it would show.
-    EvidenceUnused(Reason),
-    NoEntryHelps,
-}
+#[cfg(test)]
+mod tests {
+    use crate::messages::text::lossless;
 
-impl Refusal {
-    /// For a file that evidence or a reviewer's pin contradicts.
-    pub(super) fn for_contradiction(status: Status, reason: Option<&str>) -> Option<Self> {
-        match (status, reason.and_then(Reason::named)) {
-            (Status::Mismatch, _) => Some(Self::Mismatch),
-            (_, Some(Reason::PinDiffers)) => Some(Self::PinDiffers),
-            _ => None,
-        }
-    }
-
-    pub(super) fn for_file(file: &File) -> Option<Self> {
-        match file.reason() {
-            Some(
-                reason @ (Reason::ChainBroken | Reason::KeyNotApproved | Reason::EvidenceMissing),
-            ) => Some(Self::EvidenceUnused(reason)),
-            _ => Self::for_contradiction(file.status, file.reason.as_deref()),
-        }
-    }
-
-    /// The cause, and the next step.
-    pub(super) fn explanation(self) -> String {
-        match self {
-            Self::Mismatch => "mismatch: signed bytes contradict what was observed. Find out what changed it.".to_owned(),
-            Self::PinDiffers => {
-                "pin-differs: the bytes are not those that a reviewer pinned for the path. Find out what changed them."
-                    .to_owned()
-            }
-            Self::EvidenceUnused(reason) => {
-                format!("{}: {}, so an entry could accept a changed file. {}", reason.name(), reason.meaning(), reason.next_step())
-            }
-            Self::NoEntryHelps => "no pin or excuse unblocks it. `distproof explain` gives the cause.".to_owned(),
+    #[test]
+    fn a_missing_files_path_gets_its_bytes_back() {
+        for path in [
+            &b"/plain"[..],
+            b"/\xedslenska\xff",
+            b"/a\\x2db",
+            b"/\\x",
+            b"/\\x\xc3\xa9",
+        ] {
+            assert_eq!(super::unescaped(&lossless(path)), path);
         }
     }
 }

@@ -1,55 +1,62 @@
 //! Keeping a draft for thousands of files short, by excusing whole folders in place of their files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
-use super::entry::Entry;
+use super::entry::{Blocker, Entry, Remedy};
 use super::quoting::path_pattern;
 use crate::resources::limits;
 use crate::verify::layout;
 use crate::verify::reason::Reason;
-use crate::verify::verdict::File;
 
 /// Up to this many entries, a reviewer can read them all.
 pub(super) const MOST_TO_READ: usize = 200;
 /// A folder with fewer files keeps an entry for each.
 const FEWEST_IN_A_FOLDER: usize = 20;
-/// What an entry takes in a draft, apart from its path.
+/// The bytes that an entry takes in a draft, apart from its path.
 const ENTRY_BYTES: usize = 200;
-/// The system's own top-level folders. Whatever is planted directly in their subfolders may get loaded.
+/// The system's own top-level folders. A file that is planted near their top may get loaded.
 const SYSTEM_FOLDERS: [&[u8]; 4] = [b"usr", b"etc", b"boot", b"var"];
+/// How deep an application's folder lies, as `/opt/app` does.
+const APPLICATION_DEPTH: usize = 2;
+/// How deep it lies in a system folder, as `/usr/lib/node_modules/app` does.
+const APPLICATION_DEPTH_IN_SYSTEM: usize = 4;
 
-/// Entries by the reason of the files that they are for, each with the number of those files.
-pub(super) type Entries = BTreeMap<(String, Entry), usize>;
-
-/// How much may be excused at once.
-#[derive(Clone, Copy)]
-enum Reach {
-    /// A folder such as `/opt/app` or `/usr/lib/node_modules/app`.
-    Application,
-    /// A folder such as `/opt`. It is the last resort, for a policy that would be too large to load.
-    TopFolder,
-}
-
-/// The narrowest entries that keep the draft usable. No folder is excused that holds a `protected` file.
-pub(super) fn entries(files: &[(&File, Entry)], protected: &[&File]) -> Entries {
-    if files.len() <= MOST_TO_READ {
-        return grouped(files, |_| None, protected);
-    }
-    let by_application = grouped(files, |file| group_of(file, Reach::Application), protected);
-    let bytes: usize = (by_application.keys())
-        .map(|(_, Entry::Pin { path, .. } | Entry::Excuse { path, .. })| ENTRY_BYTES + path.len())
-        .sum();
-    if limits::POLICY.check(bytes).is_ok() {
-        return by_application;
-    }
-    grouped(files, |file| group_of(file, Reach::TopFolder), protected)
-}
+/// Each entry, with the number of files that it stands for.
+pub(super) type Entries = HashMap<Entry, usize>;
 
 /// The components of a folder's path.
 type Folder = Vec<Vec<u8>>;
 
-fn folder_of(file: &File) -> Folder {
-    let path = layout::canonical(&file.path_bytes());
+/// How much one entry may cover.
+#[derive(Clone, Copy)]
+enum Reach {
+    File,
+    Application,
+    /// A folder such as `/opt`. It is the last resort, for a policy that would be too large to
+    /// load.
+    TopFolder,
+}
+
+/// The narrowest entries that keep the draft usable. No excuse for a folder reaches a `protected`
+/// path.
+pub(super) fn entries(blockers: &[Blocker], protected: &[Vec<u8>]) -> Entries {
+    let protected: BTreeSet<Folder> = protected.iter().map(|path| folder_of(path)).collect();
+    if blockers.len() <= MOST_TO_READ {
+        return grouped(blockers, Reach::File, &protected);
+    }
+    let by_application = grouped(blockers, Reach::Application, &protected);
+    let bytes: usize = by_application
+        .keys()
+        .map(|entry| ENTRY_BYTES + entry.pattern.len())
+        .sum();
+    if limits::POLICY.check(bytes).is_ok() {
+        return by_application;
+    }
+    grouped(blockers, Reach::TopFolder, &protected)
+}
+
+fn folder_of(path: &[u8]) -> Folder {
+    let path = layout::canonical(path);
     let mut components: Folder = path
         .split(|byte| *byte == b'/')
         .skip(1)
@@ -59,68 +66,66 @@ fn folder_of(file: &File) -> Folder {
     components
 }
 
-/// The widest folder whose excuse may stand for the file's own entry.
-fn group_of(file: &File, reach: Reach) -> Option<Folder> {
-    let mut folder = folder_of(file);
+/// An excuse for a lack of evidence would let any change to a package through, and one for modes
+/// or links would let any file in the folder become set-uid or lead elsewhere.
+fn needs_its_own_entry(reason: Reason) -> bool {
+    reason.is_lack_of_evidence() || matches!(reason, Reason::ModeChanged | Reason::LinkChanged)
+}
+
+/// The widest folder whose excuse may stand for the blocker's own entry.
+fn widest_folder(blocker: &Blocker, reach: Reach) -> Option<Folder> {
+    let mut folder = folder_of(&blocker.path);
     let is_in_system = SYSTEM_FOLDERS.contains(&folder.first()?.as_slice());
-    // An excuse for a lack of evidence would let any change to a package through.
-    let lacks_evidence = file.reason().is_some_and(Reason::is_lack_of_evidence);
     let depth = match reach {
+        Reach::File => return None,
+        Reach::Application if needs_its_own_entry(blocker.entry.reason) => return None,
+        Reach::Application if !is_in_system => APPLICATION_DEPTH,
+        Reach::Application if folder.len() < APPLICATION_DEPTH_IN_SYSTEM => return None,
+        Reach::Application => APPLICATION_DEPTH_IN_SYSTEM,
         Reach::TopFolder => 1,
-        Reach::Application if lacks_evidence || (is_in_system && folder.len() < 4) => return None,
-        Reach::Application if is_in_system => 4,
-        Reach::Application => 2,
     };
     folder.truncate(depth);
     Some(folder)
 }
 
-fn grouped(
-    files: &[(&File, Entry)],
-    group_of: impl Fn(&File) -> Option<Folder>,
-    protected: &[&File],
-) -> Entries {
-    let mut groups = BTreeMap::<(&str, Option<Folder>), Vec<&(&File, Entry)>>::new();
-    for member @ (file, _) in files {
-        groups
-            .entry((file.finding_code(), group_of(file)))
-            .or_default()
-            .push(member);
+fn grouped(blockers: &[Blocker], reach: Reach, protected: &BTreeSet<Folder>) -> Entries {
+    let mut groups: HashMap<(Reason, Option<Folder>), Vec<&Blocker>> = HashMap::new();
+    for blocker in blockers {
+        let group = (blocker.entry.reason, widest_folder(blocker, reach));
+        groups.entry(group).or_default().push(blocker);
     }
-    let protected: BTreeSet<Folder> = protected.iter().map(|file| folder_of(file)).collect();
     let mut entries = Entries::new();
-    for ((reason, group), members) in groups {
-        let folders: BTreeSet<Folder> = members.iter().map(|(file, _)| folder_of(file)).collect();
-        let is_large = group.is_some() && members.len() >= FEWEST_IN_A_FOLDER;
-        if let Some(path) = is_large
-            .then(|| common_pattern(&folders, &protected))
-            .flatten()
+    for ((reason, folder), members) in groups {
+        if folder.is_some()
+            && members.len() >= FEWEST_IN_A_FOLDER
+            && let Some(pattern) = common_pattern(&members, protected)
         {
-            let excuse = Entry::Excuse {
-                path,
-                when: reason.to_owned(),
+            let excuse = Entry {
+                reason,
+                pattern,
+                remedy: Remedy::Excuse,
             };
-            *entries.entry((reason.to_owned(), excuse)).or_default() += members.len();
-        } else {
-            for (_, entry) in members {
-                *entries
-                    .entry((reason.to_owned(), entry.clone()))
-                    .or_default() += 1;
-            }
+            *entries.entry(excuse).or_default() += members.len();
+            continue;
+        }
+        for member in members {
+            *entries.entry(member.entry.clone()).or_default() += 1;
         }
     }
     entries
 }
 
-/// The narrowest pattern for the files in all these folders, unless it reaches a protected folder.
-fn common_pattern(folders: &BTreeSet<Folder>, protected: &BTreeSet<Folder>) -> Option<String> {
-    // In sorted order, what the first and the last share is shared by all.
-    let shared = folders
-        .first()?
+/// The narrowest pattern that covers all these paths, unless it reaches a protected folder.
+fn common_pattern(members: &[&Blocker], protected: &BTreeSet<Folder>) -> Option<String> {
+    let folders: BTreeSet<Folder> = members
         .iter()
-        .zip(folders.last()?)
-        .take_while(|(first, last)| first == last);
-    let common: Folder = shared.map(|(component, _)| component.clone()).collect();
+        .map(|member| folder_of(&member.path))
+        .collect();
+    // In sorted order, what the first and the last share is shared by all.
+    let common: Folder = (folders.first()?.iter().zip(folders.last()?))
+        .take_while(|(first, last)| first == last)
+        .map(|(component, _)| component.clone())
+        .collect();
     if protected.iter().any(|folder| folder.starts_with(&common)) {
         return None;
     }

@@ -1,195 +1,118 @@
-//! The part of a drafted policy that is about files: an entry for each one that blocks, or why there is none.
+//! Drafting a policy for a person to review. Every line that would approve something is commented
+//! out.
 //!
-//! What blocks is found by replaying the bundle as if the draft were approved. A file can block for a
-//! second reason once its first is covered, so that is repeated with the entries drafted so far.
+//! A draft has three parts: the keys that were found ([`publishers`]), what a pass requires
+//! ([`requirements`]), and an entry for each file that would still block ([`files`]).
 
 mod entry;
+mod files;
 mod grouping;
+mod publishers;
 mod quoting;
+mod refusal;
+mod requirements;
+mod wording;
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::{BufReader, Read};
+use std::collections::BTreeSet;
 
-use serde::Deserialize;
+use jiff::Timestamp;
 
-use self::entry::{Entry, Refusal};
-use self::grouping::{Entries, MOST_TO_READ};
-pub(crate) use self::quoting::{literal, quoted};
+use self::publishers::Publishers;
+use self::requirements::Requirements;
+use self::wording::commented_out;
 use crate::encoding::digest::Digest;
+use crate::family;
 use crate::messages::error::Result;
-use crate::messages::text::{self, counted, printable};
-use crate::resources::limits;
+use crate::store::{Memo, Workload};
 use crate::verify::bundle::Bundle;
-use crate::verify::reason::Reason;
-use crate::verify::verdict::{Effect, File, Status, Verdict};
+use crate::verify::replay::Options;
+use crate::verify::trust::{Keyring, Policy, Purpose};
 
-/// A file has at most one reason on disk and one in memory.
-const MOST_REASONS: usize = 2;
+const TEMPLATE: &str = include_str!("../../../policy/draft.toml");
+/// The name under which a trial of the draft finds the bundle's keys.
+const TRIAL_KEYRING: &str = "keys";
 
-/// Drafts for every blocking file, with each line commented out. `replay` judges the bundle under the
-/// draft's publishers and the TOML tables that it is given.
-pub(crate) fn for_files(
-    bundle: &Bundle,
-    replay: &dyn Fn(&str) -> Result<Verdict>,
-) -> Result<String> {
-    let contradicted = contradicted_when_made(bundle);
-    let refusal = |file: &File| {
-        contradicted
-            .get(&(file.path.clone(), file.sha256))
-            .copied()
-            .or_else(|| Refusal::for_file(file))
-    };
-    let mut entries = Entries::new();
-    let mut verdict = replay("")?;
-    for _ in 0..MOST_REASONS {
-        let (mut draftable, mut protected) = (Vec::new(), Vec::new());
-        for file in verdict.files.iter().filter(|file| file.blocking) {
-            match refusal(file) {
-                None => draftable.extend(Entry::for_file(file).map(|entry| (file, entry))),
-                // No excuse covers a mismatch.
-                Some(_) if file.status == Status::Mismatch => {}
-                Some(_) => protected.push(file),
+pub(crate) struct Draft {
+    publishers: Publishers,
+    requirements: Requirements,
+    /// The part about files, as it is written.
+    files: String,
+}
+
+impl Draft {
+    /// Drafts one publisher for each key. The `[require]` table is copied from `model`, if given.
+    pub(crate) fn from_keys(keys: Keyring, model: Option<&Policy>) -> Result<Self> {
+        Ok(Self {
+            publishers: Publishers::one_for_each_key(keys)?,
+            requirements: model.map(Requirements::of_policy).unwrap_or_default(),
+            files: String::new(),
+        })
+    }
+
+    /// Drafts the bundle's signers, and the entries for what blocks once those are approved.
+    ///
+    /// The `[require]` table is copied from `model`, or else from the policy that the bundle
+    /// stores.
+    pub(crate) fn from_bundle(bundle: &Bundle, model: Option<&Policy>) -> Result<Self> {
+        let options = Options {
+            purpose: Some(Purpose::Historical),
+            // A policy may require a digest. Passing one is up to a replay, and not to the draft.
+            observation_digest: Some(Digest::of(&bundle.observation_bytes)),
+            ..Options::default()
+        };
+        // The bundle is replayed several times, and its archives are unpacked only once.
+        let memo = Memo::new(None, Workload::Batch(BTreeSet::new()));
+        let replay_under =
+            |policy: &Policy| memo.replay(bundle, policy, &options, &family::provers());
+
+        let publishers = Publishers::of_bundle(bundle, &replay_under(&Policy::built_in()?)?)?;
+        let requirements = match model {
+            Some(policy) => Requirements::of_policy(policy),
+            None => Requirements::stored_in(bundle),
+        };
+        let keyring = publishers.armored_keys();
+        let keyring_name = (!keyring.is_empty()).then_some(TRIAL_KEYRING);
+        let approved = format!(
+            "version = 1\n{}\n{}\n{}\n",
+            publishers.include_line(),
+            publishers.tables(keyring_name, None).concat().join("\n"),
+            requirements.table(),
+        );
+        let trial = |entries: &str| {
+            let policy = Policy::parse(format!("{approved}{entries}"), &|_| Ok(keyring.clone()));
+            replay_under(&policy.map_err(|error| error.about("the draft"))?)
+        };
+        let files = files::draft(bundle, &trial)?;
+        Ok(Self {
+            publishers,
+            requirements,
+            files,
+        })
+    }
+
+    /// The keys that were found, as an armored keyring. It is empty if there are none.
+    pub(crate) fn keyring(&self) -> Vec<u8> {
+        self.publishers.armored_keys()
+    }
+
+    /// The policy file. `keyring_name` names the file beside it that holds [`Self::keyring`], and
+    /// `now` is the time at which its comments judge the keys.
+    pub(crate) fn text(&self, keyring_name: Option<&str>, now: Timestamp) -> String {
+        let mut lines = Vec::new();
+        // The template marks with a word in capitals where each part goes.
+        for line in TEMPLATE.lines() {
+            match line {
+                "# INCLUDE" => lines.extend(self.publishers.include_section()),
+                "# PUBLISHERS" => {
+                    for table in self.publishers.tables(keyring_name, Some(now)) {
+                        lines.extend(table.iter().map(|line| commented_out(line)));
+                        lines.push(String::new());
+                    }
+                }
+                "# REQUIRE" => lines.extend(self.requirements.section()),
+                _ => lines.push(line.to_owned()),
             }
         }
-        if draftable.is_empty() {
-            break;
-        }
-        entries.extend(grouping::entries(&draftable, &protected));
-        let tables: Vec<String> = entries
-            .keys()
-            .flat_map(|(_, entry)| entry.lines())
-            .collect();
-        verdict = replay(&tables.join("\n"))?;
+        lines.join("\n") + "\n" + &self.files
     }
-
-    let mut refused = BTreeMap::<String, (Refusal, Vec<&File>)>::new();
-    for file in verdict.files.iter().filter(|file| file.blocking) {
-        let refusal = refusal(file).unwrap_or(Refusal::NoEntryHelps);
-        refused
-            .entry(refusal.explanation())
-            .or_insert((refusal, Vec::new()))
-            .1
-            .push(file);
-    }
-    let lines = [
-        refusal_lines(&refused),
-        finding_lines(&verdict),
-        entry_lines(&entries),
-    ]
-    .concat();
-    Ok(lines.iter().map(|line| printable(line) + "\n").collect())
-}
-
-/// The files that the verdict stored in the bundle calls contradicted. It was reached under the user's own
-/// policy, whose pins are not known here. It is not believed: it can only keep an entry out of the draft.
-fn contradicted_when_made(bundle: &Bundle) -> HashMap<(String, Option<Digest>), Refusal> {
-    #[derive(Deserialize)]
-    struct Stored {
-        files: Vec<StoredFile>,
-    }
-    #[derive(Deserialize)]
-    struct StoredFile {
-        path: String,
-        sha256: Option<Digest>,
-        status: Status,
-        reason: Option<String>,
-    }
-    let stored = bundle.stored_verdict().and_then(|reader| {
-        serde_json::from_reader::<_, Stored>(BufReader::new(
-            reader.ok()?.take(limits::OBSERVATION.most),
-        ))
-        .ok()
-    });
-    let contradiction = |file: StoredFile| {
-        let refusal = Refusal::for_contradiction(file.status, file.reason.as_deref())?;
-        Some(((file.path, file.sha256), refusal))
-    };
-    stored
-        .into_iter()
-        .flat_map(|stored| stored.files)
-        .filter_map(contradiction)
-        .collect()
-}
-
-/// A blank line, and then the text as an explanation.
-fn paragraph(text: &str) -> Vec<String> {
-    let options = textwrap::Options::new(100)
-        .break_words(false)
-        .initial_indent("## ")
-        .subsequent_indent("## ");
-    let text = printable(text);
-    let lines = textwrap::wrap(
-        &text,
-        options.word_splitter(textwrap::WordSplitter::NoHyphenation),
-    );
-    [String::new()]
-        .into_iter()
-        .chain(lines.into_iter().map(String::from))
-        .collect()
-}
-
-fn refusal_lines(refused: &BTreeMap<String, (Refusal, Vec<&File>)>) -> Vec<String> {
-    let mut lines = Vec::new();
-    for (refusal, files) in refused.values() {
-        let count = counted(files.len(), "blocking file");
-        lines.extend(paragraph(&format!(
-            "No entry is drafted for {count}: {}",
-            refusal.explanation()
-        )));
-        if files.len() <= MOST_TO_READ || !matches!(refusal, Refusal::EvidenceUnused(_)) {
-            lines.extend(files.iter().map(|file| format!("##   {}", file.path)));
-            continue;
-        }
-        // Evidence is lacking for whole packages, so those make the shorter list.
-        let mut by_package = BTreeMap::<String, Vec<&str>>::new();
-        for file in files {
-            let package = file
-                .package
-                .as_ref()
-                .map_or("no package".to_owned(), ToString::to_string);
-            by_package.entry(package).or_default().push(&file.path);
-        }
-        lines.extend(
-            by_package
-                .iter()
-                .map(|(package, paths)| format!("##   {package}: {}", text::some_of(paths, 1))),
-        );
-    }
-    lines
-}
-
-/// What blocks without being about a file.
-fn finding_lines(verdict: &Verdict) -> Vec<String> {
-    let open = verdict
-        .findings
-        .iter()
-        .filter(|finding| finding.effect != Effect::Note && finding.files.is_empty());
-    open.flat_map(|finding| {
-        paragraph(&format!(
-            "No entry lifts {}: {}",
-            finding.code, finding.message
-        ))
-    })
-    .collect()
-}
-
-fn entry_lines(entries: &Entries) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut previous_reason = None;
-    for ((reason, entry), files) in entries {
-        if previous_reason.replace(reason) != Some(reason) {
-            let advice = Reason::named(reason)
-                .map(|known| format!(": {}. {}", known.meaning(), known.next_step()));
-            lines.extend(paragraph(&format!(
-                "Files that block as {reason}{}",
-                advice.unwrap_or_default()
-            )));
-        }
-        lines.push(String::new());
-        if matches!(entry, Entry::Excuse { .. }) && *files > 1 {
-            lines.push(format!("## This stands for {files} files. Unlike a pin, it also accepts other bytes and new files there."));
-        }
-        lines.extend(entry.lines().map(|line| format!("# {line}")));
-    }
-    lines
 }

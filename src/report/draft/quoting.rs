@@ -1,4 +1,5 @@
-//! Foreign text as TOML strings and patterns. Each stays on one line, so that a `#` comments out all of it.
+//! Foreign text as TOML strings and patterns. Each stays on one line, so that one `#` comments out
+//! all of it.
 
 use crate::messages::text::{is_active, printable};
 use crate::verify::layout;
@@ -6,13 +7,20 @@ use crate::verify::layout;
 /// A policy takes patterns of up to 4,096 bytes, and this leaves room for a wildcard at the end.
 const LONGEST_PATTERN: usize = 4000;
 
-pub(crate) fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     toml::Value::String(printable(text)).to_string()
 }
 
-/// A pattern that matches these bytes. A `?` stands for each byte that cannot be shown, and for white
-/// space at an end, which a policy's reader would trim.
-pub(crate) fn literal(bytes: &[u8]) -> String {
+pub(super) fn quoted_list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let items = items
+        .into_iter()
+        .map(|item| printable(item.as_ref()).into());
+    toml::Value::Array(items.collect()).to_string()
+}
+
+/// A pattern that matches these bytes. A `?` stands for each byte that cannot be shown, and for
+/// white space at an end, which a policy's reader would trim.
+pub(super) fn literal_pattern(bytes: &[u8]) -> String {
     let mut pattern = String::new();
     let mut position = 0;
     for chunk in bytes.utf8_chunks() {
@@ -35,6 +43,6 @@ pub(crate) fn literal(bytes: &[u8]) -> String {
 
 /// The pattern for one path, unless a policy can hold none.
 pub(super) fn path_pattern(path: &[u8]) -> Option<String> {
-    Some(literal(&layout::canonical(path)))
+    Some(literal_pattern(&layout::canonical(path)))
         .filter(|pattern| pattern != "/" && pattern.len() <= LONGEST_PATTERN)
 }

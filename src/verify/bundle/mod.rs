@@ -35,6 +35,7 @@ pub struct Bundle {
     pub(crate) observation_bytes: Vec<u8>,
     blobs: BTreeMap<Digest, Location>,
     verdict: Option<Location>,
+    policy: Option<Location>,
     /// Absent until it is written.
     observation: Option<Location>,
 }
@@ -111,6 +112,7 @@ impl Bundle {
             observation_bytes,
             blobs: BTreeMap::new(),
             verdict: None,
+            policy: None,
             observation: None,
         })
     }
@@ -147,6 +149,11 @@ impl Bundle {
     /// What the bundle's author says was concluded.
     pub(crate) fn stored_verdict(&self) -> Option<io::Result<impl Read>> {
         self.verdict.as_ref().map(Location::open)
+    }
+
+    /// The policy under which the bundle's author says it was checked. No replay reads it.
+    pub(crate) fn stored_policy(&self) -> Option<io::Result<impl Read>> {
+        self.policy.as_ref().map(Location::open)
     }
 }
 

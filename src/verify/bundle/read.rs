@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::location::{Container, ReadAndSeek, SharedBytes};
 use super::{
-    BLOBS, Bundle, Location, MANIFEST, Manifest, OBSERVATION, VERDICT, damaged, parse_blob_name,
+    BLOBS, Bundle, Location, MANIFEST, Manifest, OBSERVATION, POLICY, VERDICT, damaged,
+    parse_blob_name,
 };
 use crate::encoding::compression::{self, Compression};
 use crate::encoding::saved_text;
@@ -71,6 +72,7 @@ fn assemble(mut listing: Listing) -> Result<Bundle> {
     let manifest = Manifest::from_json(&manifest_bytes)?;
     let observation_bytes = document(OBSERVATION, limits::OBSERVATION)?;
     let verdict = listing.remove(VERDICT);
+    let policy = listing.remove(POLICY);
     let mut blobs = BTreeMap::new();
     for (name, location) in listing {
         // File managers leave hidden files wherever they look.
@@ -109,6 +111,7 @@ fn assemble(mut listing: Listing) -> Result<Bundle> {
         observation_bytes,
         blobs,
         verdict,
+        policy,
         observation,
     })
 }
