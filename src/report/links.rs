@@ -7,9 +7,7 @@ use super::facts::tally::Standing;
 use super::facts::{signature, trust};
 use crate::messages::text::counted;
 use crate::verify::trust::Purpose;
-use crate::verify::verdict::{
-    Archive, Chain, ChainState, File, Status, Step, StepKind, StepState, Verdict,
-};
+use crate::verify::verdict::{Chain, ChainState, File, Status, Step, StepKind, StepState, Verdict};
 
 /// A link names this many keys, steps or files, and counts the rest.
 const MOST_NAMED: usize = 8;
@@ -132,7 +130,7 @@ fn of_level(steps: &[&Step]) -> Option<Link> {
     })
 }
 
-/// The signed step needs more than intact bytes: an approved signature and, at times, a recent date.
+/// The signed step needs more than intact bytes: an approved signature, and perhaps a recent date.
 fn add_signature(signed: &mut Link, verdict: &Verdict, chain: &Chain, files: &[&File]) {
     signed.facts.extend(signature::date(chain));
     match chain.state() {
@@ -215,13 +213,6 @@ fn first_few(mut lines: Vec<String>) -> Vec<String> {
         lines.push(format!("and {more} more"));
     }
     lines
-}
-
-/// Whether a file's package is this archive's. The two can name their vendor differently.
-pub(super) fn belongs(file: &File, archive: &Archive) -> bool {
-    file.package
-        .as_ref()
-        .is_some_and(|own| own.identity() == archive.package.identity())
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ mod json;
 mod junit;
 mod links;
 mod markdown;
+pub(crate) mod policy;
 #[cfg(test)]
 mod sample;
 mod sarif;

@@ -71,7 +71,7 @@ impl<'a> Page<'a> {
         self.wrapped(margin, &" ".repeat(margin.len()), style, text)
     }
 
-    /// Wraps an item that has no bullet. Later lines are indented further, to tell it from the next.
+    /// Wraps an item that has no bullet. Its later lines are indented further.
     pub(super) fn item(&mut self, indent: &str, style: Style, text: &str) -> io::Result<()> {
         self.wrapped(indent, &format!("{indent}    "), style, text)
     }
