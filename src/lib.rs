@@ -17,7 +17,6 @@
 
 mod attest;
 mod cli;
-#[cfg(target_os = "linux")]
 mod collect;
 mod encoding;
 mod family;

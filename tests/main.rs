@@ -16,6 +16,7 @@ mod boundaries;
 mod cache;
 mod calls;
 mod command;
+mod databases;
 mod digests;
 mod drafts;
 mod explain;

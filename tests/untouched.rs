@@ -88,6 +88,7 @@ fn what_a_removed_package_leaves_behind_is_proved() {
     edit(world.in_root(STATUS), |status| {
         status.replacen("install ok installed", "deinstall ok config-files", 1)
     });
+    fs::remove_file(world.in_root("/var/lib/dpkg/info/gone:amd64.md5sums")).unwrap();
     fs::set_permissions(
         world.in_root("/etc/init.d/gone"),
         Permissions::from_mode(0o755),

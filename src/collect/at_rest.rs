@@ -1,146 +1,95 @@
-//! The package hints for a root at rest: every package, and how dpkg was told to install them.
+//! The package hints for a root at rest: every package, and how it was installed.
 
-use std::io;
+use super::claims::{self, Applies};
+use super::database::{PackageIds, Reading, Unchanged};
+use super::rootfs::RootFs;
+use crate::family::Family;
+use crate::verify::observation::{Kind, Observation, Package, State};
 
-use super::claims::{self, Bearing, Packages};
-use super::database::{Database, Installed, if_present};
-use super::rootfs::{self, RootFs};
-use crate::family::deb::prove::control_files::DATABASE;
-use crate::messages::text;
-use crate::resources::limits;
-use crate::verify::observation::{Kind, Observation, PathFilter, State, split};
+/// An observation at rest has one root.
+const ROOT_ID: usize = 0;
 
-/// The database as it was before the walk. An upgrade may run meanwhile.
-pub(super) struct DatabaseBefore(io::Result<Option<Database>>);
+/// Every family's database as it was before the walk. An upgrade may run meanwhile.
+pub(super) struct DatabasesBefore(Vec<Reading>);
 
-fn present(database: &io::Result<Option<Database>>) -> Option<&Database> {
-    database.as_ref().ok()?.as_ref()
-}
-
-impl DatabaseBefore {
+impl DatabasesBefore {
     pub(super) fn read(root: &RootFs) -> Self {
-        Self(Database::load(root))
+        Self(Reading::of_every_family(root))
     }
 
-    /// A package that changed during the walk is recorded in both its states, and a file is held to neither.
     pub(super) fn annotate(self, root: &RootFs, observation: &mut Observation) {
-        let is_unchanged = present(&self.0).is_some_and(|before| before.is_still(root));
-        let after = (!is_unchanged).then(|| Database::load(root));
-        let states: Vec<_> = [&self.0].into_iter().chain(&after).collect();
-        let is_steady = |package: &Installed| {
-            states
-                .iter()
-                .all(|state| present(state).is_some_and(|database| database.has(package)))
-        };
-        for state in &states {
-            let bearing = |package: &Installed| {
-                if is_unchanged || is_steady(package) {
-                    Bearing::Certain
-                } else {
-                    Bearing::Uncertain
-                }
-            };
-            claims::add(state, Some(root), 0, observation, |_, _, package| {
-                bearing(package)
-            });
+        for before in &self.0 {
+            add_family(before, root, observation);
+            mark_install_scripts(before.family, root, observation);
         }
+        // Both readings of a database can fail in the same way.
         observation.losses.dedup();
-
-        let mut packages = Packages::of(observation, 0);
-        for installed in states
-            .iter()
-            .filter_map(|state| present(state))
-            .flat_map(|database| &database.packages)
-        {
-            let id = packages.id(installed, observation);
-            if !is_steady(installed) {
-                observation.packages[id].state = State::Changing;
-            }
-        }
-        if let Some(last) = states.last().and_then(|state| present(state)) {
-            observation.roots[0].diversions = Some(last.diversions());
-            observation.roots[0].path_filters = path_filters(root);
-            report_forgotten_packages(last, observation);
-        }
-        mark_maintainer_scripts(root, observation);
     }
 }
 
-fn report_forgotten_packages(database: &Database, observation: &mut Observation) {
-    let forgotten = database.forgotten_packages();
-    if !forgotten.is_empty() {
-        observation.losses.push(format!(
-            "dpkg has a list of files for {}, and its status file does not say which version is installed. Restore \
-             {DATABASE}/status, or remove the list if the package is gone.",
-            text::some_of(forgotten, 5)
-        ));
+/// A package that changed during the walk is recorded as it was and as it is, and no file is bound to
+/// either version.
+fn add_family(before: &Reading, root: &RootFs, observation: &mut Observation) {
+    let after = (!before.is_current(root)).then(|| Reading::new(before.family, root));
+    let unchanged = after
+        .as_ref()
+        .map(|after| Unchanged::between(before, after));
+    let has_changed =
+        |package: &Package| (unchanged.as_ref()).is_some_and(|known| !known.contains(package));
+    let applies = |package: &Package| {
+        if has_changed(package) {
+            Applies::Perhaps
+        } else {
+            Applies::Yes
+        }
+    };
+    let readings = || [before].into_iter().chain(&after);
+
+    let mut missing = Vec::new();
+    for reading in readings() {
+        let listed_and_absent = claims::add(
+            reading,
+            Some(root),
+            ROOT_ID,
+            observation,
+            |_, _, package| applies(package),
+        );
+        if reading.database().is_some() {
+            missing = listed_and_absent;
+        }
+    }
+    if let Some(unchecked) = &mut observation.roots[ROOT_ID].unchecked {
+        unchecked.missing.extend(missing);
+    }
+
+    let mut ids = PackageIds::of(observation, ROOT_ID, before.family);
+    for package in readings().flat_map(Reading::packages) {
+        let id = ids.record(package, observation);
+        if has_changed(package) {
+            observation.packages[id].state = State::Changing;
+        }
+    }
+
+    let latest = after.as_ref().unwrap_or(before);
+    if let Some(database) = latest.database() {
+        observation.losses.extend(database.contradictions());
+        let recorded_root = &mut observation.roots[ROOT_ID];
+        if latest.describes(recorded_root) {
+            recorded_root.diversions = Some(database.diversions());
+            recorded_root.path_filters = database.path_filters(root);
+        }
     }
 }
 
-/// dpkg runs a maintainer script as root whatever its mode is, and follows a link to one.
-fn mark_maintainer_scripts(root: &RootFs, observation: &mut Observation) {
-    let info = format!("{DATABASE}/info/");
-    for file in observation
-        .files
-        .iter_mut()
-        .filter(|file| file.kind != Kind::Folder && !file.is_code())
-    {
-        let (folder, name) = split(&file.path.0);
-        if crate::family::deb::prove::control_files::is_maintainer_script(name)
-            && root.is_same(folder, info.as_bytes())
+/// What a package manager would run is code, even if it is a link or has no execute bit.
+fn mark_install_scripts(family: &dyn Family, root: &RootFs, observation: &mut Observation) {
+    for file in &mut observation.files {
+        if file.kind != Kind::Folder
+            && !file.is_code()
+            && family.is_install_script(root, &file.path.0)
         {
             file.code = Some(true);
         }
-    }
-}
-
-/// dpkg.cfg(5): the files in `dpkg.cfg.d` that have plain names are read in order, and then `dpkg.cfg`.
-/// A file that cannot be read gives no filter, so that more is reported as missing and never less.
-fn path_filters(root: &RootFs) -> Vec<PathFilter> {
-    const PARTS: &[u8] = b"/etc/dpkg/dpkg.cfg.d/";
-    let names = if_present(
-        root.find(PARTS)
-            .and_then(|folder| rootfs::names_in(&folder)),
-    )
-    .ok()
-    .flatten();
-    let is_plain = |name: &Vec<u8>| {
-        name.iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
-    };
-    let parts = names
-        .into_iter()
-        .flatten()
-        .filter(is_plain)
-        .map(|name| [PARTS, &name].concat());
-    let texts = parts
-        .chain([b"/etc/dpkg/dpkg.cfg".to_vec()])
-        .filter_map(|path| root.read(&path).ok());
-    let filters_in = |(text, _): (Vec<u8>, _)| -> Vec<PathFilter> {
-        String::from_utf8_lossy(&text)
-            .lines()
-            .filter_map(path_filter)
-            .collect()
-    };
-    texts
-        .flat_map(filters_in)
-        .take(limits::PATH_FILTERS.most as usize)
-        .collect()
-}
-
-/// A line is an option's name, then `=` or a space, then its value, perhaps in quotation marks.
-fn path_filter(line: &str) -> Option<PathFilter> {
-    let (option, value) = line.split_once(['=', ' ', '\t'])?;
-    let pattern = value
-        .trim_start_matches(['=', ' ', '\t'])
-        .trim_end()
-        .trim_matches(['"', '\''])
-        .to_owned();
-    limits::NAME.check(pattern.len()).ok()?;
-    match option {
-        "path-exclude" => Some(PathFilter::Exclude(pattern)),
-        "path-include" => Some(PathFilter::Include(pattern)),
-        _ => None,
     }
 }
 

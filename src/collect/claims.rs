@@ -1,288 +1,296 @@
 //! Hints from a package database: which package claims which observed file.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 
 use rayon::prelude::*;
 
-use super::database::{Database, Installed, Owned};
-use super::rootfs::RootFs;
-use crate::family::deb::prove;
+use super::database::{PackageIds, Reading};
+use super::rootfs::{Inode, RootFs};
+use crate::family::deb::prove::seeks_a_twin as matches_by_hash;
+use crate::family::installed::{Database, NameFilter, OwnedFile};
 use crate::verify::observation::{
-    Claim, File, Kind, Observation, PackageId, State, SubjectPath, split,
+    Claim, File, Kind, Observation, Package, State, SubjectPath, split,
 };
 
-/// What one state of the database says of a file that may be from another.
+/// Whether a database's word about a package applies to a file that was observed at another moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Bearing {
-    Certain,
-    Uncertain,
-    None,
+pub(super) enum Applies {
+    Yes,
+    /// The file may be from another version of the package.
+    Perhaps,
+    No,
 }
 
-/// A file's id, a position among the database's packages, and the claim without its package's id.
-type Found = (usize, usize, Claim);
+/// A claim whose package has no id in the observation yet.
+struct Found<'a> {
+    file: usize,
+    package: &'a Package,
+    claim: Claim,
+}
 
-/// The ids of the observed files, by their path in the root.
-type ByPath<'a> = HashMap<&'a [u8], Vec<usize>>;
-
-/// Adds claims to the files of one root. `is_replaced` is asked about each file after the database
-/// has been read.
+/// Adds claims to the files of one root, from its databases as they are now. `is_replaced` is asked
+/// about each file after the databases have been read.
 pub(super) fn annotate(
     root: &RootFs,
-    id: usize,
+    root_id: usize,
     observation: &mut Observation,
     is_replaced: impl Fn(&[u8], &File) -> bool,
 ) {
-    let database = Database::load(root);
-    if matches!(database, Ok(Some(_))) {
-        for position in 0..observation.files.len() {
-            let file = &observation.files[position];
-            if file.root == id
+    let readings = Reading::of_every_family(root);
+    if readings.iter().any(|reading| reading.database().is_some()) {
+        for id in 0..observation.files.len() {
+            let file = &observation.files[id];
+            if file.root == root_id
                 && file.kind == Kind::Regular
                 && is_replaced(observation.path_in_root(file), file)
             {
-                observation.files[position].replaced = true;
+                observation.files[id].replaced = true;
             }
         }
     }
-    add(&database, Some(root), id, observation, |_, _, _| {
-        Bearing::Certain
-    });
+    for reading in &readings {
+        add(reading, Some(root), root_id, observation, |_, _, _| {
+            Applies::Yes
+        });
+    }
 }
 
-/// Adds the claims of a database that was read earlier, in a root that may be gone.
+/// Adds the claims of a database that was read earlier, in a root that may be gone by now. `applies`
+/// is given a file, its path in the root, and a package that claims it.
+///
+/// For a root at rest, the result is the paths that installed packages list and that do not exist.
 pub(super) fn add(
-    database: &io::Result<Option<Database>>,
+    reading: &Reading,
     root: Option<&RootFs>,
-    id: usize,
+    root_id: usize,
     observation: &mut Observation,
-    bearing: impl Fn(&File, &[u8], &Installed) -> Bearing,
-) {
-    let place = observation.roots[id].path.clone();
-    let lost = |what: &str, error: &io::Error| {
-        format!(
-            "cannot read {what} in the root {place}: {error}. Run as root, or repair the database."
-        )
+    applies: impl Fn(&File, &[u8], &Package) -> Applies,
+) -> Vec<SubjectPath> {
+    let recorded_root = &mut observation.roots[root_id];
+    reading.describe_root(recorded_root);
+    let root_at_rest = root.filter(|_| recorded_root.unchecked.is_some());
+    let losses = reading.losses(&recorded_root.path);
+    observation.losses.extend(losses);
+    let Some(database) = reading.database() else {
+        return Vec::new();
     };
-    let database = match database {
-        Ok(Some(database)) => database,
-        Ok(None) => return,
-        Err(error) => return observation.losses.push(lost("the package database", error)),
-    };
-    let recorded = &mut observation.roots[id];
-    // A root that is given a second database has changed, and no one table of diversions holds for it.
-    recorded.diversions = recorded.family.is_none().then(|| database.diversions());
-    recorded.family = Some(prove::FAMILY.to_owned());
-    recorded.architecture = database.architecture();
-    for package in &database.packages {
-        let unread = package.list.as_ref().err();
-        observation.losses.extend(
-            unread.map(|error| lost(&format!("the file list of {}", package.identity), error)),
-        );
-    }
 
-    let (found, missing) = search(database, root, id, observation);
-    if let Some(unchecked) = &mut observation.roots[id].unchecked {
-        unchecked.missing = missing;
-    }
-    let mut packages = Packages::of(observation, id);
-    for (file, position, claim) in found {
-        let (installed, seen) = (&database.packages[position], &observation.files[file]);
-        let bearing = bearing(seen, observation.path_in_root(seen), installed);
-        if bearing == Bearing::None {
-            continue;
+    let search = Search::new(database, root_id, observation);
+    let found = search.claims(root);
+    let missing = root_at_rest.map_or_else(Vec::new, |root| search.missing_paths(root));
+
+    let mut ids = PackageIds::of(observation, root_id, reading.family);
+    for mut found in found {
+        let file = &observation.files[found.file];
+        match applies(file, observation.path_in_root(file), found.package) {
+            Applies::Yes => {}
+            Applies::Perhaps => found.claim.uncertain = true,
+            Applies::No => continue,
         }
-        let package = packages.id(installed, observation);
-        let claim = Claim {
-            package,
-            uncertain: claim.uncertain || bearing == Bearing::Uncertain,
-            ..claim
-        };
-        let claims = &mut observation.files[file].claims;
-        if !claims.contains(&claim) {
-            claims.push(claim);
+        found.claim.package = ids.record(found.package, observation);
+        let claims = &mut observation.files[found.file].claims;
+        if !claims.contains(&found.claim) {
+            claims.push(found.claim);
         }
     }
-    // A package without a list may ship any file that no other claims, and only its archive can say.
-    if observation
-        .files
-        .iter()
-        .any(|file| file.root == id && prove::seeks_a_twin(file, observation))
-    {
-        for unlisted in database
-            .packages
+    // A package without a list may ship any file that no other claims. Only its archive can say.
+    let is_unclaimed = |file: &File| file.root == root_id && matches_by_hash(file, observation);
+    if observation.files.iter().any(is_unclaimed) {
+        for package in database
+            .packages()
             .iter()
-            .filter(|package| package.is_unlisted())
+            .filter(|package| package.unlisted)
         {
-            packages.id(unlisted, observation);
+            ids.record(package, observation);
         }
     }
+    missing
 }
 
-/// The ids of one root's packages in an observation.
-pub(super) struct Packages {
-    root: usize,
-    ids: HashMap<PackageId, usize>,
+/// The observed files of one root, beside the files that one database lists.
+struct Search<'d, 'o> {
+    packages: &'d [Package],
+    /// In the order of `packages`.
+    lists: Vec<Vec<OwnedFile>>,
+    /// The ids of the observed files, by their path in the root.
+    observed: HashMap<&'o [u8], Vec<usize>>,
+    /// The id and path of each file of code that its path no longer leads to.
+    replaced: Vec<(usize, &'o [u8])>,
 }
 
-impl Packages {
-    pub(super) fn of(observation: &Observation, root: usize) -> Self {
-        let known = observation
-            .packages
-            .iter()
-            .filter(|package| package.root == root);
+impl<'d, 'o> Search<'d, 'o> {
+    fn new(database: &'d dyn Database, root_id: usize, observation: &'o Observation) -> Self {
+        let is_at_rest = observation.roots[root_id].unchecked.is_some();
+        // Every package shares its folders with others, so a claim on one would say nothing.
+        let can_be_claimed = |file: &&File| {
+            file.root == root_id
+                && (file.kind == Kind::Regular || (is_at_rest && file.kind != Kind::Folder))
+        };
+        let mut observed: HashMap<&[u8], Vec<usize>> = HashMap::new();
+        let mut replaced = Vec::new();
+        for file in observation.files.iter().filter(can_be_claimed) {
+            let path = observation.path_in_root(file);
+            observed.entry(path).or_default().push(file.id);
+            if file.replaced && file.is_code() {
+                replaced.push((file.id, path));
+            }
+        }
+        // Missing files and the successors of replaced ones have names that were not observed.
+        let filter = if is_at_rest || !replaced.is_empty() {
+            NameFilter::EVERYTHING
+        } else {
+            NameFilter::like(observed.keys().copied())
+        };
         Self {
-            root,
-            ids: known
-                .map(|package| (package.identity.clone(), package.id))
-                .collect(),
+            packages: database.packages(),
+            lists: database.files(&filter),
+            observed,
+            replaced,
         }
     }
 
-    /// Adds the package to the observation, unless it is there.
-    pub(super) fn id(&mut self, installed: &Installed, observation: &mut Observation) -> usize {
-        if let Some(id) = self.ids.get(&installed.identity) {
-            return *id;
-        }
-        let id = observation.packages.len();
-        observation.packages.push(installed.describe(id, self.root));
-        self.ids.insert(installed.identity.clone(), id);
-        id
+    fn listed(&self) -> impl Iterator<Item = (&'d Package, &OwnedFile)> {
+        (self.packages.iter().zip(&self.lists))
+            .flat_map(|(package, list)| list.iter().map(move |owned| (package, owned)))
     }
-}
 
-/// The claims, and under a walk at rest the listed paths that do not exist.
-fn search(
-    database: &Database,
-    root: Option<&RootFs>,
-    id: usize,
-    observation: &Observation,
-) -> (Vec<Found>, Vec<SubjectPath>) {
-    let at_rest = root.filter(|_| observation.roots[id].unchecked.is_some());
-    // Every package shares its folders with others, so a claim on one would say nothing.
-    let can_be_claimed =
-        |kind: Kind| kind == Kind::Regular || (at_rest.is_some() && kind != Kind::Folder);
-    let files = || {
-        observation
-            .files
-            .iter()
-            .filter(|file| file.root == id && can_be_claimed(file.kind))
-    };
-    let mut by_path = ByPath::new();
-    files().for_each(|file| {
-        by_path
-            .entry(observation.path_in_root(file))
-            .or_default()
-            .push(file.id)
-    });
-    let replaced: Vec<&File> = files()
-        .filter(|file| file.replaced && file.is_code())
-        .collect();
-    let names = (at_rest.is_none() && replaced.is_empty())
-        .then(|| by_path.keys().map(|path| split(path).1).collect());
-    let lists = database.files(names.as_ref());
-
-    let (mut found, mut others) = (Vec::new(), Vec::new());
-    for (position, owned) in every(&lists) {
-        let state = database.packages[position].state;
-        match by_path.get(owned.path.as_slice()) {
-            Some(files) => {
-                let claim = claim(owned, state);
-                found.extend(files.iter().map(|file| (*file, position, claim.clone())));
-            }
-            None if state == State::Installed && at_rest.is_some() => {
-                others.push(owned.path.as_slice())
-            }
-            None => {}
+    /// Each step looks only at the files that the steps before it left without a claim.
+    fn claims(&self, root: Option<&RootFs>) -> Vec<Found<'d>> {
+        let claimed = |found: &[Found<'_>]| found.iter().map(|found| found.file).collect();
+        let mut found = self.at_listed_paths();
+        if let Some(root) = root {
+            found.extend(self.behind_moved_folders(root, &claimed(&found)));
         }
+        if !self.replaced.is_empty() {
+            found.extend(self.successors_of_replaced(&claimed(&found)));
+        }
+        found
     }
-    others.sort_unstable();
-    others.dedup();
-    let missing = others
-        .into_par_iter()
-        .filter(|path| at_rest.is_some_and(|root| root.find_link(path).is_err()))
-        .map(Into::into)
-        .collect();
-    if let Some(root) = root {
-        found.extend(behind_moved_folders(
-            database, root, &lists, &by_path, &found,
-        ));
-    }
-    // An upgrade often renames a library, and then nothing claims the old name. Its successor's
-    // package is the place to look.
-    for file in replaced {
-        if !found.iter().any(|(claimed, ..)| *claimed == file.id) {
-            let stem = library_stem(observation.path_in_root(file));
-            let successors = every(&lists).filter(|(_, owned)| library_stem(&owned.path) == stem);
-            found.extend(successors.map(|(position, _)| {
-                (
-                    file.id,
-                    position,
-                    Claim {
-                        uncertain: true,
-                        ..Claim::default()
-                    },
-                )
+
+    fn at_listed_paths(&self) -> Vec<Found<'d>> {
+        let mut found = Vec::new();
+        for (package, owned) in self.listed() {
+            let files = self.observed.get(&owned.path[..]).into_iter().flatten();
+            found.extend(files.map(|file| Found {
+                file: *file,
+                package,
+                claim: claim(package, owned),
             }));
         }
+        found
     }
-    (found, missing)
+
+    /// A folder that the administrator moved behind a symlink gives its files another path. They keep
+    /// their claims, as if they were diverted.
+    ///
+    /// Thousands of files can share one name, so they are matched by the inode of their folder, and
+    /// each folder is looked up only once.
+    fn behind_moved_folders(&self, root: &RootFs, claimed: &HashSet<usize>) -> Vec<Found<'d>> {
+        let mut unclaimed_by_name: HashMap<&[u8], Vec<(&[u8], usize)>> = HashMap::new();
+        for (path, files) in &self.observed {
+            let (folder, name) = split(path);
+            for file in files.iter().filter(|file| !claimed.contains(file)) {
+                let same_name = unclaimed_by_name.entry(name).or_default();
+                same_name.push((folder, *file));
+            }
+        }
+
+        let mut moved_folders: HashMap<&[u8], Option<Inode>> = HashMap::new();
+        let mut real_folders: HashMap<&[u8], Option<Inode>> = HashMap::new();
+        let mut unclaimed_by_place: HashMap<(Inode, &[u8]), Vec<usize>> = HashMap::new();
+        let mut indexed_names = HashSet::new();
+        let mut found = Vec::new();
+        for (package, owned) in self.listed() {
+            let (folder, name) = split(&owned.path);
+            let Some(same_name) = unclaimed_by_name.get(name) else {
+                continue;
+            };
+            let moved_to = moved_folders.entry(folder);
+            let Some(moved_to) = *moved_to.or_insert_with(|| inode_behind_link(root, folder))
+            else {
+                continue;
+            };
+            if indexed_names.insert(name) {
+                for (real, file) in same_name {
+                    let inode = real_folders.entry(real);
+                    if let Some(inode) = *inode.or_insert_with(|| root.inode_at(real)) {
+                        let same_place = unclaimed_by_place.entry((inode, name)).or_default();
+                        same_place.push(*file);
+                    }
+                }
+            }
+            let shipped_path = owned.diverted_from.as_ref().unwrap_or(&owned.path);
+            let files = unclaimed_by_place.get(&(moved_to, name));
+            found.extend(files.into_iter().flatten().map(|file| Found {
+                file: *file,
+                package,
+                claim: Claim {
+                    diverted_from: Some(shipped_path.as_slice().into()),
+                    by_diversion: false,
+                    ..claim(package, owned)
+                },
+            }));
+        }
+        found
+    }
+
+    /// An upgrade often renames a library, and then nothing claims the old name. The package of its
+    /// successor is the place to look.
+    fn successors_of_replaced(&self, claimed: &HashSet<usize>) -> Vec<Found<'d>> {
+        let mut by_stem: HashMap<&[u8], Vec<usize>> = HashMap::new();
+        for (file, path) in &self.replaced {
+            if !claimed.contains(file) {
+                by_stem.entry(library_stem(path)).or_default().push(*file);
+            }
+        }
+        let mut found = Vec::new();
+        for (package, owned) in self.listed() {
+            let files = by_stem.get(library_stem(&owned.path));
+            found.extend(files.into_iter().flatten().map(|file| Found {
+                file: *file,
+                package,
+                claim: Claim {
+                    uncertain: true,
+                    ..Claim::default()
+                },
+            }));
+        }
+        found
+    }
+
+    fn missing_paths(&self, root: &RootFs) -> Vec<SubjectPath> {
+        let mut unobserved: Vec<&[u8]> = self
+            .listed()
+            .filter(|(package, _)| package.state == State::Installed)
+            .map(|(_, owned)| owned.path.as_slice())
+            .filter(|path| !self.observed.contains_key(path))
+            .collect();
+        unobserved.sort_unstable();
+        unobserved.dedup();
+        unobserved
+            .into_par_iter()
+            .filter(|path| root.find_link(path).is_err())
+            .map(Into::into)
+            .collect()
+    }
 }
 
-fn every(lists: &[Vec<Owned>]) -> impl Iterator<Item = (usize, &Owned)> {
-    lists
-        .iter()
-        .enumerate()
-        .flat_map(|(position, list)| list.iter().map(move |owned| (position, owned)))
-}
-
-fn claim(owned: &Owned, state: State) -> Claim {
+fn claim(package: &Package, owned: &OwnedFile) -> Claim {
     Claim {
         package: 0,
         diverted_from: owned.diverted_from.as_deref().map(Into::into),
         by_diversion: owned.diverted_from.is_some(),
         configuration: owned.configuration,
-        uncertain: state != State::Installed,
+        uncertain: package.state != State::Installed,
     }
 }
 
-/// A folder that the administrator moved behind a symlink gives its files another path. They keep
-/// their claims, as if diverted.
-fn behind_moved_folders(
-    database: &Database,
-    root: &RootFs,
-    lists: &[Vec<Owned>],
-    by_path: &ByPath<'_>,
-    found: &[Found],
-) -> Vec<Found> {
-    let claimed: HashSet<usize> = found.iter().map(|(file, ..)| *file).collect();
-    let mut strays: HashMap<&[u8], Vec<(&[u8], usize)>> = HashMap::new();
-    for (path, files) in by_path {
-        let (folder, name) = split(path);
-        for file in files.iter().filter(|file| !claimed.contains(file)) {
-            strays.entry(name).or_default().push((folder, *file));
-        }
+/// The folder that a path leads to, if there is a symlink on the way.
+fn inode_behind_link(root: &RootFs, folder: &[u8]) -> Option<Inode> {
+    match root.find_direct(folder) {
+        Ok(_) => None,
+        Err(_) => root.inode_at(folder),
     }
-    let mut moved = Vec::new();
-    for (position, owned) in every(lists) {
-        let (folder, name) = split(&owned.path);
-        let Some(strays) = strays
-            .get(name)
-            .filter(|_| root.find_direct(folder).is_err())
-        else {
-            continue;
-        };
-        let shipped = owned.diverted_from.as_ref().unwrap_or(&owned.path);
-        let claim = Claim {
-            diverted_from: Some(shipped.as_slice().into()),
-            by_diversion: false,
-            ..claim(owned, database.packages[position].state)
-        };
-        let behind = strays.iter().filter(|(real, _)| root.is_same(real, folder));
-        moved.extend(behind.map(|(_, file)| (*file, position, claim.clone())));
-    }
-    moved
 }
 
 /// The path up to where its last component begins to name a version or a type.

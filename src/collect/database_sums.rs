@@ -1,30 +1,25 @@
-//! Comparing files with dpkg's own MD5 sums.
+//! Comparing files with the package manager's own checksums.
 //!
 //! Root can edit those sums, so they decide nothing. They only help a reader to tell a changed file
-//! from another build. MD5 is several times slower than the rest of a check, so this is a second
-//! reading, of only the files that need it.
+//! from another build. Their algorithm can be several times slower than the rest of a check, so
+//! this is a second reading, of only the files that need it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use md5::Md5;
 use rayon::prelude::*;
 use sha2::{Digest as _, Sha256};
 
 use super::rootfs::{self, RootFs};
-use crate::encoding::digest::{Digest, in_chunks};
-use crate::family::deb::prove::control_files::DATABASE;
-use crate::family::deb::prove::md5sums;
-use crate::verify::layout;
-use crate::verify::observation::{
-    Claim, DatabaseSum, File, Observation, Package, PackageId, Root, RootKind,
-};
+use crate::encoding::digest::Digest;
+use crate::family;
+use crate::verify::observation::{Claim, DatabaseSum, File, Observation, Package, Root, RootKind};
 
-/// Records for each of these files whether its package's MD5 sum fits it. A file that is no longer
-/// what was observed, or has no sum, is left as it is.
+/// Records for each of these files whether its package's checksum fits it. A file that is no
+/// longer what was observed, or has no sum, is left as it is.
 pub(crate) fn compare_with_database(
     observation: &mut Observation,
     files: impl IntoIterator<Item = usize>,
@@ -85,46 +80,30 @@ fn compare_package(
     files: &[(&File, &Claim)],
     observation: &Observation,
 ) -> Option<Vec<(usize, DatabaseSum)>> {
-    let PackageId {
-        name, architecture, ..
-    } = &package.identity;
-    let stems = [
-        format!("info/{name}:{architecture}"),
-        format!("info/{name}"),
-        format!("status.d/{name}"),
-    ];
-    let (text, _) = stems.iter().find_map(|stem| {
-        root.read(format!("{DATABASE}/{stem}.md5sums").as_bytes())
-            .ok()
-    })?;
-    let sums: HashMap<Vec<u8>, &[u8]> = md5sums(&text)
-        .map(|(sum, path)| (layout::canonical(path), sum))
-        .collect();
+    let checksums = family::named(package.family.as_deref()?)?.checksums(root, package)?;
     let compare = |(file, claim): &(&File, &Claim)| {
-        let listed = sums.get(&observation.shipped_path(file, claim))?;
-        let found = md5_in_hex(root, observation.path_in_root(file), file)?;
-        let agrees = listed.eq_ignore_ascii_case(found.as_bytes());
-        Some((
-            file.id,
-            if agrees {
-                DatabaseSum::Agrees
-            } else {
-                DatabaseSum::Differs
-            },
-        ))
+        let opened = rootfs::reopen(&root.find(observation.path_in_root(file)).ok()?).ok()?;
+        let mut content = WithSha256 {
+            reader: opened.take(file.size?),
+            sha256: Sha256::new(),
+        };
+        let result = checksums.compare(&observation.shipped_path(file, claim), &mut content)?;
+        let is_as_observed = Some(Digest::finish(content.sha256)) == file.sha256;
+        is_as_observed.then_some((file.id, result))
     };
     Some(files.par_iter().filter_map(compare).collect())
 }
 
-/// `None` unless the path still has the observed bytes.
-fn md5_in_hex(root: &RootFs, path: &[u8], observed: &File) -> Option<String> {
-    let opened = rootfs::reopen(&root.find(path).ok()?).ok()?;
-    let (mut md5, mut sha256) = (Md5::new(), Sha256::new());
-    let hash = |chunk: &[u8]| {
-        md5.update(chunk);
-        sha256.update(chunk);
-        Ok(())
-    };
-    in_chunks(opened.take(observed.size?), hash).ok()?;
-    (Some(Digest::finish(sha256)) == observed.sha256).then(|| hex::encode(md5.finalize()))
+/// Hashes all that is read through it, which shows whether these are still the observed bytes.
+struct WithSha256<R> {
+    reader: R,
+    sha256: Sha256,
+}
+
+impl<R: Read> Read for WithSha256<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.reader.read(buffer)?;
+        self.sha256.update(&buffer[..length]);
+        Ok(length)
+    }
 }

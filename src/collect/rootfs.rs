@@ -8,13 +8,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 
+use super::{hashing, os_release};
+use crate::family::installed::{Content, Stamp, Tree};
 use crate::messages::error::{During, Error, Result};
 use crate::resources::limits;
-use crate::verify::observation::{Distribution, Root, RootKind, SubjectPath};
+use crate::verify::observation::{Root, RootKind, SubjectPath};
 
 /// Device and inode number.
 pub(super) type Inode = (u64, u64);
@@ -26,9 +29,11 @@ pub(super) struct RootFs {
     pub(super) path: SubjectPath,
 }
 
-pub(super) const HOW_TO_GET_OPENAT2: &str = "Use Linux 5.6 or later. In a container, update the engine or allow openat2 in its seccomp profile.";
+pub(super) const HOW_TO_GET_OPENAT2: &str = "Use Linux 5.6 or later. In a container, update the \
+    engine or allow openat2 in its seccomp profile.";
 
-/// Without `openat2`, a look-up cannot be confined to a root. Only the collector's own root needs no confining.
+/// Without `openat2`, a look-up cannot be confined to a root. Only the collector's own root needs
+/// no confining.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 #[error("the openat2 system call, which keeps look-ups inside a root, is missing or refused: {0}")]
 struct NoOpenat2(Errno);
@@ -199,33 +204,9 @@ impl RootFs {
         self.resolve(path, OFlags::NOFOLLOW, ResolveFlags::NO_SYMLINKS)
     }
 
-    /// Whether two paths lead to one inode.
-    pub(super) fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
-        let inode_at = |path: &[u8]| {
-            self.find(path)
-                .and_then(|file| file.metadata())
-                .ok()
-                .map(|metadata| inode(&metadata))
-        };
-        inode_at(left).is_some_and(|left| Some(left) == inode_at(right))
-    }
-
-    pub(super) fn read(&self, path: &[u8]) -> io::Result<(Vec<u8>, Metadata)> {
-        let file = reopen(&self.find(path)?)?;
-        let metadata = file.metadata()?;
-        let limit = limits::DATABASE_FILE;
-        limit
-            .check(metadata.len())
-            .map_err(|_| io::Error::other(limit))?;
-        let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0) + 1);
-        file.take(limit.most).read_to_end(&mut bytes)?;
-        Ok((bytes, metadata))
-    }
-
-    fn read_text(&self, path: &str) -> Option<String> {
-        self.read(path.as_bytes())
-            .ok()
-            .map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
+    /// The inode that a path leads to, with every link followed.
+    pub(super) fn inode_at(&self, path: &[u8]) -> Option<Inode> {
+        Some(inode(&self.find(path).ok()?.metadata().ok()?))
     }
 
     pub(super) fn kind_beside(&self, host: &Self) -> RootKind {
@@ -241,42 +222,55 @@ impl RootFs {
             id,
             kind,
             path: self.path.clone(),
-            distribution: self.distribution(),
+            distribution: os_release::distribution(self),
             ..Root::default()
         }
     }
 
-    /// os-release(5).
-    fn distribution(&self) -> Option<Distribution> {
-        let release = self
-            .read_text("/etc/os-release")
-            .or_else(|| self.read_text("/usr/lib/os-release"))?;
-        let value = |key: &str| {
-            let value = release
-                .lines()
-                .rev()
-                .find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('='))?;
-            Some(value.trim_matches(['"', '\'']).to_lowercase())
-                .filter(|value| (1..200).contains(&value.len()))
-        };
-        Some(Distribution {
-            id: value("ID")?,
-            like: value("ID_LIKE")
-                .iter()
-                .flat_map(|like| like.split_whitespace())
-                .map(str::to_owned)
-                .collect(),
-            version: value("VERSION_ID"),
-            codename: value("UBUNTU_CODENAME").or_else(|| value("VERSION_CODENAME")),
+    /// From the root's own `/etc/passwd`; no name service is asked.
+    pub(super) fn user_name(&self, uid: u32) -> Option<String> {
+        let passwd = self.read(b"/etc/passwd").ok()?;
+        String::from_utf8_lossy(&passwd.bytes)
+            .lines()
+            .find_map(|line| {
+                let mut fields = line.split(':');
+                let name = fields.next()?;
+                (fields.nth(1)?.parse() == Ok(uid))
+                    .then(|| crate::messages::text::shortened(name, 64))
+            })
+    }
+}
+
+impl Tree for RootFs {
+    fn read(&self, path: &[u8]) -> io::Result<Content> {
+        let (file, metadata) = reopen_with_metadata(&self.find(path)?)?;
+        let limit = limits::DATABASE_FILE;
+        limit
+            .check(metadata.len())
+            .map_err(|_| io::Error::other(limit))?;
+        let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0) + 1);
+        file.take(limit.most).read_to_end(&mut bytes)?;
+        let modified = metadata.modified().ok();
+        Ok(Content {
+            bytes,
+            modified_at: modified.and_then(|time| Timestamp::try_from(time).ok()),
         })
     }
 
-    /// From the root's own `/etc/passwd`; no name service is asked.
-    pub(super) fn user_name(&self, uid: u32) -> Option<String> {
-        self.read_text("/etc/passwd")?.lines().find_map(|line| {
-            let mut fields = line.split(':');
-            let name = fields.next()?;
-            (fields.nth(1)?.parse() == Ok(uid)).then(|| crate::messages::text::shortened(name, 64))
-        })
+    fn list(&self, folder: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        names_in(&self.find(folder)?)
+    }
+
+    fn stamp(&self, path: &[u8]) -> Option<Stamp> {
+        let metadata = self.find(path).ok()?.metadata().ok()?;
+        let (device, inode, size, times) = hashing::stamp(&metadata);
+        let mut bytes = [device, inode, size].map(u64::to_le_bytes).concat();
+        bytes.extend(times.map(i64::to_le_bytes).concat());
+        Some(Stamp(bytes))
+    }
+
+    fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
+        self.inode_at(left)
+            .is_some_and(|left| Some(left) == self.inode_at(right))
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct Snapshot<'a> {
     observation: &'a mut Observation,
     host: RootFs,
     sysroot: Option<RootFs>,
-    /// Beside `observation.roots`.
+    /// In the order of `observation.roots`.
     roots: Vec<RootFs>,
     files: HashMap<FileKey, usize>,
     /// So that each inode is hashed once.
@@ -94,11 +94,8 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn add_or_skip(&mut self, pid: u32) {
-        let reason = match if process::is_own(pid) {
-            None
-        } else {
-            Some(self.add(pid))
-        } {
+        let added = (!process::is_own(pid)).then(|| self.add(pid));
+        let reason = match added {
             Some(Ok(())) => return,
             None => "collector",
             Some(Err(Absence::Gone)) => "exited",
@@ -116,7 +113,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Adds the package hints. They are read last, and a file that an upgrade replaced meanwhile is
-    /// marked, so that no file is held to a version that came after it.
+    /// marked, so that no file is bound to a version that came after it.
     pub(super) fn finish(self) {
         for (id, root) in self.roots.iter().enumerate() {
             claims::annotate(root, id, self.observation, |path, file| {
@@ -307,7 +304,8 @@ impl<'a> Snapshot<'a> {
                 memory::compare(pages, &opened, metadata.len(), clean.iter()) > Memory::NotCompared
             };
             if doubtful {
-                let why = "it was written on an overlay file system, perhaps after it was mapped, so its bytes may not be the mapped ones; restart the process";
+                let why = "it was written on an overlay file system, perhaps after it was \
+                           mapped, so its bytes may not be the mapped ones; restart the process";
                 return Err(Problem::Unreadable(why.to_owned()));
             }
         }

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use rayon::prelude::*;
 use rustix::fs::FileType;
 
-use super::at_rest::DatabaseBefore;
+use super::at_rest::DatabasesBefore;
 use super::hashing::{self, Care, Hashed};
 use super::rootfs::{self, RootFs};
 use crate::messages::error::Result;
@@ -37,7 +37,7 @@ pub(super) fn observe(
     progress: &dyn Progress,
 ) -> Result<()> {
     progress.stage("Listing files", 0);
-    let database = DatabaseBefore::read(root);
+    let databases = DatabasesBefore::read(root);
     let Listing {
         mut paths,
         mounts,
@@ -89,7 +89,7 @@ pub(super) fn observe(
         .enumerate()
         .map(|(id, file)| File { id, ..file })
         .collect();
-    database.annotate(root, observation);
+    databases.annotate(root, observation);
     observation.entries = observation.files.split_off(regular);
     Ok(())
 }
@@ -176,8 +176,8 @@ fn read(root: &RootFs, path: Vec<u8>) -> Option<File> {
     Some(file)
 }
 
-/// The kind is asked of the entry itself, since what is mounted over a name can be of another kind than
-/// its folder lists. Containers hide files that way.
+/// The kind is asked of the entry itself, since what is mounted over a name can be of another kind
+/// than its folder lists. Containers hide files that way.
 fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<Problem>> {
     let handle = root.find_direct(&file.path.0)?;
     let (opened, metadata) = match rootfs::reopen_with_metadata(&handle) {
@@ -202,7 +202,8 @@ fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<Problem>> {
     Ok(None)
 }
 
-/// Records an entry that is no regular file, without opening it. False if it is a regular file after all.
+/// Records an entry that is no regular file, without opening it. The result is false if it is a
+/// regular file after all.
 fn describe_other(handle: &std::fs::File, file: &mut File) -> io::Result<bool> {
     let mode = handle.metadata()?.mode();
     let kind = match FileType::from_raw_mode(mode) {

@@ -1,3 +1,169 @@
-//! What the collector asks of a family.
+//! What the collector asks of a family: which packages a root has, and which paths each one owns.
+//!
+//! Every answer is a hint. The subject can edit its package database, so an answer only says where to
+//! look for evidence.
 
-pub(crate) trait Installed {}
+use std::collections::HashSet;
+use std::io::{self, ErrorKind, Read};
+
+use jiff::Timestamp;
+
+use crate::verify::observation::{DatabaseSum, Diversion, Package, PackageId, PathFilter, split};
+
+/// A root file system, as a family may read it. Paths are absolute, and no link leads out of it.
+pub(crate) trait Tree: Sync {
+    /// Reads a regular file. One that is too large for a package database is an error.
+    fn read(&self, path: &[u8]) -> io::Result<Content>;
+
+    /// The names in a folder, sorted.
+    fn list(&self, folder: &[u8]) -> io::Result<Vec<Vec<u8>>>;
+
+    /// `None` if the path leads nowhere.
+    fn stamp(&self, path: &[u8]) -> Option<Stamp>;
+
+    /// Whether two paths lead to one file or folder.
+    fn is_same(&self, left: &[u8], right: &[u8]) -> bool;
+}
+
+pub(crate) struct Content {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) modified_at: Option<Timestamp>,
+}
+
+/// A value that changes when a file is written or replaced, or when a folder gains or loses a name.
+/// Two trees give the same stamp only for a file that they share.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Stamp(pub(crate) Vec<u8>);
+
+/// The part of a family that reads hints. It never runs the package manager.
+pub(crate) trait Installed {
+    /// Reads this family's package database. `None` if the tree has none.
+    fn database(&self, tree: &dyn Tree) -> io::Result<Option<Box<dyn Database>>>;
+
+    /// The checksums that the package manager keeps for one package's files.
+    fn checksums(&self, tree: &dyn Tree, package: &Package) -> Option<Box<dyn Checksums>>;
+
+    /// Whether the package manager would run the file at this path, whatever its mode is.
+    fn is_install_script(&self, tree: &dyn Tree, path: &[u8]) -> bool;
+
+    /// Spells a name and a version from another collector's list as the package manager does.
+    fn normalise(&self, listed: PackageId) -> PackageId;
+
+    /// The release that a version such as `12.5` belongs to. `None` unless the distribution, which
+    /// is named by its `ID` in os-release(5), is of this family.
+    fn release(&self, distribution: &str, version: &str) -> Option<Release>;
+
+    /// A key of os-release(5) that gives the repositories' codename better than the standard one.
+    fn codename_key(&self) -> Option<&'static str>;
+}
+
+/// One family's package database at one moment.
+pub(crate) trait Database: Sync {
+    /// Every package that has files on disk. No two have the same identity and `prefix`.
+    /// The collector fills in `id`, `root` and `family`.
+    fn packages(&self) -> &[Package];
+
+    /// The files of each package, in the order of [`Self::packages`]. A file that `filter` refuses
+    /// may be left out.
+    fn files(&self, filter: &NameFilter<'_>) -> Vec<Vec<OwnedFile>>;
+
+    /// Whether reading the database from this tree would give the same again.
+    fn is_current(&self, tree: &dyn Tree) -> bool;
+
+    /// The architecture of the system as a whole.
+    fn architecture(&self) -> Option<String>;
+
+    /// The packages whose lists of files exist and could not be read.
+    fn unreadable_lists(&self) -> Vec<(&Package, &io::Error)>;
+
+    /// Where the database contradicts itself, so that it may hide a package. Each entry says so in
+    /// whole sentences, with the next step. Any entry keeps a root at rest from passing.
+    fn contradictions(&self) -> Vec<String>;
+
+    /// Sorted by the path that is diverted.
+    fn diversions(&self) -> Vec<Diversion>;
+
+    /// Which files the package manager was told to leave out.
+    fn path_filters(&self, tree: &dyn Tree) -> Vec<PathFilter>;
+}
+
+/// One file of one package.
+pub(crate) struct OwnedFile {
+    /// Where it lies in the tree, with the package's prefix and any diversion applied.
+    pub(crate) path: Vec<u8>,
+    /// The path under which the package ships it, if a diversion sends it elsewhere.
+    pub(crate) diverted_from: Option<Vec<u8>>,
+    pub(crate) configuration: bool,
+}
+
+/// The package manager's own checksums of one package's files.
+pub(crate) trait Checksums: Sync {
+    /// Reads `content` to its end, and compares it with the checksum for the canonical path at which
+    /// the package ships it. `None` if there is no such checksum, or if reading fails.
+    fn compare(&self, shipped_path: &[u8], content: &mut dyn Read) -> Option<DatabaseSum>;
+}
+
+/// A distribution's release, in the words of os-release(5).
+pub(crate) struct Release {
+    pub(crate) version: String,
+    pub(crate) codename: Option<&'static str>,
+}
+
+/// Picks paths by their last component. A process maps a few dozen files, and a database lists
+/// hundreds of thousands, so most must be passed over cheaply.
+#[derive(Clone)]
+pub(crate) struct NameFilter<'a> {
+    /// `None` admits every name.
+    names: Option<HashSet<&'a [u8]>>,
+    /// One bit for each length and last byte that a name has. It refuses nearly every other name
+    /// without hashing it.
+    sketch: [u64; 64],
+}
+
+impl<'a> NameFilter<'a> {
+    pub(crate) const EVERYTHING: Self = Self {
+        names: None,
+        sketch: [u64::MAX; 64],
+    };
+
+    /// Admits the paths that end in the same name as one of these.
+    pub(crate) fn like(paths: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let nothing = Self {
+            names: Some(HashSet::new()),
+            sketch: [0; 64],
+        };
+        nothing.or_like(paths)
+    }
+
+    /// Admits the names of these paths too.
+    pub(crate) fn or_like(mut self, paths: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        if let Some(names) = &mut self.names {
+            for (_, name) in paths.into_iter().map(split) {
+                let (row, bit) = place_in_sketch(name);
+                self.sketch[row] |= bit;
+                names.insert(name);
+            }
+        }
+        self
+    }
+
+    pub(crate) fn admits(&self, path: &[u8]) -> bool {
+        let (_, name) = split(path);
+        let (row, bit) = place_in_sketch(name);
+        self.sketch[row] & bit != 0 && self.names.as_ref().is_none_or(|names| names.contains(name))
+    }
+}
+
+fn place_in_sketch(name: &[u8]) -> (usize, u64) {
+    (name.len() % 64, 1 << (name.last().unwrap_or(&0) % 64))
+}
+
+/// Turns the error for a path that does not exist into `None`.
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}

@@ -9,13 +9,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::collect::claims::{self, Bearing};
-use crate::collect::database::{Database, Installed};
+use crate::collect::claims::{self, Applies};
+use crate::collect::database::{Reading, Unchanged};
 use crate::collect::mapped::{self, Located};
 use crate::collect::process::Thread;
 use crate::collect::rootfs::{Inode, RootFs};
+use crate::family::{self, Family};
 use crate::messages::error::Result;
-use crate::verify::observation::{File, Observation, RootKind, below};
+use crate::verify::observation::{File, Observation, Package, RootKind, below};
 
 /// When a file's inode last changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,15 +26,13 @@ pub(super) enum Age {
     Unknown,
 }
 
-type Read = Rc<io::Result<Option<Database>>>;
-
 pub(super) struct Roots {
     host: Rc<RootFs>,
     sysroot: Option<RootFs>,
-    /// Beside `observation.roots`.
+    /// In the order of `observation.roots`.
     known: Vec<Inode>,
-    /// Each root's database when it was first seen.
-    before: HashMap<Inode, Read>,
+    /// Each root's databases when it was first seen, one for each family.
+    before: HashMap<Inode, Vec<Rc<Reading>>>,
     users: HashMap<(Inode, u32), Option<String>>,
 }
 
@@ -43,7 +42,10 @@ impl Roots {
             RootFs::at(Path::new("/"))?,
             sysroot.map(RootFs::at).transpose()?,
         );
-        let read = |root: &RootFs| (root.inode, Rc::new(Database::load(root)));
+        let read = |root: &RootFs| {
+            let readings = Reading::of_every_family(root);
+            (root.inode, readings.into_iter().map(Rc::new).collect())
+        };
         let before = sysroot.iter().chain([&host]).map(read).collect();
         Ok(Self {
             host: Rc::new(host),
@@ -73,20 +75,30 @@ impl Roots {
     ) -> usize {
         let kind = kind.unwrap_or_else(|| root.kind_beside(&self.host));
         let mut known = self.known.iter().zip(&observation.roots);
-        known.position(|(inode, recorded)| *inode == root.inode && recorded.kind == kind).unwrap_or_else(
-            || {
-                if !self.before.contains_key(&root.inode) {
-                    // Sandboxes make a root for each step, and put the same database into each.
-                    let is_same =
-                        |read: &&Read| matches!(&***read, Ok(Some(database)) if database.is_still(root));
-                    let read = self.before.values().find(is_same).cloned();
-                    self.before.insert(root.inode, read.unwrap_or_else(|| Rc::new(Database::load(root))));
-                }
-                self.known.push(root.inode);
-                observation.roots.push(root.describe(self.known.len() - 1, kind));
-                self.known.len() - 1
-            },
-        )
+        if let Some(id) =
+            known.position(|(inode, recorded)| *inode == root.inode && recorded.kind == kind)
+        {
+            return id;
+        }
+        if !self.before.contains_key(&root.inode) {
+            let readings = family::ALL.iter().map(|family| self.read(*family, root));
+            self.before.insert(root.inode, readings.collect());
+        }
+        let id = self.known.len();
+        self.known.push(root.inode);
+        observation.roots.push(root.describe(id, kind));
+        id
+    }
+
+    /// A sandbox makes a root for each step and mounts the same database into each, so a reading from
+    /// another root is used again where it fits.
+    fn read(&self, family: &'static dyn Family, root: &RootFs) -> Rc<Reading> {
+        let fits =
+            |known: &&Rc<Reading>| known.family.name() == family.name() && known.is_current(root);
+        match self.before.values().flatten().find(fits) {
+            Some(known) => Rc::clone(known),
+            None => Rc::new(Reading::new(family, root)),
+        }
     }
 
     /// Runs a search among the thread's roots. The result's `root` is an id in the observation.
@@ -121,55 +133,57 @@ impl Roots {
         Ok(Some(Located { root, ..located }))
     }
 
-    /// Adds the package claims. Where the job changed a package, a file is held to the version that
-    /// must have put it there, and to none if that is not known.
+    /// Adds the package claims. `ages` has the age of each file, by its id.
     pub(super) fn annotate(&self, observation: &mut Observation, ages: &[Age]) {
         for (id, inode) in self.known.iter().enumerate() {
             let path = Path::new(OsStr::from_bytes(&observation.roots[id].path.0));
             let root = RootFs::at(path).ok().filter(|root| root.inode == *inode);
-            let Some(before) = self.before.get(inode) else {
-                continue;
-            };
-            let old = before.as_ref().as_ref().ok().and_then(Option::as_ref);
-            let changed = root
-                .as_ref()
-                .filter(|root| !old.is_some_and(|old| old.is_still(root)));
-            let Some(root) = changed else {
-                claims::add(before, root.as_ref(), id, observation, |_, _, _| {
-                    Bearing::Certain
-                });
-                continue;
-            };
-            let after = Database::load(root);
-            let new = after.as_ref().ok().and_then(Option::as_ref);
-            let bearing = |is_after: bool| {
-                move |file: &File, path: &[u8], package: &Installed| {
-                    let in_place = || {
-                        file.device
-                            .zip(file.inode)
-                            .is_some_and(|inode| mapped::is_at(root, path, inode))
-                    };
-                    match ages[file.id] {
-                        _ if [old, new]
-                            .iter()
-                            .all(|side| side.is_some_and(|side| side.has(package))) =>
-                        {
-                            Bearing::Certain
-                        }
-                        Age::BeforeLaunch => {
-                            if is_after {
-                                Bearing::None
-                            } else {
-                                Bearing::Certain
-                            }
-                        }
-                        Age::DuringLaunch if in_place() && is_after => Bearing::Certain,
-                        _ => Bearing::Uncertain,
+            for before in self.before.get(inode).into_iter().flatten() {
+                match &root {
+                    Some(root) if !before.is_current(root) => {
+                        add_claims_across_change(before, root, id, observation, ages);
+                    }
+                    root => {
+                        claims::add(before, root.as_ref(), id, observation, |_, _, _| {
+                            Applies::Yes
+                        });
                     }
                 }
-            };
-            claims::add(before, Some(root), id, observation, bearing(false));
-            claims::add(&after, Some(root), id, observation, bearing(true));
+            }
         }
+    }
+}
+
+/// When a database was read.
+#[derive(Clone, Copy)]
+enum Moment {
+    BeforeRun,
+    AfterRun,
+}
+
+/// Where the job changed a package, a file is bound to the version that must have put it there, and to
+/// none if that is not known.
+fn add_claims_across_change(
+    before: &Reading,
+    root: &RootFs,
+    root_id: usize,
+    observation: &mut Observation,
+    ages: &[Age],
+) {
+    let after = Reading::new(before.family, root);
+    let unchanged = Unchanged::between(before, &after);
+    let is_still_in_place = |file: &File, path: &[u8]| {
+        let inode = file.device.zip(file.inode);
+        inode.is_some_and(|inode| mapped::is_at(root, path, inode))
+    };
+    for (reading, moment) in [(before, Moment::BeforeRun), (&after, Moment::AfterRun)] {
+        let applies = |file: &File, path: &[u8], package: &Package| match (ages[file.id], moment) {
+            _ if unchanged.contains(package) => Applies::Yes,
+            (Age::BeforeLaunch, Moment::BeforeRun) => Applies::Yes,
+            (Age::BeforeLaunch, Moment::AfterRun) => Applies::No,
+            (Age::DuringLaunch, Moment::AfterRun) if is_still_in_place(file, path) => Applies::Yes,
+            (Age::DuringLaunch | Age::Unknown, _) => Applies::Perhaps,
+        };
+        claims::add(reading, Some(root), root_id, observation, applies);
     }
 }

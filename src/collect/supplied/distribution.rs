@@ -1,29 +1,15 @@
 //! The distribution that a list names, in the words that people use for one.
 
+use crate::family;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::limits;
 use crate::verify::observation::Distribution;
 
-/// Repositories go by codename, and inventories often give only the version.
-const RELEASES: [(&str, &str, &str); 11] = [
-    ("debian", "9", "stretch"),
-    ("debian", "10", "buster"),
-    ("debian", "11", "bullseye"),
-    ("debian", "12", "bookworm"),
-    ("debian", "13", "trixie"),
-    ("debian", "14", "forky"),
-    ("ubuntu", "18.04", "bionic"),
-    ("ubuntu", "20.04", "focal"),
-    ("ubuntu", "22.04", "jammy"),
-    ("ubuntu", "24.04", "noble"),
-    ("ubuntu", "26.04", "resolute"),
-];
-
 /// Words of a display name that say nothing about which system it is.
 const FILLER_WORDS: [&str; 4] = ["", "gnu", "linux", "lts"];
 
-/// The value in a line such as `# distribution: debian bookworm`.
+/// The value in a line such as `# distribution: NAME CODENAME`.
 pub(super) fn in_comment(line: &[u8]) -> Option<&[u8]> {
     let comment = line.trim_ascii().strip_prefix(b"#")?;
     let separator = comment.iter().position(|byte| b":=".contains(byte))?;
@@ -31,7 +17,7 @@ pub(super) fn in_comment(line: &[u8]) -> Option<&[u8]> {
     (super::row::letters_and_digits(name) == "distribution").then_some(value)
 }
 
-/// Reads "ubuntu", "debian bookworm", "debian:12" or "Debian GNU/Linux 12 (bookworm)".
+/// Reads `NAME`, `NAME CODENAME`, `NAME:12` or `Name GNU/Linux 12 (codename)`.
 pub(super) fn parse(name: &str) -> Result<Distribution> {
     limits::NAME.check(name.len())?;
     let lower_case = name.to_lowercase();
@@ -46,32 +32,25 @@ pub(super) fn parse(name: &str) -> Result<Distribution> {
                 "\"{}\" names no distribution",
                 text::shortened(name.trim(), 80)
             ),
-            "Give its name and perhaps its release, such as \"ubuntu\" or \"debian bookworm\".",
+            "Give its name and perhaps its release, like ID and VERSION_ID in /etc/os-release.",
         )
     })?;
-    let version = versions
-        .first()
-        .map(|version| without_point_release(id, version));
-    let known = RELEASES
-        .iter()
-        .find(|release| release.0 == id && Some(release.1) == version.as_deref());
-    let codename = names.get(1).copied().or(known.map(|release| release.2));
+    let stated_version = versions.first().copied();
+    let release = stated_version.and_then(|version| {
+        let mut families = family::ALL.iter();
+        families.find_map(|family| family.release(id, version))
+    });
+    let (version, known_codename) = match release {
+        Some(release) => (Some(release.version), release.codename),
+        None => (stated_version.map(str::to_owned), None),
+    };
+    let codename = names.get(1).copied().or(known_codename);
     Ok(Distribution {
         id: id.to_owned(),
         codename: codename.map(str::to_owned),
         version,
         ..Default::default()
     })
-}
-
-/// The version as `os-release` has it: Debian 12.5 is 12, and Ubuntu 24.04.1 is 24.04.
-fn without_point_release(id: &str, version: &str) -> String {
-    let parts = match id {
-        "debian" => 1,
-        "ubuntu" => 2,
-        _ => usize::MAX,
-    };
-    version.split('.').take(parts).collect::<Vec<_>>().join(".")
 }
 
 /// Two mentions in one list, of which one may say more than the other.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::row::{Field, Fields, Row, is_placeholder};
 use super::{distribution, mistake};
-use crate::family::deb::prove::{self};
+use crate::family::{self, Family};
 use crate::messages::error::{Error, Result};
 use crate::resources::limits;
 use crate::verify::layout;
@@ -17,6 +17,8 @@ use crate::verify::observation::{
 
 pub(super) struct List {
     observation: Observation,
+    /// A list names no package family, so the default one is meant.
+    family: &'static dyn Family,
     package_ids: HashMap<PackageId, usize>,
     /// Keylime names a path once for any number of digests, so this can outgrow the list itself.
     path_bytes: usize,
@@ -30,6 +32,7 @@ impl List {
         let given = given_distribution.map(distribution::parse).transpose();
         Ok(Self {
             observation: Observation::empty(SubjectKind::Supplied, Timestamp::now()),
+            family: family::ALL[0],
             package_ids: HashMap::new(),
             path_bytes: 0,
             given_distribution: given.map_err(|error| error.about("--distribution"))?,
@@ -68,12 +71,17 @@ impl List {
         self.add(fields.row()?)
     }
 
-    fn package_id(&mut self, identity: PackageId) -> Result<usize> {
+    fn package_id(&mut self, listed: PackageId) -> Result<usize> {
+        let identity = self.family.normalise(listed);
         if let Some(id) = self.package_ids.get(&identity) {
             return Ok(*id);
         }
         limits::LIST.check(self.package_ids.len() + 1)?;
-        let id = add_package(&mut self.observation, identity.clone());
+        let id = self.observation.packages.len();
+        self.observation.packages.push(Package {
+            family: Some(self.family.name().to_owned()),
+            ..Package::new(id, 0, identity.clone())
+        });
         self.package_ids.insert(identity, id);
         Ok(id)
     }
@@ -103,18 +111,11 @@ impl List {
             kind: RootKind::Unknown,
             path: SubjectPath(b"/".to_vec()),
             distribution: self.given_distribution.or(self.listed_distribution),
-            family: Some(prove::FAMILY.to_owned()),
+            family: Some(self.family.name().to_owned()),
             ..Root::default()
         });
         Ok(self.observation)
     }
-}
-
-/// Gives the id of the new package.
-pub(super) fn add_package(observation: &mut Observation, identity: PackageId) -> usize {
-    let id = observation.packages.len();
-    observation.packages.push(Package::new(id, 0, identity));
-    id
 }
 
 fn path_from_root(listed: &[u8]) -> Result<SubjectPath> {

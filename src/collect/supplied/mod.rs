@@ -111,7 +111,7 @@ fn is_hex(word: &[u8]) -> bool {
 fn mistake(cause: impl Into<String>) -> Error {
     Error::new(
         cause,
-        "Give an observation, the output of sha256sum or hashdeep, an IMA log, a Keylime allow-list, or CSV \
-         or JSON with the fields path and sha256.",
+        "Give an observation, the output of sha256sum or hashdeep, an IMA log, a Keylime \
+         allow-list, or CSV or JSON with the fields path and sha256.",
     )
 }

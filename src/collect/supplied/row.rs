@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{is_hex, mistake};
 use crate::encoding::digest::Digest;
-use crate::family::deb::prove::package;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::limits;
@@ -40,6 +39,7 @@ pub(super) struct Row {
     pub(super) path: Vec<u8>,
     pub(super) hash: Hash,
     pub(super) size: Option<u64>,
+    /// As the list spells it.
     pub(super) package: Option<PackageId>,
 }
 
@@ -212,7 +212,11 @@ impl Fields {
         [&name, &version, &architecture]
             .iter()
             .try_for_each(|part| limits::NAME.check(part.len()))?;
-        Ok(Some(package::normalised(&name, &version, &architecture)))
+        Ok(Some(PackageId {
+            name,
+            version,
+            architecture,
+        }))
     }
 }
 

@@ -1,3 +1,45 @@
-//! Hints from dpkg's database.
+//! Hints from dpkg's database. dpkg itself is never run.
 
-impl crate::family::installed::Installed for super::Deb {}
+mod database;
+mod diversions;
+mod folder;
+mod info;
+mod path_filters;
+mod releases;
+mod status;
+mod sums;
+
+use std::io;
+
+use self::database::Dpkg;
+use self::sums::Md5Sums;
+use super::prove::package;
+use crate::family::installed::{Checksums, Database, Installed, Release, Tree};
+use crate::verify::observation::{Package, PackageId};
+
+impl Installed for super::Deb {
+    fn database(&self, tree: &dyn Tree) -> io::Result<Option<Box<dyn Database>>> {
+        Ok(Dpkg::read(tree)?.map(|database| Box::new(database) as _))
+    }
+
+    fn checksums(&self, tree: &dyn Tree, package: &Package) -> Option<Box<dyn Checksums>> {
+        Some(Box::new(Md5Sums::read(tree, &package.identity)?))
+    }
+
+    fn is_install_script(&self, tree: &dyn Tree, path: &[u8]) -> bool {
+        info::is_maintainer_script(tree, path)
+    }
+
+    fn normalise(&self, listed: PackageId) -> PackageId {
+        package::normalised(&listed.name, &listed.version, &listed.architecture)
+    }
+
+    fn release(&self, distribution: &str, version: &str) -> Option<Release> {
+        releases::find(distribution, version)
+    }
+
+    /// A derivative of Ubuntu has codenames of its own, and names the release of its base here.
+    fn codename_key(&self) -> Option<&'static str> {
+        Some("UBUNTU_CODENAME")
+    }
+}

@@ -1,0 +1,96 @@
+//! One entry point for each kind of subject, and what every observation says of its collector.
+
+use std::fs;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+
+use super::rootfs::RootFs;
+use super::snapshot::Snapshot;
+use super::{launch, process, walk};
+use crate::encoding::digest::Digest;
+use crate::messages::error::Result;
+use crate::messages::progress::Progress;
+use crate::verify::observation::{Observation, SubjectKind};
+
+/// Observes the named processes. Any that cannot be observed is an error.
+pub(crate) fn processes(
+    pids: &[u32],
+    sysroot: Option<&Path>,
+    progress: &dyn Progress,
+) -> Result<Observation> {
+    observing(SubjectKind::Processes, |observation| {
+        let mut snapshot = Snapshot::new(observation, sysroot)?;
+        progress.stage("Reading processes", pids.len());
+        for pid in pids {
+            snapshot.add(*pid).map_err(|absence| absence.error(*pid))?;
+            progress.step();
+        }
+        snapshot.finish();
+        Ok(())
+    })
+}
+
+/// Observes every process. Those that cannot be observed are listed.
+pub(crate) fn host(progress: &dyn Progress) -> Result<Observation> {
+    observing(SubjectKind::Host, |observation| {
+        let pids = process::all_pids()?;
+        observation.losses.extend(process::hidden_processes());
+        let mut snapshot = Snapshot::new(observation, None)?;
+        progress.stage("Reading processes", pids.len());
+        for pid in pids {
+            snapshot.add_or_skip(pid);
+            progress.step();
+        }
+        snapshot.finish();
+        Ok(())
+    })
+}
+
+/// Runs a command, and observes it and all that it starts.
+pub(crate) fn command(
+    request: &launch::Request<'_>,
+    progress: &dyn Progress,
+) -> Result<Observation> {
+    observing(SubjectKind::Launch, |observation| {
+        *observation = launch::observe(request, progress)?;
+        Ok(())
+    })
+}
+
+/// Observes every entry below a folder.
+pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
+    observing(SubjectKind::Root, |observation| {
+        walk::observe(&RootFs::at(folder)?, observation, progress)
+    })
+}
+
+/// Starts the work that every observation needs, whatever its subject, and returns at once.
+pub(crate) fn prepare() {
+    rayon::spawn(|| _ = own_digest());
+}
+
+fn own_digest() -> Option<Digest> {
+    static DIGEST: OnceLock<Option<Digest>> = OnceLock::new();
+    *DIGEST.get_or_init(|| {
+        let executable = fs::File::open("/proc/self/exe").ok()?;
+        let (digest, _size) = Digest::of_reader(executable).ok()?;
+        Some(digest)
+    })
+}
+
+fn observing(
+    subject: SubjectKind,
+    collect: impl FnOnce(&mut Observation) -> Result<()> + Send,
+) -> Result<Observation> {
+    let mut observation = Observation::empty(subject, Timestamp::now());
+    let (collected, own_digest) = rayon::join(|| collect(&mut observation), own_digest);
+    collected?;
+    observation.collector.sha256 = own_digest;
+    observation.collector.commit =
+        Some(env!("DISTPROOF_SOURCE_COMMIT").to_owned()).filter(|commit| !commit.is_empty());
+    observation.collector.uid = Some(rustix::process::geteuid().as_raw());
+    observation.ended_at = Timestamp::now();
+    Ok(observation)
+}
