@@ -6,11 +6,11 @@ use rayon::prelude::*;
 
 use super::database::{PackageIds, Reading};
 use super::rootfs::{Inode, RootFs};
-use crate::family::deb::prove::seeks_a_twin as matches_by_hash;
 use crate::family::installed::{Database, NameFilter, OwnedFile};
 use crate::verify::observation::{
     Claim, File, Kind, Observation, Package, State, SubjectPath, split,
 };
+use crate::verify::proof::matches_by_hash;
 
 /// Whether a database's word about a package applies to a file that was observed at another moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
