@@ -147,8 +147,8 @@ pub fn bundle(input: &[u8]) {
     }
 }
 
-/// What a subject controls: text from `/proc`, and a root's package database. The input is cut at
-/// each zero byte into the files of the database.
+/// What a subject controls: text from `/proc`, and a root's package databases. The input is cut at
+/// each zero byte, and the parts are in turn the path of a file in the root and its content.
 #[cfg(target_os = "linux")]
 pub fn subject(input: &[u8]) {
     struct Silent;
@@ -159,18 +159,16 @@ pub fn subject(input: &[u8]) {
     }
     crate::collect::parse_proc_text(input);
     let root = tempfile::tempdir().expect("a temporary folder");
-    let files = [
-        "var/lib/dpkg/status",
-        "var/lib/dpkg/info/a.list",
-        "var/lib/dpkg/diversions",
-        "etc/os-release",
-        "etc/dpkg/dpkg.cfg",
-    ];
-    for (name, content) in files.into_iter().zip(input.split(|byte| *byte == 0)) {
+    let parts: Vec<&[u8]> = input.split(|byte| *byte == 0).collect();
+    for [name, content] in parts.as_chunks().0 {
+        let name = String::from_utf8_lossy(&crate::verify::layout::relative(name)).into_owned();
+        if name.len() > 200 || name.contains("..") {
+            continue;
+        }
+        // A path may be taken by a folder, or lie below a file.
         let path = root.path().join(name);
-        fs::create_dir_all(crate::resources::disk::folder_of(&path))
-            .and_then(|()| fs::write(path, content))
-            .expect("room for the input");
+        let _ = fs::create_dir_all(crate::resources::disk::folder_of(&path))
+            .and_then(|()| fs::write(path, content));
     }
     let observed =
         crate::collect::root(root.path(), &Silent).and_then(|observation| observation.to_json());

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use md5::{Digest, Md5};
 use serde_json::Value;
 
 use crate::support::{Deb, LIBRARY, Repository, World, demo, edit, shell, write};
@@ -151,12 +152,20 @@ fn status_d_may_add_a_package_or_repeat_one() {
 
 #[test]
 fn a_package_that_keeps_its_control_files_is_not_removed() {
-    let world = world();
+    let sums = format!("{}  {}\n", hex::encode(Md5::digest("safe 1")), &MODULE[1..]);
+    let shipped = Deb {
+        scripts: vec![("md5sums".into(), sums.into_bytes())],
+        ..victim("1")
+    };
+    let world = World::with(&[shipped, demo("1.0")]);
+    world.check("").exits(0).has(SUMS, "verified");
     replace_stanza(&world, &stanza("1", "config-files"));
     write(world.in_root(LIST), "");
     write(world.in_root(MODULE), "changed");
     assert_eq!(observed_package(&world, "victim")["state"], "changing");
     world.check("").exits(3).has(MODULE, "version-unknown");
+    write(world.in_root(SUMS), "");
+    world.check("").exits(3);
 
     for path in [SUMS, MODULE] {
         fs::remove_file(world.in_root(path)).unwrap();
