@@ -27,8 +27,8 @@ impl DatabasesBefore {
     }
 }
 
-/// A package that changed during the walk is recorded as it was and as it is, and no file is bound to
-/// either version.
+/// A package that changed during the walk is recorded as it was and as it is, and no file is bound
+/// to either version.
 fn add_family(before: &Reading, root: &RootFs, observation: &mut Observation) {
     let after = (!before.is_current(root)).then(|| Reading::new(before.family, root));
     let unchanged = after

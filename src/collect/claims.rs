@@ -55,8 +55,8 @@ pub(super) fn annotate(
     }
 }
 
-/// Adds the claims of a database that was read earlier, in a root that may be gone by now. `applies`
-/// is given a file, its path in the root, and a package that claims it.
+/// Adds the claims of a database that was read earlier, in a root that may be gone by now.
+/// `applies` is given a file, its path in the root, and a package that claims it.
 ///
 /// For a root at rest, the result is the paths that installed packages list and that do not exist.
 pub(super) fn add(
@@ -180,8 +180,8 @@ impl<'d, 'o> Search<'d, 'o> {
         found
     }
 
-    /// A folder that the administrator moved behind a symlink gives its files another path. They keep
-    /// their claims, as if they were diverted.
+    /// A folder that the administrator moved behind a symlink gives its files another path. They
+    /// keep their claims, as if they were diverted.
     ///
     /// Thousands of files can share one name, so they are matched by the inode of their folder, and
     /// each folder is looked up only once.

@@ -89,7 +89,8 @@ impl Reading {
     }
 }
 
-/// The packages that were neither installed, removed nor changed between two readings of a database.
+/// The packages that were neither installed, removed nor changed between two readings of a
+/// database.
 pub(super) struct Unchanged(HashSet<Key>);
 
 impl Unchanged {

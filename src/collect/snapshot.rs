@@ -48,8 +48,8 @@ pub(super) struct Snapshot<'a> {
     hashes: Mutex<HashMap<Stamp, Digest>>,
 }
 
-/// What tells mapped files apart: the inode in `maps`, the name, and the inode by `stat`, where this
-/// user may ask for it. The first two can be the same in two btrfs subvolumes.
+/// What tells mapped files apart: the inode in `maps`, the name, and the inode by `stat`, where
+/// this user may ask for it. The first two can be the same in two btrfs subvolumes.
 type GroupKey = (MappedInode, Vec<u8>, Option<MappedInode>);
 
 /// The regions of one file under one name.
@@ -83,7 +83,8 @@ impl<'a> Snapshot<'a> {
                 return Ok(());
             }
             match self.read(&process) {
-                // A thread that ends, or an exec, looks like an exit until the process is opened again.
+                // A thread that ends, or an exec, looks like an exit until the process is opened
+                // again.
                 Err(Absence::Restless | Absence::Gone) => {
                     std::thread::sleep(std::time::Duration::from_millis(10))
                 }
@@ -144,7 +145,8 @@ impl<'a> Snapshot<'a> {
         let mut found: Vec<(File, Group)> = Vec::new();
         let mut seen: BTreeSet<(GroupKey, bool)> = BTreeSet::new();
         let mut anonymous = AnonymousMemory::default();
-        // A process that is starting maps more while it is read; the snapshot follows it a little way.
+        // A process that is starting maps more while it is read; the snapshot follows it a little
+        // way.
         for _ in 0..ATTEMPTS {
             let (backed, unbacked): (Vec<Region>, Vec<Region>) =
                 maps::of(process)?.into_iter().partition(Region::has_file);

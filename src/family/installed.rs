@@ -1,7 +1,7 @@
 //! What the collector asks of a family: which packages a root has, and which paths each one owns.
 //!
-//! Every answer is a hint. The subject can edit its package database, so an answer only says where to
-//! look for evidence.
+//! Every answer is a hint. The subject can edit its package database, so an answer only says where
+//! to look for evidence.
 
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Read};
@@ -98,8 +98,8 @@ pub(crate) struct OwnedFile {
 
 /// The package manager's own checksums of one package's files.
 pub(crate) trait Checksums: Sync {
-    /// Reads `content` to its end, and compares it with the checksum for the canonical path at which
-    /// the package ships it. `None` if there is no such checksum, or if reading fails.
+    /// Reads `content` to its end, and compares it with the checksum for the canonical path at
+    /// which the package ships it. `None` if there is no such checksum, or if reading fails.
     fn compare(&self, shipped_path: &[u8], content: &mut dyn Read) -> Option<DatabaseSum>;
 }
 

@@ -90,8 +90,8 @@ impl Roots {
         id
     }
 
-    /// A sandbox makes a root for each step and mounts the same database into each, so a reading from
-    /// another root is used again where it fits.
+    /// A sandbox makes a root for each step and mounts the same database into each, so a reading
+    /// from another root is used again where it fits.
     fn read(&self, family: &'static dyn Family, root: &RootFs) -> Rc<Reading> {
         let fits =
             |known: &&Rc<Reading>| known.family.name() == family.name() && known.is_current(root);
@@ -161,8 +161,8 @@ enum Moment {
     AfterRun,
 }
 
-/// Where the job changed a package, a file is bound to the version that must have put it there, and to
-/// none if that is not known.
+/// Where the job changed a package, a file is bound to the version that must have put it there, and
+/// to none if that is not known.
 fn add_claims_across_change(
     before: &Reading,
     root: &RootFs,

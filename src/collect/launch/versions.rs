@@ -225,7 +225,8 @@ impl Versions {
                 } else {
                     Age::DuringLaunch
                 };
-                // A descriptor that was opened before a write to a lower layer's file still maps the old one.
+                // A descriptor that was opened before a write to a lower layer's file still maps
+                // the old one.
                 let may_be_a_copy = !is_old
                     && file.read_via == Some(ReadVia::Descriptor)
                     && rootfs::is_on_overlay(handle);

@@ -1,5 +1,5 @@
-//! The output of `sha256sum` in its plain, `--tag` and `--zero` forms. Keylime's flat allow-list has
-//! the plain form too.
+//! The output of `sha256sum` in its plain, `--tag` and `--zero` forms. Keylime's flat allow-list
+//! has the plain form too.
 
 use super::list::List;
 use super::row::{Hash, Row};
@@ -106,7 +106,8 @@ fn read_record(mut record: &[u8], list: &mut List) -> Result<()> {
     ))
 }
 
-/// `HEX  PATH`, `HEX *PATH` or `SHA256 (PATH) = HEX`. A leading backslash marks a path with escapes.
+/// `HEX  PATH`, `HEX *PATH` or `SHA256 (PATH) = HEX`. A leading backslash marks a path with
+/// escapes.
 fn line_row(whole_line: &[u8]) -> Result<Row> {
     let line = whole_line.trim_ascii_start();
     // A script that prints an empty hash leaves only the gap before the path.

@@ -1,4 +1,5 @@
-//! hashdeep's file format, version 1.0: a header that names the columns, then one file on each line.
+//! hashdeep's file format, version 1.0: a header that names the columns, then one file on each
+//! line.
 
 use super::list::List;
 use super::row::{Field, Fields, letters_and_digits};

@@ -1,5 +1,5 @@
-//! The kernel's IMA log, `ascii_runtime_measurements`. A line is `PCR TEMPLATE-HASH TEMPLATE FIELD...`;
-//! the kernel's `IMA-templates.rst` defines the fields.
+//! The kernel's IMA log, `ascii_runtime_measurements`. A line is
+//! `PCR TEMPLATE-HASH TEMPLATE FIELD...`; the kernel's `IMA-templates.rst` defines the fields.
 
 use super::list::List;
 use super::row::{Hash, Row, is_zeros};
@@ -101,7 +101,8 @@ impl Template {
     }
 }
 
-/// Cuts up to `most` fields off the end. An empty field leaves no word, so each is told by its form.
+/// Cuts up to `most` fields off the end. An empty field leaves no word, so each is told by its
+/// form.
 fn without_fields(mut rest: &[u8], most: usize) -> &[u8] {
     for _ in 0..most {
         let Some(gap) = rest.iter().rposition(u8::is_ascii_whitespace) else {

@@ -72,7 +72,8 @@ impl Reader<'_> {
             holds_list = true;
             Ok(())
         })?;
-        // What is neither a list nor a line that only names the distribution is an entry with a mistake.
+        // What is neither a list nor a line that only names the distribution is an entry with a
+        // mistake.
         if !holds_list && has_other_members {
             self.read_entry(document)
         } else {

@@ -86,7 +86,8 @@ impl List {
         Ok(id)
     }
 
-    /// Takes note of a line that is a comment and names the distribution; any other line is passed over.
+    /// Takes note of a line that is a comment and names the distribution; any other line is passed
+    /// over.
     pub(super) fn read_comment(&mut self, line: &[u8]) -> Result<()> {
         distribution::in_comment(line).map_or(Ok(()), |name| self.name_distribution(name))
     }

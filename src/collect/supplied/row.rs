@@ -32,7 +32,8 @@ const PLACEHOLDERS: [&str; 18] = [
     "sha256",
 ];
 
-/// Digests that a list may hold without naming their algorithm, by their number of hexadecimal digits.
+/// Digests that a list may hold without naming their algorithm, by their number of hexadecimal
+/// digits.
 const OTHER_ALGORITHMS: [(usize, &str); 3] = [(40, "SHA-1"), (96, "SHA-384"), (128, "SHA-512")];
 
 pub(super) struct Row {
@@ -169,7 +170,8 @@ impl Fields {
         let path = self.get(Field::Path).unwrap_or_default().to_vec();
         let hash = Hash::parse(self.get(Field::Sha256).unwrap_or_default())?;
         let size = match self.size() {
-            // A collector that could not read a file often has no size for it either, and writes -1.
+            // A collector that could not read a file often has no size for it either, and writes
+            // -1.
             Err(_) if matches!(hash, Hash::Absent) => None,
             size => size?,
         };

@@ -210,8 +210,8 @@ fn read_package(tree: &dyn Tree, info: &Info, record: Record) -> (Package, Packa
     (package, PackageFiles { list, conffiles })
 }
 
-/// Nobody looks for the files of a removed package, so that state is believed only where the database
-/// looks as dpkg leaves it. Nothing ever removes a package from `status.d`.
+/// Nobody looks for the files of a removed package, so that state is believed only where the
+/// database looks as dpkg leaves it. Nothing ever removes a package from `status.d`.
 fn state(info: &Info, record: &Record) -> State {
     let looks_removed = || {
         !matches!(record.origin, Origin::Distroless(_))

@@ -1,5 +1,5 @@
-//! The releases of Debian and Ubuntu. Repositories go by codename, and an inventory often gives only
-//! the version.
+//! The releases of Debian and Ubuntu. Repositories go by codename, and an inventory often gives
+//! only the version.
 
 use crate::family::installed::Release;
 
