@@ -1,94 +1,18 @@
-//! One entry point for each parser that this project wrote. The targets in `fuzz/` call them, and a
+//! One entry point for each parser that this project wrote; each family adds its own. The targets in `fuzz/` call them, and a
 //! test runs them on every input kept in `testdata/fuzz`.
 
 #![allow(clippy::expect_used)]
 
-use std::collections::HashSet;
 use std::fs;
 
-use jiff::Timestamp;
-
-use crate::encoding::digest::Digest;
-use crate::family::deb::prove::{self, Metadata, Signed, package};
+pub use crate::family::fuzz::*;
 use crate::report::Layout;
 use crate::verify::observation::Observation;
-use crate::verify::proof::{Direct, Readable, Wanted};
-use crate::verify::trust::{Keyring, Trust};
-use crate::{Bundle, Options, Policy, Purpose, replay};
-
-struct InMemory<'a>(&'a [u8]);
-
-impl Readable for InMemory<'_> {
-    fn open(&self) -> std::io::Result<Box<dyn std::io::Read + '_>> {
-        Ok(Box::new(self.0))
-    }
-
-    fn location(&self) -> Option<&crate::verify::bundle::Location> {
-        None
-    }
-}
+use crate::verify::trust::Keyring;
+use crate::{Bundle, Options, Policy, replay};
 
 fn empty_policy() -> Policy {
     Policy::parse("version = 1".to_owned(), &|_| Ok(Vec::new())).expect("the least policy parses")
-}
-
-/// The splitting of `InRelease` and `Release.gpg`, and the fields and dates of a `Release`.
-pub fn metadata(input: &[u8]) {
-    let policy = empty_policy();
-    let _ = prove::recognise(input);
-    for signed in [
-        Signed::new(input, None),
-        Signed::new(b"", Some(input)),
-        Ok(Signed::bare(input)),
-    ]
-    .into_iter()
-    .flatten()
-    {
-        if let Ok(metadata) = Metadata::parse(signed, Purpose::Current) {
-            metadata
-                .index_names()
-                .for_each(|name| drop(metadata.listing(name)));
-            let (_, approved) = metadata.approve(&Trust::new(
-                &policy,
-                Purpose::Current,
-                Timestamp::UNIX_EPOCH,
-            ));
-            assert!(
-                approved.is_none(),
-                "a policy without keys approved {}",
-                metadata.heading().title
-            );
-        }
-    }
-}
-
-/// An index, under metadata that is made to fit it.
-pub fn index(input: &[u8]) {
-    let text = format!("SHA256:\n {} {} Packages\n", Digest::of(input), input.len());
-    let listing = Metadata::parse(Signed::bare(text.as_bytes()), Purpose::Current)
-        .and_then(|metadata| metadata.listing("Packages"));
-    let index = listing
-        .and_then(|listing| listing.read(&InMemory(input), &HashSet::from(["a"]), &Direct))
-        .expect("a signed index is read");
-    for entry in &index.entries {
-        assert_eq!(entry.package().name, "a");
-        let _ = (
-            package::purl(entry.package(), None),
-            package::compare_versions(&entry.package().version, "1:1.0-1"),
-        );
-    }
-}
-
-/// The `ar` container, both tar streams and the control files of a `.deb`.
-pub fn archive(input: &[u8]) {
-    for contents in (prove::DEB.unpack)(&mut &*input, &Wanted::Everything, &|| false).iter() {
-        assert!(
-            contents
-                .members()
-                .iter()
-                .all(|member| !contents.at(&member.path).is_empty())
-        );
-    }
 }
 
 /// What users type: a policy, a keyring, and a supplied list in any of its formats.
@@ -147,8 +71,8 @@ pub fn bundle(input: &[u8]) {
     }
 }
 
-/// What a subject controls: text from `/proc`, and a root's package database. The input is cut at
-/// each zero byte into the files of the database.
+/// What a subject controls: text from `/proc`, and a root's package databases. The input is cut at
+/// each zero byte, and the parts are in turn the path of a file in the root and its content.
 #[cfg(target_os = "linux")]
 pub fn subject(input: &[u8]) {
     struct Silent;
@@ -159,18 +83,16 @@ pub fn subject(input: &[u8]) {
     }
     crate::collect::parse_proc_text(input);
     let root = tempfile::tempdir().expect("a temporary folder");
-    let files = [
-        "var/lib/dpkg/status",
-        "var/lib/dpkg/info/a.list",
-        "var/lib/dpkg/diversions",
-        "etc/os-release",
-        "etc/dpkg/dpkg.cfg",
-    ];
-    for (name, content) in files.into_iter().zip(input.split(|byte| *byte == 0)) {
+    let parts: Vec<&[u8]> = input.split(|byte| *byte == 0).collect();
+    for [name, content] in parts.as_chunks().0 {
+        let name = String::from_utf8_lossy(&crate::verify::layout::relative(name)).into_owned();
+        if name.len() > 200 || name.contains("..") {
+            continue;
+        }
+        // A path may be taken by a folder, or lie below a file.
         let path = root.path().join(name);
-        fs::create_dir_all(crate::resources::disk::folder_of(&path))
-            .and_then(|()| fs::write(path, content))
-            .expect("room for the input");
+        let _ = fs::create_dir_all(crate::resources::disk::folder_of(&path))
+            .and_then(|()| fs::write(path, content));
     }
     let observed =
         crate::collect::root(root.path(), &Silent).and_then(|observation| observation.to_json());

@@ -3,7 +3,7 @@
 //! A family has three parts. `prove` follows a chain of evidence, and is pure and trusted.
 //! `installed` reads hints from a root's package database. `fetch` finds evidence.
 
-pub(crate) mod deb;
+mod deb;
 #[cfg(feature = "cli")]
 pub(crate) mod installed;
 #[cfg(feature = "cli")]
@@ -16,6 +16,12 @@ use crate::verify::trust::BuiltIn;
 
 /// Every family. The first is the one that is meant where a document names none.
 pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb];
+
+/// The entry points to each family's parsers.
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub(crate) mod fuzz {
+    pub use super::deb::fuzz::*;
+}
 
 /// All that the command needs of a family.
 #[cfg(feature = "cli")]

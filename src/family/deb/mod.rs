@@ -2,9 +2,11 @@
 
 #[cfg(feature = "cli")]
 mod fetch;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub(super) mod fuzz;
 #[cfg(feature = "cli")]
 mod installed;
-pub(crate) mod prove;
+mod prove;
 #[cfg(feature = "cli")]
 mod recipe;
 
