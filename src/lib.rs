@@ -42,7 +42,7 @@ mod family;
 
 mod library;
 
-#[cfg(all(feature = "cli", target_os = "linux"))]
+#[cfg(feature = "cli")]
 mod collect;
 
 #[cfg(feature = "cli")]

@@ -34,7 +34,7 @@ impl Signed {
     }
 
     /// A text with no signature at all, to reach the parsers behind the signature check.
-    #[cfg(any(test, fuzzing))]
+    #[cfg(all(feature = "cli", any(test, fuzzing)))]
     pub(crate) fn bare(text: &[u8]) -> Self {
         Self {
             text: text.to_vec(),
