@@ -467,3 +467,70 @@ fn diff_shows_a_changed_link_and_mode() {
         .says("demo/other.py")
         .says("4755");
 }
+
+#[test]
+fn a_diversion_does_not_let_a_link_swap_a_folder() {
+    let other = Deb::new("other", "1").file("/usr/lib/lax/module.py", "unsafe");
+    let world = World::with(&[demo("1.0").file(MODULE, "safe"), other]);
+    shell(
+        &world.in_root("/usr/lib"),
+        "mv demo/module.py ../../aside; rmdir demo; ln -s lax demo",
+    );
+    write(
+        world.in_root("/var/lib/dpkg/diversions"),
+        format!("{MODULE}\n/aside\n:\n"),
+    );
+    world
+        .check("")
+        .exits(3)
+        .has("/usr/lib/lax/module.py", "not-packaged");
+}
+
+#[test]
+fn no_hint_lets_a_link_out_of_the_root_hide_a_member() {
+    for (hint, text) in [
+        (
+            "/var/lib/dpkg/diversions",
+            "/usr/lib/demo/module.py\n/aside\n:\n",
+        ),
+        ("/etc/dpkg/dpkg.cfg", "path-exclude=/usr/lib/demo/*\n"),
+    ] {
+        let world = World::with(&[demo("1.0").file(MODULE, "safe")]);
+        shell(
+            &world.in_root("/usr/lib"),
+            "mv demo/module.py ../../aside; rmdir demo; ln -s /dev/shm/elsewhere demo",
+        );
+        write(world.in_root(hint), text);
+        world
+            .check("")
+            .exits(3)
+            .has("/usr/lib/demo", "link-changed");
+    }
+}
+
+#[test]
+fn a_link_in_a_moved_folder_must_still_lead_to_the_same_file() {
+    let links = package()
+        .member(
+            EntryType::Symlink,
+            "/usr/lib/links/relative",
+            "../demo/module.py",
+        )
+        .member(EntryType::Symlink, "/usr/lib/links/absolute", MODULE);
+    let world = World::with(&[links]);
+    shell(
+        &world.in_root("/usr/lib"),
+        "mv links beside; ln -s beside links",
+    );
+    world.check("").exits(0);
+
+    write(world.in_root("/srv/demo/module.py"), "foreign");
+    shell(
+        &world.in_root("/usr/lib"),
+        "mv beside ../../srv; ln -sfn /srv/beside links",
+    );
+    world
+        .check("")
+        .exits(3)
+        .has("/srv/beside/relative", "link-changed");
+}

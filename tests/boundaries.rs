@@ -229,3 +229,32 @@ fn an_empty_observation_never_passes() {
         .edit_observation(|observation| observation["files"] = serde_json::json!([]));
     world.replay("").exits(3).finds("nothing-verified");
 }
+
+#[test]
+fn an_impossible_family_or_prefix_is_refused_and_never_softens_a_failure() {
+    for (field, value, cause) in [
+        ("family", "later", "newer release"),
+        ("prefix", "/tmp", "does not allow"),
+    ] {
+        let world = World::new();
+        let bundle = world.bundle();
+        let kept = format!("--observation-digest {}", bundle.observation_digest());
+        bundle.edit_observation(|observation| observation["packages"][0][field] = value.into());
+        world.replay("").exits(2).says(cause);
+        world
+            .replay(&kept)
+            .exits(1)
+            .finds("observation-digest-mismatch");
+    }
+}
+
+#[test]
+fn an_archive_that_nobody_vouches_for_does_not_reach_the_cache() {
+    let world = World::new();
+    world.bundle();
+    let entries = || world.run("cache stats --format json").json["entries"].clone();
+    world.run("replay run.bundle --cache").exits(3);
+    assert_eq!(entries(), 0);
+    world.replay("--cache").exits(0);
+    assert_eq!(entries(), 2);
+}

@@ -345,3 +345,17 @@ fn an_empty_md5sums_leaves_out_every_placeholder() {
         .exits(0)
         .has("/var/lib/demo/table", "generated");
 }
+
+#[test]
+fn a_folder_that_dpkg_kept_is_not_blamed_for_a_package_without_evidence() {
+    let linking = demo("1.0").member(tar::EntryType::Symlink, "/usr/lib/kept", "../bin");
+    let world = World::with(std::slice::from_ref(&linking));
+    fs::remove_file(world.in_root("/usr/lib/kept")).unwrap();
+    world.install(&Deb::new("earlier", "1").file("/usr/lib/kept/data", "data"));
+    world
+        .check("")
+        .exits(3)
+        .has("/usr/lib/kept/data", "version-not-available");
+    world.policy("", "[[excuse]]\npath = \"/usr/lib/kept/*\"\nwhen = [\"version-not-available\"]\nreason = \"ours\"");
+    world.check("").exits(0);
+}

@@ -18,7 +18,7 @@ use crate::messages::error::{During, Result};
 use crate::store::{Form, Keeping, Record, Store};
 use crate::verify::bundle::{Blob, Bundle, Gap};
 use crate::verify::family::{Families, Prove};
-use crate::verify::observation::{Observation, Package};
+use crate::verify::observation::Observation;
 use crate::verify::trust::{Keyring, Trust};
 
 /// The families that evidence is found for.
@@ -112,14 +112,12 @@ impl Fetchers {
             request.network.map_or(&[], |network| network.mirrors),
         )?;
         let families = Families(self.0.iter().map(|family| *family as &dyn Prove).collect());
-        let family_of = |package: &Package| Ok(families.of(package, observation)?.name());
-        let names: Vec<&str> = observation
-            .packages
-            .iter()
-            .map(family_of)
-            .collect::<Result<_>>()?;
+        let of_packages = families.of_each(observation)?;
         self.each(|family| {
-            let is_own_package = names.iter().map(|name| *name == family.name()).collect();
+            let is_own_package = of_packages
+                .iter()
+                .map(|own| own.name() == family.name())
+                .collect();
             family.fetch(
                 &Goal {
                     observation,

@@ -6,19 +6,20 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::slots::Slots;
 use super::{Cache, tables};
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
+use crate::resources::parallel;
 use crate::verify::bundle::{Bundle, FileIdentity, Location};
 use crate::verify::family::Families;
-use crate::verify::proof::reading::{self, IsCancelled};
+use crate::verify::proof::reading::{self, Expected, IsCancelled, ReadIndex};
 use crate::verify::proof::{
     Archive, ArchiveFormat, Checksums, Contents, Extent, Fault, IndexFormat, Readable, Reader,
-    Selection, Wanted, WantedMembers,
+    Selection, Wanted,
 };
 use crate::verify::replay::{Options, Replay};
 use crate::verify::trust::Policy;
@@ -101,71 +102,7 @@ impl<'a> Memo<'a> {
             reader: self,
         };
         let (observation, digest) = replay.observation()?;
-        let judge = || replay.judge(&observation, digest);
-        match self.workload {
-            Workload::OneBundle => {
-                self.while_unpacking(&replay, &WantedMembers::of(&observation), judge)
-            }
-            // A batch keeps every thread busy as it is.
-            Workload::Batch(_) | Workload::StoreOnly => judge(),
-        }
-    }
-
-    /// Unpacks the bundle's archives on spare threads, the largest first, while `judge` is still
-    /// reading the indexes. A table is given out only once an index has vouched for its digest, and
-    /// whatever is unfinished when `judge` ends is given up.
-    fn while_unpacking<T>(
-        &self,
-        replay: &Replay<'_>,
-        wanted: &WantedMembers,
-        judge: impl FnOnce() -> T,
-    ) -> T {
-        let mut archives = Vec::new();
-        for chain in &replay.bundle.manifest.chains {
-            let Ok(family) = replay.families.named(Some(&chain.family)) else {
-                continue;
-            };
-            for (package, digest) in chain.archives() {
-                let blob = replay.bundle.blobs().get(&digest);
-                archives.extend(blob.map(|blob| {
-                    (
-                        blob,
-                        digest,
-                        family.archive_format(),
-                        wanted.for_package(package),
-                    )
-                }));
-            }
-        }
-        archives.sort_by_key(|(blob, ..)| Reverse(blob.stored_length()));
-        let (next, has_ended) = (AtomicUsize::new(0), AtomicBool::new(false));
-        let is_cancelled = || has_ended.load(Ordering::Relaxed);
-        let unpack = || {
-            // The members of archives that nobody vouches for must not fill the memory.
-            while !is_cancelled()
-                && self.members.load(Ordering::Relaxed) < MOST_MEMBERS
-                && let Some((blob, digest, format, wanted)) =
-                    archives.get(next.fetch_add(1, Ordering::Relaxed))
-            {
-                let _ = self.contents(
-                    *blob,
-                    *digest,
-                    blob.stored_length(),
-                    format,
-                    wanted,
-                    &is_cancelled,
-                );
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 0..(rayon::current_num_threads() / 2).min(archives.len()) {
-                // Without the thread, `judge` does the work itself.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, unpack);
-            }
-            let result = judge();
-            has_ended.store(true, Ordering::Relaxed);
-            result
-        })
+        replay.judge(&observation, digest)
     }
 
     fn believes_signed_digests(&self) -> bool {
@@ -344,6 +281,34 @@ impl Reader for Memo<'_> {
             signed: signed.clone(),
             contents,
         })
+    }
+
+    /// Unpacks the largest archive first. One that the index turns out not to list is given up at once,
+    /// and [`Self::archive`] gives a table out only for a digest that was signed.
+    fn expect(&self, mut archives: Vec<Expected<'_>>, read_index: &mut ReadIndex<'_>) {
+        // Nothing goes into the cache before an index has vouched for it.
+        if self.cache.is_some() {
+            archives.clear();
+        }
+        archives.sort_by_key(|(_, blob, ..)| Reverse(blob.stored_length()));
+        let listed: OnceLock<HashSet<Digest>> = OnceLock::new();
+        let unpack = |(digest, blob, format, wanted): &Expected<'_>| {
+            let is_cancelled = || listed.get().is_some_and(|listed| !listed.contains(digest));
+            if !is_cancelled() {
+                let _ = self.contents(
+                    *blob,
+                    *digest,
+                    blob.stored_length(),
+                    format,
+                    wanted,
+                    &is_cancelled,
+                );
+            }
+        };
+        rayon::join(
+            || listed.set(read_index()).is_ok(),
+            || parallel::in_order(&archives, unpack),
+        );
     }
 
     fn relies_on_cache(&self) -> bool {

@@ -55,6 +55,8 @@ for name in ("observation", "manifest", "verdict"):
         schema(name).validate(document)
         assert not schema(name).is_valid(document | {"format_version": "one"})
 for path in [Path("policy.toml"), *project.glob("policy/*.toml")]:
+    if path.name == "distributions.toml":  # a table of systems, and no policy
+        continue
     schema("policy").validate(tomllib.loads(path.read_text()))
 assert schema("policy").is_valid({"version": 1, "require": {"files": "all"}})
 assert not schema("policy").is_valid({"version": 1, "excuses": []})

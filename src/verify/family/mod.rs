@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use super::bundle;
 use super::layout;
 use super::observation::{Distribution, Observation, Package, PackageId};
-use super::proof::{ArchiveFormat, Blobs, Chain, Heading, Reader, WantedMembers};
+use super::proof::{Blobs, Chain, Heading, Reader, WantedMembers};
 use super::trust::Trust;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
@@ -28,7 +28,10 @@ pub(crate) trait Prove: Sync {
     /// Evidence that is missing or false is no error. It is recorded in the step where it was met.
     fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Chain>;
 
-    fn archive_format(&self) -> &'static ArchiveFormat;
+    /// Whether its packages can be installed below any folder, and not only at the root.
+    fn allows_prefixes(&self) -> bool {
+        false
+    }
 
     /// Whether a repository's packages are built for this system. Any other build of a version can
     /// confirm a file, and cannot contradict one. `stated` is what the policy's `builds_for` says.
@@ -103,13 +106,28 @@ impl Families {
     }
 
     /// A package that names no family has that of its root's database.
-    pub(crate) fn of(
-        &self,
-        package: &Package,
-        observation: &Observation,
-    ) -> Result<&'static dyn Prove> {
+    fn of(&self, package: &Package, observation: &Observation) -> Result<&'static dyn Prove> {
         let of_root = observation.roots[package.root].family.as_deref();
-        self.named(package.family.as_deref().or(of_root))
+        let family = self.named(package.family.as_deref().or(of_root))?;
+        if package.prefix.is_some() && !family.allows_prefixes() {
+            return Err(Error::new(
+                format!(
+                    "the observation gives {} a prefix, which its family does not allow",
+                    package.identity
+                ),
+                "The file is damaged; get it again from whoever made it.",
+            ));
+        }
+        Ok(family)
+    }
+
+    /// The family of each package of an observation.
+    pub(crate) fn of_each(&self, observation: &Observation) -> Result<Vec<&'static dyn Prove>> {
+        observation
+            .packages
+            .iter()
+            .map(|package| self.of(package, observation))
+            .collect()
     }
 
     /// Whether a canonical path is one where a system writes files of its own.

@@ -1,6 +1,8 @@
 //! A second family, as unlike the first as the seam allows. Its chain is one signed header that
 //! lists a package's files, with no index, and its packages lie below prefixes.
 
+#![allow(clippy::unwrap_used)]
+
 use std::io::Read;
 
 use sequoia_openpgp::cert::{Cert, CertBuilder};
@@ -100,8 +102,8 @@ impl Prove for Toy {
         })
     }
 
-    fn archive_format(&self) -> &'static ArchiveFormat {
-        &HEADER
+    fn allows_prefixes(&self) -> bool {
+        true
     }
 
     fn purl(&self, package: &PackageId, _: Option<&str>) -> String {

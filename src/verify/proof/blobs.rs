@@ -45,13 +45,17 @@ impl<'a> Blobs<'a> {
         }
     }
 
+    pub(crate) fn location(&self, name: Digest) -> Option<&'a Location> {
+        self.bundle.blobs().get(&name)
+    }
+
     /// Runs a check that reads a blob and gives the digest of what it read.
     pub(crate) fn check<T>(
         &self,
         name: Digest,
         check: impl FnOnce(&Location) -> Result<(Digest, T), Fault>,
     ) -> Checked<T> {
-        let Some(location) = self.bundle.blobs().get(&name) else {
+        let Some(location) = self.location(name) else {
             return Ok(Err(Break::Missing));
         };
         let result = match check(location) {

@@ -50,6 +50,9 @@ pub(crate) struct Selection {
     pub(crate) entries: Vec<IndexEntry>,
 }
 
+pub(crate) type Expected<'a> = (Digest, &'a Location, &'a ArchiveFormat, &'a Wanted);
+pub(crate) type ReadIndex<'a> = dyn FnMut() -> HashSet<Digest> + Send + 'a;
+
 /// Gives what [`index`] and [`archive`] give, and perhaps more entries or members than were asked
 /// for.
 pub(crate) trait Reader: Sync {
@@ -68,6 +71,12 @@ pub(crate) trait Reader: Sync {
         format: &ArchiveFormat,
         wanted: &Wanted,
     ) -> Result<Archive, Fault>;
+
+    /// Runs `read_index`, which gives the digests that an approved index lists. A reader may use that
+    /// time to unpack the archives that the index is expected to list.
+    fn expect(&self, _archives: Vec<Expected<'_>>, read_index: &mut ReadIndex<'_>) {
+        read_index();
+    }
 
     /// Whether its answers can come from an earlier run. The verdict says so.
     fn relies_on_cache(&self) -> bool;

@@ -151,28 +151,16 @@ impl<'a> Binder<'a> {
                 claimant: None,
             },
         };
-        match (self.placement.displaced(file), &bound.binding) {
-            (_, Binding::Contradicted(..)) | (None, _) => bound,
-            (Some((_, member)), _) if has_its_own_answer || observed.equals(member) => bound,
-            // Anybody can add a diversion, so what takes the member's place needs a package of its
-            // own.
-            (Some((proof, _)), _) => {
-                let reason = if file.kind == Kind::Regular {
-                    Reason::NotPackaged
-                } else {
-                    Reason::LinkChanged
-                };
-                let detail = format!(
-                    "a diversion moved the file that {} ships here, and no package ships the {} \
-                     that is in its place",
-                    proof.package(),
-                    file.kind.name()
-                );
-                Bound {
-                    binding: Binding::Changed(reason, detail),
-                    claimant: None,
-                }
+        // Anybody can add a diversion, so what takes a member's place needs a package that ships it there.
+        let is_usurped = |(_, member): &&(Proof<'a>, &'a Member)| {
+            !(observed.equals(member)
+                || (has_its_own_answer && self.is_in_its_place(&observed, member)))
+        };
+        match self.placement.displaced(file).iter().find(is_usurped) {
+            Some((proof, member)) if !matches!(bound.binding, Binding::Contradicted(..)) => {
+                usurps(file, *proof, member)
             }
+            _ => bound,
         }
     }
 
@@ -319,6 +307,24 @@ impl<'a> Binder<'a> {
             }
             _ => Binding::Open(Reason::NotPackaged, None),
         }
+    }
+}
+
+fn usurps<'a>(file: &File, proof: Proof<'_>, member: &Member) -> Bound<'a> {
+    let reason = if file.kind == Kind::Regular {
+        Reason::NotPackaged
+    } else {
+        Reason::LinkChanged
+    };
+    let detail = format!(
+        "a diversion moved {} of {}, and no package ships the {} that is in its place",
+        text::lossless(&member.path),
+        proof.package(),
+        file.kind.name()
+    );
+    Bound {
+        binding: Binding::Changed(reason, detail),
+        claimant: None,
     }
 }
 

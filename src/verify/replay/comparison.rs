@@ -70,7 +70,7 @@ impl Observed<'_> {
 
     fn explained_by<'a>(&self, proof: Proof<'a>, shipped: &[u8]) -> Explanation<'a> {
         proof
-            .archive
+            .archive()
             .contents
             .explain(shipped, Nature::of(self.file), |member| self.equals(member))
     }

@@ -1,25 +1,22 @@
 //! The one way to the status `verified`.
 //!
 //! Finding the member that a file should be takes many rules, about lists, diversions and upgrades.
-//! None of them is trusted to verify anything. They propose a member, and [`confirm`] checks the
-//! proposal from the beginning. So a fault in those rules can withhold `verified`, and cannot grant
-//! it.
+//! They only propose a member, and [`confirm`] checks the proposal from the beginning.
 
 use super::installation::Proof;
 use super::tree::Tree;
 use crate::verify::family::Prove;
 use crate::verify::layout;
-use crate::verify::observation::{File, Kind, Observation, Package};
+use crate::verify::observation::{File, Kind, Observation, Package, State};
 
 /// Says that a file is verified. Its field is private, so only [`confirm`] can make one.
-#[derive(Clone, Copy)]
 pub(super) struct Confirmed {
     meets_purpose: bool,
 }
 
 impl Confirmed {
     /// False if the purpose is `current`, and the metadata or its keys are not.
-    pub(super) fn meets_purpose(self) -> bool {
+    pub(super) fn meets_purpose(&self) -> bool {
         self.meets_purpose
     }
 
@@ -70,11 +67,19 @@ pub(super) fn confirm(
         || layout::only_adds_suffix(shipped_path, &path)
         || tree.leads_to(shipped_path, file);
 
-    // 3. The archive is of the package that claims the file.
-    let is_the_claimants = claimant.is_none_or(|(package, family)| {
-        family.name() == proof.family.name()
+    // 3. The archive is of the package that claims the file, and of its version where that is known.
+    let is_the_claimants = claimant.map_or(file.claims.is_empty(), |(package, family)| {
+        let mut claims = file
+            .claims
+            .iter()
+            .filter(|claim| claim.package == package.id);
+        let is_uncertain = file.replaced
+            || package.state != State::Installed
+            || claims.any(|claim| claim.uncertain);
+        family.name() == proof.family().name()
+            && package.prefix.as_ref() == proof.prefix()
             && package.identity.name == *name
-            && package.prefix.as_ref() == proof.prefix
+            && (package.identity == *proof.package() || is_uncertain)
     });
 
     // 4. The policy lets the voucher speak for this package and this path.

@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::binding::{Binder, Binding, Bound, what_it_is};
 use super::missing::Exclusions;
-use super::placement::Absent;
 use crate::messages::text;
 use crate::verify::layout;
-use crate::verify::observation::{File, Kind};
-use crate::verify::proof::{Member, Role, Shape};
+use crate::verify::observation::{File, Kind, Package};
+use crate::verify::proof::{Member, Shape};
 use crate::verify::reason::Reason;
 use crate::verify::trust::Pin;
 
@@ -20,11 +19,6 @@ pub(super) fn changed<'a>(
     exclusions: &Exclusions,
 ) -> Vec<(&'a File, Bound<'a>)> {
     let placement = binder.placement;
-    let absent = placement.absent.iter();
-    let hidden: HashMap<usize, &Absent<'_>> = absent
-        .filter(|absent| absent.member.role == Role::Fixed && !exclusions.cover(absent.member))
-        .filter_map(|absent| Some((absent.behind?.id, absent)))
-        .collect();
     let pinned = pins_by_entry(binder);
     let with_foreign_content = LazyCell::new(|| folders_with_foreign_content(binder));
 
@@ -53,10 +47,10 @@ pub(super) fn changed<'a>(
     };
     let changed = |entry: &'a File| {
         let is_shipped =
-            !placement.claims(entry).is_empty() || placement.displaced(entry).is_some();
-        let bound = match (hidden.get(&entry.id), pinned.get(&entry.id)) {
-            _ if is_shipped => binder.bind(entry),
-            (Some(absent), _) => hides(absent),
+            !placement.claims(entry).is_empty() || !placement.displaced(entry).is_empty();
+        let bound = match (placement.hidden.get(&entry.id), pinned.get(&entry.id)) {
+            _ if is_shipped => bind_shipped(entry, binder),
+            (Some((package, member)), _) => hides(package, member),
             _ if entry.is_code() => binder.bind(entry),
             (None, Some(pins)) => in_the_place_of_a_pin(entry, pins, binder)?,
             (None, None) => return None,
@@ -72,15 +66,46 @@ pub(super) fn changed<'a>(
         .collect()
 }
 
-fn hides<'a>(absent: &Absent<'a>) -> Bound<'a> {
+/// A link with `..` in it means something else once its folder has been moved, though its text is the same.
+fn bind_shipped<'a>(entry: &'a File, binder: &Binder<'a>) -> Bound<'a> {
+    let bound = binder.bind(entry);
+    let (Binding::Relocated(_, member), Some(target)) = (&bound.binding, &entry.target) else {
+        return bound;
+    };
+    let climbs = !target.0.starts_with(b"/")
+        && target
+            .0
+            .split(|byte| *byte == b'/')
+            .any(|name| name == b"..");
+    let leads_to = |link: &[u8]| {
+        binder
+            .tree
+            .destination(link, &target.0)
+            .map(|found| found.id)
+    };
+    let meant = leads_to(&member.path);
+    if !climbs || (meant.is_some() && meant == leads_to(&entry.path.0)) {
+        return bound;
+    }
     let detail = format!(
-        "{} ships {} below it, and it is a link that leads to no folder within the root",
-        absent.package.identity,
-        text::lossless(&absent.member.path)
+        "it is shipped as {}, and from the folder that it was moved to, {target} leads elsewhere",
+        text::lossless(&member.path)
     );
     Bound {
         binding: Binding::Changed(Reason::LinkChanged, detail),
-        claimant: Some(absent.package),
+        ..bound
+    }
+}
+
+fn hides<'a>(package: &'a Package, member: &Member) -> Bound<'a> {
+    let detail = format!(
+        "{} ships {} below it, and it is a link that leads to no folder within the root",
+        package.identity,
+        text::lossless(&member.path)
+    );
+    Bound {
+        binding: Binding::Changed(Reason::LinkChanged, detail),
+        claimant: Some(package),
     }
 }
 
@@ -158,13 +183,20 @@ fn every_claim_has(entry: &File, binder: &Binder<'_>, is_such: impl Fn(&Member) 
 /// Anybody can add a diversion, so what one has moved there is foreign too.
 fn folders_with_foreign_content<'a>(binder: &Binder<'a>) -> HashSet<&'a [u8]> {
     let observation = binder.proofs.observation;
+    // A file whose package has no archive at hand is judged on its own, as lacking evidence.
+    let unproved: HashSet<usize> = binder
+        .placement
+        .without_archive
+        .iter()
+        .map(|package| package.id)
+        .collect();
     let is_foreign = |file: &&File| {
-        file.kind != Kind::Folder
-            && binder
-                .placement
-                .claims(file)
-                .iter()
-                .all(|claim| claim.by_diversion)
+        let listed = file
+            .claims
+            .iter()
+            .filter(|claim| file.kind == Kind::Regular && unproved.contains(&claim.package));
+        let mut claims = listed.chain(binder.placement.claims(file));
+        file.kind != Kind::Folder && claims.all(|claim| claim.by_diversion)
     };
     let mut folders = HashSet::new();
     for foreign in observation

@@ -47,11 +47,7 @@ impl<'a> Evidence<'a> {
             ..
         } = *replay;
         let manifest = &bundle.manifest;
-        let package_families = observation
-            .packages
-            .iter()
-            .map(|package| families.of(package, observation));
-        let package_families: Vec<_> = package_families.collect::<Result<_>>()?;
+        let package_families = families.of_each(observation)?;
         let gaps = manifest
             .gaps
             .iter()

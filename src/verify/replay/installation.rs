@@ -21,29 +21,42 @@ pub(super) struct Installation<'a> {
     archive: Archive,
 }
 
-/// An archive whose whole chain holds, and who vouches for it.
+/// An archive whose whole chain holds, and who vouches for it. No other file can make or change one.
 #[derive(Clone, Copy)]
 pub(super) struct Proof<'a> {
-    /// A position among the verdict's chains.
-    pub(super) chain: usize,
-    pub(super) family: &'static dyn Prove,
-    /// The folder that the members' paths have been moved below.
-    pub(super) prefix: Option<&'a SubjectPath>,
+    installation: &'a Installation<'a>,
+    family: &'static dyn Prove,
     voucher: Voucher<'a>,
-    pub(super) archive: &'a Archive,
 }
 
 impl<'a> Proof<'a> {
+    pub(super) fn chain(&self) -> usize {
+        self.installation.chain
+    }
+
+    pub(super) fn family(&self) -> &'static dyn Prove {
+        self.family
+    }
+
+    /// The folder that the members' paths have been moved below.
+    pub(super) fn prefix(&self) -> Option<&'a SubjectPath> {
+        self.installation.prefix
+    }
+
+    pub(super) fn archive(&self) -> &'a Archive {
+        &self.installation.archive
+    }
+
     pub(super) fn package(&self) -> &'a PackageId {
-        &self.archive.contents.package
+        &self.archive().contents.package
     }
 
     pub(super) fn members(&self) -> &'a [Member] {
-        self.archive.contents.members()
+        self.archive().contents.members()
     }
 
     pub(super) fn at(&self, path: &[u8]) -> &'a [Member] {
-        self.archive.contents.at(path)
+        self.archive().contents.at(path)
     }
 
     pub(super) fn voucher(&self) -> Voucher<'a> {
@@ -102,11 +115,9 @@ impl<'a> Installation<'a> {
     pub(super) fn proof(&'a self, chains: &'a Chains, trust: &Trust<'a>) -> Option<Proof<'a>> {
         let (family, chain) = &chains[self.chain];
         Some(Proof {
-            chain: self.chain,
+            installation: self,
             family: *family,
-            prefix: self.prefix,
             voucher: trust.voucher(chain.assessment.as_ref()?)?,
-            archive: &self.archive,
         })
     }
 }

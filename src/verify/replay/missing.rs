@@ -85,9 +85,9 @@ pub(super) fn list(
         .filter(|absent| !exclusions.cover(absent.member))
         .map(|absent| {
             let package = chains::package(
-                absent.proof.family,
+                absent.proof.family(),
                 absent.proof.package(),
-                proofs.chain(absent.proof.chain).heading.origin.as_deref(),
+                proofs.chain(absent.proof.chain()).heading.origin.as_deref(),
             );
             describe(absent.package.root, &absent.path, Some(package))
         });

@@ -66,7 +66,9 @@ impl Replay<'_> {
         let digest = Digest::of(&self.bundle.observation_bytes);
         let was_altered =
             || outcome(&findings::digest::check(digest, self).findings) == Outcome::Fail;
-        let observation = match Observation::from_json(&self.bundle.observation_bytes) {
+        let read = Observation::from_json(&self.bundle.observation_bytes)
+            .and_then(|read| self.families.of_each(&read).map(|_| read));
+        let observation = match read {
             // Damage must not turn a failure into "could not run".
             Err(_) if was_altered() => {
                 Observation::empty(SubjectKind::Supplied, Timestamp::UNIX_EPOCH)

@@ -20,8 +20,11 @@ use crate::verify::proof::{Member, Role, Shape, matches_by_hash};
 pub(super) struct Placement<'a> {
     /// By file, the claims that signed archives make.
     claims: HashMap<usize, Vec<Claim>>,
-    /// By file, the member that belongs at its path and that a diversion sends elsewhere.
-    displaced: HashMap<usize, (Proof<'a>, &'a Member)>,
+    /// By file, the members whose paths lead to it and that a diversion sends elsewhere.
+    displaced: HashMap<usize, Vec<(Proof<'a>, &'a Member)>>,
+    /// By link, a member whose path runs through it, though it leads to no folder. No diversion and no
+    /// exclusion changes that, since what lies at the member's path is then not known.
+    pub(super) hidden: HashMap<usize, (&'a Package, &'a Member)>,
     /// The entries at which some archive ships a folder.
     shipped_folders: HashSet<usize>,
     /// The members that are not at their place.
@@ -36,8 +39,6 @@ pub(super) struct Absent<'a> {
     pub(super) member: &'a Member,
     /// Where it should be, with any diversion applied.
     pub(super) path: SubjectPath,
-    /// A link on the way to it that leads to no folder.
-    pub(super) behind: Option<&'a File>,
 }
 
 /// Finds what the subject has at a path.
@@ -139,7 +140,10 @@ impl<'a> Placement<'a> {
         for (file, claims) in other.claims {
             self.claims.entry(file).or_default().extend(claims);
         }
-        self.displaced.extend(other.displaced);
+        for (file, members) in other.displaced {
+            self.displaced.entry(file).or_default().extend(members);
+        }
+        self.hidden.extend(other.hidden);
         self.shipped_folders.extend(other.shipped_folders);
         self.absent.extend(other.absent);
         self.without_archive.extend(other.without_archive);
@@ -177,7 +181,7 @@ impl<'a> Placement<'a> {
             .flat_map(|proof| proof.members().iter().map(move |member| (*proof, member)))
         {
             // A diversion applies to the path as the package spells it.
-            let spelled = if member.role == Role::Control || proof.prefix.is_some() {
+            let spelled = if member.role == Role::Control || proof.prefix().is_some() {
                 member.path.to_vec()
             } else {
                 [b"/", &*member.name].concat()
@@ -192,38 +196,38 @@ impl<'a> Placement<'a> {
                     .extend(find(&spelled).into_iter().flatten().map(|entry| entry.id));
                 continue;
             }
-            if diverted_to.is_some() && member.role == Role::Fixed {
-                self.displaced.extend(
-                    find(&spelled)
-                        .into_iter()
-                        .flatten()
-                        .map(|file| (file.id, (proof, member))),
-                );
+            let at_its_own_path = find(&spelled);
+            if member.role == Role::Fixed {
+                match &at_its_own_path {
+                    Err(DeadEnd::Link(link)) => {
+                        self.hidden.insert(link.id, (package, member));
+                    }
+                    Ok(files) if diverted_to.is_some() => {
+                        for file in files {
+                            self.displaced
+                                .entry(file.id)
+                                .or_default()
+                                .push((proof, member));
+                        }
+                    }
+                    _ => {}
+                }
             }
-            let path = diverted_to.unwrap_or(&spelled);
-            let files = match find(path) {
+            let files = match diverted_to.map_or(at_its_own_path, |path| find(path)) {
                 Ok(files) => files,
                 // A control file can have one of several names, and some images keep none.
                 Err(_) if member.role == Role::Control => continue,
                 Err(DeadEnd::Unseen) => continue,
-                Err(end) => {
-                    if archives
+                Err(DeadEnd::Absent | DeadEnd::Link(_)) => {
+                    let every_build_has_it = archives
                         .iter()
-                        .all(|build| !build.at(&member.path).is_empty())
-                    {
-                        let behind = if let DeadEnd::Link(link) = end {
-                            Some(link)
-                        } else {
-                            None
-                        };
-                        self.absent.push(Absent {
-                            package,
-                            proof,
-                            member,
-                            path: path.as_slice().into(),
-                            behind,
-                        });
-                    }
+                        .all(|build| !build.at(&member.path).is_empty());
+                    self.absent.extend(every_build_has_it.then(|| Absent {
+                        package,
+                        proof,
+                        member,
+                        path: diverted_to.unwrap_or(&spelled).as_slice().into(),
+                    }));
                     continue;
                 }
             };
@@ -249,8 +253,8 @@ impl<'a> Placement<'a> {
         self.claims.get(&file.id).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn displaced(&self, file: &File) -> Option<(Proof<'a>, &'a Member)> {
-        self.displaced.get(&file.id).copied()
+    pub(super) fn displaced(&self, file: &File) -> &[(Proof<'a>, &'a Member)] {
+        self.displaced.get(&file.id).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn is_shipped_folder(&self, entry: &File) -> bool {

@@ -77,7 +77,7 @@ impl<'a> Proofs<'a> {
         let mut built_for = HashMap::new();
         for package in &observation.packages {
             let listing = proofs.listings(package).iter().map(|(chain, _)| *chain);
-            for chain in listing.chain(proofs.of(package).iter().map(|proof| proof.chain)) {
+            for chain in listing.chain(proofs.of(package).iter().map(|proof| proof.chain())) {
                 let is_built_for_it =
                     || proofs.is_built_for(chain, &observation.roots[package.root]);
                 built_for
@@ -96,14 +96,14 @@ impl<'a> Proofs<'a> {
         let installations = self.evidence.archives.iter();
         self.all = installations
             .filter_map(|installation| installation.proof(&self.evidence.chains, self.trust))
-            .filter(|proof| seen.insert((proof.chain, proof.prefix, proof.archive.digest)))
+            .filter(|proof| seen.insert((proof.chain(), proof.prefix(), proof.archive().digest)))
             .collect();
         self.all
             .sort_by_key(|proof| !proof.voucher().meets_purpose());
         for proof in &self.all {
             let name = (
-                proof.family.name(),
-                proof.prefix,
+                proof.family().name(),
+                proof.prefix(),
                 proof.package().name.as_str(),
             );
             self.by_name.entry(name).or_default().push(*proof);
@@ -184,8 +184,8 @@ impl<'a> Proofs<'a> {
 
     pub(super) fn can_contradict(&self, proof: Proof<'_>, package: &Package) -> bool {
         self.is_own_build(
-            proof.chain,
-            proof.archive.contents.variant.as_ref(),
+            proof.chain(),
+            proof.archive().contents.variant.as_ref(),
             package,
         )
     }
@@ -207,7 +207,7 @@ impl<'a> Proofs<'a> {
                 && self.is_own_build(*chain, listed.variant.as_ref(), package)
                 && !at_hand
                     .iter()
-                    .any(|proof| proof.archive.has_checksums(signed))
+                    .any(|proof| proof.archive().has_checksums(signed))
         })
     }
 
@@ -221,7 +221,7 @@ impl<'a> Proofs<'a> {
             let detail = format!(
                 "{}: {} is outside the `packages` or the `paths` that the policy allows its \
                  publisher",
-                self.chain(proof.chain).heading.title,
+                self.chain(proof.chain()).heading.title,
                 package.identity.name
             );
             return (Reason::KeyNotApproved, Some(detail));

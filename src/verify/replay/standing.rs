@@ -21,6 +21,8 @@ pub(super) struct Judged<'a> {
     pub(super) observed: &'a observation::File,
     /// The set-uid and set-gid bits that it has and its member lacks.
     pub(super) added_bits: u32,
+    /// Why it is unverified.
+    pub(super) reason: Option<Reason>,
     pub(super) claimant: Option<&'a observation::Package>,
     pub(super) excuse: Option<&'a Excuse>,
     /// Whether it has no signed evidence to be compared with.
@@ -90,6 +92,7 @@ pub(super) fn judge<'a>(
         excuse: decision.excuse.map(|excuse| excuse.reason.clone()),
         ..files::describe(observed, bound, proofs)
     };
+    let reason = decision.obstacle.as_ref().map(|obstacle| obstacle.reason);
     if let Some(obstacle) = decision.obstacle {
         file.reason = Some(obstacle.reason.name().to_owned());
         file.detail = obstacle.detail;
@@ -105,6 +108,7 @@ pub(super) fn judge<'a>(
         file,
         observed,
         added_bits,
+        reason,
         claimant: bound.claimant,
         excuse: decision.excuse,
         lacks_evidence,

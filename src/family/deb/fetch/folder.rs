@@ -71,7 +71,7 @@ impl Folder {
 
     /// Every file of one form, decoded.
     pub(super) fn all(&self, form: Form) -> impl Iterator<Item = Found> {
-        self.of_form(form).map(|piece| piece.decoded(true))
+        self.of_form(form).map(|piece| piece.as_named())
     }
 
     fn of_form(&self, form: Form) -> impl Iterator<Item = &Piece> {
@@ -108,6 +108,16 @@ impl Piece {
         })
     }
 
+    /// For a file that is taken for what was asked for, so that it is worth a word if it is not.
+    fn as_named(&self) -> Found {
+        self.decoded(true)
+    }
+
+    /// For a file that is only tried.
+    fn as_guessed(&self) -> Found {
+        self.decoded(false)
+    }
+
     fn decoded(&self, by_name: bool) -> Found {
         Found::File {
             path: self.path.clone(),
@@ -119,7 +129,7 @@ impl Piece {
     fn decodes_to(&self, signed: &Checksums) -> bool {
         let content = self
             .content
-            .get_or_init(|| self.decoded(false).open().and_then(Digest::of_reader).ok());
+            .get_or_init(|| self.as_guessed().open().and_then(Digest::of_reader).ok());
         content.is_some_and(|(digest, size)| {
             size == signed.size && signed.sha256.is_none_or(|signed| signed == digest)
         })
@@ -156,14 +166,14 @@ impl Source for Folder {
         let mut keys = Keyring::default();
         for piece in self.files.iter().filter(|piece| piece.form.is_none()) {
             // A file that only looked like a keyring supplies no key.
-            let _ = piece.decoded(false).read().map(|bytes| keys.add(&bytes));
+            let _ = piece.as_guessed().read().map(|bytes| keys.add(&bytes));
         }
         keys
     }
 
     fn offers(&self) -> Vec<Offer> {
         let offer = |document: &Piece, signature: Option<Found>| Offer {
-            document: document.decoded(true),
+            document: document.as_named(),
             signature,
             leads_to: Vec::new(),
         };
@@ -177,11 +187,11 @@ impl Source for Folder {
                 .of_form(Form::Signature)
                 .find(|signature| signature.path == twin)
             {
-                Some(signature) => offers.push(offer(document, Some(signature.decoded(true)))),
+                Some(signature) => offers.push(offer(document, Some(signature.as_named()))),
                 None => offers.extend(
                     self.of_form(Form::Signature)
                         .take(LOOSE_SIGNATURES)
-                        .map(|loose| offer(document, Some(loose.decoded(false)))),
+                        .map(|loose| offer(document, Some(loose.as_guessed()))),
                 ),
             }
         }
@@ -208,7 +218,7 @@ impl Source for Folder {
         let mut found: Vec<Found> = self
             .of_form(Form::Index)
             .filter(is_named)
-            .map(|piece| piece.decoded(true))
+            .map(|piece| piece.as_named())
             .collect();
         // Finding an index under any name means decoding them all. One that lies where a repository
         // tree or apt's lists would have another index is taken to be that one.
@@ -228,7 +238,7 @@ impl Source for Folder {
             let loose = self
                 .of_form(Form::Index)
                 .filter(|piece| !is_laid_out(piece) && piece.decodes_to(listing.signed()));
-            found.extend(loose.map(|piece| piece.decoded(false)));
+            found.extend(loose.map(|piece| piece.as_guessed()));
         }
         found
     }

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use super::gather::gather;
 use super::places::Places;
-use crate::family::deb::prove::package;
+use crate::family::deb::prove::{FAMILY, package};
 use crate::messages::error::{During, Error, Result};
 use crate::messages::text::shell_word;
 use crate::resources::disk::{self, Existing};
@@ -170,9 +170,10 @@ impl Installation {
                 && !archive.starts_with("**")
             {
                 let identity = package::normalised(name, version, architecture);
-                packages
-                    .packages
-                    .push(Package::new(archives.len(), 0, identity));
+                packages.packages.push(Package {
+                    family: Some(FAMILY.to_owned()),
+                    ..Package::new(archives.len(), 0, identity)
+                });
                 archives.push(PathBuf::from(archive));
             }
         }

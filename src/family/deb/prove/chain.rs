@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Approved, Archive, Entry, Metadata, Signed, Unapproved};
+use super::{Approved, Archive, DEB, Entry, Metadata, Signed, Unapproved};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::resources::limits;
@@ -117,7 +117,7 @@ fn follow_index(
             .collect(),
     };
     let entries = match metadata
-        .map(|metadata| read_index(link, metadata, context))
+        .map(|metadata| read_index_expecting_archives(link, metadata, context))
         .transpose()?
     {
         None => return Ok(ends_here(StepOutcome::NotReached)),
@@ -141,6 +141,32 @@ fn follow_index(
         entries,
         archives,
     })
+}
+
+/// Tells the reader which archives the manifest expects the index to list.
+fn read_index_expecting_archives(
+    link: &IndexLink,
+    metadata: &Metadata<Approved>,
+    context: &Context<'_>,
+) -> Checked<Vec<Entry<Approved>>> {
+    let expected = link.archives.iter().filter_map(|archive| {
+        let wanted = context.wanted.for_package(&archive.package);
+        Some((
+            archive.sha256,
+            context.blobs.location(archive.sha256)?,
+            &DEB,
+            wanted,
+        ))
+    });
+    let mut entries = Ok(Err(Break::Missing));
+    context.reader.expect(expected.collect(), &mut || {
+        entries = read_index(link, metadata, context);
+        let listed = entries.iter().flatten().flatten();
+        listed
+            .filter_map(|entry| entry.signed().ok()?.sha256)
+            .collect()
+    });
+    entries
 }
 
 fn read_index(

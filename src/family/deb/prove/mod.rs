@@ -40,7 +40,7 @@ use crate::messages::error::Result;
 use crate::verify::bundle;
 use crate::verify::family::{Context, PackageManager, Prove, Situation};
 use crate::verify::observation::{Distribution, PackageId};
-use crate::verify::proof::{ArchiveFormat, Chain, Heading};
+use crate::verify::proof::{Chain, Heading};
 
 /// The family's name in observations and manifests.
 pub(crate) const FAMILY: &str = "deb";
@@ -60,10 +60,6 @@ impl Prove for Deb {
 
     fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Chain> {
         chain::follow(links, context)
-    }
-
-    fn archive_format(&self) -> &'static ArchiveFormat {
-        &DEB
     }
 
     fn is_built_for(

@@ -21,9 +21,9 @@ pub(in crate::verify::replay) fn describe(
     let distribution = distribution.map(|distribution| distribution.id.as_str());
     let package = match (compared, bound.claimant) {
         (Some((proof, _)), _) => {
-            let origin = proofs.chain(proof.chain).heading.origin.as_deref();
+            let origin = proofs.chain(proof.chain()).heading.origin.as_deref();
             Some(chains::package(
-                proof.family,
+                proof.family(),
                 proof.package(),
                 origin.or(distribution),
             ))
@@ -62,7 +62,7 @@ pub(in crate::verify::replay) fn describe(
         source_package: claimant
             .and_then(|claimant| Some(text::shortened(claimant.source.as_ref()?, 200))),
         package,
-        chain: compared.map(|(proof, _)| proof.chain),
+        chain: compared.map(|(proof, _)| proof.chain()),
         memory: memory.map(|state| state.name().to_owned()),
         required: true,
         blocking: true,
@@ -98,7 +98,7 @@ pub(in crate::verify::replay) fn difference(
     if file.database_sum != Some(DatabaseSum::Agrees) {
         return difference;
     }
-    let manager = proof.family.package_manager();
+    let manager = proof.family().package_manager();
     format!(
         "{difference}. {}'s own {} agrees with the file, so the publisher may have republished \
          this version with other bytes; but whoever changed the file could have changed that sum \

@@ -23,7 +23,7 @@ pub(super) enum OnDisk {
     Confirmed(Confirmed),
     /// Signed bytes contradict it.
     Contradicted,
-    /// Evidence is lacking that might have contradicted it.
+    /// Evidence is lacking that might have contradicted it; see [`Reason::is_lack_of_evidence`].
     Undecided(Obstacle),
     /// No publisher speaks for it.
     Unsigned(Obstacle),

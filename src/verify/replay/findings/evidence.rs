@@ -11,17 +11,19 @@ use crate::verify::family::{Prove, Situation};
 use crate::verify::proof::{Break, Chain};
 use crate::verify::reason::Reason;
 use crate::verify::replay::evidence::Evidence;
+use crate::verify::replay::standing::Judged;
 use crate::verify::trust::{Assessment, Check, Purpose, Trust};
-use crate::verify::verdict::{Effect, File, Finding, Status, StepKind};
+use crate::verify::verdict::{Effect, Finding, Status, StepKind};
 
 pub(super) fn about_chains(
     evidence: &Evidence<'_>,
-    files: &[File],
+    judged: &[Judged<'_>],
     trust: &Trust<'_>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let relied_on: HashSet<usize> = files
+    let relied_on: HashSet<usize> = judged
         .iter()
+        .map(|judged| &judged.file)
         .filter(|file| file.blocking && file.status != Status::Mismatch)
         .filter_map(|file| file.chain)
         .collect();
@@ -53,9 +55,9 @@ pub(super) fn about_chains(
         ));
     }
     // A missing link stops blocking only where the policy excuses what it would have proved.
-    let excused = files
+    let excused = judged
         .iter()
-        .any(|file| file.excuse.is_some() && file.reason() == Some(Reason::EvidenceMissing));
+        .any(|judged| judged.excuse.is_some() && judged.reason == Some(Reason::EvidenceMissing));
     if !evidence.missing.is_empty() {
         let names = text::some_of(
             evidence

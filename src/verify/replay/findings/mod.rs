@@ -31,6 +31,11 @@ pub(super) fn add_all<'a>(
     findings.extend(remarks::about_packages(&judged, placement, proofs));
     findings.extend(remarks::about_files(&judged, proofs));
     findings.extend(missing::findings(missing));
+    findings.extend(evidence::about_chains(
+        proofs.evidence,
+        &judged,
+        proofs.trust,
+    ));
     let newer_versions = versions::superseded(&judged, proofs);
 
     let files: Vec<File> = judged
@@ -38,11 +43,6 @@ pub(super) fn add_all<'a>(
         .enumerate()
         .map(|(id, judged)| File { id, ..judged.file })
         .collect();
-    findings.extend(evidence::about_chains(
-        proofs.evidence,
-        &files,
-        proofs.trust,
-    ));
     findings.extend(files::about_collection(observation, &files));
     findings.extend(run::findings(observation));
     findings.extend(requirements::open(observation, proofs.trust.policy));

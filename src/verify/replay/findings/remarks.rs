@@ -49,8 +49,7 @@ pub(super) fn about_files(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Fin
         );
         findings.push(Finding::new(Effect::Note, Reason::ModeChanged, message));
     }
-    let differs_from_its_pin =
-        |judged: &&Judged<'_>| judged.file.reason() == Some(Reason::PinDiffers);
+    let differs_from_its_pin = |judged: &&Judged<'_>| judged.reason == Some(Reason::PinDiffers);
     for Judged { file, .. } in judged
         .iter()
         .filter(|judged| !judged.file.blocking)
