@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::encoding::digest::Digest;
 use crate::family::deb::prove::{self, Metadata, Signed, package};
-use crate::report::Layout;
+use crate::report::{BatchStyle, Detail, Layout};
 use crate::verify::observation::Observation;
 use crate::verify::proof::{Direct, Readable, Wanted};
 use crate::verify::trust::{Keyring, Trust};
@@ -137,8 +137,8 @@ pub fn bundle(input: &[u8]) {
                     &results,
                     Layout {
                         columns: 60,
-                        brief: false,
-                        one_line: false,
+                        detail: Detail::Usual,
+                        batch: BatchStyle::PagePerBundle,
                     },
                     &mut std::io::sink(),
                 )

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::Exit;
-use super::judging::Reporting;
 use super::ledger::Recording;
+use super::reporting::Reporting;
 use super::terminal::Terminal;
 use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::judging::{Judging, Reporting};
+use super::judging::Judging;
 use super::ledger::Recording;
+use super::reporting::Reporting;
 use super::retain::{Sources, Workspace};
 use super::subject::Subject;
 use super::terminal::Terminal;

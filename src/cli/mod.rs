@@ -16,6 +16,7 @@ mod policy_check;
 mod policy_init;
 mod replay;
 mod replaying;
+mod reporting;
 mod retain;
 mod stdout;
 mod store;

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::judging::Reporting;
 use super::ledger::Recording;
 use super::replaying::Replaying;
+use super::reporting::Reporting;
 use super::terminal::Terminal;
 use super::{Exit, batch};
 use crate::messages::error::{Error, Result};
