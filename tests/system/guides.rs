@@ -54,10 +54,7 @@ fn an_auditor_checks_a_bundle() {
 #[test]
 #[ignore = "needs make and Debian's mirror"]
 fn an_engineer_adds_a_gate() {
-    follow(
-        "docs/guides/gate.md",
-        "mkdir build; echo 'int main(void) { return 0; }' | cc -xc -o build/app -",
-    );
+    follow("docs/guides/gate.md", "");
 }
 
 #[test]
