@@ -83,9 +83,11 @@ fn a_real_process_is_proved_and_replayed_with_nothing_in_reach() {
 #[ignore = "needs make and Debian's mirror"]
 fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
     let world = World::with(&[]);
+    // The policy names the real homes of rustup, and the test's toolchain must stay out of those.
+    let rustup = world.path("rustup").display().to_string();
     write(
         world.path("gate.toml"),
-        include_str!("../../policy/ci-gate.toml"),
+        include_str!("../../policy/ci-gate.toml").replace("usr/local/rustup", &rustup[1..]),
     );
     write(world.path("main.c"), "int main(void) { return 0; }");
     write(
