@@ -87,7 +87,8 @@ fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
     let rustup = world.path("rustup").display().to_string();
     write(
         world.path("gate.toml"),
-        include_str!("../../policy/ci-gate.toml").replace("usr/local/rustup", &rustup[1..]),
+        include_str!("../../policy/ci-gate.toml")
+            .replace("usr/local/rustup", rustup.trim_start_matches('/')),
     );
     write(world.path("main.c"), "int main(void) { return 0; }");
     write(
