@@ -41,15 +41,15 @@ pub(super) struct Snapshot<'a> {
     observation: &'a mut Observation,
     host: RootFs,
     sysroot: Option<RootFs>,
-    /// Beside `observation.roots`.
+    /// In the order of `observation.roots`.
     roots: Vec<RootFs>,
     files: HashMap<FileKey, usize>,
     /// So that each inode is hashed once.
     hashes: Mutex<HashMap<Stamp, Digest>>,
 }
 
-/// What tells mapped files apart: the inode in `maps`, the name, and the inode by `stat`, where this
-/// user may ask for it. The first two can be the same in two btrfs subvolumes.
+/// What tells mapped files apart: the inode in `maps`, the name, and the inode by `stat`, where
+/// this user may ask for it. The first two can be the same in two btrfs subvolumes.
 type GroupKey = (MappedInode, Vec<u8>, Option<MappedInode>);
 
 /// The regions of one file under one name.
@@ -83,7 +83,8 @@ impl<'a> Snapshot<'a> {
                 return Ok(());
             }
             match self.read(&process) {
-                // A thread that ends, or an exec, looks like an exit until the process is opened again.
+                // A thread that ends, or an exec, looks like an exit until the process is opened
+                // again.
                 Err(Absence::Restless | Absence::Gone) => {
                     std::thread::sleep(std::time::Duration::from_millis(10))
                 }
@@ -94,11 +95,8 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn add_or_skip(&mut self, pid: u32) {
-        let reason = match if process::is_own(pid) {
-            None
-        } else {
-            Some(self.add(pid))
-        } {
+        let added = (!process::is_own(pid)).then(|| self.add(pid));
+        let reason = match added {
             Some(Ok(())) => return,
             None => "collector",
             Some(Err(Absence::Gone)) => "exited",
@@ -116,7 +114,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Adds the package hints. They are read last, and a file that an upgrade replaced meanwhile is
-    /// marked, so that no file is held to a version that came after it.
+    /// marked, so that no file is bound to a version that came after it.
     pub(super) fn finish(self) {
         for (id, root) in self.roots.iter().enumerate() {
             claims::annotate(root, id, self.observation, |path, file| {
@@ -147,7 +145,8 @@ impl<'a> Snapshot<'a> {
         let mut found: Vec<(File, Group)> = Vec::new();
         let mut seen: BTreeSet<(GroupKey, bool)> = BTreeSet::new();
         let mut anonymous = AnonymousMemory::default();
-        // A process that is starting maps more while it is read; the snapshot follows it a little way.
+        // A process that is starting maps more while it is read; the snapshot follows it a little
+        // way.
         for _ in 0..ATTEMPTS {
             let (backed, unbacked): (Vec<Region>, Vec<Region>) =
                 maps::of(process)?.into_iter().partition(Region::has_file);
@@ -307,7 +306,8 @@ impl<'a> Snapshot<'a> {
                 memory::compare(pages, &opened, metadata.len(), clean.iter()) > Memory::NotCompared
             };
             if doubtful {
-                let why = "it was written on an overlay file system, perhaps after it was mapped, so its bytes may not be the mapped ones; restart the process";
+                let why = "it was written on an overlay file system, perhaps after it was \
+                           mapped, so its bytes may not be the mapped ones; restart the process";
                 return Err(Problem::Unreadable(why.to_owned()));
             }
         }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{is_hex, mistake};
 use crate::encoding::digest::Digest;
-use crate::family::deb::prove::package;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::limits;
@@ -33,13 +32,15 @@ const PLACEHOLDERS: [&str; 18] = [
     "sha256",
 ];
 
-/// Digests that a list may hold without naming their algorithm, by their number of hexadecimal digits.
+/// Digests that a list may hold without naming their algorithm, by their number of hexadecimal
+/// digits.
 const OTHER_ALGORITHMS: [(usize, &str); 3] = [(40, "SHA-1"), (96, "SHA-384"), (128, "SHA-512")];
 
 pub(super) struct Row {
     pub(super) path: Vec<u8>,
     pub(super) hash: Hash,
     pub(super) size: Option<u64>,
+    /// As the list spells it.
     pub(super) package: Option<PackageId>,
 }
 
@@ -169,7 +170,8 @@ impl Fields {
         let path = self.get(Field::Path).unwrap_or_default().to_vec();
         let hash = Hash::parse(self.get(Field::Sha256).unwrap_or_default())?;
         let size = match self.size() {
-            // A collector that could not read a file often has no size for it either, and writes -1.
+            // A collector that could not read a file often has no size for it either, and writes
+            // -1.
             Err(_) if matches!(hash, Hash::Absent) => None,
             size => size?,
         };
@@ -212,7 +214,11 @@ impl Fields {
         [&name, &version, &architecture]
             .iter()
             .try_for_each(|part| limits::NAME.check(part.len()))?;
-        Ok(Some(package::normalised(&name, &version, &architecture)))
+        Ok(Some(PackageId {
+            name,
+            version,
+            architecture,
+        }))
     }
 }
 
