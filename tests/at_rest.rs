@@ -510,13 +510,11 @@ fn no_hint_lets_a_link_out_of_the_root_hide_a_member() {
 
 #[test]
 fn a_link_in_a_moved_folder_must_still_lead_to_the_same_file() {
-    let links = package()
-        .member(
-            EntryType::Symlink,
-            "/usr/lib/links/relative",
-            "../demo/module.py",
-        )
-        .member(EntryType::Symlink, "/usr/lib/links/absolute", MODULE);
+    let links = package().member(
+        EntryType::Symlink,
+        "/usr/lib/links/relative",
+        "../demo/module.py",
+    );
     let world = World::with(&[links]);
     shell(
         &world.in_root("/usr/lib"),

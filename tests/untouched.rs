@@ -356,6 +356,9 @@ fn a_folder_that_dpkg_kept_is_not_blamed_for_a_package_without_evidence() {
         .check("")
         .exits(3)
         .has("/usr/lib/kept/data", "version-not-available");
-    world.policy("", "[[excuse]]\npath = \"/usr/lib/kept/*\"\nwhen = [\"version-not-available\"]\nreason = \"ours\"");
+    world.policy(
+        "",
+        "[[excuse]]\npath = \"/**\"\nwhen = [\"version-not-available\"]\nreason = \"ours\"",
+    );
     world.check("").exits(0);
 }

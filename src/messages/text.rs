@@ -118,13 +118,22 @@ pub(crate) fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: u
     }
 }
 
-/// A length of time in its largest whole unit.
+/// A length of time in the largest unit that gives it exactly, as a policy would state it.
+pub(crate) fn exact_span(seconds: i64) -> String {
+    in_first_unit(seconds, |seconds, unit| seconds.is_multiple_of(unit))
+}
+
+/// A length of time, rounded down to its largest whole unit.
 pub(crate) fn span(seconds: i64) -> String {
+    in_first_unit(seconds, |seconds, unit| seconds >= unit)
+}
+
+fn in_first_unit(seconds: i64, fits: fn(u64, u64) -> bool) -> String {
     let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
     let seconds = seconds.unsigned_abs();
     let (size, unit) = units
         .into_iter()
-        .find(|(size, _)| seconds >= *size)
+        .find(|(size, _)| fits(seconds, *size))
         .unwrap_or((1, "second"));
     counted(seconds / size, unit)
 }
@@ -139,6 +148,11 @@ mod tests {
             without_credentials("Failed to fetch 'https://me:p@ss@host/a'  401"),
             "Failed to fetch 'https://host/a'  401"
         );
+    }
+
+    #[test]
+    fn a_setting_is_shown_exactly_and_an_age_roughly() {
+        assert_eq!([exact_span(5_400), span(5_400)], ["90 minutes", "1 hour"]);
     }
 
     #[test]

@@ -53,7 +53,7 @@ fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 
 fn purpose(policy: &Policy) -> String {
     let fresh = match policy.max_age_seconds {
-        Some(seconds) => format!("at most {} old", text::span(seconds)),
+        Some(seconds) => format!("at most {} old", text::exact_span(seconds)),
         None => "within its own period of validity, which it must state".to_owned(),
     };
     match policy.purpose {

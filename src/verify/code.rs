@@ -5,6 +5,7 @@
 use crate::encoding::names::named_enum;
 
 named_enum! {
+    #[allow(clippy::enum_variant_names, reason = "each case is named as its code is")]
     pub(crate) enum Code {
         FileMismatch = "file-mismatch",
         MemoryMismatch = "memory-mismatch",

@@ -54,7 +54,9 @@ pub(in crate::report) fn date(chain: &Chain) -> Option<String> {
 /// What was signed and when, and whether the policy accepts it.
 pub(in crate::report) fn of_chain(chain: &Chain) -> String {
     let state = match (chain.state(), chain.not_current.first()) {
-        (ChainState::Approved, Some(why)) => format!("approved, but not current ({why})"),
+        (ChainState::Approved, Some(why)) => {
+            format!("approved, but would not pass as current ({why})")
+        }
         (ChainState::Approved, None) if chain.frozen => {
             "approved and frozen, and would pass as current".to_owned()
         }

@@ -57,7 +57,7 @@ impl Dates {
                 format!(
                     "it is {} old, and max_age is {}",
                     text::span(age),
-                    text::span(most)
+                    text::exact_span(most)
                 ),
             ),
             _ => {}

@@ -333,6 +333,10 @@ impl<'a> Search<'a> {
             {
                 (Reason::ChainBroken, rejection.clone())
             }
+            _ if !want.links.is_empty() => (
+                Reason::VersionNotAvailable,
+                format!("no version of it in {searched} had the observed bytes"),
+            ),
             (_, true, _) => (
                 Reason::VersionNotAvailable,
                 format!(

@@ -97,8 +97,9 @@ impl Prove for Deb {
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
         Some(match situation {
             Situation::VersionNotAvailable => String::from(
-                "Without --offline, --archive debian (or ubuntu) finds a version that its mirror \
-                 has dropped; --from and --mirror supply one. Or upgrade the package.",
+                "Upgrade the package, or supply this version with --from or --mirror. If its \
+                 mirror has dropped it, --archive debian (or ubuntu) looks it up; that needs the \
+                 network, so leave out any --offline.",
             ),
             Situation::FrozenSuite(suite) => format!(
                 "The suite is frozen, and counts as current beside fresh metadata of \

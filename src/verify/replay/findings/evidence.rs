@@ -179,6 +179,9 @@ fn about_freshness(
             Code::MetadataExpired | Code::MetadataFromFuture | Code::MetadataUndated => {
                 "Retain fresh metadata".to_owned()
             }
+            Code::SignatureFormOutdated => {
+                "Ask the publisher to sign in a form that package managers accept".to_owned()
+            }
             _ => "Put the publisher's present key into the policy's keyring and retain fresh \
                  metadata"
                 .to_owned(),
