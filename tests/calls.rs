@@ -60,6 +60,9 @@ const TASKS: &[Row] = &[
         ForeignCode,
     ),
     both("anonymous unmap vfork code LIB end patch unmap", Differs),
+    ("sharer code LIB end patch kill", [Differs, NotCompared]),
+    both("held early-sharer LIB patch unmap end release", Differs),
+    both("code LIB fork brood end", Equal),
 ];
 
 const ENDINGS: &[Row] = &[
@@ -97,6 +100,19 @@ const MAPPINGS: &[Row] = &[
         "code LIB heap code-here LIB discard patch shrink-heap",
         NotCompared,
     ),
+    both(
+        "heap code-here LIB failed-unmap patch shrink-heap",
+        NotCompared,
+    ),
+    both(
+        "heap sharer code-here LIB end patch shrink-heap",
+        NotCompared,
+    ),
+    both(
+        "heap code-here LIB held patch shrink-heap end release",
+        NotCompared,
+    ),
+    both("code LIB heap shrink-heap", Equal),
     both("code LIB move-heap", NotCompared),
 ];
 
@@ -150,6 +166,24 @@ const PATCHES: &[Row] = &[
     both("vdso patch", AnonymousCode),
 ];
 
+/// `alias` is a hard link to `LIB`.
+const WRITES: &[Row] = &[
+    both("code LIB write-and-disguise LIB", NotCompared),
+    both("code LIB failed-unmap write-and-undo LIB", NotCompared),
+    both("code LIB swap data alias write-and-undo LIB", NotCompared),
+    both(
+        "code LIB held write-and-undo LIB end unmap release",
+        NotCompared,
+    ),
+    both("sharer code LIB end write-and-undo LIB", NotCompared),
+    both(
+        "data alias unmap sharer reorderable-data alias end writable dirty read-only sleep 50 \
+         swap code LIB swap writable store store read-only",
+        NotCompared,
+    ),
+    both("code LIB unmap data LIB write-and-undo LIB code LIB", Equal),
+];
+
 const FILTERS: &[Row] = &[
     ("code LIB listen", [Loss, Equal]),
     both("code LIB trace-seccomp", Equal),
@@ -160,6 +194,11 @@ const RINGS: &[Row] = &[
     both("code LIB ring-nothing", Equal),
     both("code LIB patch ring-discard", NotCompared),
     both("code LIB patch ring-polled", NotCompared),
+    both("code LIB patch ring-decoy", NotCompared),
+    (
+        "code LIB held patch kill end release ring-wait",
+        [Differs, NotCompared],
+    ),
 ];
 
 fn library() -> Vec<u8> {
@@ -277,6 +316,56 @@ fn a_patch_that_is_discarded_or_undone_never_reads_equal() {
 }
 
 #[test]
+fn a_file_that_is_written_while_it_is_mapped_never_reads_equal() {
+    let world = world("");
+    fs::hard_link(world.in_root(LIBRARY), world.path("alias")).unwrap();
+    holds(&world, WRITES);
+}
+
+#[test]
+fn bytes_beyond_a_files_end_are_compared() {
+    for capture in ["trace", "notify"] {
+        let world = world("");
+        fs::hard_link(world.in_root(LIBRARY), world.path("alias")).unwrap();
+        // The kernel zeroes those bytes when it writes the page out, so the job checks for them.
+        let steps = "fork shared-tail alias store end code-tail LIB need-nonzero";
+        let run = launch(&world, capture, steps);
+        assert!(
+            shows(&run, Differs) || run.has_finding("command-failed"),
+            "{}",
+            run.stdout
+        );
+    }
+}
+
+#[test]
+fn a_program_that_deletes_itself_is_still_compared() {
+    for capture in ["trace", "notify"] {
+        let run = launch(&world(""), capture, "code LIB remove job");
+        assert!(shows(&run, Equal), "{}", run.stdout);
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_loader_that_writes_itself_before_its_first_watched_call_is_not_equal() {
+    let world = World::new();
+    let build = format!(
+        "cc -shared -fPIC -nostdlib -fno-stack-protector -e _start -o loader '{}'
+        echo 'int main(void) {{}}' | cc -xc -Wl,--dynamic-linker=./loader -o job -",
+        own("tests/support/loader.c").display()
+    );
+    shell(&world.path(""), &build);
+    for capture in ["trace", "notify"] {
+        let run = world.run(&format!(
+            "check --offline --format json --capture {capture} -- ./job"
+        ));
+        assert_eq!(run.json["subject"]["launch"]["exit_code"], 0);
+        assert_eq!(run.file("/loader")["memory"], "not-compared");
+    }
+}
+
+#[test]
 fn a_filter_of_the_jobs_own_hides_nothing() {
     holds(&world(""), FILTERS);
 }
@@ -293,7 +382,7 @@ fn uselib_and_the_x32_entry_are_watched() {
 }
 
 #[test]
-#[ignore = "needs Linux 5.16, with io_uring and userfaultfd allowed"]
+#[ignore = "needs Linux 6.7, with io_uring and userfaultfd allowed"]
 fn rings_userfaultfd_and_kept_mappings_hide_nothing() {
     let world = world("");
     holds(&world, RINGS);

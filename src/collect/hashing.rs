@@ -37,6 +37,12 @@ pub(super) fn changed_at(metadata: &Metadata) -> jiff::Timestamp {
         .unwrap_or(jiff::Timestamp::MAX)
 }
 
+/// The time by the coarse clock that stamps files. No later change gets an earlier time.
+pub(super) fn file_clock() -> jiff::Timestamp {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    jiff::Timestamp::new(now.tv_sec, now.tv_nsec as i32).unwrap_or(jiff::Timestamp::MIN)
+}
+
 /// How sure to be that the bytes stood still.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Care {

@@ -77,6 +77,16 @@ impl Region {
         })
     }
 
+    /// Its page that maps the end of a file of this size, if that page reaches beyond the end.
+    pub(super) fn page_with_end_of_file(&self, size: u64) -> Option<Self> {
+        let page = rustix::param::page_size() as u64;
+        let end = self.start.checked_add(size.checked_sub(self.offset)?)?;
+        if end.is_multiple_of(page) || end >= self.end {
+            return None;
+        }
+        self.part(&(end..end + 1))
+    }
+
     /// Whether it has the same bytes of the same file at all of the other's addresses.
     pub(super) fn holds(&self, other: &Self) -> bool {
         self.part(&other.range()).is_some_and(|part| {
@@ -100,6 +110,10 @@ impl AnonymousMemory {
             self.bytes += region.end - region.start;
         }
     }
+}
+
+pub(super) fn overlap(left: &Range<u64>, right: &Range<u64>) -> bool {
+    left.start.max(right.start) < left.end.min(right.end)
 }
 
 pub(super) fn of(thread: &Thread) -> io::Result<Vec<Region>> {

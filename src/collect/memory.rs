@@ -22,6 +22,29 @@ const BREAKPOINTS: &[&[u8]] = if cfg!(target_arch = "aarch64") {
     &[&[0xcc]]
 };
 
+/// The result that says more against the code. Of two changes of one kind, it is the earlier one.
+pub(super) fn worse_of(one: Memory, other: Memory) -> Memory {
+    use Memory::{Breakpoint, Differs, Equal, NotCompared, Rewritten};
+    match (one, other) {
+        (Differs(one), Differs(other)) => Differs(one.min(other)),
+        (Differs(offset), _) | (_, Differs(offset)) => Differs(offset),
+        (Rewritten(one), Rewritten(other)) => Rewritten(one.min(other)),
+        (Rewritten(offset), _) | (_, Rewritten(offset)) => Rewritten(offset),
+        (Breakpoint(one), Breakpoint(other)) => Breakpoint(one.min(other)),
+        (Breakpoint(offset), _) | (_, Breakpoint(offset)) => Breakpoint(offset),
+        (NotCompared, _) | (_, NotCompared) => NotCompared,
+        (Equal, Equal) => Equal,
+    }
+}
+
+/// Whether the comparison found bytes that are not the file's.
+pub(super) fn shows_a_change(memory: Memory) -> bool {
+    match memory {
+        Memory::Equal | Memory::NotCompared => false,
+        Memory::Breakpoint(_) | Memory::Rewritten(_) | Memory::Differs(_) => true,
+    }
+}
+
 /// A process's memory.
 pub(super) struct Pages {
     bytes: File,
@@ -145,9 +168,9 @@ pub(super) fn compare<'a>(
     };
     let worst = regions
         .map(|region| compare_region(memory, file, size, region))
-        .max()
+        .reduce(worse_of)
         .unwrap_or(Memory::NotCompared);
-    if worst > Memory::NotCompared && rewrites_its_code(file) {
+    if shows_a_change(worst) && rewrites_its_code(file) {
         Memory::NotCompared
     } else {
         worst
@@ -175,7 +198,7 @@ fn compare_region(memory: &File, file: &File, size: u64, region: &Region) -> Mem
             .is_err()
             || file.read_exact_at(stored, offset).is_err()
         {
-            result = result.max(Memory::NotCompared);
+            result = worse_of(result, Memory::NotCompared);
             continue;
         }
         if in_memory == on_disk {
@@ -196,9 +219,7 @@ fn compare_region(memory: &File, file: &File, size: u64, region: &Region) -> Mem
                     Memory::Differs(offset)
                 };
             }
-            if result < Memory::Breakpoint(0) {
-                result = Memory::Breakpoint(offset);
-            }
+            result = worse_of(result, Memory::Breakpoint(offset));
         }
     }
     result

@@ -45,6 +45,16 @@ pub(super) struct Process {
     pub(super) start_time: u64,
 }
 
+/// What `stat` says.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Stat {
+    state: u8,
+    flags: u64,
+    /// Clock ticks after boot.
+    pub(super) start_time: u64,
+    pub(super) heap_start: u64,
+}
+
 /// What `status` says.
 pub(super) struct Status {
     pub(super) pid: u32,
@@ -121,17 +131,31 @@ fn malformed() -> io::Error {
     io::Error::other("/proc gave text of an unknown form")
 }
 
-/// State, flags and start time. The name before them can hold `)` and newlines.
-pub(super) fn parse_stat(stat: &[u8]) -> Option<(u8, u64, u64)> {
-    let fields: Vec<&str> = str::from_utf8(&stat[memchr::memrchr(b')', stat)? + 1..])
+/// The name, which comes before the fields, can hold `)` and newlines.
+pub(super) fn parse_stat(stat: &[u8]) -> Option<Stat> {
+    let after_name = &stat[memchr::memrchr(b')', stat)? + 1..];
+    let fields: Vec<&str> = str::from_utf8(after_name)
         .ok()?
         .split_whitespace()
         .collect();
-    Some((
-        *fields.first()?.as_bytes().first()?,
-        fields.get(6)?.parse().ok()?,
-        fields.get(19)?.parse().ok()?,
-    ))
+    // Fields are numbered as in proc_pid_stat(5), where the state is the third.
+    let number = |field: usize| fields.get(field - 3)?.parse().ok();
+    Some(Stat {
+        state: *fields.first()?.as_bytes().first()?,
+        flags: number(9)?,
+        start_time: number(22)?,
+        heap_start: number(47).unwrap_or(0),
+    })
+}
+
+impl Stat {
+    pub(super) fn is_zombie(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    fn has_exited(&self) -> bool {
+        self.is_zombie() || self.flags & EXITING != 0
+    }
 }
 
 fn numbered(folder: &File) -> io::Result<Vec<u32>> {
@@ -149,12 +173,12 @@ impl Process {
         let named = Thread::open(id)?;
         let pid = named.status()?.pid;
         let leader = if pid == id { named } else { Thread::open(pid)? };
-        let (state, flags, start_time) = leader.stat()?;
-        if flags & KERNEL_THREAD != 0 {
+        let stat = leader.stat()?;
+        let start_time = stat.start_time;
+        if stat.flags & KERNEL_THREAD != 0 {
             return Err(Absence::KernelThread);
         }
-        let is_dead = |state: u8, flags: u64| matches!(state, b'Z' | b'X') || flags & EXITING != 0;
-        if !is_dead(state, flags) {
+        if !stat.has_exited() {
             return Ok(Self {
                 pid,
                 thread: leader,
@@ -164,9 +188,7 @@ impl Process {
         for id in numbered(&rootfs::handle(&leader.folder, "task")?)? {
             // Only /proc/TID has map_files. The second look shows that the id is still this process's.
             if let Ok(thread) = Thread::open(id)
-                && thread
-                    .stat()
-                    .is_ok_and(|(state, flags, _)| !is_dead(state, flags))
+                && thread.stat().is_ok_and(|stat| !stat.has_exited())
                 && rootfs::handle(&leader.folder, format!("task/{id}")).is_ok()
             {
                 return Ok(Self {
@@ -216,7 +238,7 @@ impl Thread {
         Ok(rustix::fs::readlinkat(&self.folder, name, Vec::new())?.into_bytes())
     }
 
-    pub(super) fn stat(&self) -> io::Result<(u8, u64, u64)> {
+    pub(super) fn stat(&self) -> io::Result<Stat> {
         parse_stat(&self.read("stat")?).ok_or_else(malformed)
     }
 
@@ -388,7 +410,7 @@ pub(super) fn is_last_thread(id: u32) -> bool {
     let has_exited = |id: u32| {
         Thread::open(id)
             .and_then(|main| main.stat())
-            .is_ok_and(|(_, flags, _)| flags & EXITING != 0)
+            .is_ok_and(|stat| stat.has_exited())
     };
     let status = Thread::open(id).and_then(|thread| thread.status());
     status
@@ -444,6 +466,10 @@ mod tests {
     #[test]
     fn a_name_cannot_forge_the_fields_after_it() {
         let stat = b"7 (a) Z 1\n\xff) S 1 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 1 1";
-        assert_eq!(super::parse_stat(stat), Some((b'S', 4_194_304, 4242)));
+        let stat = super::parse_stat(stat).unwrap();
+        assert_eq!(
+            (stat.state, stat.flags, stat.start_time),
+            (b'S', 4_194_304, 4242)
+        );
     }
 }

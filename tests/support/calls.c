@@ -23,6 +23,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -31,6 +32,7 @@
 #define PAGE ((size_t)getpagesize())
 #define CODE (PROT_READ | PROT_EXEC)
 #define DATA (PROT_READ | PROT_WRITE)
+#define RING_WAITID 50
 #define IS(name) (!strcmp(step, name))
 
 static char *page, *other, **steps;
@@ -84,16 +86,19 @@ static long filter(int number, unsigned action, unsigned flags) {
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 }
 
-/* Submits one request for the page, and waits for its end. */
-static void ring(int opcode, unsigned flags) {
+/* Submits one request, and waits for its end. With a decoy, /proc shows a harmless one instead. */
+static void ring(int opcode, unsigned flags, int decoy) {
     struct io_uring_params about = {.flags = flags};
-    int fd = syscall(SYS_io_uring_setup, 1, &about);
+    int fd = syscall(SYS_io_uring_setup, 2, &about);
     need(fd >= 0, "io_uring_setup");
-    char *queue = mmap(NULL, about.sq_off.array + 4, DATA, MAP_SHARED, fd, IORING_OFF_SQ_RING);
+    char *queue = mmap(NULL, about.sq_off.array + 8, DATA, MAP_SHARED, fd, IORING_OFF_SQ_RING);
     struct io_uring_sqe *request = mmap(NULL, sizeof *request, DATA, MAP_SHARED, fd, IORING_OFF_SQES);
     *request = (struct io_uring_sqe){.opcode = opcode, .addr = (uintptr_t)page, .len = PAGE};
     if (opcode == IORING_OP_MADVISE) request->fadvise_advice = MADV_DONTNEED;
-    __atomic_store_n((unsigned *)(queue + about.sq_off.tail), 1, __ATOMIC_RELEASE);
+    if (opcode == RING_WAITID) *request = (struct io_uring_sqe){.opcode = opcode, .len = P_ALL, .file_index = WEXITED};
+    ((unsigned *)(queue + about.sq_off.array))[1] = 1;
+    *(unsigned *)(queue + about.sq_off.head) = decoy;
+    __atomic_store_n((unsigned *)(queue + about.sq_off.tail), 1 + decoy, __ATOMIC_RELEASE);
     unsigned wait = IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAKEUP;
     need(syscall(SYS_io_uring_enter, fd, !flags, 1, wait, NULL, 0) >= 0, "io_uring_enter");
 }
@@ -126,6 +131,36 @@ static void after(long child) {
     if (ended.fd >= 0) poll(&ended, 1, -1);
 }
 
+static int gate[2], answer[2];
+static long held_child;
+
+static void tell(int *pipe) { need(write(pipe[1], "", 1) == 1, "tell"); }
+static void hear(int *pipe) { need(read(pipe[0], &(char){0}, 1) == 1, "hear"); }
+
+/* Waits for a child's end without a watched call, and without collecting it. */
+static void outlast(long child) { poll(&(struct pollfd){syscall(SYS_pidfd_open, child, 0), POLLIN, 0}, 1, -1); }
+
+static void make_a_watched_call(void) { munmap(map(NULL, PROT_NONE, MAP_PRIVATE, -1), PAGE); }
+
+static int map_when_told(void *file) {
+    make_a_watched_call(), tell(answer), hear(gate);
+    page = map(NULL, CODE, MAP_PRIVATE, open(file, O_RDONLY));
+    return 0;
+}
+
+/* A child that shares the memory makes a watched call before its parent does, and maps code later. */
+static void early_sharer(char *file) {
+    need(!pipe(gate) && !pipe(answer), "pipe");
+    long child = clone(map_when_told, stack + sizeof stack, CLONE_VM | SIGCHLD, file);
+    hear(answer), make_a_watched_call(), tell(gate), outlast(child);
+}
+
+/* Maps the file's last page, which reaches beyond its end. */
+static void map_tail(int protection, int flags, int fd) {
+    page = mmap(NULL, PAGE, protection, flags, fd, lseek(fd, 0, SEEK_END) / PAGE * PAGE);
+    need(page != MAP_FAILED, "mmap");
+}
+
 static char **skip_to_end(void) {
     char **first = steps;
     while (strcmp(*steps++, "end")) {}
@@ -139,6 +174,10 @@ static void start(const char *step) {
     pthread_t thread;
     if (IS("thread")) {
         need(!pthread_create(&thread, NULL, run_in_thread, first) && !pthread_join(thread, NULL), step);
+    } else if (IS("held")) {
+        /* This child begins at "release", and its parent does not wait for it. */
+        need(!pipe(gate), "pipe");
+        if (!(held_child = fork())) hear(gate), _exit(run(first));
     } else if (IS("fork") || IS("clone3") || IS("clone3-untraced")) {
         long child = IS("fork") ? fork() : syscall(SYS_clone3, arguments, sizeof arguments);
         if (!child) _exit(run(first));
@@ -152,7 +191,15 @@ static int run(void *first) {
     for (const char *step; (step = *steps++) && !IS("end");) {
         /* Tasks. */
         if (IS("fork") || IS("clone3") || IS("vfork") || IS("sharer") || IS("thread") || IS("sibling") || IS("untraced") ||
-            IS("clone3-untraced")) start(step);
+            IS("clone3-untraced") || IS("held")) start(step);
+        else if (IS("release")) tell(gate), outlast(held_child);
+        else if (IS("early-sharer")) early_sharer(*steps++);
+        else if (IS("brood")) {
+            /* Many of these children end before the tracer hears from their parent that they exist. */
+            for (int n = 0; n < 400; n++)
+                if (!fork()) _exit(0);
+            while (wait(NULL) > 0) {}
+        }
         else if (IS("ignore-children")) signal(SIGCHLD, SIG_IGN);
         else if (IS("exec")) need(execv(steps[0], steps) == 0, step);
         else if (IS("execveat")) need(syscall(SYS_execveat, AT_FDCWD, steps[0], steps, environ, 0) == 0, step);
@@ -165,6 +212,8 @@ static int run(void *first) {
         else if (IS("shared-code")) page = map(NULL, CODE, MAP_SHARED, next_file(O_RDONLY));
         else if (IS("reorderable-code")) page = map(NULL, CODE, MAP_SHARED, next_file(O_RDWR));
         else if (IS("reorderable-data")) page = map(NULL, PROT_READ, MAP_SHARED, next_file(O_RDWR));
+        else if (IS("code-tail")) map_tail(CODE, MAP_PRIVATE, next_file(O_RDONLY));
+        else if (IS("shared-tail")) map_tail(DATA, MAP_SHARED, next_file(O_RDWR));
         else if (IS("anonymous")) page = map(NULL, PROT_NONE, MAP_PRIVATE, -1);
         else if (IS("code-here")) map(page, CODE, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));
         else if (IS("data-here")) map(page, PROT_READ, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));
@@ -205,9 +254,11 @@ static int run(void *first) {
         } else if (IS("heap")) page = (char *)(((uintptr_t)sbrk(4 * PAGE) / PAGE + 2) * PAGE);
         else if (IS("shrink-heap")) need(sbrk(-4 * PAGE) != (void *)-1, step);
         else if (IS("move-heap")) prctl(PR_SET_MM, PR_SET_MM_BRK, sbrk(0), 0, 0);
-        else if (IS("ring-nothing")) ring(IORING_OP_NOP, 0);
-        else if (IS("ring-discard")) ring(IORING_OP_MADVISE, 0);
-        else if (IS("ring-polled")) ring(IORING_OP_MADVISE, IORING_SETUP_SQPOLL);
+        else if (IS("ring-nothing")) ring(IORING_OP_NOP, 0, 0);
+        else if (IS("ring-discard")) ring(IORING_OP_MADVISE, 0, 0);
+        else if (IS("ring-decoy")) ring(IORING_OP_MADVISE, 0, 1);
+        else if (IS("ring-wait")) ring(RING_WAITID, 0, 0);
+        else if (IS("ring-polled")) ring(IORING_OP_MADVISE, IORING_SETUP_SQPOLL, 0);
         else if (IS("reading-executes")) personality(READ_IMPLIES_EXEC);
         else if (IS("ask-personality")) personality(0xffffffff);
         else if (IS("fixed-addresses")) personality(ADDR_NO_RANDOMIZE);
@@ -222,6 +273,8 @@ static int run(void *first) {
         /* Ways to change code. */
         else if (IS("patch")) patch();
         else if (IS("store")) page[4] ^= 1;
+        else if (IS("need-nonzero")) need(page[4], step);
+        else if (IS("dirty")) *(volatile char *)page = *page;
         else if (IS("poke")) poke_a_child();
         else if (IS("vm-write")) need(process_vm_writev(getpid(), &(struct iovec){"!", 1}, 1, &(struct iovec){page, 1}, 1, 0) == 1, step);
         else if (IS("userfault")) fill_by_userfaultfd();
@@ -230,6 +283,14 @@ static int run(void *first) {
             int fd = next_file(O_WRONLY);
             char byte = page[4];
             need(pwrite(fd, "!", 1, 4) == 1 && pwrite(fd, &byte, 1, 4) == 1, step);
+        }
+        else if (IS("write-and-disguise")) {
+            /* The modification time is put back, and a new link accounts for the change time. */
+            struct stat before;
+            int fd = next_file(O_WRONLY);
+            need(!fstat(fd, &before) && pwrite(fd, page, 1, 0) == 1, step);
+            need(!futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim}), step);
+            unlink("disguise"), need(!link(steps[-1], "disguise"), step);
         }
         /* Filters of the job's own, which "exec" passes on. */
         else if (IS("listen")) filter(SYS_getppid, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
@@ -241,6 +302,7 @@ static int run(void *first) {
         else if (IS("refuse-openat2")) need(!filter(SYS_openat2, SECCOMP_RET_ERRNO | EPERM, 0), step);
         /* The rest. */
         else if (IS("bind")) need(mount(steps[0], steps[1], NULL, MS_BIND, NULL) == 0, step), steps += 2;
+        else if (IS("remove")) need(unlink(*steps++) == 0, step);
         else if (IS("umount")) need(umount(*steps++) == 0, step);
         else if (IS("sleep")) usleep(1000 * atoi(*steps++));
         else if (IS("rest")) need(write(1, "ready\n", 6) == 6 && read(0, stack, 1) >= 0, step);

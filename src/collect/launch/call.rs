@@ -1,11 +1,11 @@
 //! What a stopped system call is about to do. `docs/launching.md` has the same as a table.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::abi::{ABIS, Name, X32};
-use super::filter;
+use super::{filter, ring};
 use crate::verify::observation::Capture;
 
 pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
@@ -50,6 +50,26 @@ pub(super) enum Change {
     ReadingExecutes,
     /// From now on, patched code can be gone before the watcher compares it.
     HidesPatches,
+}
+
+impl Change {
+    /// The addresses whose mappings the call unmaps, covers or moves.
+    pub(super) fn removed(&self) -> Vec<&Range<u64>> {
+        match self {
+            Self::Map(map) => map.fixed.iter().collect(),
+            Self::Unmap(range) => vec![range],
+            Self::Move { from, onto } => vec![from, onto],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The addresses that may stop being code.
+    pub(super) fn may_end_code_in(&self) -> Vec<&Range<u64>> {
+        match self {
+            Self::Protect { range, protection } if protection & libc::PROT_EXEC == 0 => vec![range],
+            _ => self.removed(),
+        }
+    }
 }
 
 pub(super) struct Map {
@@ -120,7 +140,7 @@ pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
         Name::IoUringSetup => {
             ring_polls(thread, second).then_some(Call::Memory(Change::HidesPatches))
         }
-        Name::IoUringEnter => ring_may_advise(thread, first, second, fourth)
+        Name::IoUringEnter => ring::may_hide_patches(thread, &arguments, capture)
             .then_some(Call::Memory(Change::HidesPatches)),
         Name::Prctl => moves_the_heap(second).then_some(Call::Memory(Change::HidesPatches)),
         // This value only asks what the personality is.
@@ -258,21 +278,4 @@ fn ring_polls(thread: u32, parameters: u64) -> bool {
     const SQPOLL: u32 = 2;
     parameters != 0
         && read_words(thread, parameters).is_none_or(|[_, _, flags]| flags & SQPOLL != 0)
-}
-
-/// Whether `madvise` may be among the requests that are being submitted. It would run at any later time.
-fn ring_may_advise(thread: u32, descriptor: u64, count: u64, flags: u64) -> bool {
-    /// The descriptor is then a position in a table that `/proc` does not show.
-    const REGISTERED_RING: i32 = 1 << 4;
-    let about =
-        fs::read(format!("/proc/{thread}/fdinfo/{}", descriptor as u32)).unwrap_or_default();
-    let about = String::from_utf8_lossy(&about);
-    let requests: Vec<&str> = about
-        .lines()
-        .filter_map(|line| line.split_once(": opcode:")?.1.split(',').next())
-        .collect();
-    has(flags, REGISTERED_RING)
-        || requests.len() < count as u32 as usize
-        // Older kernels print the number.
-        || requests.iter().any(|request| ["MADVISE", "25"].contains(request))
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::collect::maps::{MappedInode, Region};
+use crate::collect::maps::{MappedInode, Region, overlap};
 
 #[derive(Default)]
 pub(super) struct Code {
@@ -31,10 +31,6 @@ struct Arriving {
 struct Leaving {
     thread: u32,
     range: Range<u64>,
-}
-
-pub(super) fn overlap(left: &Range<u64>, right: &Range<u64>) -> bool {
-    left.start.max(right.start) < left.end.min(right.end)
 }
 
 /// Whether regions in the order of their addresses have the same part of the same file throughout `wanted`.
@@ -103,6 +99,11 @@ impl Code {
         self.arriving.iter().map(|code| code.inode)
     }
 
+    /// Where an earlier call was to take code away, and no later reading of the maps has shown it gone.
+    pub(super) fn unconfirmed_removals(&self) -> Vec<Range<u64>> {
+        self.leaving.iter().map(|code| code.range.clone()).collect()
+    }
+
     pub(super) fn arrives(&mut self, thread: u32, inode: MappedInode, place: Option<Range<u64>>) {
         self.arriving.push(Arriving {
             thread,
@@ -112,7 +113,13 @@ impl Code {
     }
 
     pub(super) fn leaves(&mut self, thread: u32, range: Range<u64>) {
-        self.leaving.push(Leaving { thread, range });
+        if self
+            .regions
+            .iter()
+            .any(|region| overlap(&region.range(), &range))
+        {
+            self.leaving.push(Leaving { thread, range });
+        }
     }
 
     /// Takes in a look that was made while `thread` was stopped, so that its earlier calls are over.

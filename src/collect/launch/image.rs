@@ -5,6 +5,7 @@ use std::io;
 
 use jiff::Timestamp;
 
+use super::heap::Heap;
 use super::library::Library;
 use super::loan::Loan;
 use super::program::Program;
@@ -55,7 +56,7 @@ impl Image {
         for handle in handles {
             scripts.extend(library.lend_script(thread, &handle)?);
         }
-        let mut space = Space::new(capture);
+        let mut space = Space::new(capture, Heap::starting_at(thread.stat()?.heap_start));
         // Both can be inherited, and the first is implied by a 32-bit program that lacks PT_GNU_STACK.
         if capture != Capture::Snapshot && thread.reading_implies_executing() == Some(true) {
             space.reading_executes();

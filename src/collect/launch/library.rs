@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use rustix::fs::AtFlags;
 
 use super::hazards::{self, Hazards};
-use super::loan::{Loan, Opened};
+use super::loan::{Baseline, Loan, Opened};
 use super::roots::{Age, Roots};
 use super::versions::Versions;
 use crate::collect::hashing;
@@ -77,7 +77,7 @@ impl Library {
         self.check_root(thread)?;
         let root = thread.root()?;
         self.admit(status);
-        let mut process = thread.describe(status, &root, Thread::open(pid)?.stat()?.2)?;
+        let mut process = thread.describe(status, &root, Thread::open(pid)?.stat()?.start_time)?;
         process.root = self.roots.id(&root, None, &mut self.observation);
         process.user = self.roots.user_name(&root, process.uid);
         process.traced &= status.tracer != std::process::id();
@@ -300,32 +300,54 @@ impl Library {
     }
 
     /// Equal bytes are not enough if they may have been changed and changed back.
-    pub(super) fn compare(&self, loan: &Loan, pages: Option<&Pages>, regions: &[Region]) -> Memory {
+    pub(super) fn compare(
+        &self,
+        thread: &Thread,
+        loan: &Loan,
+        pages: Option<&Pages>,
+        regions: &[Region],
+    ) -> Memory {
         let version = &self.versions[loan.version];
         let (Some(open), Some(size), Some(pages)) = (&loan.open, version.file.size, pages) else {
             return Memory::NotCompared;
         };
         let copies = pages.copies(regions);
-        let compared = if version.doubtful {
-            regions
-        } else {
-            copies.as_deref().unwrap_or(regions)
+        let mut suspect = match &copies {
+            Some(copies) if !version.doubtful => copies.clone(),
+            _ => regions.to_vec(),
         };
-        let memory = match compared {
-            [] => Memory::Equal,
-            _ => memory::compare(Some(pages), &open.file, size, compared.iter()),
+        // A shared mapping can leave bytes beyond the file's end, where no hash covers them.
+        suspect.extend(
+            regions
+                .iter()
+                .filter_map(|region| region.page_with_end_of_file(size)),
+        );
+        let memory = if suspect.is_empty() {
+            Memory::Equal
+        } else {
+            memory::compare(Some(pages), &open.file, size, suspect.iter())
         };
         let pages_were_written = copies.is_some_and(|copies| !copies.is_empty());
-        let file_was_written = open.file.metadata().map_or(true, |now| {
-            open.shows_a_write(&now)
-                || open.unwritten_at.is_none()
-                || open.unwritten_at < self.versions.writers.last_began(&now)
-        });
-        if pages_were_written || file_was_written {
-            memory.max(Memory::NotCompared)
+        if pages_were_written || self.may_have_been_written(thread, open) {
+            memory::worse_of(memory, Memory::NotCompared)
         } else {
             memory
         }
+    }
+
+    /// Whether anybody may have written the file since its code was mapped.
+    fn may_have_been_written(&self, thread: &Thread, open: &Opened) -> bool {
+        let (Ok(now), Some(unwritten_at)) = (open.file.metadata(), open.baseline.unwritten_at)
+        else {
+            return true;
+        };
+        // The kernel refuses writes to a running program's own executable, and to no other file.
+        let is_protected =
+            || mapped::inode_of(&thread.folder, "exe") == Some(mapped::stat_inode(&now));
+        let times_show_no_write = open.baseline.is_unchanged(&now)
+            || (open.baseline.looks_only_relinked(&now) && is_protected());
+        let last_writer = self.versions.writers.last_began(&now);
+        !times_show_no_write || last_writer.is_some_and(|began| began > unwritten_at)
     }
 
     /// Gives the id of a version's entry in the observation. Code that differed in memory gets an
@@ -339,7 +361,7 @@ impl Library {
         let (files, version) = (&mut self.observation.files, &self.versions[loan.version]);
         let key = (
             loan.version,
-            memory.filter(|memory| *memory > Memory::NotCompared),
+            memory.filter(|memory| memory::shows_a_change(*memory)),
         );
         if !self.entered.contains_key(&key) && limits::FILES.check(files.len() + 1).is_err() {
             self.observation.losses = vec![limits::FILES.passed().to_string()];
@@ -354,7 +376,12 @@ impl Library {
             self.ages.push(version.age);
         }
         let file = &mut files[id];
-        (file.code, file.memory) = (file.code.max(Some(code)), file.memory.max(memory));
+        file.code = Some(code || file.code == Some(true));
+        file.memory = file
+            .memory
+            .into_iter()
+            .chain(memory)
+            .reduce(memory::worse_of);
         file.changed_since_start |= version.file.changed_since_start;
         file.script |= version.file.script;
         Some(id)
@@ -377,8 +404,10 @@ impl Library {
             .and_then(|(handle, metadata)| {
                 Some(Opened {
                     file: self.versions[version].open(handle, &metadata)?,
-                    unwritten_at: self.versions.writers.clock_if_unwritten(&metadata),
-                    metadata: Rc::new(metadata),
+                    baseline: Baseline {
+                        unwritten_at: self.versions.writers.clock_if_unwritten(&metadata),
+                        metadata: Rc::new(metadata),
+                    },
                 })
             });
         Loan {

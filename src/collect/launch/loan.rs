@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
+use super::writers::WriteAccess;
 use crate::collect::hashing;
 use crate::collect::mapped::DELETED;
 use crate::collect::maps::MappedInode;
@@ -21,25 +22,34 @@ pub(super) struct Loan {
     pub(super) name: Rc<[u8]>,
     pub(super) open: Option<Opened>,
     /// Held while the process can write the file through a mapping.
-    pub(super) writing: Option<Rc<()>>,
+    pub(super) writing: Option<WriteAccess>,
 }
 
-/// A file of code, and how it stood when the process began to use it.
+/// A file of code that the watcher keeps open.
 #[derive(Clone)]
 pub(super) struct Opened {
     pub(super) file: Rc<File>,
+    pub(super) baseline: Baseline,
+}
+
+/// How a file stood when its code was mapped.
+#[derive(Clone)]
+pub(super) struct Baseline {
     pub(super) metadata: Rc<Metadata>,
-    /// The writers' clock then; absent if some process could write it through a mapping.
+    /// The writers' clock then; absent if some process could write the file through a mapping.
     pub(super) unwritten_at: Option<u64>,
 }
 
-impl Opened {
-    /// Whether the file's times show a write since. A new or lost link changes one of them too.
-    pub(super) fn shows_a_write(&self, now: &Metadata) -> bool {
-        let before = &*self.metadata;
-        let only_relinked =
-            before.nlink() != now.nlink() && before.modified().ok() == now.modified().ok();
-        hashing::stamp(before) != hashing::stamp(now) && !only_relinked
+impl Baseline {
+    /// Every write changes the file's change time, which no process can put back.
+    pub(super) fn is_unchanged(&self, now: &Metadata) -> bool {
+        hashing::stamp(&self.metadata) == hashing::stamp(now)
+    }
+
+    /// Whether a new or a removed link would explain all that has changed. It does not rule out a
+    /// write, since a process can put the modification time back.
+    pub(super) fn looks_only_relinked(&self, now: &Metadata) -> bool {
+        self.metadata.nlink() != now.nlink() && self.metadata.modified().ok() == now.modified().ok()
     }
 }
 
@@ -52,15 +62,10 @@ impl Loan {
         self.open = None;
     }
 
-    pub(super) fn end(&mut self) {
-        (self.open, self.writing) = (None, None);
-    }
-
     /// Takes in a later loan of the same version.
     pub(super) fn join(&mut self, later: Self) {
         (self.stat_inode, self.name) = (later.stat_inode, later.name);
         self.open = self.open.take().or(later.open);
-        self.writing = later.writing.or(self.writing.take());
     }
 
     /// Whether `maps` leaves out a part of what identifies the file, as on btrfs and overlayfs.

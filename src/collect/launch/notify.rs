@@ -12,6 +12,7 @@ use super::call::{self, Stopped};
 use super::child::Child;
 use super::front::{self, Front, Served};
 use super::watcher::Watcher;
+use crate::collect::hashing;
 use crate::messages::error::Result;
 use crate::verify::observation::Capture;
 
@@ -42,6 +43,8 @@ impl Listener {
                 WAKE_ON_ONE_PROCESSOR.1,
             )
         };
+        // The exec cannot run before it is answered below.
+        let exec_began = hashing::file_clock();
         let listener = Self {
             descriptor,
             patrolled: Instant::now(),
@@ -62,7 +65,7 @@ impl Listener {
             }
             child.failure().map_or(Ok(()), Err)?;
         }
-        watcher.awaits_exec(child.pid, child.pid);
+        watcher.awaits_exec(child.pid, child.pid, exec_began);
         Ok(listener)
     }
 

@@ -3,19 +3,24 @@
 //! A patch, however it is made, gives the process its own copy of a page, and that copy stays until a
 //! call takes it away. So code is compared just before each such call, and at the program's end.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
+use jiff::Timestamp;
+
 use super::anonymous::AnonymousCode;
 use super::call::{Change, EVERYWHERE, Map};
-use super::code::{Code, overlap};
+use super::code::Code;
+use super::heap::Heap;
 use super::library::Library;
 use super::loan::Loan;
+use super::shared::SharedState;
 use super::uses::Uses;
-use crate::collect::maps::{self, MappedInode, Region};
+use crate::collect::mapped;
+use crate::collect::maps::{self, MappedInode, Region, overlap};
 use crate::collect::memory::Pages;
 use crate::collect::process::{Absence, Thread};
 use crate::verify::observation::{AnonymousMemory, Capture, Memory};
@@ -24,8 +29,9 @@ pub(super) struct Space {
     capture: Capture,
     pub(super) uses: Uses,
     code: Code,
-    shared: Rc<Shared>,
-    /// [`Shared::changes`] after this process's last call.
+    heap: Heap,
+    shared: Rc<RefCell<SharedState>>,
+    /// [`SharedState::calls`] after this process's last call.
     changes_known: u64,
     /// Where no file has been mapped, so that a compiler's calls to `mprotect` need no look.
     unbacked: Vec<Range<u64>>,
@@ -34,14 +40,6 @@ pub(super) struct Space {
     pub(super) anonymous: AnonymousCode,
     /// Whether any file has been mapped since the fork.
     has_mapped: bool,
-}
-
-/// Common to the processes that share their memory, as after `vfork`.
-#[derive(Default)]
-struct Shared {
-    /// Counts their calls, so that each can tell that another made one.
-    changes: Cell<u64>,
-    hides_patches: Cell<bool>,
 }
 
 fn permissions(protection: i32, shared: bool) -> String {
@@ -63,9 +61,10 @@ fn code_in(regions: &[Region], range: &Range<u64>) -> Vec<Region> {
 }
 
 impl Space {
-    pub(super) fn new(capture: Capture) -> Self {
+    pub(super) fn new(capture: Capture, heap: Heap) -> Self {
         Self {
             capture,
+            heap,
             uses: Uses::default(),
             code: Code::default(),
             shared: Rc::default(),
@@ -86,12 +85,9 @@ impl Space {
             } else {
                 Code::default()
             },
-            shared: Rc::new(Shared {
-                hides_patches: self.shared.hides_patches.clone(),
-                ..Shared::default()
-            }),
+            shared: Rc::new(RefCell::new(self.shared.borrow().forked())),
             reading_may_execute: self.reading_may_execute,
-            ..Self::new(self.capture)
+            ..Self::new(self.capture, self.heap)
         }
     }
 
@@ -105,7 +101,43 @@ impl Space {
     }
 
     pub(super) fn hides_patches(&self) {
-        self.shared.hides_patches.set(true);
+        self.shared.borrow_mut().may_hide_patches = true;
+    }
+
+    /// Whether the call may take away code of a file.
+    pub(super) fn may_lose_code(&self, change: &Change) -> bool {
+        let is_outdated = self.changes_known != self.shared.borrow().calls;
+        change
+            .may_end_code_in()
+            .iter()
+            .any(|range| is_outdated || self.code.may_lie_in(range))
+    }
+
+    /// Holding a file that the process has let go would keep its file system from being unmounted.
+    pub(super) fn close_files(&mut self) {
+        self.uses.close_all_but(|_| false);
+    }
+
+    /// The process is ending, and writes no file from now on. Those that share its memory still can.
+    pub(super) fn prepare_for_exit(&mut self) {
+        self.close_files();
+        if Rc::strong_count(&self.shared) == 1 {
+            self.shared.borrow_mut().give_up_write_access();
+        }
+    }
+
+    /// For a program that ran before it was first seen. Its loader could have rewritten itself by
+    /// then, which the kernel forbids only for the executable.
+    pub(super) fn distrust_code_changed_since(&mut self, thread: &Thread, exec_began: Timestamp) {
+        let executable = mapped::inode_of(&thread.folder, "exe");
+        let changed: Vec<MappedInode> = self
+            .uses
+            .changed_since(exec_began)
+            .into_iter()
+            .filter(|loan| loan.stat_inode != executable)
+            .map(|loan| loan.inode)
+            .collect();
+        self.uses.doubt(|inode| changed.contains(&inode));
     }
 
     /// The stack, the heap and all other readable memory are executable from then on, with no call to stop.
@@ -121,10 +153,20 @@ impl Space {
         library: &mut Library,
         change: Change,
     ) -> io::Result<()> {
-        let changes = self.shared.changes.replace(self.shared.changes.get() + 1);
-        if std::mem::replace(&mut self.changes_known, changes + 1) != changes {
-            self.code.outdate();
-            self.unbacked.clear();
+        self.count_call();
+        for range in change.removed() {
+            if self.heap.is_cut_by(id, range)? {
+                self.hides_patches();
+            }
+        }
+        // With huge pages, a call covers more than its arguments say. Code that vanishes so is
+        // noticed later, unless an earlier call that failed would explain its absence.
+        if matches!(
+            change,
+            Change::Map(Map { fixed: Some(_), .. }) | Change::Move { .. }
+        ) {
+            let ranges = self.code.unconfirmed_removals();
+            self.compare_before_call(id, library, &Vec::from_iter(&ranges), true);
         }
         match change {
             Change::Map(map) => self.maps(id, library, &map)?,
@@ -148,6 +190,17 @@ impl Space {
             Change::HidesPatches => self.hides_patches(),
         }
         Ok(())
+    }
+
+    /// What is known of the maps is out of date if another process with this memory has made a call.
+    fn count_call(&mut self) {
+        let mut shared = self.shared.borrow_mut();
+        if self.changes_known != shared.calls {
+            self.code.outdate();
+            self.unbacked.clear();
+        }
+        shared.calls += 1;
+        self.changes_known = shared.calls;
     }
 
     /// The protection that the kernel gives for the one that was asked for.
@@ -343,6 +396,9 @@ impl Space {
         if regions.is_empty() {
             return Err(rustix::io::Errno::SRCH.into());
         }
+        if self.heap.outgrows_the_watch(&regions) {
+            self.hides_patches();
+        }
         let mut anonymous = AnonymousMemory::default();
         for region in &regions {
             if !region.has_file() || !self.record_file(thread, library, region)? {
@@ -365,6 +421,11 @@ impl Space {
             .map(|region| region.inode);
         let needed: HashSet<MappedInode> = code.chain(self.code.awaited()).collect();
         self.uses.close_all_but(|inode| needed.contains(&inode));
+        // A snapshot speaks only of its own moment.
+        let is_followed = self.capture != Capture::Snapshot;
+        self.shared
+            .borrow_mut()
+            .keep_baselines(|inode| is_followed && needed.contains(&inode));
         Ok(regions)
     }
 
@@ -409,7 +470,8 @@ impl Space {
         Ok(is_recorded)
     }
 
-    fn note(&mut self, loan: Loan, permissions: String) {
+    fn note(&mut self, mut loan: Loan, permissions: String) {
+        self.shared.borrow_mut().add(&mut loan, &permissions);
         self.has_mapped = true;
         self.uses.note(loan, permissions);
     }
@@ -457,7 +519,7 @@ impl Space {
                 self.uses.doubt(|other| other == inode);
                 continue;
             }
-            let memory = match library.compare(&used.loan, pages, &parts) {
+            let memory = match library.compare(thread, &used.loan, pages, &parts) {
                 // Under that personality, relocated data is executable too.
                 Memory::Differs(offset) if self.reading_may_execute => Memory::Rewritten(offset),
                 memory => memory,
@@ -477,7 +539,15 @@ impl Space {
     /// The program has ended. Unless its code was compared just before, no earlier comparison stands.
     pub(super) fn end(&mut self, was_compared: bool) {
         if self.capture != Capture::Snapshot {
-            let is_all = !was_compared || self.shared.hides_patches.get();
+            let is_all = !was_compared || self.shared.borrow().may_hide_patches;
+            if is_all {
+                // That includes code which another process mapped into the memory that they share.
+                for (loan, permissions) in self.shared.borrow().code() {
+                    if self.uses.get(loan.version).is_none_or(|used| !used.code) {
+                        self.uses.note(loan, permissions);
+                    }
+                }
+            }
             let unfound: Vec<MappedInode> = self.code.awaited().collect();
             self.uses.doubt(|inode| is_all || unfound.contains(&inode));
         }

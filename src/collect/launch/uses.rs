@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use jiff::Timestamp;
+
 use super::library::Library;
 use super::loan::Loan;
-use crate::collect::mapped;
 use crate::collect::maps::{MappedInode, Region};
 use crate::collect::process::Thread;
+use crate::collect::{hashing, mapped, memory};
 use crate::verify::observation::Memory;
 
 #[derive(Default)]
@@ -31,7 +33,10 @@ pub(super) struct Use {
 
 impl Use {
     pub(super) fn record(&mut self, memory: Memory) {
-        self.memory = self.memory.max(Some(memory));
+        self.memory = Some(
+            self.memory
+                .map_or(memory, |earlier| memory::worse_of(earlier, memory)),
+        );
     }
 }
 
@@ -146,17 +151,23 @@ impl Uses {
         }
     }
 
-    /// The process is ending, and neither runs nor writes any file from now on.
-    pub(super) fn release(&mut self) {
+    /// The open files of code whose inodes changed at or after `time`.
+    pub(super) fn changed_since(&self, time: Timestamp) -> Vec<&Loan> {
+        let has_changed = |loan: &&Loan| {
+            let baseline = loan.open.as_ref().map(|open| &open.baseline);
+            baseline.is_some_and(|baseline| hashing::changed_at(&baseline.metadata) >= time)
+        };
         self.by_version
-            .values_mut()
-            .for_each(|used| used.loan.end());
+            .values()
+            .map(|used| &used.loan)
+            .filter(has_changed)
+            .collect()
     }
 
     pub(super) fn are_all_equal(&self) -> bool {
         self.by_version
             .values()
-            .all(|used| used.memory <= Some(Memory::Equal))
+            .all(|used| matches!(used.memory, None | Some(Memory::Equal)))
     }
 
     /// Enters each file in the observation, and gives its id there with its permissions.

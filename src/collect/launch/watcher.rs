@@ -1,13 +1,16 @@
 //! The one handler behind all fronts: it keeps an [`Image`] for each live process.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::Path;
+
+use jiff::Timestamp;
 
 use super::call::Call;
 use super::image::{Ending, Image, LastComparison};
 use super::library::Library;
-use crate::collect::process::{self, Absence, Process, Thread};
+use crate::collect::hashing;
+use crate::collect::process::{self, Absence, Process, Stat, Thread};
 use crate::messages::error::Result;
 use crate::resources::limits;
 use crate::verify::observation::{self, Capture, Observation};
@@ -22,6 +25,8 @@ pub(super) struct Watcher {
     images: HashMap<u32, Image>,
     /// From each live thread to its pid.
     threads: HashMap<u32, u32>,
+    /// The threads that have passed their last stop, and whose end has not been reported yet.
+    exiting: HashSet<u32>,
     /// By pid, where no event tells how an exec went.
     execs: HashMap<u32, AwaitedExec>,
     ended: Vec<observation::Process>,
@@ -36,6 +41,7 @@ pub(super) struct Watcher {
 
 struct AwaitedExec {
     thread: u32,
+    began: Timestamp,
     /// Whether the new program was found.
     seen: bool,
 }
@@ -47,6 +53,7 @@ impl Watcher {
             library: Library::new(capture, sysroot)?,
             images: HashMap::new(),
             threads: HashMap::new(),
+            exiting: HashSet::new(),
             execs: HashMap::new(),
             ended: Vec::new(),
             ended_size: 0,
@@ -59,6 +66,10 @@ impl Watcher {
 
     /// A thread exists, which may be the first of a new process.
     pub(super) fn meet(&mut self, id: u32) {
+        // A tracer can hear of a fork after the child has already run to its end.
+        if self.exiting.contains(&id) {
+            return;
+        }
         let met = self.pid_of(id);
         self.account(id, met.map(drop));
     }
@@ -78,6 +89,7 @@ impl Watcher {
     pub(super) fn executed(&mut self, pid: u32) {
         self.threads.retain(|_, known| *known != pid);
         self.threads.insert(pid, pid);
+        self.exiting.remove(&pid);
         self.close(pid, Ending::Replaced);
         match Thread::open(pid)
             .and_then(|thread| self.begin(pid, &thread))
@@ -91,6 +103,7 @@ impl Watcher {
 
     /// A thread is stopped before it ends. Whichever ends last, the process's memory is still there.
     pub(super) fn thread_ends(&mut self, id: u32) {
+        self.exiting.insert(id);
         if let Some(pid) = self.threads.remove(&id)
             && !self.threads.values().any(|other| *other == pid)
         {
@@ -101,11 +114,12 @@ impl Watcher {
 
     /// A thread has ended, perhaps without a stop.
     pub(super) fn gone(&mut self, id: u32) {
+        self.exiting.remove(&id);
         self.threads.remove(&id);
         self.close(id, Ending::Gone);
     }
 
-    pub(super) fn awaits_exec(&mut self, pid: u32, thread: u32) {
+    pub(super) fn awaits_exec(&mut self, pid: u32, thread: u32, began: Timestamp) {
         if let (Some(image), Ok(thread)) = (self.images.get_mut(&pid), Thread::open(thread)) {
             image.mark_program(&thread);
         }
@@ -114,6 +128,7 @@ impl Watcher {
             pid,
             AwaitedExec {
                 thread,
+                began,
                 seen: false,
             },
         );
@@ -136,7 +151,7 @@ impl Watcher {
         // Nothing tells of an unmap or an exit here, and a file that is held makes the job's `umount` fail.
         self.images
             .entry(pid)
-            .and_modify(|image| image.space.uses.close_all_but(|_| false));
+            .and_modify(|image| image.space.close_files());
         self.account(pid, sampled);
     }
 
@@ -204,13 +219,21 @@ impl Watcher {
             .entry(pid)
             .and_modify(|image| image.hears_from(id));
         match call {
-            Call::Memory(change) => self.with(pid, |image, library| {
-                image.space.change(id, library, change)
-            })?,
+            Call::Memory(change) => {
+                // A child that is not known yet keeps this code, and must inherit what is known of it.
+                let loses_code = |image: &Image| image.space.may_lose_code(&change);
+                if self.capture == Capture::Notify && self.images.get(&pid).is_some_and(loses_code)
+                {
+                    self.meet_children(pid);
+                }
+                self.with(pid, |image, library| {
+                    image.space.change(id, library, change)
+                })?;
+            }
             Call::Exec => {
                 if self.capture == Capture::Notify {
                     self.meet_children(pid);
-                    self.awaits_exec(pid, id);
+                    self.awaits_exec(pid, id, hashing::file_clock());
                 }
                 self.compare_before(pid, id, LastComparison::BeforeExec);
             }
@@ -221,7 +244,7 @@ impl Watcher {
                 // Other threads run until the call does, so the image stays; its files need not.
                 self.images
                     .entry(pid)
-                    .and_modify(|image| image.space.uses.release());
+                    .and_modify(|image| image.space.prepare_for_exit());
             }
             Call::Reap { open_ended } => {
                 self.meet_children(pid);
@@ -251,8 +274,7 @@ impl Watcher {
         let children = process::children(pid);
         let mut missed_one = children.is_none() && !Process::is_over(pid);
         for child in children.unwrap_or_default() {
-            let is_new =
-                |(.., start_time): (u8, u64, u64)| self.met.get(&child) != Some(&start_time);
+            let is_new = |stat: Stat| self.met.get(&child) != Some(&stat.start_time);
             if !self.images.contains_key(&child)
                 && Thread::open(child)
                     .and_then(|child| child.stat())
@@ -286,42 +308,70 @@ impl Watcher {
             .map_or(Ok(()), |image| act(image, &mut self.library))
     }
 
+    /// The process of a thread. Either of them is taken in here if it is new.
     fn pid_of(&mut self, id: u32) -> Result<u32, Absence> {
         if let Some(pid) = self.threads.get(&id) {
             return Ok(*pid);
         }
+        if self.capture == Capture::Notify {
+            // Each inherits from its parent what cannot be read from `/proc`.
+            for ancestor in self.unknown_ancestors(id).into_iter().rev() {
+                let added = self.add_thread(ancestor);
+                self.account(ancestor, added.map(drop));
+            }
+        }
+        self.add_thread(id)
+    }
+
+    fn knows_process(&self, pid: u32) -> bool {
+        self.images.contains_key(&pid) || self.execs.contains_key(&pid)
+    }
+
+    /// The processes between a thread's own and the nearest known one above it, its parent first.
+    fn unknown_ancestors(&self, id: u32) -> Vec<u32> {
+        let parent_of = |id: &u32| Some(Thread::open(*id).ok()?.status().ok()?.parent);
+        let is_unknown = |pid: &u32| {
+            *pid != std::process::id()
+                && !self.knows_process(*pid)
+                && !self.threads.contains_key(pid)
+        };
+        let unknown_parent = |id: &u32| parent_of(id).filter(is_unknown);
+        std::iter::successors(unknown_parent(&id), unknown_parent).collect()
+    }
+
+    fn add_thread(&mut self, id: u32) -> Result<u32, Absence> {
         let thread = Thread::open(id)?;
-        let (status, (state, _, start_time)) = (thread.status()?, thread.stat()?);
-        if matches!(state, b'Z' | b'X') {
+        let (status, stat) = (thread.status()?, thread.stat()?);
+        if stat.is_zombie() {
             return Err(Absence::Zombie);
         }
-        self.threads.insert(id, status.pid);
-        if !self.images.contains_key(&status.pid) && !self.execs.contains_key(&status.pid) {
-            let is_parent = |parent: &&Image| id == status.pid && parent.runs_in(&thread);
-            match self.images.get(&status.parent).filter(is_parent) {
-                Some(parent) => {
-                    let mut child = parent.forked(&status, start_time);
-                    if process::share_memory(self.thread_of(status.parent), id).unwrap_or(true) {
-                        child.space.share_with(&parent.space);
-                    }
-                    self.images.insert(id, child);
-                }
-                None => {
-                    self.begin(status.pid, &thread)?;
-                    self.find_shared_memory(status.pid, id);
-                }
-            }
-            self.met.insert(
-                status.pid,
-                if id == status.pid {
-                    start_time
-                } else {
-                    Thread::open(status.pid)?.stat()?.2
-                },
-            );
-            self.library.admit(&status);
+        let pid = status.pid;
+        self.threads.insert(id, pid);
+        if self.knows_process(pid) {
+            return Ok(pid);
         }
-        Ok(status.pid)
+        let is_forked_from = |parent: &&Image| id == pid && parent.runs_in(&thread);
+        match self.images.get(&status.parent).filter(is_forked_from) {
+            Some(parent) => {
+                let mut child = parent.forked(&status, stat.start_time);
+                if process::share_memory(self.thread_of(status.parent), id).unwrap_or(true) {
+                    child.space.share_with(&parent.space);
+                }
+                self.images.insert(pid, child);
+            }
+            None => {
+                self.begin(pid, &thread)?;
+                self.find_shared_memory(pid, id);
+            }
+        }
+        let leader = if id == pid {
+            stat
+        } else {
+            Thread::open(pid)?.stat()?
+        };
+        self.met.insert(pid, leader.start_time);
+        self.library.admit(&status);
+        Ok(pid)
     }
 
     /// One that has not ended, as far as is known.
@@ -365,7 +415,11 @@ impl Watcher {
             return Ok(false);
         }
         self.close(pid, Ending::Replaced);
-        self.begin(pid, thread).map(|()| true)
+        self.begin(pid, thread)?;
+        if let Some((image, exec)) = self.images.get_mut(&pid).zip(self.execs.get(&pid)) {
+            image.space.distrust_code_changed_since(thread, exec.began);
+        }
+        Ok(true)
     }
 
     fn begin(&mut self, pid: u32, thread: &Thread) -> io::Result<()> {

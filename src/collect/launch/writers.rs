@@ -8,6 +8,16 @@ use std::time::SystemTime;
 
 use crate::collect::rootfs::{self, Inode};
 
+/// A file counts as being written for as long as any copy of this lives.
+#[derive(Clone)]
+pub(super) struct WriteAccess(Rc<()>);
+
+impl PartialEq for WriteAccess {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Writers {
     /// The processes that could write each file, and the clock when the last of them began to.
@@ -22,13 +32,12 @@ fn key(metadata: &Metadata) -> (Inode, Option<SystemTime>) {
 }
 
 impl Writers {
-    /// The file counts as being written for as long as the result lives.
-    pub(super) fn begin(&mut self, metadata: &Metadata) -> Rc<()> {
+    pub(super) fn begin(&mut self, metadata: &Metadata) -> WriteAccess {
         self.clock += 1;
         let (writers, since) = self.by_file.entry(key(metadata)).or_default();
         let writing = writers.upgrade().unwrap_or_default();
         (*writers, *since) = (Rc::downgrade(&writing), self.clock);
-        writing
+        WriteAccess(writing)
     }
 
     /// The clock, unless a process can write the file now.
