@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::contents::{Member, Role};
 use super::stanza::lines;
 use crate::verify::layout;
+use crate::verify::proof::{Member, Role};
 
 /// Where packages keep state that their scripts write.
 const STATE_FOLDERS: [&str; 2] = ["/var/lib/", "/var/cache/"];
@@ -17,11 +17,12 @@ const CODE_ENDINGS: [&str; 17] = [
 
 pub(super) struct Roles {
     configuration: HashSet<Vec<u8>>,
-    /// The paths in `md5sums`.
-    summed: HashSet<Vec<u8>>,
+    /// The paths in `md5sums`, if the package has that file.
+    summed: Option<HashSet<Vec<u8>>>,
 }
 
-/// The MD5 in hex and the path on a line of `md5sums`. Packages put one or two spaces, or a star, between them.
+/// The MD5 in hex and the path on a line of `md5sums`. Packages put one or two spaces, or a star,
+/// between them.
 pub(crate) fn md5sums(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     lines(text).filter_map(|line| {
         let (sum, rest) = line.trim_ascii_start().split_at_checked(32)?;
@@ -31,16 +32,18 @@ pub(crate) fn md5sums(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 impl Roles {
-    pub(super) fn new(conffiles: &[u8], sums: &[u8]) -> Self {
+    pub(super) fn new(conffiles: &[u8], sums: Option<&[u8]>) -> Self {
         // A line of `conffiles` is a path, perhaps after flags.
         let conffiles = lines(conffiles).filter_map(|line| line.get(memchr::memchr(b'/', line)?..));
         Self {
             configuration: conffiles
                 .map(|path| layout::canonical(path.trim_ascii_end()))
                 .collect(),
-            summed: md5sums(sums)
-                .map(|(_, path)| layout::canonical(path))
-                .collect(),
+            summed: sums.map(|sums| {
+                md5sums(sums)
+                    .map(|(_, path)| layout::canonical(path))
+                    .collect()
+            }),
         }
     }
 
@@ -54,13 +57,17 @@ impl Roles {
         }
     }
 
-    /// Leaving a file out of `md5sums` is how a package says that installation fills it. Some packages
-    /// leave files out by mistake, so the file must also be empty or be state, and must not be code.
+    /// Leaving a file out of `md5sums` is how a package says that installation fills it. Some
+    /// packages leave files out by mistake, so the file must also be empty or be state, and must
+    /// not be code.
     fn is_placeholder(&self, member: &Member) -> bool {
         let Some((_, size)) = member.bytes() else {
             return false;
         };
-        let is_left_out = !self.summed.is_empty() && !self.summed.contains(&*member.path);
+        let is_left_out = self
+            .summed
+            .as_ref()
+            .is_some_and(|summed| !summed.contains(&*member.path));
         let is_state = STATE_FOLDERS
             .iter()
             .any(|folder| member.path.starts_with(folder.as_bytes()));
