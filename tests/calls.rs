@@ -545,9 +545,11 @@ fn no_capture_holds_a_file_that_the_job_has_let_go() {
 #[ignore = "needs root, a loop device and btrfs-progs"]
 fn files_with_one_inode_number_in_two_btrfs_subvolumes_stay_apart() {
     let world = world("");
-    let make =
-        "truncate -s 128M disk; mkfs.btrfs -q disk >&2; mkdir mount; mount -o loop disk mount; cd mount
-        for name in a b; do btrfs -q subvolume create $name; printf 'bytes of %s' $name > $name/lib; done
+    let make = "truncate -s 128M disk; mkfs.btrfs -q disk >&2
+        mkdir mount; mount -o loop disk mount; cd mount
+        for name in a b; do
+            btrfs -q subvolume create $name; printf 'bytes of %s' $name > $name/lib
+        done
         test $(stat -c %i a/lib) = $(stat -c %i b/lib)";
     with_mounts(&world, make).exits(0);
     let has_both = |run: &Run| {

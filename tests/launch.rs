@@ -100,7 +100,8 @@ fn mappings_that_leave_no_trace_are_seen_with_and_without_root() {
         for name in ["brief", "late", "implied", "orphan"] {
             write(world.path(name), name);
         }
-        let steps = "code brief remove brief unmap  data late execute unmap  memfd unmap  anonymous unmap \
+        let steps = "code brief remove brief unmap  data late execute unmap  memfd \
+            unmap  anonymous unmap \
                      daemon code orphan unmap  personality data implied unmap";
         let arguments = world.job_arguments(&format!("{capture} --label by=test"), steps);
         let run = Run::of(&mut if privileged {
@@ -316,7 +317,8 @@ fn survivors_keep_working_and_leave_the_verdict_incomplete() {
     let world = world();
     for capture in ["trace", "notify", "snapshot"] {
         let script = format!(
-            "(until [ -e {capture}.go ]; do /bin/sleep 0.1; done; /bin/cp plugin.so {capture}.done) >&- 2>&- &"
+            "(until [ -e {capture}.go ]; do /bin/sleep 0.1; done; /bin/cp plugin.so \
+             {capture}.done) >&- 2>&- &"
         );
         let mut command = world.command(&format!(
             "check --offline --format json --capture {capture} -- /bin/sh -c"
@@ -359,7 +361,8 @@ fn start(world: &World, capture: &str, script: &str) -> (Child, BufReader<impl R
 fn pipes_job_control_and_signals_work() {
     let world = world();
     for capture in BOTH {
-        let script = "trap 'echo told; exit 9' TERM; echo $$; read line; echo got $line; while :; do /bin/sleep 0.05; done";
+        let script = "trap 'echo told; exit 9' TERM; echo $$; read line; echo got $line; while :; \
+            do /bin/sleep 0.05; done";
         let (mut check, mut output, job) = start(&world, capture, script);
         let is_stopped = || {
             let stat = fs::read_to_string(format!("/proc/{}/stat", job.as_raw_pid())).unwrap();

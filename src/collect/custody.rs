@@ -31,7 +31,8 @@ impl Custody {
 /// Adds the owners and modes on the way to each output and to the collector.
 pub(crate) fn record(observation: &mut Observation, outputs: &[&Path]) {
     if let Some(custody) = &mut observation.custody {
-        // A regular file there will be replaced. Anything else, such as a link, will be written through.
+        // A regular file there will be replaced. Anything else, such as a link, will be written
+        // through.
         let outputs = outputs
             .iter()
             .map(|output| match output.symlink_metadata() {

@@ -43,7 +43,7 @@ pub(super) fn file_clock() -> jiff::Timestamp {
     jiff::Timestamp::new(now.tv_sec, now.tv_nsec as i32).unwrap_or(jiff::Timestamp::MIN)
 }
 
-/// How sure to be that the bytes stood still.
+/// How to check that the bytes did not change while they were hashed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Care {
     /// The metadata is the same after reading.
@@ -54,7 +54,7 @@ pub(super) enum Care {
 
 pub(super) struct Hashed {
     pub(super) digest: Digest,
-    /// What held while the digest was taken.
+    /// The file's metadata, which did not change while it was read.
     pub(super) metadata: Metadata,
     pub(super) is_elf: bool,
 }
@@ -114,7 +114,8 @@ pub(super) fn hash_while(
             position: 0,
             size: before.len(),
         };
-        // The second reading only has to show a change, and a checksum does that in a fraction of the time.
+        // The second reading only has to show a change, and a checksum does that in a fraction of
+        // the time.
         let checksum = |reading: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>| {
             let mut sum = CrcWriter::new(io::sink());
             reading(&mut sum).map(|()| sum.crc().sum())
@@ -129,9 +130,9 @@ pub(super) fn hash_while(
                     == checksum(&mut |sum| in_chunks(reader(), |chunk| sum.write_all(chunk)))?
             }
         };
-        let steady =
+        let stood_still =
             agrees && first.1 == before.len() && stamp(&file.metadata()?) == stamp(&before);
-        Ok(steady.then_some(Hashed {
+        Ok(stood_still.then_some(Hashed {
             digest: first.0,
             metadata: before,
             is_elf: is_elf.get(),

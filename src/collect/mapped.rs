@@ -1,4 +1,5 @@
-//! From a mapping to the inode behind it. A path alone is never believed: it may lead to a newer file.
+//! From a mapping to the inode behind it. A path alone is never believed: it may lead to a newer
+//! file.
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -27,7 +28,7 @@ static MEMORY_DEVICES: LazyLock<Vec<[u32; 2]>> = LazyLock::new(|| {
         .collect()
 });
 
-/// A mapped file, found.
+/// Where a mapped file lies, and a handle on it.
 pub(super) struct Located {
     /// A position among the roots that were offered.
     pub(super) root: usize,
@@ -39,8 +40,8 @@ pub(super) struct Located {
 }
 
 impl Located {
-    /// A path can lead to a file with the mapped inode's number in another btrfs subvolume. Only its
-    /// bytes can then show that it is not the mapped one.
+    /// A path can lead to a file with the mapped inode's number in another btrfs subvolume. Only
+    /// its bytes can then show that it is not the mapped one.
     pub(super) fn may_be_of_another_subvolume(&self) -> bool {
         self.handle
             .as_ref()

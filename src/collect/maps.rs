@@ -21,7 +21,7 @@ const KERNEL_PAGES: [&[u8]; 5] = [
 /// Device (major, minor) and inode, as `maps` prints them. They repeat across btrfs subvolumes.
 pub(super) type MappedInode = ([u32; 2], u64);
 
-/// One line.
+/// One line of `maps`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Region {
     pub(super) start: u64,
@@ -192,7 +192,9 @@ mod tests {
 
     #[test]
     fn low_addresses_lose_their_padding_and_names_keep_their_bytes() {
-        let regions = parse(b"00400000-0041f000 r-xp 00001000 fe:1a 42     /a b\x1b\xff (deleted) \n7f00-8f00 rw-p 00000000 00:00 0 \n").unwrap();
+        let maps = b"00400000-0041f000 r-xp 00001000 fe:1a 42     /a b\x1b\xff (deleted) \n\
+                     7f00-8f00 rw-p 00000000 00:00 0 \n";
+        let regions = parse(maps).unwrap();
         assert_eq!(regions[0].link_name(), "map_files/400000-41f000");
         assert_eq!(regions[0].inode, ([0xfe, 0x1a], 42));
         assert_eq!(regions[0].name, b"/a b\x1b\xff (deleted) ");

@@ -156,7 +156,7 @@ pub(super) fn compare_written<'a>(
     }
 }
 
-/// `size` is the size that was hashed.
+/// Compares every page of the regions with the file. `size` is the size that was hashed.
 pub(super) fn compare<'a>(
     pages: Option<&Pages>,
     file: &File,

@@ -28,7 +28,7 @@ pub(super) enum Absence {
     KernelThread,
     Denied,
     /// It changed its executable, user or mappings in every attempt.
-    Restless,
+    KeptChanging,
     Failed(io::Error),
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Thread {
 
 pub(super) struct Process {
     pub(super) pid: u32,
-    /// A live one: the main thread can exit while the process lives on.
+    /// A thread that is alive: the main thread can exit while the process lives on.
     pub(super) thread: Thread,
     /// Clock ticks after boot.
     pub(super) start_time: u64,
@@ -63,13 +63,15 @@ pub(super) struct Status {
     pub(super) tracer: u32,
     /// Real, effective, saved and for files.
     pub(super) uids: Vec<u32>,
-    /// The same, and then the supplementary groups.
+    /// The same four, and then the supplementary groups.
     pub(super) gids: Vec<u32>,
+    /// Whether it has any capability.
     pub(super) capable: bool,
-    /// With a main thread that has exited.
+    /// The count includes a main thread that has exited.
     threads: u32,
-    ignored: u64,
-    caught: u64,
+    /// Signals, one bit for each.
+    ignored_signals: u64,
+    caught_signals: u64,
 }
 
 #[derive(PartialEq, Eq)]
@@ -108,9 +110,10 @@ impl Absence {
             ),
             Self::Denied => (
                 "cannot be read: permission denied".to_owned(),
-                "Run as root, or as its user unless it is set-uid or not dumpable; in a container, add CAP_SYS_PTRACE.",
+                "Run as root, or as its user unless it is set-uid or not dumpable; in a \
+                 container, add CAP_SYS_PTRACE.",
             ),
-            Self::Restless => (
+            Self::KeptChanging => (
                 "kept changing its executable, user or root while it was read".to_owned(),
                 "Observe it again once it has finished starting.",
             ),
@@ -186,7 +189,8 @@ impl Process {
             });
         }
         for id in numbered(&rootfs::handle(&leader.folder, "task")?)? {
-            // Only /proc/TID has map_files. The second look shows that the id is still this process's.
+            // Only /proc/TID has map_files. The second look shows that the id is still this
+            // process's.
             if let Ok(thread) = Thread::open(id)
                 && thread.stat().is_ok_and(|stat| !stat.has_exited())
                 && rootfs::handle(&leader.folder, format!("task/{id}")).is_ok()
@@ -284,8 +288,8 @@ impl Thread {
         flags.map(|flags| flags & libc::READ_IMPLIES_EXEC != 0)
     }
 
-    /// Its process, still without `root`, `user` and what it maps. Of the environment, only the names
-    /// of the loader's variables are kept.
+    /// Its process, still without `root`, `user` and what it maps. Of the environment, only the
+    /// names of the loader's variables are kept.
     pub(super) fn describe(
         &self,
         status: &Status,
@@ -356,8 +360,8 @@ impl Status {
             gids: [numbers("Gid")?, numbers("Groups").unwrap_or_default()].concat(),
             capable: bits("CapPrm") != 0,
             threads: number("Threads").unwrap_or(1),
-            ignored: bits("SigIgn"),
-            caught: bits("SigCgt"),
+            ignored_signals: bits("SigIgn"),
+            caught_signals: bits("SigCgt"),
         })
     }
 
@@ -371,18 +375,18 @@ impl Status {
 
     /// Whether it ignores SIGCHLD, so that the kernel collects its children.
     pub(super) fn discards_children(&self) -> bool {
-        self.ignored & 1 << (libc::SIGCHLD - 1) != 0
+        self.ignored_signals & 1 << (libc::SIGCHLD - 1) != 0
     }
 
     pub(super) fn ignores(&self, signal: i32) -> bool {
         let bit = 1_u64.wrapping_shl(signal.cast_unsigned().wrapping_sub(1));
         let by_default =
             [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
-        self.ignored & bit != 0 || (by_default && self.caught & bit == 0)
+        self.ignored_signals & bit != 0 || (by_default && self.caught_signals & bit == 0)
     }
 }
 
-/// To a clock tick, by today's setting of the clock.
+/// When a process started, exact to a clock tick unless the clock has been set since.
 pub(super) fn started_at(start_time: u64) -> Timestamp {
     let uptime = clock_gettime(ClockId::Boottime);
     let started = start_time.saturating_mul(1000) / rustix::param::clock_ticks_per_second().max(1);

@@ -84,13 +84,13 @@ impl<'a> Snapshot<'a> {
             }
             match self.read(&process) {
                 // A thread that ends, or an exec, looks like an exit until the process is opened again.
-                Err(Absence::Restless | Absence::Gone) => {
+                Err(Absence::KeptChanging | Absence::Gone) => {
                     std::thread::sleep(std::time::Duration::from_millis(10))
                 }
                 other => return other,
             }
         }
-        Err(Absence::Restless)
+        Err(Absence::KeptChanging)
     }
 
     pub(super) fn add_or_skip(&mut self, pid: u32) {
@@ -187,7 +187,7 @@ impl<'a> Snapshot<'a> {
             }
         }
         if found.is_empty() || process.identity()? != before {
-            return Err(Absence::Restless);
+            return Err(Absence::KeptChanging);
         }
         let arguments_changed = process.arguments_digest()? != record.arguments_sha256;
 
@@ -278,7 +278,7 @@ impl<'a> Snapshot<'a> {
                 memory::compare_written(pages, &opened, metadata.len(), code)
             }
         });
-        if file.memory > Some(Memory::Equal)
+        if file.memory.is_some_and(|memory| memory != Memory::Equal)
             && !opened
                 .metadata()
                 .is_ok_and(|now| hashing::stamp(&now) == hashing::stamp(&metadata))
@@ -304,7 +304,12 @@ impl<'a> Snapshot<'a> {
                             .flat_map(|region| pages.unwritten(region))
                     })
                     .collect::<Vec<_>>();
-                memory::compare(pages, &opened, metadata.len(), clean.iter()) > Memory::NotCompared
+                memory::shows_a_change(memory::compare(
+                    pages,
+                    &opened,
+                    metadata.len(),
+                    clean.iter(),
+                ))
             };
             if doubtful {
                 let why = "it was written on an overlay file system, perhaps after it was mapped, so its bytes may not be the mapped ones; restart the process";

@@ -1,5 +1,5 @@
-/* A command to launch, with a step for each system call that creates a task or changes a mapping. It
- * carries out its arguments in order. "The page" is the one that the last mapping step gave. */
+/* A command to launch, with a step for each system call that creates a task or changes a mapping.
+ * It carries out its arguments in order. "The page" is the one that the last mapping step gave. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -92,10 +92,12 @@ static void ring(int opcode, unsigned flags, int decoy) {
     int fd = syscall(SYS_io_uring_setup, 2, &about);
     need(fd >= 0, "io_uring_setup");
     char *queue = mmap(NULL, about.sq_off.array + 8, DATA, MAP_SHARED, fd, IORING_OFF_SQ_RING);
-    struct io_uring_sqe *request = mmap(NULL, sizeof *request, DATA, MAP_SHARED, fd, IORING_OFF_SQES);
+    struct io_uring_sqe *request =
+        mmap(NULL, sizeof *request, DATA, MAP_SHARED, fd, IORING_OFF_SQES);
     *request = (struct io_uring_sqe){.opcode = opcode, .addr = (uintptr_t)page, .len = PAGE};
     if (opcode == IORING_OP_MADVISE) request->fadvise_advice = MADV_DONTNEED;
-    if (opcode == RING_WAITID) *request = (struct io_uring_sqe){.opcode = opcode, .len = P_ALL, .file_index = WEXITED};
+    if (opcode == RING_WAITID)
+        *request = (struct io_uring_sqe){.opcode = opcode, .len = P_ALL, .file_index = WEXITED};
     ((unsigned *)(queue + about.sq_off.array))[1] = 1;
     *(unsigned *)(queue + about.sq_off.head) = decoy;
     __atomic_store_n((unsigned *)(queue + about.sq_off.tail), 1 + decoy, __ATOMIC_RELEASE);
@@ -107,8 +109,11 @@ static void fill_by_userfaultfd(void) {
     int fd = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
     struct uffdio_api api = {.api = UFFD_API};
     struct uffdio_register area = {{(uintptr_t)page, PAGE}, UFFDIO_REGISTER_MODE_MISSING};
-    struct uffdio_copy copy = {(uintptr_t)page, (uintptr_t)memset(map(NULL, DATA, MAP_PRIVATE, -1), 1, PAGE), PAGE};
-    need(!ioctl(fd, UFFDIO_API, &api) && !ioctl(fd, UFFDIO_REGISTER, &area) && !ioctl(fd, UFFDIO_COPY, &copy), "uffd");
+    struct uffdio_copy copy = {(uintptr_t)page,
+                               (uintptr_t)memset(map(NULL, DATA, MAP_PRIVATE, -1), 1, PAGE), PAGE};
+    need(!ioctl(fd, UFFDIO_API, &api) && !ioctl(fd, UFFDIO_REGISTER, &area) &&
+             !ioctl(fd, UFFDIO_COPY, &copy),
+         "uffd");
 }
 
 static void poke_a_child(void) {
@@ -138,7 +143,9 @@ static void tell(int *pipe) { need(write(pipe[1], "", 1) == 1, "tell"); }
 static void hear(int *pipe) { need(read(pipe[0], &(char){0}, 1) == 1, "hear"); }
 
 /* Waits for a child's end without a watched call, and without collecting it. */
-static void outlast(long child) { poll(&(struct pollfd){syscall(SYS_pidfd_open, child, 0), POLLIN, 0}, 1, -1); }
+static void outlast(long child) {
+    poll(&(struct pollfd){syscall(SYS_pidfd_open, child, 0), POLLIN, 0}, 1, -1);
+}
 
 static void make_a_watched_call(void) { munmap(map(NULL, PROT_NONE, MAP_PRIVATE, -1), PAGE); }
 
@@ -148,7 +155,8 @@ static int map_when_told(void *file) {
     return 0;
 }
 
-/* A child that shares the memory makes a watched call before its parent does, and maps code later. */
+/* A child that shares the memory makes a watched call before its parent does, and maps code later.
+ */
 static void early_sharer(char *file) {
     need(!pipe(gate) && !pipe(answer), "pipe");
     long child = clone(map_when_told, stack + sizeof stack, CLONE_VM | SIGCHLD, file);
@@ -170,10 +178,14 @@ static char **skip_to_end(void) {
 static void start(const char *step) {
     char **first = skip_to_end(), **rest = steps;
     uint64_t arguments[8] = {IS("clone3-untraced") ? CLONE_UNTRACED : 0, 0, 0, 0, SIGCHLD};
-    int flags = IS("untraced") ? CLONE_UNTRACED : IS("sibling") ? CLONE_PARENT : IS("sharer") ? CLONE_VM : CLONE_VM | CLONE_VFORK;
+    int flags = IS("untraced")  ? CLONE_UNTRACED
+                : IS("sibling") ? CLONE_PARENT
+                : IS("sharer")  ? CLONE_VM
+                                : CLONE_VM | CLONE_VFORK;
     pthread_t thread;
     if (IS("thread")) {
-        need(!pthread_create(&thread, NULL, run_in_thread, first) && !pthread_join(thread, NULL), step);
+        need(!pthread_create(&thread, NULL, run_in_thread, first) && !pthread_join(thread, NULL),
+             step);
     } else if (IS("held")) {
         /* This child begins at "release", and its parent does not wait for it. */
         need(!pipe(gate), "pipe");
@@ -190,19 +202,21 @@ static int run(void *first) {
     steps = first;
     for (const char *step; (step = *steps++) && !IS("end");) {
         /* Tasks. */
-        if (IS("fork") || IS("clone3") || IS("vfork") || IS("sharer") || IS("thread") || IS("sibling") || IS("untraced") ||
-            IS("clone3-untraced") || IS("held")) start(step);
+        if (IS("fork") || IS("clone3") || IS("vfork") || IS("sharer") || IS("thread") ||
+            IS("sibling") || IS("untraced") || IS("clone3-untraced") || IS("held"))
+            start(step);
         else if (IS("release")) tell(gate), outlast(held_child);
         else if (IS("early-sharer")) early_sharer(*steps++);
         else if (IS("brood")) {
-            /* Many of these children end before the tracer hears from their parent that they exist. */
+            /* Many of these children end before the tracer hears from their parent that they exist.
+             */
             for (int n = 0; n < 400; n++)
                 if (!fork()) _exit(0);
             while (wait(NULL) > 0) {}
-        }
-        else if (IS("ignore-children")) signal(SIGCHLD, SIG_IGN);
+        } else if (IS("ignore-children")) signal(SIGCHLD, SIG_IGN);
         else if (IS("exec")) need(execv(steps[0], steps) == 0, step);
-        else if (IS("execveat")) need(syscall(SYS_execveat, AT_FDCWD, steps[0], steps, environ, 0) == 0, step);
+        else if (IS("execveat"))
+            need(syscall(SYS_execveat, AT_FDCWD, steps[0], steps, environ, 0) == 0, step);
         else if (IS("failed-exec")) need(execl("/absent", "absent", NULL) < 0, step);
         else if (IS("exit-thread")) syscall(SYS_exit, 0);
         else if (IS("kill")) kill(syscall(SYS_getpid), SIGKILL);
@@ -216,7 +230,8 @@ static int run(void *first) {
         else if (IS("shared-tail")) map_tail(DATA, MAP_SHARED, next_file(O_RDWR));
         else if (IS("anonymous")) page = map(NULL, PROT_NONE, MAP_PRIVATE, -1);
         else if (IS("code-here")) map(page, CODE, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));
-        else if (IS("data-here")) map(page, PROT_READ, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));
+        else if (IS("data-here"))
+            map(page, PROT_READ, MAP_PRIVATE | MAP_FIXED, next_file(O_RDONLY));
         else if (IS("cover")) map(page, PROT_NONE, MAP_PRIVATE | MAP_FIXED, -1);
         else if (IS("memfd")) {
             int fd = memfd_create("jit", 0);
@@ -231,9 +246,12 @@ static int run(void *first) {
         else if (IS("read-only")) protect(PROT_READ);
         else if (IS("writable")) protect(DATA);
         else if (IS("writable-code")) protect(CODE | DATA);
-        else if (IS("pkey-execute")) need(syscall(SYS_pkey_mprotect, page, PAGE, CODE, -1) == 0, step);
-        else if (IS("pkey-read-only")) need(syscall(SYS_pkey_mprotect, page, PAGE, PROT_READ, -1) == 0, step);
-        else if (IS("execute-stack")) page = (char *)((uintptr_t)&step / PAGE * PAGE), protect(CODE | DATA | PROT_GROWSDOWN);
+        else if (IS("pkey-execute"))
+            need(syscall(SYS_pkey_mprotect, page, PAGE, CODE, -1) == 0, step);
+        else if (IS("pkey-read-only"))
+            need(syscall(SYS_pkey_mprotect, page, PAGE, PROT_READ, -1) == 0, step);
+        else if (IS("execute-stack"))
+            page = (char *)((uintptr_t)&step / PAGE * PAGE), protect(CODE | DATA | PROT_GROWSDOWN);
         else if (IS("move")) move(PAGE, PAGE, MREMAP_FIXED, map(NULL, PROT_NONE, MAP_PRIVATE, -1));
         else if (IS("move-onto-other")) move(PAGE, PAGE, MREMAP_FIXED, other);
         else if (IS("move-and-keep")) move(PAGE, PAGE, MREMAP_DONTUNMAP, NULL);
@@ -246,10 +264,12 @@ static int run(void *first) {
         else if (IS("discard-locked")) madvise(page, PAGE, 24);
         else if (IS("guard")) madvise(page, PAGE, 102), madvise(page, PAGE, 103);
         else if (IS("process-discard"))
-            syscall(SYS_process_madvise, syscall(SYS_pidfd_open, getpid(), 0), &(struct iovec){page, PAGE}, 1, MADV_DONTNEED, 0);
+            syscall(SYS_process_madvise, syscall(SYS_pidfd_open, getpid(), 0),
+                    &(struct iovec){page, PAGE}, 1, MADV_DONTNEED, 0);
         else if (IS("attach-code") || IS("attach-here")) {
             int id = shmget(IPC_PRIVATE, PAGE, 0700);
-            char *segment = IS("attach-code") ? shmat(id, NULL, SHM_EXEC) : shmat(id, page, SHM_REMAP);
+            char *segment =
+                IS("attach-code") ? shmat(id, NULL, SHM_EXEC) : shmat(id, page, SHM_REMAP);
             need(shmctl(id, IPC_RMID, NULL) == 0 && shmdt(segment) == 0, step);
         } else if (IS("heap")) page = (char *)(((uintptr_t)sbrk(4 * PAGE) / PAGE + 2) * PAGE);
         else if (IS("shrink-heap")) need(sbrk(-4 * PAGE) != (void *)-1, step);
@@ -267,7 +287,8 @@ static int run(void *first) {
 #endif
 #ifdef __x86_64__
         /* A kernel without x32 refuses the call, after the filter has stopped it. */
-        else if (IS("x32-code")) syscall(0x40000000 | SYS_mmap, NULL, PAGE, CODE, MAP_PRIVATE, next_file(O_RDONLY), 0);
+        else if (IS("x32-code"))
+            syscall(0x40000000 | SYS_mmap, NULL, PAGE, CODE, MAP_PRIVATE, next_file(O_RDONLY), 0);
         else if (IS("x32-discard")) syscall(0x40000000 | SYS_madvise, page, PAGE, MADV_DONTNEED);
 #endif
         /* Ways to change code. */
@@ -276,15 +297,17 @@ static int run(void *first) {
         else if (IS("need-nonzero")) need(page[4], step);
         else if (IS("dirty")) *(volatile char *)page = *page;
         else if (IS("poke")) poke_a_child();
-        else if (IS("vm-write")) need(process_vm_writev(getpid(), &(struct iovec){"!", 1}, 1, &(struct iovec){page, 1}, 1, 0) == 1, step);
+        else if (IS("vm-write"))
+            need(process_vm_writev(getpid(), &(struct iovec){"!", 1}, 1, &(struct iovec){page, 1},
+                                   1, 0) == 1,
+                 step);
         else if (IS("userfault")) fill_by_userfaultfd();
         else if (IS("vdso")) page = (char *)getauxval(AT_SYSINFO_EHDR);
         else if (IS("write-and-undo")) {
             int fd = next_file(O_WRONLY);
             char byte = page[4];
             need(pwrite(fd, "!", 1, 4) == 1 && pwrite(fd, &byte, 1, 4) == 1, step);
-        }
-        else if (IS("write-and-disguise")) {
+        } else if (IS("write-and-disguise")) {
             /* The modification time is put back, and a new link accounts for the change time. */
             struct stat before;
             int fd = next_file(O_WRONLY);
@@ -293,15 +316,22 @@ static int run(void *first) {
             unlink("disguise"), need(!link(steps[-1], "disguise"), step);
         }
         /* Filters of the job's own, which "exec" passes on. */
-        else if (IS("listen")) filter(SYS_getppid, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-        else if (IS("trace-seccomp")) need(!filter(SYS_seccomp, SECCOMP_RET_TRACE, 0), step), filter(SYS_getppid, SECCOMP_RET_ALLOW, 0);
+        else if (IS("listen"))
+            filter(SYS_getppid, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+        else if (IS("trace-seccomp"))
+            need(!filter(SYS_seccomp, SECCOMP_RET_TRACE, 0), step),
+                filter(SYS_getppid, SECCOMP_RET_ALLOW, 0);
         else if (IS("refuse-munmap")) need(!filter(SYS_munmap, SECCOMP_RET_ERRNO, 0), step);
-        else if (IS("refuse-seccomp")) need(!filter(SYS_seccomp, SECCOMP_RET_ERRNO | EINVAL, 0), step);
+        else if (IS("refuse-seccomp"))
+            need(!filter(SYS_seccomp, SECCOMP_RET_ERRNO | EINVAL, 0), step);
         else if (IS("trap-seccomp")) need(!filter(SYS_seccomp, SECCOMP_RET_TRAP, 0), step);
-        else if (IS("lack-openat2")) need(!filter(SYS_openat2, SECCOMP_RET_ERRNO | ENOSYS, 0), step);
-        else if (IS("refuse-openat2")) need(!filter(SYS_openat2, SECCOMP_RET_ERRNO | EPERM, 0), step);
+        else if (IS("lack-openat2"))
+            need(!filter(SYS_openat2, SECCOMP_RET_ERRNO | ENOSYS, 0), step);
+        else if (IS("refuse-openat2"))
+            need(!filter(SYS_openat2, SECCOMP_RET_ERRNO | EPERM, 0), step);
         /* The rest. */
-        else if (IS("bind")) need(mount(steps[0], steps[1], NULL, MS_BIND, NULL) == 0, step), steps += 2;
+        else if (IS("bind"))
+            need(mount(steps[0], steps[1], NULL, MS_BIND, NULL) == 0, step), steps += 2;
         else if (IS("remove")) need(unlink(*steps++) == 0, step);
         else if (IS("umount")) need(umount(*steps++) == 0, step);
         else if (IS("sleep")) usleep(1000 * atoi(*steps++));

@@ -48,7 +48,9 @@ static void tick(int signal) { ticks += !!signal; }
 static void timer(void (*handler)(int)) {
     struct sigaction action = {.sa_handler = handler};
     struct itimerval each_millisecond = {{0, 1000}, {0, 1000}};
-    need(sigaction(SIGALRM, &action, NULL) == 0 && setitimer(ITIMER_REAL, &each_millisecond, NULL) == 0, "timer");
+    need(sigaction(SIGALRM, &action, NULL) == 0 &&
+             setitimer(ITIMER_REAL, &each_millisecond, NULL) == 0,
+         "timer");
 }
 
 int main(int argc, char **argv) {
@@ -74,7 +76,8 @@ int main(int argc, char **argv) {
             need(mprotect(last, PAGE, CODE | PROT_WRITE) == 0, step);
             last[4] ^= 1;
         } else if (!strcmp(step, "protect")) need(mprotect(last, PAGE, PROT_READ) == 0, step);
-        else if (!strcmp(step, "cover")) need(mmap(last, PAGE, 0, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == last, step);
+        else if (!strcmp(step, "cover"))
+            need(mmap(last, PAGE, 0, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == last, step);
         else if (!strcmp(step, "sysv")) {
             int id = shmget(IPC_PRIVATE, PAGE, 0700);
             need(shmdt(shmat(id, NULL, SHM_EXEC)) == 0 && shmctl(id, IPC_RMID, NULL) == 0, step);
@@ -90,7 +93,8 @@ int main(int argc, char **argv) {
             gettimeofday(&before, NULL);
             need(epoll_wait(epoll_create1(0), &event, 1, 2000) == 0, step);
             gettimeofday(&after, NULL);
-            long waited = (after.tv_sec - before.tv_sec) * 1000 + (after.tv_usec - before.tv_usec) / 1000;
+            long waited =
+                (after.tv_sec - before.tv_sec) * 1000 + (after.tv_usec - before.tv_usec) / 1000;
             need(waited >= 1990 && waited < 3800, step);
         } else if (!strcmp(step, "pour")) {
             static unsigned char bytes[1 << 20];
@@ -98,7 +102,8 @@ int main(int argc, char **argv) {
             need(pipe(ends) == 0, "pipe");
             if (!fork()) {
                 long count, total = 0;
-                for (close(ends[1]); usleep(500), (count = read(ends[0], bytes, 8192)) > 0; total += count)
+                for (close(ends[1]); usleep(500), (count = read(ends[0], bytes, 8192)) > 0;
+                     total += count)
                     need(bytes[0] == total % 251, "order");
                 _exit(total != sizeof bytes);
             }
@@ -138,9 +143,12 @@ int main(int argc, char **argv) {
         else if (!strcmp(step, "blink")) blink(argv[++i]);
         else if (!strcmp(step, "thread")) {
             pthread_t thread;
-            need(pthread_create(&thread, NULL, blink, argv[++i]) == 0 && pthread_join(thread, NULL) == 0, step);
+            need(pthread_create(&thread, NULL, blink, argv[++i]) == 0 &&
+                     pthread_join(thread, NULL) == 0,
+                 step);
         } else if (!strcmp(step, "daemon")) {
-            /* The rest is done by an orphan in a session of its own; the command waits for its end. */
+            /* The rest is done by an orphan in a session of its own; the command waits for its end.
+             */
             int ends[2];
             char byte;
             need(pipe(ends) == 0, "pipe");

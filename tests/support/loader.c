@@ -1,6 +1,9 @@
 /* A loader for x86-64 that writes its own file, "loader", before it makes any watched call. */
 static long call(long number, long first, const void *second, long third) {
-    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(first), "S"(second), "d"(third)
+                     : "rcx", "r11", "memory");
     return number;
 }
 

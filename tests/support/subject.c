@@ -67,9 +67,12 @@ int main(int argc, char **argv) {
 #else
         else if (!strcmp(step, "trap")) patch(last, "\xcc", 1, code);
 #endif
-        else if (!strcmp(step, "anonymous")) map(NULL, 16 * PAGE, code, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-        else if (!strcmp(step, "shared")) map(NULL, 16 * PAGE, code, MAP_SHARED | MAP_ANONYMOUS, -1);
-        else if (!strcmp(step, "zero")) map(NULL, PAGE, PROT_READ, MAP_PRIVATE, open("/dev/zero", O_RDONLY));
+        else if (!strcmp(step, "anonymous"))
+            map(NULL, 16 * PAGE, code, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+        else if (!strcmp(step, "shared"))
+            map(NULL, 16 * PAGE, code, MAP_SHARED | MAP_ANONYMOUS, -1);
+        else if (!strcmp(step, "zero"))
+            map(NULL, PAGE, PROT_READ, MAP_PRIVATE, open("/dev/zero", O_RDONLY));
         else if (!strcmp(step, "sysv")) {
             int id = shmget(IPC_PRIVATE, PAGE, 0600);
             need(shmat(id, NULL, 0) != (void *)-1 && shmctl(id, IPC_RMID, NULL) == 0, "shm");

@@ -48,10 +48,9 @@ fn an_unprivileged_subject_cannot_replace_evidence_in_roots_folders() {
         assert_eq!(custody["subject_could_replace_collector"], false);
     }
     shell(&world.path(""), "chown nobody distproof");
-    assert_eq!(
-        run("-o safe/run.tar").exits(3).json["subject"]["custody"]["subject_could_replace_collector"],
-        true
-    );
+    let replaceable = run("-o safe/run.tar");
+    let custody = &replaceable.exits(3).json["subject"]["custody"];
+    assert_eq!(custody["subject_could_replace_collector"], true);
 }
 
 #[test]
@@ -69,7 +68,8 @@ fn under_a_root_collector_set_uid_works_and_nothing_stays_busy() {
             ))
             .exits(0)
             .says("euid=0");
-        let script = "for n in 1 2 3; do mount -t tmpfs none mount; cp /bin/true mount; mount/true; umount mount; done";
+        let script = "for n in 1 2 3; do mount -t tmpfs none mount; cp /bin/true mount; \
+            mount/true; umount mount; done";
         let mut command = world.command(&format!(
             "observe -o seen.json --force {capture} -- /usr/bin/unshare -m sh -ec"
         ));
@@ -93,7 +93,8 @@ fn on_overlayfs_writing_the_genuine_bytes_hides_nothing() {
     ];
     for (number, script) in scripts.iter().enumerate() {
         let mount = format!(
-            "mkdir upper{number} work{number}; mount -t overlay none -o lowerdir=root,upperdir=upper{number},workdir=work{number} root"
+            "mkdir upper{number} work{number}; mount -t overlay none -o \
+             lowerdir=root,upperdir=upper{number},workdir=work{number} root"
         );
         let mut command = world.command_of("/usr/bin/unshare", "-m sh -ec");
         command.arg(format!(
@@ -109,7 +110,8 @@ fn on_overlayfs_writing_the_genuine_bytes_hides_nothing() {
 #[ignore = "needs gcc-multilib"]
 fn a_32_bit_program_is_seen_through_both_of_its_mmap_calls() {
     let world = World::new();
-    let source = "#include <fcntl.h>\n#include <sys/mman.h>\n#include <unistd.h>\nint main(void) {\n\
+    let source = "#include <fcntl.h>\n#include <sys/mman.h>\n#include <unistd.h>\nint main(void) \
+        {\n\
         munmap(mmap(0, 4096, 5, MAP_PRIVATE, open(\"new\", O_RDONLY), 0), 4096);\n\
         long old[] = {0, 4096, 5, MAP_PRIVATE, open(\"old\", O_RDONLY), 0};\n\
         return munmap((void *)syscall(90, old), 4096);\n}";
@@ -176,10 +178,12 @@ fn runtimes_and_text_relocations_raise_no_alarm_in_memory() {
     shell(
         &world.path(""),
         &format!(
-            "cc {narrow} -fno-pic -shared -Wl,-z,notext -o relocated.so relocated.c; cc {narrow} -o user user.c ./relocated.so"
+            "cc {narrow} -fno-pic -shared -Wl,-z,notext -o relocated.so relocated.c; cc {narrow} \
+             -o user user.c ./relocated.so"
         ),
     );
-    let script = "python3 -c 'import ssl, sqlite3, ctypes'; node -e 'for (let i = 0; i < 1e7; i++) Math.sqrt(i)'; java -version; ./user";
+    let script = "python3 -c 'import ssl, sqlite3, ctypes'; node -e 'for (let i = 0; i < 1e7; \
+        i++) Math.sqrt(i)'; java -version; ./user";
     for capture in BOTH {
         let mut command = world.command(&format!(
             "check --offline --format json {capture} -- /bin/sh -ec"
@@ -209,7 +213,8 @@ fn runtimes_and_text_relocations_raise_no_alarm_in_memory() {
 fn the_command_has_the_terminal() {
     let world = World::new();
     for capture in BOTH {
-        let inner = "set -m; test -t 0 && echo terminal >/dev/tty; sleep 5 & kill -TSTP $!; sleep 0.2; jobs; kill -KILL $!; wait";
+        let inner = "set -m; test -t 0 && echo terminal >/dev/tty; sleep 5 & kill -TSTP $!; sleep \
+            0.2; jobs; kill -KILL $!; wait";
         write(world.path("inner"), inner);
         let check = format!(
             "{} check --offline {capture} -- bash inner",

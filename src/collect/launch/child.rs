@@ -15,13 +15,13 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 
-use super::filter;
-use super::protocol::Order;
+use super::protocol::Instructions;
+use super::syscalls::filter;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::verify::observation::Capture;
 
-/// The keeper's side of the process.
+/// The supervisor's side of the process.
 pub(super) struct Child {
     pub(super) pid: u32,
     /// Closed by a successful exec.
@@ -39,8 +39,9 @@ const FILTERED_WITHOUT_PRIVILEGES: u8 = 1;
 const FAILED: u8 = 2;
 
 impl Child {
-    /// Forks. The new process does nothing until [`Self::release`]. The caller must have no other thread.
-    pub(super) fn fork(order: &Order) -> io::Result<Self> {
+    /// Forks. The new process does nothing until [`Self::release`]. The caller must have no other
+    /// thread.
+    pub(super) fn fork(instructions: &Instructions) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         // SAFETY: with one thread, no lock can be held at the fork, so the child may run any code.
         match unsafe { libc::fork() } {
@@ -48,7 +49,7 @@ impl Child {
             0 => {
                 drop(ours);
                 if (&theirs).read_exact(&mut [0]).is_ok() {
-                    let error = become_command(order, &theirs);
+                    let error = become_command(instructions, &theirs);
                     let _ = write!(
                         &theirs,
                         "{}{}\n{}",
@@ -86,7 +87,8 @@ impl Child {
         if state == [FAILED] {
             return Err(self.failure().unwrap_or_else(|| {
                 Error::new(
-                    "the command's process was killed before it started, as a sandbox may do to one that installs a seccomp filter",
+                    "the command's process was killed before it started, as a sandbox may do to \
+                     one that installs a seccomp filter",
                     "Use --capture snapshot, which needs no filter.",
                 )
             }));
@@ -128,25 +130,25 @@ impl Child {
 }
 
 /// Returns only if it fails.
-fn become_command(order: &Order, mut channel: &UnixStream) -> Error {
-    let Some((program, arguments)) = order.command.split_first() else {
+fn become_command(instructions: &Instructions, mut channel: &UnixStream) -> Error {
+    let Some((program, arguments)) = instructions.command.split_first() else {
         return Error::new("there is no command", "Put one after --.");
     };
     let mut command = Command::new(program);
     command.args(arguments);
-    let filtered = match order.capture {
+    let filtered = match instructions.capture {
         Capture::Snapshot => Ok(Filtered {
             listener: None,
             no_new_privileges: false,
         }),
         capture => install(capture),
     };
-    // Until the keeper has answered this, no call that the filter stops may be made.
+    // Until the supervisor has answered this, no call that the filter stops may be made.
     let announced = filtered.and_then(|filtered| announce(&filtered, channel));
     if let Err(error) = announced.and_then(|()| channel.read_exact(&mut [0])) {
-        return refusal(order.capture, &error);
+        return refusal(instructions.capture, &error);
     }
-    if let Some(user) = &order.user {
+    if let Some(user) = &instructions.user {
         // SAFETY: the list is passed with its length.
         let changed = unsafe {
             libc::setgroups(user.groups.len(), user.groups.as_ptr()) == 0
@@ -180,7 +182,8 @@ fn become_command(order: &Order, mut channel: &UnixStream) -> Error {
 pub(super) fn refusal(capture: Capture, error: &io::Error) -> Error {
     let others = match capture {
         Capture::Trace => {
-            "Under a debugger, another distproof or a ban on ptrace, use --capture notify. Failing that, use"
+            "Under a debugger, another distproof or a ban on ptrace, use --capture notify. \
+             Failing that, use"
         }
         _ => "Use --capture trace or, where that is refused too,",
     };

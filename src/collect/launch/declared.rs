@@ -36,8 +36,8 @@ fn file(path: &Path) -> Result<(Digest, u64)> {
     Digest::of_reader(file).during("hash", path)
 }
 
-/// The digest of what `sha256sum` prints for the files in the order of their names' bytes. A symlink
-/// is not followed: its line is `link:` and the digest of its target's name.
+/// The digest of what `sha256sum` prints for the files in the order of their names' bytes. A
+/// symlink is not followed: its line is `link:` and the digest of its target's name.
 fn folder(top: &Path) -> Result<Content> {
     let mut entries = Vec::new();
     for entry in walkdir::WalkDir::new(top).min_depth(1) {

@@ -1,4 +1,4 @@
-//! What the collector and the keeper tell each other, as one line of JSON each time.
+//! What the collector and the supervisor tell each other, as one line of JSON each time.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -10,16 +10,16 @@ use serde::{Deserialize, Serialize};
 use super::user::User;
 use crate::verify::observation::{Capture, Observation};
 
-/// From the collector to the keeper.
+/// From the collector to the supervisor.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct Instructions {
     pub(super) command: Vec<OsString>,
     pub(super) capture: Capture,
     pub(super) user: Option<User>,
     pub(super) sysroot: Option<OsString>,
 }
 
-/// From the keeper to the collector.
+/// From the supervisor to the collector.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
     Started(u32),

@@ -21,16 +21,17 @@ static RELAY: AtomicI32 = AtomicI32::new(-1);
 
 /// While this lives, the collector passes signals on and stays to write the verdict.
 ///
-/// The command shares the collector's process group, so a signal to the group has reached it already,
-/// and a second one would tell many programs to skip their clean-up. A signal does not say how it was
-/// addressed. So a relay process waits in the same group, and passes on only what it did not get too.
+/// The command shares the collector's process group, so a signal to the group has reached it
+/// already, and a second one would tell many programs to skip their clean-up. A signal does not say
+/// how it was addressed. So a relay process waits in the same group, and passes on only what it did
+/// not get too.
 pub(super) struct Forwarding {
     earlier: [libc::sigaction; ENDING.len()],
     relay: libc::pid_t,
     _pipe: OwnedFd,
 }
 
-extern "C" fn tell_the_relay(signal: c_int) {
+extern "C" fn notify_relay(signal: c_int) {
     // SAFETY: `write` may be called in a handler, and is given one byte that outlives it.
     unsafe {
         libc::write(
@@ -56,11 +57,12 @@ fn set(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
 /// The child of a process with threads, which may make system calls and do nothing else.
 fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
     // `timeout` signals its child, and only then the group.
-    let patience = libc::timespec {
+    let timeout = libc::timespec {
         tv_sec: 0,
         tv_nsec: 20_000_000,
     };
-    // SAFETY: each call is async-signal-safe, and is given records that outlive it. Zeros are a valid set.
+    // SAFETY: each call is async-signal-safe, and is given records that outlive it. Zeros are a
+    // valid set.
     unsafe {
         let (mut signals, mut signal): (libc::sigset_t, u8) = (std::mem::zeroed(), 0);
         libc::sigfillset(&raw mut signals);
@@ -69,11 +71,9 @@ fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
         while libc::read(pipe, (&raw mut signal).cast(), 1) == 1 {
             libc::sigemptyset(&raw mut signals);
             libc::sigaddset(&raw mut signals, signal.into());
-            let to_the_group = libc::sigtimedwait(
-                &raw const signals,
-                std::ptr::null_mut(),
-                &raw const patience,
-            ) > 0;
+            let to_the_group =
+                libc::sigtimedwait(&raw const signals, std::ptr::null_mut(), &raw const timeout)
+                    > 0;
             if !to_the_group || libc::getpgid(command) != libc::getpgrp() {
                 libc::kill(command, signal.into());
             }
@@ -94,7 +94,7 @@ impl Forwarding {
         };
         RELAY.store(input.as_raw_fd(), Ordering::Relaxed);
         let earlier =
-            ENDING.map(|signal| set(signal, tell_the_relay as *const () as libc::sighandler_t));
+            ENDING.map(|signal| set(signal, notify_relay as *const () as libc::sighandler_t));
         Some(Self {
             earlier,
             relay,
@@ -105,8 +105,8 @@ impl Forwarding {
 
 impl Drop for Forwarding {
     fn drop(&mut self) {
-        // SAFETY: these are the records that the kernel gave for the same signals, and the relay is a
-        // child that has not been waited for.
+        // SAFETY: these are the records that the kernel gave for the same signals, and the relay is
+        // a child that has not been waited for.
         unsafe {
             for (signal, earlier) in ENDING.into_iter().zip(&self.earlier) {
                 libc::sigaction(signal, earlier, std::ptr::null_mut());
@@ -117,8 +117,8 @@ impl Drop for Forwarding {
     }
 }
 
-/// For the keeper, on which the command's processes depend.
-pub(super) fn withstand() {
+/// For the supervisor, on which the command's processes depend.
+pub(super) fn ignore_ending_signals() {
     for signal in ENDING {
         set(signal, libc::SIG_IGN);
     }

@@ -1,4 +1,4 @@
-//! The front for `--capture trace`. No signal can interrupt a ptrace stop, so no call fails for it.
+//! Watching with `--capture trace`. No signal can interrupt a ptrace stop, so no call fails for it.
 
 #![allow(unsafe_code)]
 
@@ -6,14 +6,15 @@ use std::ffi::c_int;
 use std::io;
 use std::time::Duration;
 
-use super::call::{self, Call, Stopped};
-use super::front::{self, Front, Served};
 use super::ptrace::ptrace;
 use super::restart::Restarts;
-use super::watcher::Watcher;
+use super::source::{self, Event, EventSource, Wait};
+use crate::collect::launch::processes::watcher::Watcher;
+use crate::collect::launch::syscalls::call::{self, Call, Stopped};
 use crate::verify::observation::Capture;
 
-/// Were the keeper killed, every watched call would fail; a job that is killed with it fails clearly.
+/// Were the supervisor killed, every watched call would fail; a job that is killed with it fails
+/// clearly.
 const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACEEXEC
     | libc::PTRACE_O_TRACEEXIT
@@ -37,11 +38,12 @@ struct StoppedCall {
     filter_data: u64,
 }
 
-pub(super) struct Tracer {
+pub(in crate::collect) struct Tracer {
     restarts: Restarts,
     /// Until the first exec, the process runs distproof's own code.
     started: bool,
-    /// A seccomp listener around distproof would take that call, and others, before they reach a tracer.
+    /// A seccomp listener around distproof would take that call, and others, before they reach a
+    /// tracer.
     heard_first_exec: bool,
 }
 
@@ -95,7 +97,7 @@ fn stopped_call(thread: u32) -> Option<Call> {
 }
 
 impl Tracer {
-    pub(super) fn seize(pid: u32) -> io::Result<Self> {
+    pub(in crate::collect) fn seize(pid: u32) -> io::Result<Self> {
         // SAFETY: the request takes flags.
         unsafe { ptrace(libc::PTRACE_SEIZE.into(), pid, 0, OPTIONS as usize) }?;
         Ok(Self {
@@ -106,13 +108,13 @@ impl Tracer {
     }
 }
 
-impl Front for Tracer {
-    fn serve(&mut self, watcher: Option<&mut Watcher>, patient: bool) -> Served {
-        let (thread, status) = match front::wait(patient) {
+impl EventSource for Tracer {
+    fn serve(&mut self, watcher: Option<&mut Watcher>, how_long: Wait) -> Event {
+        let (thread, status) = match source::wait(how_long) {
             Ok(Some(change)) => change,
             Ok(None) => {
                 std::thread::sleep(Duration::from_micros(200));
-                return Served::Something;
+                return Event::Other;
             }
             Err(served) => return served,
         };
@@ -121,8 +123,10 @@ impl Front for Tracer {
         let watcher = watcher.filter(|_| self.started);
         if !libc::WIFSTOPPED(status) {
             self.restarts.forget(thread);
-            watcher.into_iter().for_each(|watcher| watcher.gone(thread));
-            return Served::Ended(thread, status);
+            watcher
+                .into_iter()
+                .for_each(|watcher| watcher.thread_is_gone(thread));
+            return Event::Ended(thread, status);
         }
         let stops_the_group = matches!(
             signal,
@@ -132,7 +136,7 @@ impl Front for Tracer {
             // It must stay stopped, as job control asks, and still hear SIGCONT.
             (libc::PTRACE_EVENT_STOP, _) if stops_the_group => {
                 resume(libc::PTRACE_LISTEN.into(), thread, 0);
-                return Served::Something;
+                return Event::Other;
             }
             (0, _) if signal == SYSCALL_STOP => self.restarts.at_call(thread),
             (0, _) => self.restarts.at_signal(thread, signal),
@@ -145,7 +149,7 @@ impl Front for Tracer {
             (_, None) => {}
             (libc::PTRACE_EVENT_EXEC, Some(watcher)) => {
                 if !std::mem::replace(&mut self.heard_first_exec, true) {
-                    watcher.escaped(
+                    watcher.record_escape(
                         thread,
                         "runs under another seccomp listener, which comes before the watcher",
                     );
@@ -153,9 +157,12 @@ impl Front for Tracer {
                 watcher.executed(thread);
             }
             (libc::PTRACE_EVENT_EXIT, Some(watcher)) => watcher.thread_ends(thread),
-            // A new thread and its parent report in either order. At the first, the parent still lives.
-            (libc::PTRACE_EVENT_STOP, Some(watcher)) => watcher.meet(thread),
-            (_, Some(watcher)) => detail(thread).into_iter().for_each(|new| watcher.meet(new)),
+            // A new thread and its parent report in either order. At the first, the parent still
+            // lives.
+            (libc::PTRACE_EVENT_STOP, Some(watcher)) => watcher.discover(thread),
+            (_, Some(watcher)) => detail(thread)
+                .into_iter()
+                .for_each(|new| watcher.discover(new)),
         }
         let request = if self.restarts.follows(thread) {
             libc::PTRACE_SYSCALL
@@ -171,6 +178,6 @@ impl Front for Tracer {
                 0
             },
         );
-        Served::Something
+        Event::Other
     }
 }

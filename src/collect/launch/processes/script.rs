@@ -8,7 +8,7 @@ use crate::collect::rootfs;
 use crate::verify::observation::below;
 
 /// The kernel allows no longer chain of scripts as interpreters, and reads no longer first line.
-const MOST_SCRIPTS: usize = 5;
+const MAX_SCRIPTS: usize = 5;
 const FIRST_LINE: usize = 256;
 
 /// A handle on what a name means to the thread.
@@ -37,13 +37,11 @@ fn find(thread: &Thread, name: &[u8]) -> Option<File> {
 /// Handles on the scripts, the outermost first; and the name of one that could not be found.
 pub(super) fn of(thread: &Thread, executed_name: Option<Vec<u8>>) -> (Vec<File>, Option<Vec<u8>>) {
     let (mut scripts, mut next) = (Vec::new(), executed_name);
-    while let Some(name) = next.take().filter(|_| scripts.len() < MOST_SCRIPTS) {
+    while let Some(name) = next.take().filter(|_| scripts.len() < MAX_SCRIPTS) {
         let Some(handle) = find(thread, &name) else {
             // The kernel hands an interpreter the script's name, after its own.
             let arguments = thread.read("cmdline").unwrap_or_default();
-            let mut arguments = arguments
-                .split(|byte| *byte == 0)
-                .take(2 * MOST_SCRIPTS + 1);
+            let mut arguments = arguments.split(|byte| *byte == 0).take(2 * MAX_SCRIPTS + 1);
             let is_script =
                 arguments.next() != Some(&name) && arguments.any(|argument| argument == name);
             return (scripts, is_script.then_some(name));

@@ -9,7 +9,8 @@ use crate::collect::process::Thread;
 /// The numbers of unmounted devices are used again.
 const REMEMBERED: Duration = Duration::from_millis(20);
 
-pub(super) const OWN_FUSE: &str = "it is on a FUSE file system that was mounted during the run, whose server may be waiting for the watcher";
+pub(super) const ON_JOBS_FUSE: &str = "it is on a FUSE file system that was mounted during the \
+    run, whose server may be waiting for the watcher";
 pub(super) const LEASED: &str =
     "the process held a lease on it, which opening it would have broken";
 
@@ -59,7 +60,7 @@ impl Hazards {
                 .any(|(other, _)| *other == device)
     }
 
-    pub(super) fn is_own_fuse(&mut self, thread: &Thread, device: [u32; 2]) -> bool {
+    pub(super) fn is_on_jobs_fuse(&mut self, thread: &Thread, device: [u32; 2]) -> bool {
         if self.mounted_before.contains(&device) {
             return false;
         }

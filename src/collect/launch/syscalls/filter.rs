@@ -1,7 +1,8 @@
 //! The seccomp filter: which calls stop for the watcher.
 //!
-//! Under `notify`, a signal can make a stopped call fail with EINTR. Shells do not survive that from
-//! `fork`, nor the C library from `brk`, so neither is stopped: the watcher finds their effects later.
+//! Under `notify`, a signal can make a stopped call fail with EINTR. Shells do not survive that
+//! from `fork`, nor the C library from `brk`, so neither is stopped: the watcher finds their
+//! effects later.
 
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
@@ -72,7 +73,7 @@ pub(super) fn stops(name: Name, capture: Capture, arguments: &[u64; 6]) -> bool 
     }
 }
 
-pub(super) fn is_available() -> bool {
+pub(in crate::collect) fn is_available() -> bool {
     !ABIS.is_empty()
 }
 
@@ -149,7 +150,7 @@ fn compile(rule: &Rule, stop: sock_filter, pass: sock_filter) -> Vec<sock_filter
 }
 
 /// The kernel learns which call numbers always pass, and does not run the filter for those.
-pub(super) fn program(capture: Capture) -> Vec<sock_filter> {
+pub(in crate::collect) fn program(capture: Capture) -> Vec<sock_filter> {
     let tracing = capture == Capture::Trace;
     let stop = step(
         BPF_RET,

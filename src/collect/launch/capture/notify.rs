@@ -1,4 +1,4 @@
-//! The front for `--capture notify`. It leaves ptrace to the job, and hears nothing of forks,
+//! Watching with `--capture notify`. It leaves ptrace to the job, and hears nothing of forks,
 //! finished execs or deaths by signal: it looks for those between calls.
 
 #![allow(unsafe_code)]
@@ -8,33 +8,37 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::call::{self, Stopped};
-use super::child::Child;
-use super::front::{self, Front, Served};
-use super::watcher::Watcher;
+use super::source::{self, Event, EventSource, Wait};
 use crate::collect::hashing;
+use crate::collect::launch::child::Child;
+use crate::collect::launch::processes::watcher::Watcher;
+use crate::collect::launch::syscalls::call::{self, Stopped};
 use crate::messages::error::Result;
 use crate::verify::observation::Capture;
 
-const PATROL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` with `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, since Linux 6.6.
 const WAKE_ON_ONE_PROCESSOR: (libc::Ioctl, u64) = (0x4008_2104, 1);
 
-pub(super) struct Listener {
+pub(in crate::collect) struct Listener {
     descriptor: OwnedFd,
-    patrolled: Instant,
+    polled_at: Instant,
 }
 
-fn readable<const N: usize>(descriptors: [BorrowedFd<'_>; N], patience: Duration) -> [bool; N] {
+fn readable<const N: usize>(descriptors: [BorrowedFd<'_>; N], timeout: Duration) -> [bool; N] {
     let mut polled =
         descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
-    let _ = rustix::event::poll(&mut polled, Timespec::try_from(patience).ok().as_ref());
+    let _ = rustix::event::poll(&mut polled, Timespec::try_from(timeout).ok().as_ref());
     polled.map(|polled| polled.revents().contains(PollFlags::IN))
 }
 
 impl Listener {
     /// Returns when the child has left distproof's own code.
-    pub(super) fn new(descriptor: OwnedFd, child: &Child, watcher: &mut Watcher) -> Result<Self> {
+    pub(in crate::collect) fn new(
+        descriptor: OwnedFd,
+        child: &Child,
+        watcher: &mut Watcher,
+    ) -> Result<Self> {
         // SAFETY: this request takes flags.
         unsafe {
             libc::ioctl(
@@ -47,11 +51,13 @@ impl Listener {
         let exec_began = hashing::file_clock();
         let listener = Self {
             descriptor,
-            patrolled: Instant::now(),
+            polled_at: Instant::now(),
         };
         loop {
-            let [called, _] =
-                readable([listener.descriptor.as_fd(), child.channel.as_fd()], PATROL);
+            let [called, _] = readable(
+                [listener.descriptor.as_fd(), child.channel.as_fd()],
+                POLL_INTERVAL,
+            );
             // The exec closes the channel before the command can make a call.
             if readable([child.channel.as_fd()], Duration::ZERO) == [true] {
                 break;
@@ -60,24 +66,25 @@ impl Listener {
             }
         }
         if child.has_failed() {
-            while !matches!(front::reap(), Some(Served::NobodyLeft)) {
-                listener.answer_within(PATROL, None);
+            while !matches!(source::reap(), Some(Event::NoProcessLeft)) {
+                listener.answer_within(POLL_INTERVAL, None);
             }
             child.failure().map_or(Ok(()), Err)?;
         }
-        watcher.awaits_exec(child.pid, child.pid, exec_began);
+        watcher.expect_exec(child.pid, child.pid, exec_began);
         Ok(listener)
     }
 
-    fn answer_within(&self, patience: Duration, watcher: Option<&mut Watcher>) -> bool {
-        let [called] = readable([self.descriptor.as_fd()], patience);
+    fn answer_within(&self, timeout: Duration, watcher: Option<&mut Watcher>) -> bool {
+        let [called] = readable([self.descriptor.as_fd()], timeout);
         if called {
             self.answer(watcher);
         }
         called
     }
 
-    /// Either request fails if the caller was interrupted or killed meanwhile; its call does not run then.
+    /// Either request fails if the caller was interrupted or killed meanwhile; its call does not
+    /// run then.
     fn answer(&self, watcher: Option<&mut Watcher>) {
         let descriptor = self.descriptor.as_raw_fd();
         // SAFETY: the record holds only numbers, and the kernel wants it zeroed.
@@ -121,23 +128,23 @@ impl Listener {
     }
 }
 
-impl Front for Listener {
-    fn serve(&mut self, mut watcher: Option<&mut Watcher>, _: bool) -> Served {
+impl EventSource for Listener {
+    fn serve(&mut self, mut watcher: Option<&mut Watcher>, _: Wait) -> Event {
         // A program that makes no watched call can be found only by looking, and soon.
         let hurry = watcher
             .as_ref()
-            .is_some_and(|watcher| watcher.is_awaiting());
-        let patience = match watcher {
-            Some(_) if hurry => PATROL / 20,
-            Some(_) => PATROL,
-            None => PATROL * 50,
+            .is_some_and(|watcher| watcher.is_expecting_exec());
+        let timeout = match watcher {
+            Some(_) if hurry => POLL_INTERVAL / 20,
+            Some(_) => POLL_INTERVAL,
+            None => POLL_INTERVAL * 50,
         };
-        let called = self.answer_within(patience, watcher.as_deref_mut());
-        if called && self.patrolled.elapsed() < PATROL {
-            return Served::Something;
+        let called = self.answer_within(timeout, watcher.as_deref_mut());
+        if called && self.polled_at.elapsed() < POLL_INTERVAL {
+            return Event::Other;
         }
-        watcher.into_iter().for_each(Watcher::patrol);
-        self.patrolled = Instant::now();
-        front::reap().unwrap_or(Served::Something)
+        watcher.into_iter().for_each(Watcher::poll_processes);
+        self.polled_at = Instant::now();
+        source::reap().unwrap_or(Event::Other)
     }
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::abi::{ABIS, Name, X32};
-use super::{filter, ring};
+use super::{filter, io_uring};
 use crate::verify::observation::Capture;
 
-pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
+pub(in crate::collect) const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
 /// A call that is about to run. It may still fail.
-pub(super) enum Call {
+pub(in crate::collect) enum Call {
     Memory(Change),
     Exec,
     Exit,
@@ -30,7 +30,7 @@ pub(super) enum Call {
 }
 
 /// A change to a process's address space.
-pub(super) enum Change {
+pub(in crate::collect) enum Change {
     Map(Map),
     Protect {
         range: Range<u64>,
@@ -47,14 +47,14 @@ pub(super) enum Change {
     /// Other pages of the same file are mapped in the same place.
     Reorder(Range<u64>),
     /// From now on, whatever the thread makes readable is executable.
-    ReadingExecutes,
+    ReadImpliesExec,
     /// From now on, patched code can be gone before the watcher compares it.
     HidesPatches,
 }
 
 impl Change {
     /// The addresses whose mappings the call unmaps, covers or moves.
-    pub(super) fn removed(&self) -> Vec<&Range<u64>> {
+    pub(in crate::collect) fn removed(&self) -> Vec<&Range<u64>> {
         match self {
             Self::Map(map) => map.fixed.iter().collect(),
             Self::Unmap(range) => vec![range],
@@ -64,7 +64,7 @@ impl Change {
     }
 
     /// The addresses that may stop being code.
-    pub(super) fn may_end_code_in(&self) -> Vec<&Range<u64>> {
+    pub(in crate::collect) fn may_end_code_in(&self) -> Vec<&Range<u64>> {
         match self {
             Self::Protect { range, protection } if protection & libc::PROT_EXEC == 0 => vec![range],
             _ => self.removed(),
@@ -72,26 +72,26 @@ impl Change {
     }
 }
 
-pub(super) struct Map {
+pub(in crate::collect) struct Map {
     /// Absent for anonymous memory.
-    pub(super) descriptor: Option<u32>,
+    pub(in crate::collect) descriptor: Option<u32>,
     /// Set if it takes the place of whatever is there.
-    pub(super) fixed: Option<Range<u64>>,
-    pub(super) length: u64,
-    pub(super) protection: i32,
-    pub(super) shared: bool,
+    pub(in crate::collect) fixed: Option<Range<u64>>,
+    pub(in crate::collect) length: u64,
+    pub(in crate::collect) protection: i32,
+    pub(in crate::collect) shared: bool,
 }
 
 /// A call as the kernel describes it.
-pub(super) struct Stopped {
-    pub(super) thread: u32,
-    pub(super) abi: u32,
-    pub(super) number: u32,
-    pub(super) arguments: [u64; 6],
+pub(in crate::collect) struct Stopped {
+    pub(in crate::collect) thread: u32,
+    pub(in crate::collect) abi: u32,
+    pub(in crate::collect) number: u32,
+    pub(in crate::collect) arguments: [u64; 6],
 }
 
 /// `None` for a call that changes nothing that the watcher follows.
-pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
+pub(in crate::collect) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
     let Some(abi) = ABIS.iter().find(|known| known.id == stopped.abi) else {
         return Some(Call::Escape("made calls for an unknown processor"));
     };
@@ -140,12 +140,12 @@ pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
         Name::IoUringSetup => {
             ring_polls(thread, second).then_some(Call::Memory(Change::HidesPatches))
         }
-        Name::IoUringEnter => ring::may_hide_patches(thread, &arguments, capture)
+        Name::IoUringEnter => io_uring::may_hide_patches(thread, &arguments, capture)
             .then_some(Call::Memory(Change::HidesPatches)),
         Name::Prctl => moves_the_heap(second).then_some(Call::Memory(Change::HidesPatches)),
         // This value only asks what the personality is.
         Name::Personality if first as u32 == u32::MAX => None,
-        Name::Personality => memory(Change::ReadingExecutes),
+        Name::Personality => memory(Change::ReadImpliesExec),
         Name::Clone => clone(first & u64::from(u32::MAX), capture),
         // Programs make a call that must fail, to learn whether the kernel has it.
         Name::Clone3 if first == 0 || second < 64 => None,

@@ -6,16 +6,16 @@ use std::ops::Range;
 use crate::verify::observation::AnonymousMemory;
 
 /// How many places are remembered, so that code which is made there again counts once.
-const MOST_TURNED: usize = 1 << 16;
+const MAX_REMEMBERED: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct AnonymousCode {
-    /// The most that one look found.
+    /// The most that one reading of the maps found.
     found: AnonymousMemory,
     /// The sum of what calls asked for.
     asked: AnonymousMemory,
-    /// Where existing memory was turned into code.
-    turned: HashSet<u64>,
+    /// Where existing memory was made executable.
+    made_executable: HashSet<u64>,
 }
 
 impl AnonymousCode {
@@ -28,8 +28,8 @@ impl AnonymousCode {
         self.asked.bytes = self.asked.bytes.saturating_add(length);
     }
 
-    pub(super) fn turned(&mut self, range: &Range<u64>) {
-        if self.turned.len() < MOST_TURNED && self.turned.insert(range.start) {
+    pub(super) fn made_executable(&mut self, range: &Range<u64>) {
+        if self.made_executable.len() < MAX_REMEMBERED && self.made_executable.insert(range.start) {
             self.asked_for(range.end - range.start);
         }
     }

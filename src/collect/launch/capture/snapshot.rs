@@ -1,46 +1,47 @@
-//! The front for `--capture snapshot`, which only looks at the process tree again and again.
+//! Watching with `--capture snapshot`, which only looks at the process tree again and again.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::front::{self, Front, Served};
-use super::watcher::Watcher;
+use super::source::{self, Event, EventSource, Wait};
+use crate::collect::launch::processes::watcher::Watcher;
 use crate::collect::process::{self, Process, Thread};
 
-/// The pause grows from the first to the second, so that short commands are seen and long ones are cheap.
+/// The pause grows from the first to the second, so that short commands are seen and long ones are
+/// cheap.
 const PAUSES: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(20)];
 
-pub(super) struct Sampler {
+pub(in crate::collect) struct Snapshots {
     pause: Duration,
 }
 
-impl Sampler {
-    pub(super) fn new() -> Self {
+impl Snapshots {
+    pub(in crate::collect) fn new() -> Self {
         Self { pause: PAUSES[0] }
     }
 }
 
-impl Front for Sampler {
-    fn serve(&mut self, watcher: Option<&mut Watcher>, _: bool) -> Served {
-        // Without a filter, no process depends on the keeper.
+impl EventSource for Snapshots {
+    fn serve(&mut self, watcher: Option<&mut Watcher>, _: Wait) -> Event {
+        // Without a filter, no process depends on the supervisor.
         let Some(watcher) = watcher else {
-            return Served::NobodyLeft;
+            return Event::NoProcessLeft;
         };
         let started = Instant::now();
         descendants()
             .into_iter()
             .for_each(|pid| watcher.sample(pid));
-        watcher.patrol();
-        front::reap().unwrap_or_else(|| {
+        watcher.poll_processes();
+        source::reap().unwrap_or_else(|| {
             std::thread::sleep(self.pause.max(started.elapsed()));
             self.pause = (self.pause * 5 / 4).min(PAUSES[1]);
-            Served::Something
+            Event::Other
         })
     }
 }
 
 /// The live processes below this one, parents first.
-pub(super) fn descendants() -> Vec<u32> {
+pub(in crate::collect) fn descendants() -> Vec<u32> {
     let own = std::process::id();
     // A kernel without `children` files leaves only asking every process for its parent.
     let mut by_parent: Option<HashMap<u32, Vec<u32>>> =

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::loan::{Baseline, Loan};
-use super::writers::WriteAccess;
+use crate::collect::launch::files::file_ref::{Baseline, FileRef};
+use crate::collect::launch::files::writers::WriteAccess;
 use crate::collect::maps::MappedInode;
 
 #[derive(Default)]
@@ -14,9 +14,10 @@ pub(super) struct SharedState {
     /// Whether a patch can be gone before the watcher compares the code.
     pub(super) may_hide_patches: bool,
     /// Each version that was mapped as code, with the permissions of its first such mapping.
-    code: BTreeMap<usize, (Loan, String)>,
-    /// For each file whose code may still be mapped, by its inode in `maps` and its inode in `stat`.
-    /// A baseline outlives the watcher's descriptor, which is closed before a call that may fail.
+    code: BTreeMap<usize, (FileRef, String)>,
+    /// For each file whose code may still be mapped, by its inode in `maps` and its inode in
+    /// `stat`. A baseline outlives the watcher's descriptor, which is closed before a call that may
+    /// fail.
     baselines: HashMap<(MappedInode, Option<MappedInode>), Baseline>,
     /// One for each file that can be written through a mapping.
     write_access: Vec<WriteAccess>,
@@ -34,29 +35,29 @@ impl SharedState {
     }
 
     /// Takes in a new mapping. If the file's code is mapped already, its earlier baseline is kept.
-    pub(super) fn add(&mut self, loan: &mut Loan, permissions: &str) {
-        if let Some(access) = loan.writing.take()
+    pub(super) fn add(&mut self, file_ref: &mut FileRef, permissions: &str) {
+        if let Some(access) = file_ref.writing.take()
             && !self.write_access.contains(&access)
         {
             self.write_access.push(access);
         }
-        if let Some(open) = &mut loan.open {
-            let baseline = self.baselines.entry((loan.inode, loan.stat_inode));
+        if let Some(open) = &mut file_ref.open {
+            let baseline = self.baselines.entry((file_ref.inode, file_ref.stat_inode));
             open.baseline = baseline.or_insert_with(|| open.baseline.clone()).clone();
         }
         if permissions.contains('x') {
-            let closed = || Loan {
+            let closed = || FileRef {
                 open: None,
-                ..loan.clone()
+                ..file_ref.clone()
             };
             self.code
-                .entry(loan.version)
+                .entry(file_ref.version)
                 .or_insert_with(|| (closed(), permissions.to_owned()));
         }
     }
 
     /// All code that any of the processes has mapped, with its permissions.
-    pub(super) fn code(&self) -> Vec<(Loan, String)> {
+    pub(super) fn code(&self) -> Vec<(FileRef, String)> {
         self.code.values().cloned().collect()
     }
 

@@ -1,4 +1,4 @@
-//! The one handler behind all fronts: it keeps an [`Image`] for each live process.
+//! The handler that all ways of watching share. It keeps an [`Image`] for each live process.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
@@ -6,21 +6,21 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::call::Call;
 use super::image::{Ending, Image, LastComparison};
-use super::library::Library;
 use crate::collect::hashing;
+use crate::collect::launch::files::catalog::Catalog;
+use crate::collect::launch::syscalls::call::Call;
 use crate::collect::process::{self, Absence, Process, Stat, Thread};
 use crate::messages::error::Result;
 use crate::resources::limits;
 use crate::verify::observation::{self, Capture, Observation};
 
-/// More would say nothing new: one makes the verdict incomplete.
-const MOST_LOSSES: usize = 20;
+/// Further losses are dropped, since one is enough to make the verdict incomplete.
+const MAX_LOSSES: usize = 20;
 
-pub(super) struct Watcher {
+pub(in crate::collect) struct Watcher {
     capture: Capture,
-    library: Library,
+    catalog: Catalog,
     /// By pid.
     images: HashMap<u32, Image>,
     /// From each live thread to its pid.
@@ -28,18 +28,19 @@ pub(super) struct Watcher {
     /// The threads that have passed their last stop, and whose end has not been reported yet.
     exiting: HashSet<u32>,
     /// By pid, where no event tells how an exec went.
-    execs: HashMap<u32, AwaitedExec>,
+    execs: HashMap<u32, ExpectedExec>,
     ended: Vec<observation::Process>,
     /// Roughly how many JSON values `ended` makes.
     ended_size: u64,
     unlisted: u64,
     losses: BTreeSet<String>,
-    /// The start time of each process that was met, also after its end.
-    met: HashMap<u32, u64>,
-    pub(super) tried_tracing: bool,
+    /// The start time of each process that was discovered, by pid. It is kept after the process
+    /// ends.
+    start_times: HashMap<u32, u64>,
+    pub(in crate::collect) tried_tracing: bool,
 }
 
-struct AwaitedExec {
+struct ExpectedExec {
     thread: u32,
     began: Timestamp,
     /// Whether the new program was found.
@@ -47,10 +48,10 @@ struct AwaitedExec {
 }
 
 impl Watcher {
-    pub(super) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
+    pub(in crate::collect) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
         Ok(Self {
             capture,
-            library: Library::new(capture, sysroot)?,
+            catalog: Catalog::new(capture, sysroot)?,
             images: HashMap::new(),
             threads: HashMap::new(),
             exiting: HashSet::new(),
@@ -59,74 +60,75 @@ impl Watcher {
             ended_size: 0,
             unlisted: 0,
             losses: BTreeSet::new(),
-            met: HashMap::new(),
+            start_times: HashMap::new(),
             tried_tracing: false,
         })
     }
 
     /// A thread exists, which may be the first of a new process.
-    pub(super) fn meet(&mut self, id: u32) {
+    pub(in crate::collect) fn discover(&mut self, tid: u32) {
         // A tracer can hear of a fork after the child has already run to its end.
-        if self.exiting.contains(&id) {
+        if self.exiting.contains(&tid) {
             return;
         }
-        let met = self.pid_of(id);
-        self.account(id, met.map(drop));
+        let found = self.pid_of(tid);
+        self.record_failure(tid, found.map(drop));
     }
 
     /// A thread is stopped before a call.
-    pub(super) fn call(&mut self, id: u32, call: Call) {
-        let handled = self.handle(id, call);
-        self.account(id, handled);
+    pub(in crate::collect) fn call(&mut self, tid: u32, call: Call) {
+        let handled = self.handle(tid, call);
+        self.record_failure(tid, handled);
     }
 
     /// A process is out of the watcher's sight. `how` completes "process N ...".
-    pub(super) fn escaped(&mut self, pid: u32, how: &str) {
-        self.lose(format!("process {pid} {how}. Try another --capture."));
+    pub(in crate::collect) fn record_escape(&mut self, pid: u32, how: &str) {
+        self.record_loss(format!("process {pid} {how}. Try another --capture."));
     }
 
     /// A process is stopped after an exec.
-    pub(super) fn executed(&mut self, pid: u32) {
+    pub(in crate::collect) fn executed(&mut self, pid: u32) {
         self.threads.retain(|_, known| *known != pid);
         self.threads.insert(pid, pid);
         self.exiting.remove(&pid);
-        self.close(pid, Ending::Replaced);
+        self.close_image(pid, Ending::Replaced);
         match Thread::open(pid)
-            .and_then(|thread| self.begin(pid, &thread))
+            .and_then(|thread| self.begin_image(pid, &thread))
             .map_err(Absence::from)
         {
             // It was killed before the program's first instruction.
             Ok(()) | Err(Absence::Gone) => {}
-            Err(absence) => self.lose(absence.error(pid).to_string()),
+            Err(absence) => self.record_loss(absence.error(pid).to_string()),
         }
     }
 
-    /// A thread is stopped before it ends. Whichever ends last, the process's memory is still there.
-    pub(super) fn thread_ends(&mut self, id: u32) {
-        self.exiting.insert(id);
-        if let Some(pid) = self.threads.remove(&id)
+    /// A thread is stopped before it ends. Whichever ends last, the process's memory is still
+    /// there.
+    pub(in crate::collect) fn thread_ends(&mut self, tid: u32) {
+        self.exiting.insert(tid);
+        if let Some(pid) = self.threads.remove(&tid)
             && !self.threads.values().any(|other| *other == pid)
         {
-            self.compare_before(pid, id, LastComparison::BeforeExit { thread: id });
-            self.close(pid, Ending::Gone);
+            self.compare_before(pid, tid, LastComparison::BeforeExit { thread: tid });
+            self.close_image(pid, Ending::Gone);
         }
     }
 
     /// A thread has ended, perhaps without a stop.
-    pub(super) fn gone(&mut self, id: u32) {
-        self.exiting.remove(&id);
-        self.threads.remove(&id);
-        self.close(id, Ending::Gone);
+    pub(in crate::collect) fn thread_is_gone(&mut self, tid: u32) {
+        self.exiting.remove(&tid);
+        self.threads.remove(&tid);
+        self.close_image(tid, Ending::Gone);
     }
 
-    pub(super) fn awaits_exec(&mut self, pid: u32, thread: u32, began: Timestamp) {
+    pub(in crate::collect) fn expect_exec(&mut self, pid: u32, thread: u32, began: Timestamp) {
         if let (Some(image), Ok(thread)) = (self.images.get_mut(&pid), Thread::open(thread)) {
             image.mark_program(&thread);
         }
         self.threads.insert(thread, pid);
         self.execs.insert(
             pid,
-            AwaitedExec {
+            ExpectedExec {
                 thread,
                 began,
                 seen: false,
@@ -134,29 +136,30 @@ impl Watcher {
         );
     }
 
-    pub(super) fn is_awaiting(&self) -> bool {
+    pub(in crate::collect) fn is_expecting_exec(&self) -> bool {
         self.execs.values().any(|exec| !exec.seen)
     }
 
     /// Records what a running process has mapped now.
-    pub(super) fn sample(&mut self, pid: u32) {
+    pub(in crate::collect) fn sample(&mut self, pid: u32) {
         let sampled = Process::open(pid).and_then(|process| {
             if !self.follow_exec(pid, &process.thread)? {
-                self.with(pid, |image, library| {
-                    image.survey(pid, &process.thread, library)
+                self.with_image(pid, |image, catalog| {
+                    image.compare_all_code(pid, &process.thread, catalog)
                 })?;
             }
             Ok(())
         });
-        // Nothing tells of an unmap or an exit here, and a file that is held makes the job's `umount` fail.
+        // Nothing tells of an unmap or an exit here, and a file that is held makes the job's
+        // `umount` fail.
         self.images
             .entry(pid)
             .and_modify(|image| image.space.close_files());
-        self.account(pid, sampled);
+        self.record_failure(pid, sampled);
     }
 
-    /// Finds the execs and the ends of which a front hears nothing.
-    pub(super) fn patrol(&mut self) {
+    /// Looks for finished execs and ended processes, of which only a tracer is told.
+    pub(in crate::collect) fn poll_processes(&mut self) {
         for pid in self
             .execs
             .iter()
@@ -181,10 +184,11 @@ impl Watcher {
             .collect::<BTreeSet<_>>()
         {
             if Process::is_over(pid) {
-                self.close(pid, Ending::Gone);
+                self.close_image(pid, Ending::Gone);
                 if self.execs.remove(&pid).is_some_and(|exec| !exec.seen) {
-                    self.lose(format!(
-                        "process {pid} began an exec and was killed before its program was seen. Use --capture trace."
+                    self.record_loss(format!(
+                        "process {pid} began an exec and was killed before its program was seen. \
+                         Use --capture trace."
                     ));
                 }
             }
@@ -192,135 +196,146 @@ impl Watcher {
     }
 
     /// The observation, and how many programs its process list has no room for.
-    pub(super) fn finish(mut self, survivors: &[u32]) -> (Observation, u64) {
-        self.patrol();
+    pub(in crate::collect) fn finish(mut self, survivors: &[u32]) -> (Observation, u64) {
+        self.poll_processes();
         survivors.iter().for_each(|pid| self.sample(*pid));
         self.images
             .keys()
             .copied()
             .collect::<Vec<_>>()
             .into_iter()
-            .for_each(|pid| self.close(pid, Ending::Gone));
-        let mut observation = self.library.finish();
+            .for_each(|pid| self.close_image(pid, Ending::Gone));
+        let mut observation = self.catalog.finish();
         self.ended.sort_by_key(|process| process.identified_at[0]);
         observation.processes = self.ended;
         observation.losses.extend(self.losses);
         (observation, self.unlisted)
     }
 
-    fn handle(&mut self, id: u32, call: Call) -> Result<(), Absence> {
-        let pid = self.pid_of(id)?;
-        if let Some(awaited) = self.execs.get(&pid).map(|exec| (exec.thread, exec.seen))
-            && (self.follow_exec(pid, &Thread::open(id)?)? || awaited.0 == id || awaited.1)
+    fn handle(&mut self, tid: u32, call: Call) -> Result<(), Absence> {
+        let pid = self.pid_of(tid)?;
+        if let Some(&ExpectedExec {
+            thread: caller,
+            seen,
+            ..
+        }) = self.execs.get(&pid)
         {
-            self.execs.remove(&pid);
+            let has_succeeded = self.follow_exec(pid, &Thread::open(tid)?)? || seen;
+            // If the thread that called exec makes another call in the same program, the exec
+            // failed.
+            if has_succeeded || caller == tid {
+                self.execs.remove(&pid);
+            }
         }
         self.images
             .entry(pid)
-            .and_modify(|image| image.hears_from(id));
+            .and_modify(|image| image.note_call_from(tid));
         match call {
             Call::Memory(change) => {
-                // A child that is not known yet keeps this code, and must inherit what is known of it.
+                // A child that is not known yet keeps this code, and must inherit what is known of
+                // it.
                 let loses_code = |image: &Image| image.space.may_lose_code(&change);
                 if self.capture == Capture::Notify && self.images.get(&pid).is_some_and(loses_code)
                 {
-                    self.meet_children(pid);
+                    self.discover_children(pid);
                 }
-                self.with(pid, |image, library| {
-                    image.space.change(id, library, change)
+                self.with_image(pid, |image, catalog| {
+                    image.space.before_call(tid, catalog, change)
                 })?;
             }
             Call::Exec => {
                 if self.capture == Capture::Notify {
-                    self.meet_children(pid);
-                    self.awaits_exec(pid, id, hashing::file_clock());
+                    self.discover_children(pid);
+                    self.expect_exec(pid, tid, hashing::file_clock());
                 }
-                self.compare_before(pid, id, LastComparison::BeforeExec);
+                self.compare_before(pid, tid, LastComparison::BeforeExec);
             }
-            Call::ThreadExit if !process::is_last_thread(id) => {}
+            Call::ThreadExit if !process::is_last_thread(tid) => {}
             Call::Exit | Call::ThreadExit => {
-                self.meet_children(pid);
-                self.compare_before(pid, id, LastComparison::BeforeExit { thread: id });
+                self.discover_children(pid);
+                self.compare_before(pid, tid, LastComparison::BeforeExit { thread: tid });
                 // Other threads run until the call does, so the image stays; its files need not.
                 self.images
                     .entry(pid)
                     .and_modify(|image| image.space.prepare_for_exit());
             }
             Call::Reap { open_ended } => {
-                self.meet_children(pid);
+                self.discover_children(pid);
                 // Another thread can then fork a child that this call collects unseen.
-                if open_ended && !process::is_last_thread(id) {
+                if open_ended && !process::is_last_thread(tid) {
                     self.images
                         .entry(pid)
-                        .and_modify(|image| image.space.hides_patches());
+                        .and_modify(|image| image.space.note_hidden_patches());
                 }
             }
             Call::TimedWait(_) => {}
             Call::Trace => self.tried_tracing = true,
             Call::UntracedChild => {
                 self.tried_tracing = true;
-                self.lose(format!(
-                    "process {pid} started a child with CLONE_UNTRACED, which a tracer cannot follow. Use --capture notify."
+                self.record_loss(format!(
+                    "process {pid} started a child with CLONE_UNTRACED, which a tracer cannot \
+                     follow. Use --capture notify."
                 ));
             }
-            Call::Escape(how) => self.escaped(pid, how),
+            Call::Escape(how) => self.record_escape(pid, how),
         }
         Ok(())
     }
 
-    /// Under `notify` no fork is heard, so children are looked for before their parent can lose them.
-    /// One that a signal ended before its first watched call may have patched any of the parent's code.
-    fn meet_children(&mut self, pid: u32) {
+    /// Under `notify` no fork is heard, so children are looked for before their parent can lose
+    /// them. One that a signal ended before its first watched call may have patched any of the
+    /// parent's code.
+    fn discover_children(&mut self, pid: u32) {
         let children = process::children(pid);
         let mut missed_one = children.is_none() && !Process::is_over(pid);
         for child in children.unwrap_or_default() {
-            let is_new = |stat: Stat| self.met.get(&child) != Some(&stat.start_time);
+            let is_new = |stat: Stat| self.start_times.get(&child) != Some(&stat.start_time);
             if !self.images.contains_key(&child)
                 && Thread::open(child)
                     .and_then(|child| child.stat())
                     .is_ok_and(is_new)
             {
-                self.meet(child);
+                self.discover(child);
                 missed_one |= !self.images.contains_key(&child);
             }
         }
         if missed_one {
             self.images
                 .entry(pid)
-                .and_modify(|image| image.space.uses.doubt(|_| true));
+                .and_modify(|image| image.space.uses.mark_not_compared(|_| true));
         }
     }
 
-    fn compare_before(&mut self, pid: u32, id: u32, occasion: LastComparison) {
+    fn compare_before(&mut self, pid: u32, tid: u32, occasion: LastComparison) {
         if let Some(image) = self.images.get_mut(&pid) {
-            image.compare_before(id, &mut self.library, occasion);
+            image.compare_before(tid, &mut self.catalog, occasion);
         }
     }
 
-    /// A process without an image was reported as lost when it should have got one.
-    fn with(
+    /// Does nothing for a process without an image. That one has been reported as a loss already.
+    fn with_image(
         &mut self,
         pid: u32,
-        act: impl FnOnce(&mut Image, &mut Library) -> io::Result<()>,
+        act: impl FnOnce(&mut Image, &mut Catalog) -> io::Result<()>,
     ) -> io::Result<()> {
         self.images
             .get_mut(&pid)
-            .map_or(Ok(()), |image| act(image, &mut self.library))
+            .map_or(Ok(()), |image| act(image, &mut self.catalog))
     }
 
     /// The process of a thread. Either of them is taken in here if it is new.
-    fn pid_of(&mut self, id: u32) -> Result<u32, Absence> {
-        if let Some(pid) = self.threads.get(&id) {
+    fn pid_of(&mut self, tid: u32) -> Result<u32, Absence> {
+        if let Some(pid) = self.threads.get(&tid) {
             return Ok(*pid);
         }
         if self.capture == Capture::Notify {
             // Each inherits from its parent what cannot be read from `/proc`.
-            for ancestor in self.unknown_ancestors(id).into_iter().rev() {
+            for ancestor in self.unknown_ancestors(tid).into_iter().rev() {
                 let added = self.add_thread(ancestor);
-                self.account(ancestor, added.map(drop));
+                self.record_failure(ancestor, added.map(drop));
             }
         }
-        self.add_thread(id)
+        self.add_thread(tid)
     }
 
     fn knows_process(&self, pid: u32) -> bool {
@@ -328,53 +343,53 @@ impl Watcher {
     }
 
     /// The processes between a thread's own and the nearest known one above it, its parent first.
-    fn unknown_ancestors(&self, id: u32) -> Vec<u32> {
-        let parent_of = |id: &u32| Some(Thread::open(*id).ok()?.status().ok()?.parent);
+    fn unknown_ancestors(&self, tid: u32) -> Vec<u32> {
+        let parent_of = |tid: &u32| Some(Thread::open(*tid).ok()?.status().ok()?.parent);
         let is_unknown = |pid: &u32| {
             *pid != std::process::id()
                 && !self.knows_process(*pid)
                 && !self.threads.contains_key(pid)
         };
-        let unknown_parent = |id: &u32| parent_of(id).filter(is_unknown);
-        std::iter::successors(unknown_parent(&id), unknown_parent).collect()
+        let unknown_parent = |tid: &u32| parent_of(tid).filter(is_unknown);
+        std::iter::successors(unknown_parent(&tid), unknown_parent).collect()
     }
 
-    fn add_thread(&mut self, id: u32) -> Result<u32, Absence> {
-        let thread = Thread::open(id)?;
+    fn add_thread(&mut self, tid: u32) -> Result<u32, Absence> {
+        let thread = Thread::open(tid)?;
         let (status, stat) = (thread.status()?, thread.stat()?);
         if stat.is_zombie() {
             return Err(Absence::Zombie);
         }
         let pid = status.pid;
-        self.threads.insert(id, pid);
+        self.threads.insert(tid, pid);
         if self.knows_process(pid) {
             return Ok(pid);
         }
-        let is_forked_from = |parent: &&Image| id == pid && parent.runs_in(&thread);
+        let is_forked_from = |parent: &&Image| tid == pid && parent.runs_in(&thread);
         match self.images.get(&status.parent).filter(is_forked_from) {
             Some(parent) => {
                 let mut child = parent.forked(&status, stat.start_time);
-                if process::share_memory(self.thread_of(status.parent), id).unwrap_or(true) {
+                if process::share_memory(self.thread_of(status.parent), tid).unwrap_or(true) {
                     child.space.share_with(&parent.space);
                 }
                 self.images.insert(pid, child);
             }
             None => {
-                self.begin(pid, &thread)?;
-                self.find_shared_memory(pid, id);
+                self.begin_image(pid, &thread)?;
+                self.find_shared_memory(pid, tid);
             }
         }
-        let leader = if id == pid {
+        let leader = if tid == pid {
             stat
         } else {
             Thread::open(pid)?.stat()?
         };
-        self.met.insert(pid, leader.start_time);
-        self.library.admit(&status);
+        self.start_times.insert(pid, leader.start_time);
+        self.catalog.admit(&status);
         Ok(pid)
     }
 
-    /// One that has not ended, as far as is known.
+    /// A thread of the process that has not ended, as far as is known.
     fn thread_of(&self, pid: u32) -> u32 {
         let any = || {
             self.threads
@@ -389,13 +404,13 @@ impl Watcher {
         }
     }
 
-    /// For a process whose parent was not met, or has gone.
-    fn find_shared_memory(&mut self, pid: u32, id: u32) {
+    /// For a process whose parent is unknown, or has gone.
+    fn find_shared_memory(&mut self, pid: u32, tid: u32) {
         let Some(mut image) = self.images.remove(&pid) else {
             return;
         };
         let shares = |(other, _): &(&u32, &Image)| {
-            process::share_memory(self.thread_of(**other), id) == Some(true)
+            process::share_memory(self.thread_of(**other), tid) == Some(true)
         };
         if let Some((_, other)) = self.images.iter().find(shares) {
             image.space.share_with(&other.space);
@@ -403,9 +418,11 @@ impl Watcher {
         self.images.insert(pid, image);
     }
 
-    /// Begins a new image if the process runs another program than it did, and says whether it does.
+    /// Begins a new image if the process runs another program than it did, and says whether it
+    /// does.
     fn follow_exec(&mut self, pid: u32, thread: &Thread) -> io::Result<bool> {
-        // The kernel sets a program's arguments last, when the executable and its loader are mapped.
+        // The kernel sets a program's arguments last, when the executable and its loader are
+        // mapped.
         if self
             .images
             .get(&pid)
@@ -414,38 +431,39 @@ impl Watcher {
         {
             return Ok(false);
         }
-        self.close(pid, Ending::Replaced);
-        self.begin(pid, thread)?;
+        self.close_image(pid, Ending::Replaced);
+        self.begin_image(pid, thread)?;
         if let Some((image, exec)) = self.images.get_mut(&pid).zip(self.execs.get(&pid)) {
             image.space.distrust_code_changed_since(thread, exec.began);
         }
         Ok(true)
     }
 
-    fn begin(&mut self, pid: u32, thread: &Thread) -> io::Result<()> {
-        let image = Image::new(pid, thread, &mut self.library, self.capture)?;
+    fn begin_image(&mut self, pid: u32, thread: &Thread) -> io::Result<()> {
+        let image = Image::new(pid, thread, &mut self.catalog, self.capture)?;
         let stays_stopped = self.capture != Capture::Snapshot;
         if let Some(name) = image.unfound_script.as_ref().filter(|_| stays_stopped) {
-            self.lose(format!(
-                "process {pid} ran the script {}, which could not be found. Run it by a plain path.",
+            self.record_loss(format!(
+                "process {pid} ran the script {}, which could not be found. Run it by a plain \
+                 path.",
                 crate::messages::text::lossless(name)
             ));
         }
         self.images.insert(pid, image);
-        self.with(pid, |image, library| {
+        self.with_image(pid, |image, catalog| {
             if stays_stopped {
-                image.space.look(pid, thread, library).map(drop)
+                image.space.read_maps(pid, thread, catalog).map(drop)
             } else {
-                image.survey(pid, thread, library)
+                image.compare_all_code(pid, thread, catalog)
             }
         })
     }
 
-    fn close(&mut self, pid: u32, ending: Ending) {
+    fn close_image(&mut self, pid: u32, ending: Ending) {
         let Some(process) = self
             .images
             .remove(&pid)
-            .and_then(|image| image.close(&mut self.library, ending))
+            .and_then(|image| image.close(&mut self.catalog, ending))
         else {
             return;
         };
@@ -460,17 +478,17 @@ impl Watcher {
     }
 
     /// A thread that has gone made no call, so only other failures lose something.
-    fn account(&mut self, id: u32, result: Result<(), Absence>) {
+    fn record_failure(&mut self, tid: u32, result: Result<(), Absence>) {
         if let Err(absence) = result
             && !matches!(absence, Absence::Gone | Absence::Zombie)
-            && !Process::is_over(id)
+            && !Process::is_over(tid)
         {
-            self.lose(absence.error(id).to_string());
+            self.record_loss(absence.error(tid).to_string());
         }
     }
 
-    fn lose(&mut self, loss: String) {
-        if self.losses.len() < MOST_LOSSES {
+    fn record_loss(&mut self, loss: String) {
+        if self.losses.len() < MAX_LOSSES {
             self.losses.insert(loss);
         }
     }

@@ -1,25 +1,27 @@
 //! Where a process has the code of files, so that none of it goes away without being compared.
 //!
-//! The watcher hears of a call before it runs, and never learns its result. So a call only announces
-//! a change, and the next look at the process's maps shows what came of it.
+//! The watcher hears of a call before it runs, and never learns its result. So a call only
+//! announces a change, and the next reading of the process's maps shows what came of it.
 
 use std::ops::Range;
 
 use crate::collect::maps::{MappedInode, Region, overlap};
 
 #[derive(Default)]
-pub(super) struct Code {
-    /// The executable regions of files at the last look, in the order of their addresses.
+pub(super) struct CodeLocations {
+    /// The executable regions of files when the maps were last read, in the order of their
+    /// addresses.
     regions: Vec<Region>,
-    arriving: Vec<Arriving>,
-    leaving: Vec<Leaving>,
-    /// Whether the last look and the calls since tell of all code. Another process can have added some.
+    expected_mappings: Vec<ExpectedMapping>,
+    expected_removals: Vec<ExpectedRemoval>,
+    /// Whether the fields above account for all code. They do not if another process that shares
+    /// the memory has made a call.
     is_current: bool,
 }
 
-/// Code that a call is about to map, and that no look has found yet.
+/// Code that a call is about to map, and that the maps have not shown yet.
 #[derive(Clone)]
-struct Arriving {
+struct ExpectedMapping {
     thread: u32,
     inode: MappedInode,
     /// Absent if the kernel picks the address.
@@ -28,12 +30,13 @@ struct Arriving {
 
 /// Addresses whose code was compared because a call is about to take it away.
 #[derive(Clone)]
-struct Leaving {
+struct ExpectedRemoval {
     thread: u32,
     range: Range<u64>,
 }
 
-/// Whether regions in the order of their addresses have the same part of the same file throughout `wanted`.
+/// Whether regions in the order of their addresses have the same part of the same file throughout
+/// `wanted`.
 fn cover(regions: &[Region], wanted: &Region) -> bool {
     let origin = |region: &Region| (region.inode, region.start.wrapping_sub(region.offset));
     let mut reached = wanted.start;
@@ -46,23 +49,23 @@ fn cover(regions: &[Region], wanted: &Region) -> bool {
     reached >= wanted.end
 }
 
-impl Code {
+impl CodeLocations {
     /// For a child that is known to have been forked just now.
     pub(super) fn inherited_by(&self, thread: u32) -> Self {
         Self {
             regions: self.regions.clone(),
-            arriving: self
-                .arriving
+            expected_mappings: self
+                .expected_mappings
                 .iter()
-                .map(|code| Arriving {
+                .map(|code| ExpectedMapping {
                     thread,
                     ..code.clone()
                 })
                 .collect(),
-            leaving: self
-                .leaving
+            expected_removals: self
+                .expected_removals
                 .iter()
-                .map(|code| Leaving {
+                .map(|code| ExpectedRemoval {
                     thread,
                     ..code.clone()
                 })
@@ -71,13 +74,13 @@ impl Code {
         }
     }
 
-    pub(super) fn outdate(&mut self) {
+    pub(super) fn mark_outdated(&mut self) {
         self.is_current = false;
     }
 
-    /// If not, a call on these addresses needs no look.
+    /// Whether code may lie in the range. If not, a call on it needs no reading of the maps.
     pub(super) fn may_lie_in(&self, range: &Range<u64>) -> bool {
-        let may_arrive = |code: &Arriving| {
+        let may_arrive = |code: &ExpectedMapping| {
             code.place
                 .as_ref()
                 .is_none_or(|place| overlap(place, range))
@@ -87,43 +90,53 @@ impl Code {
                 .regions
                 .iter()
                 .any(|region| overlap(&region.range(), range))
-            || self.arriving.iter().any(may_arrive)
+            || self.expected_mappings.iter().any(may_arrive)
     }
 
     pub(super) fn has(&self, inode: MappedInode) -> bool {
         self.regions.iter().any(|region| region.inode == inode)
-            || self.awaited().any(|other| other == inode)
+            || self.expected_files().any(|other| other == inode)
     }
 
-    pub(super) fn awaited(&self) -> impl Iterator<Item = MappedInode> {
-        self.arriving.iter().map(|code| code.inode)
+    pub(super) fn expected_files(&self) -> impl Iterator<Item = MappedInode> {
+        self.expected_mappings.iter().map(|code| code.inode)
     }
 
-    /// Where an earlier call was to take code away, and no later reading of the maps has shown it gone.
+    /// Where an earlier call was to take code away, and no later reading of the maps has shown it
+    /// gone.
     pub(super) fn unconfirmed_removals(&self) -> Vec<Range<u64>> {
-        self.leaving.iter().map(|code| code.range.clone()).collect()
+        self.expected_removals
+            .iter()
+            .map(|code| code.range.clone())
+            .collect()
     }
 
-    pub(super) fn arrives(&mut self, thread: u32, inode: MappedInode, place: Option<Range<u64>>) {
-        self.arriving.push(Arriving {
+    pub(super) fn expect_mapping(
+        &mut self,
+        thread: u32,
+        inode: MappedInode,
+        place: Option<Range<u64>>,
+    ) {
+        self.expected_mappings.push(ExpectedMapping {
             thread,
             inode,
             place,
         });
     }
 
-    pub(super) fn leaves(&mut self, thread: u32, range: Range<u64>) {
+    pub(super) fn expect_removal(&mut self, thread: u32, range: Range<u64>) {
         if self
             .regions
             .iter()
             .any(|region| overlap(&region.range(), &range))
         {
-            self.leaving.push(Leaving { thread, range });
+            self.expected_removals
+                .push(ExpectedRemoval { thread, range });
         }
     }
 
-    /// Takes in a look that was made while `thread` was stopped, so that its earlier calls are over.
-    /// Gives the files whose code went away without a comparison, or was never found.
+    /// Takes in maps that were read while `thread` was stopped, so that its earlier calls are over.
+    /// Returns the files whose code went away without a comparison, or was never found.
     pub(super) fn update(&mut self, thread: u32, mapped: &[Region]) -> Vec<MappedInode> {
         let now: Vec<Region> = mapped
             .iter()
@@ -131,7 +144,7 @@ impl Code {
             .cloned()
             .collect();
         let mut staying = std::mem::take(&mut self.regions);
-        for Leaving { range, .. } in &self.leaving {
+        for ExpectedRemoval { range, .. } in &self.expected_removals {
             let outside = [0..range.start, range.end..u64::MAX];
             staying = staying
                 .iter()
@@ -141,7 +154,7 @@ impl Code {
         let vanished = staying.iter().filter(|region| !cover(&now, region));
         let mut missed: Vec<MappedInode> = vanished.map(|region| region.inode).collect();
 
-        self.arriving.retain(|code| {
+        self.expected_mappings.retain(|code| {
             let is_found = now
                 .iter()
                 .filter(|region| region.inode == code.inode)
@@ -153,7 +166,7 @@ impl Code {
             !is_found && code.thread != thread
         });
         // Another thread's call may not have run yet.
-        self.leaving.retain(|code| {
+        self.expected_removals.retain(|code| {
             code.thread != thread
                 && now
                     .iter()
@@ -184,23 +197,23 @@ mod tests {
 
     #[test]
     fn code_may_be_split_but_not_vanish_unannounced() {
-        let mut code = Code::default();
+        let mut code = CodeLocations::default();
         assert_eq!(code.update(1, &[code_at(1, 4, 0)]), []);
         assert_eq!(code.update(1, &[code_at(1, 2, 0), code_at(2, 4, 1)]), []);
-        code.leaves(1, code_at(1, 2, 0).range());
+        code.expect_removal(1, code_at(1, 2, 0).range());
         assert_eq!(code.update(1, &[code_at(2, 4, 1)]), []);
         assert_eq!(code.update(1, &[code_at(2, 3, 1)]), [FILE]);
     }
 
     #[test]
     fn only_the_calling_threads_next_stop_shows_that_a_call_is_over() {
-        let mut code = Code::default();
+        let mut code = CodeLocations::default();
         code.update(1, &[code_at(1, 2, 0)]);
-        code.arrives(1, FILE, None);
+        code.expect_mapping(1, FILE, None);
         assert_eq!(code.update(2, &[code_at(1, 2, 0)]), []);
         assert_eq!(code.update(1, &[code_at(1, 2, 0)]), [FILE]);
 
-        code.leaves(1, code_at(1, 2, 0).range());
+        code.expect_removal(1, code_at(1, 2, 0).range());
         assert_eq!(code.update(2, &[code_at(1, 2, 0)]), []);
         assert_eq!(code.update(2, &[]), []);
     }

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use super::abi::EPOLL;
+use crate::collect::launch::syscalls::abi::EPOLL;
 use crate::collect::process::Thread;
 
 const INTERRUPTED: i64 = -(libc::EINTR as i64);
@@ -19,7 +19,7 @@ const ENTERING: i64 = -(libc::ENOSYS as i64);
 /// The kernel's ERESTARTNOHAND: restart, unless a handler runs first.
 const RESTART: i64 = -514;
 /// A socket's own time-out cannot be seen from here, so restarts must not put it off for ever.
-const SOCKET_PATIENCE: Duration = Duration::from_secs(30);
+const SOCKET_RESTART_LIMIT: Duration = Duration::from_secs(30);
 
 /// All by thread.
 #[derive(Default)]
@@ -162,7 +162,9 @@ impl Registers {
             220 => (pointed(3), try_again),
             65 => (None, try_again),
             // Reading, writing, accepting and connecting, on a socket with a time-out.
-            0 | 1 | 19 | 20 | 42..=47 | 288 | 299 | 307 => (Some(SOCKET_PATIENCE), INTERRUPTED),
+            0 | 1 | 19 | 20 | 42..=47 | 288 | 299 | 307 => {
+                (Some(SOCKET_RESTART_LIMIT), INTERRUPTED)
+            }
             _ => return None,
         })
     }

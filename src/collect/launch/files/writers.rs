@@ -10,7 +10,7 @@ use crate::collect::rootfs::{self, Inode};
 
 /// A file counts as being written for as long as any copy of this lives.
 #[derive(Clone)]
-pub(super) struct WriteAccess(Rc<()>);
+pub(in crate::collect) struct WriteAccess(Rc<()>);
 
 impl PartialEq for WriteAccess {
     fn eq(&self, other: &Self) -> bool {

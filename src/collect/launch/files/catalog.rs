@@ -1,4 +1,5 @@
-//! Every file that the process tree maps: finding it, lending it to processes, and listing it at the end.
+//! Every file that the process tree maps: finding it, comparing it with memory, and listing it at
+//! the end.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -13,8 +14,8 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use rustix::fs::AtFlags;
 
+use super::file_ref::{Baseline, FileRef, OpenFile};
 use super::hazards::{self, Hazards};
-use super::loan::{Baseline, Loan, Opened};
 use super::roots::{Age, Roots};
 use super::versions::Versions;
 use crate::collect::hashing;
@@ -30,24 +31,24 @@ use crate::verify::observation::{
 };
 
 /// An open file's inode and name, and the root of its process.
-type Named = (Inode, Vec<u8>, MappedInode);
+type OpenFileKey = (Inode, Vec<u8>, MappedInode);
 
-pub(super) struct Library {
+pub(in crate::collect) struct Catalog {
     capture: Capture,
     observation: Observation,
     roots: Roots,
     hazards: Hazards,
     versions: Versions,
-    /// The latest version of each.
-    named: HashMap<Named, usize>,
+    /// The latest version of each file that was found through a descriptor or as a script.
+    named: HashMap<OpenFileKey, usize>,
     /// From a version, and how its code differed in memory if it did, to a file of the observation.
     entered: HashMap<(usize, Option<Memory>), usize>,
-    /// Beside `observation.files`.
+    /// In the order of `observation.files`.
     ages: Vec<Age>,
 }
 
-impl Library {
-    pub(super) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
+impl Catalog {
+    pub(in crate::collect) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
         let (roots, now) = (Roots::new(sysroot)?, Timestamp::now());
         Ok(Self {
             capture,
@@ -61,14 +62,14 @@ impl Library {
         })
     }
 
-    pub(super) fn admit(&mut self, status: &Status) {
+    pub(in crate::collect) fn admit(&mut self, status: &Status) {
         self.observation
             .custody
             .get_or_insert_default()
             .admit(status);
     }
 
-    pub(super) fn identify(
+    pub(in crate::collect) fn identify(
         &mut self,
         pid: u32,
         thread: &Thread,
@@ -81,7 +82,7 @@ impl Library {
         process.root = self.roots.id(&root, None, &mut self.observation);
         process.user = self.roots.user_name(&root, process.uid);
         process.traced &= status.tracer != std::process::id();
-        // The keeper is no part of the tree, though it adopts the orphans.
+        // The supervisor is no part of the tree, though it adopts the orphans.
         process.parent = process
             .parent
             .filter(|parent| *parent != std::process::id());
@@ -89,13 +90,13 @@ impl Library {
     }
 
     /// The file that a thread is about to map; `None` if the descriptor is no file, or not open.
-    pub(super) fn lend_descriptor(
+    pub(in crate::collect) fn file_of_descriptor(
         &mut self,
         thread: &Thread,
         descriptor: u32,
-        code: bool,
+        is_code: bool,
         shared: bool,
-    ) -> io::Result<Option<Loan>> {
+    ) -> io::Result<Option<FileRef>> {
         let link = format!("fd/{descriptor}");
         let handle = match rootfs::handle(&thread.folder, &link) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -105,8 +106,12 @@ impl Library {
             thread.link(&link)?,
             mapped::inode_of(&handle, "").unwrap_or_default(),
         );
-        if self.hazards.is_own_fuse(thread, inode.0) {
-            return Ok(Some(self.untouched(name, inode, hazards::OWN_FUSE)));
+        if self.hazards.is_on_jobs_fuse(thread, inode.0) {
+            return Ok(Some(self.file_by_name_alone(
+                name,
+                inode,
+                hazards::ON_JOBS_FUSE,
+            )));
         }
         let metadata = handle.metadata()?;
         // The link's own mode says how the descriptor was opened.
@@ -123,28 +128,29 @@ impl Library {
         let version = match self
             .named
             .get(&key)
-            .filter(|version| self.versions.holds(**version, &metadata, code))
+            .filter(|version| self.versions.holds(**version, &metadata, is_code))
         {
             Some(version) => Some(*version),
             None if metadata.is_dir() => None,
             None if hazards::is_leased(thread, descriptor) => {
-                return Ok(Some(self.untouched(key.1, inode, hazards::LEASED)));
+                return Ok(Some(self.file_by_name_alone(key.1, inode, hazards::LEASED)));
             }
-            None => self.version_named(thread, key, (&handle, ReadVia::Descriptor), code)?,
+            None => self.hash_new_version(thread, key, (&handle, ReadVia::Descriptor), is_code)?,
         };
-        Ok(version.map(|version| Loan {
+        Ok(version.map(|version| FileRef {
             writing,
-            ..self.lend(version, &name, Some(&handle), code)
+            ..self.file_ref(version, &name, Some(&handle), is_code)
         }))
     }
 
     /// A script that the kernel has just run.
-    pub(super) fn lend_script(
+    pub(in crate::collect) fn file_of_script(
         &mut self,
         thread: &Thread,
         handle: &fs::File,
-    ) -> io::Result<Option<Loan>> {
+    ) -> io::Result<Option<FileRef>> {
         let (metadata, name) = (handle.metadata()?, rootfs::name_of(handle)?);
+        let is_code = true;
         let key = (
             rootfs::inode(&metadata),
             name.clone(),
@@ -153,23 +159,23 @@ impl Library {
         let version = match self
             .named
             .get(&key)
-            .filter(|version| self.versions.holds(**version, &metadata, true))
+            .filter(|version| self.versions.holds(**version, &metadata, is_code))
         {
             Some(version) => Some(*version),
-            None => self.version_named(thread, key, (handle, ReadVia::Path), true)?,
+            None => self.hash_new_version(thread, key, (handle, ReadVia::Path), is_code)?,
         };
         version
             .iter()
             .for_each(|version| self.versions[*version].file.script = true);
-        Ok(version.map(|version| self.lend(version, &name, None, false)))
+        Ok(version.map(|version| self.closed_file_ref(version, &name)))
     }
 
-    fn version_named(
+    fn hash_new_version(
         &mut self,
         thread: &Thread,
-        key: Named,
+        key: OpenFileKey,
         (handle, via): (&fs::File, ReadVia),
-        code: bool,
+        is_code: bool,
     ) -> io::Result<Option<usize>> {
         let mapped = rootfs::reopen(handle)
             .ok()
@@ -179,22 +185,22 @@ impl Library {
         let place = |roots: &[&_]| mapped::place(thread, key.1.clone(), inode, direct, roots);
         let located = self.roots.locate(thread, &mut self.observation, place)?;
         Ok(located
-            .map(|located| self.versions.of(&located, inode, code))
+            .map(|located| self.versions.of(&located, inode, is_code))
             .inspect(|version| _ = self.named.insert(key, *version)))
     }
 
     /// Gives the inode of the thread's root, unless nothing in it may be touched.
     fn check_root(&mut self, thread: &Thread) -> io::Result<MappedInode> {
         let root = mapped::inode_of(&thread.folder, "root").unwrap_or_default();
-        if self.hazards.is_own_fuse(thread, root.0) {
-            Err(io::Error::other(hazards::OWN_FUSE))
+        if self.hazards.is_on_jobs_fuse(thread, root.0) {
+            Err(io::Error::other(hazards::ON_JOBS_FUSE))
         } else {
             Ok(root)
         }
     }
 
     /// A file that is listed by its name alone.
-    fn untouched(&mut self, path: Vec<u8>, inode: MappedInode, why: &str) -> Loan {
+    fn file_by_name_alone(&mut self, path: Vec<u8>, inode: MappedInode, why: &str) -> FileRef {
         let root = self.roots.host_id(&mut self.observation);
         let version = self.versions.of(
             &Located {
@@ -208,20 +214,20 @@ impl Library {
             false,
         );
         self.versions[version].file.problem = Some(Problem::Unreadable(why.to_owned()));
-        self.lend(version, &path, None, false)
+        self.closed_file_ref(version, &path)
     }
 
     /// The file behind a mapping that exists; `None` for memory that only looks like a file.
-    pub(super) fn lend_region(
+    pub(in crate::collect) fn file_of_region(
         &mut self,
         thread: &Thread,
         region: &Region,
-    ) -> io::Result<Option<Loan>> {
-        if self.hazards.is_own_fuse(thread, region.inode.0) {
-            return Ok(Some(self.untouched(
+    ) -> io::Result<Option<FileRef>> {
+        if self.hazards.is_on_jobs_fuse(thread, region.inode.0) {
+            return Ok(Some(self.file_by_name_alone(
                 region.name.clone(),
                 region.inode,
-                hazards::OWN_FUSE,
+                hazards::ON_JOBS_FUSE,
             )));
         }
         self.check_root(thread)?;
@@ -246,15 +252,21 @@ impl Library {
         let version =
             self.versions
                 .of_while(&located, region.inode, region.is_executable(), &is_mapped);
-        Ok(Some(Loan {
+        Ok(Some(FileRef {
             writing,
-            ..self.lend(version, &region.name, handle, region.is_executable())
+            ..self.file_ref(version, &region.name, handle, region.is_executable())
         }))
     }
 
-    /// Whether code that was compared before needs another comparison. No file is opened to find out.
-    pub(super) fn may_have_changed(&self, thread: &Thread, region: &Region, loan: &Loan) -> bool {
-        let Some(stamp) = self.versions[loan.version].stamp else {
+    /// Whether code that was compared before needs another comparison. No file is opened to find
+    /// out.
+    pub(in crate::collect) fn may_have_changed(
+        &self,
+        thread: &Thread,
+        region: &Region,
+        file_ref: &FileRef,
+    ) -> bool {
+        let Some(stamp) = self.versions[file_ref.version].stamp else {
             return false;
         };
         let link = format!(
@@ -265,19 +277,22 @@ impl Library {
         let now = fs::metadata(link).or_else(|_| fs::metadata(OsStr::from_bytes(&region.name)));
         // Renaming or deleting a file changes its stamp too, and not its bytes.
         let is_rewritten = |now: fs::Metadata| {
-            Some(mapped::stat_inode(&now)) == loan.stat_inode
+            Some(mapped::stat_inode(&now)) == file_ref.stat_inode
                 && hashing::stamp(&now) != stamp
-                && (*loan.name == *region.name || !hashing::has_same_mtime(stamp, &now))
+                && (*file_ref.name == *region.name || !hashing::has_same_mtime(stamp, &now))
         };
         now.is_ok_and(is_rewritten)
             || Pages::open(thread).is_some_and(|pages| pages.has_copies(region))
     }
 
     /// The version that mapped code has become, if its bytes are no longer those that were hashed.
-    pub(super) fn if_rewritten(&mut self, loan: &Loan) -> Option<Loan> {
-        let (open, known) = (&*loan.open.as_ref()?.file, &self.versions[loan.version]);
+    pub(in crate::collect) fn if_rewritten(&mut self, file_ref: &FileRef) -> Option<FileRef> {
+        let (open, known) = (
+            &*file_ref.open.as_ref()?.file,
+            &self.versions[file_ref.version],
+        );
         let metadata = open.metadata().ok()?;
-        if self.versions.holds(loan.version, &metadata, true) {
+        if self.versions.holds(file_ref.version, &metadata, true) {
             return None;
         }
         let (touched, file) = (known.stamp != Some(hashing::stamp(&metadata)), &known.file);
@@ -289,26 +304,28 @@ impl Library {
             replaced: file.replaced,
             handle,
         };
-        let version = self.versions.of(&located, loan.inode, true);
+        let version = self.versions.of(&located, file_ref.inode, true);
         self.versions[version].file.changed_since_start |= touched && metadata.nlink() > 0;
-        (version != loan.version).then(|| self.lend(version, &loan.name, Some(open), true))
+        (version != file_ref.version)
+            .then(|| self.file_ref(version, &file_ref.name, Some(open), true))
     }
 
     /// Whether even pages that the process never wrote may differ from the file.
-    pub(super) fn needs_all_pages(&self, loan: &Loan) -> bool {
-        self.versions[loan.version].doubtful
+    pub(in crate::collect) fn needs_all_pages(&self, file_ref: &FileRef) -> bool {
+        self.versions[file_ref.version].doubtful
     }
 
     /// Equal bytes are not enough if they may have been changed and changed back.
-    pub(super) fn compare(
+    pub(in crate::collect) fn compare(
         &self,
         thread: &Thread,
-        loan: &Loan,
+        file_ref: &FileRef,
         pages: Option<&Pages>,
         regions: &[Region],
     ) -> Memory {
-        let version = &self.versions[loan.version];
-        let (Some(open), Some(size), Some(pages)) = (&loan.open, version.file.size, pages) else {
+        let version = &self.versions[file_ref.version];
+        let (Some(open), Some(size), Some(pages)) = (&file_ref.open, version.file.size, pages)
+        else {
             return Memory::NotCompared;
         };
         let copies = pages.copies(regions);
@@ -336,7 +353,7 @@ impl Library {
     }
 
     /// Whether anybody may have written the file since its code was mapped.
-    fn may_have_been_written(&self, thread: &Thread, open: &Opened) -> bool {
+    fn may_have_been_written(&self, thread: &Thread, open: &OpenFile) -> bool {
         let (Ok(now), Some(unwritten_at)) = (open.file.metadata(), open.baseline.unwritten_at)
         else {
             return true;
@@ -352,15 +369,18 @@ impl Library {
 
     /// Gives the id of a version's entry in the observation. Code that differed in memory gets an
     /// entry of its own, so that other processes are not blamed for it.
-    pub(super) fn enter(
+    pub(in crate::collect) fn add_to_observation(
         &mut self,
-        loan: &Loan,
-        code: bool,
+        file_ref: &FileRef,
+        is_code: bool,
         memory: Option<Memory>,
     ) -> Option<usize> {
-        let (files, version) = (&mut self.observation.files, &self.versions[loan.version]);
+        let (files, version) = (
+            &mut self.observation.files,
+            &self.versions[file_ref.version],
+        );
         let key = (
-            loan.version,
+            file_ref.version,
             memory.filter(|memory| memory::shows_a_change(*memory)),
         );
         if !self.entered.contains_key(&key) && limits::FILES.check(files.len() + 1).is_err() {
@@ -376,7 +396,7 @@ impl Library {
             self.ages.push(version.age);
         }
         let file = &mut files[id];
-        file.code = Some(code || file.code == Some(true));
+        file.code = Some(is_code || file.code == Some(true));
         file.memory = file
             .memory
             .into_iter()
@@ -387,22 +407,50 @@ impl Library {
         Some(id)
     }
 
-    pub(super) fn finish(mut self) -> Observation {
+    /// A script is code, and has no pages to compare.
+    pub(in crate::collect) fn add_script_to_observation(
+        &mut self,
+        script: &FileRef,
+    ) -> Option<usize> {
+        let (is_code, memory) = (true, None);
+        self.add_to_observation(script, is_code, memory)
+    }
+
+    pub(in crate::collect) fn finish(mut self) -> Observation {
         self.roots.annotate(&mut self.observation, &self.ages);
         self.observation
     }
 
-    /// `handle` is on the very file, which is opened if it is code.
-    fn lend(&mut self, version: usize, name: &[u8], handle: Option<&fs::File>, code: bool) -> Loan {
+    /// For a file that is never compared with memory.
+    fn closed_file_ref(&self, version: usize, name: &[u8]) -> FileRef {
+        FileRef {
+            version,
+            inode: self.versions[version].inode,
+            stat_inode: None,
+            is_on_btrfs: false,
+            name: name.into(),
+            open: None,
+            writing: None,
+        }
+    }
+
+    /// `handle` is on the mapped file itself, which is kept open if it is code.
+    fn file_ref(
+        &mut self,
+        version: usize,
+        name: &[u8],
+        handle: Option<&fs::File>,
+        is_code: bool,
+    ) -> FileRef {
         let metadata = handle.and_then(|handle| handle.metadata().ok());
         let stat_inode = metadata.as_ref().map(mapped::stat_inode);
         let inode = self.versions[version].inode;
         let is_on_btrfs = stat_inode != Some(inode) && handle.is_some_and(rootfs::is_on_btrfs);
         let open = handle
             .zip(metadata)
-            .filter(|_| code)
+            .filter(|_| is_code)
             .and_then(|(handle, metadata)| {
-                Some(Opened {
+                Some(OpenFile {
                     file: self.versions[version].open(handle, &metadata)?,
                     baseline: Baseline {
                         unwritten_at: self.versions.writers.clock_if_unwritten(&metadata),
@@ -410,7 +458,7 @@ impl Library {
                     },
                 })
             });
-        Loan {
+        FileRef {
             version,
             inode,
             is_on_btrfs,

@@ -7,7 +7,8 @@ use std::io;
 
 /// # Safety
 ///
-/// `data` must be a number or, if the request reads or writes there, the address of a suitable value.
+/// `data` must be a number or, if the request reads or writes there, the address of a suitable
+/// value.
 pub(super) unsafe fn ptrace(
     request: i64,
     thread: u32,

@@ -6,19 +6,19 @@ use std::io;
 use jiff::Timestamp;
 
 use super::heap::Heap;
-use super::library::Library;
-use super::loan::Loan;
 use super::program::Program;
 use super::script;
-use super::space::Space;
+use super::space::AddressSpace;
+use crate::collect::launch::files::catalog::Catalog;
+use crate::collect::launch::files::file_ref::FileRef;
 use crate::collect::process::{self, Status, Thread};
 use crate::verify::observation::{Capture, Mapping, Process};
 
 pub(super) struct Image {
     record: Process,
     program: Program,
-    pub(super) space: Space,
-    scripts: Vec<Loan>,
+    pub(super) space: AddressSpace,
+    scripts: Vec<FileRef>,
     pub(super) unfound_script: Option<Vec<u8>>,
     is_fork: bool,
     last_comparison: LastComparison,
@@ -46,23 +46,24 @@ impl Image {
     pub(super) fn new(
         pid: u32,
         thread: &Thread,
-        library: &mut Library,
+        catalog: &mut Catalog,
         capture: Capture,
     ) -> io::Result<Self> {
         let (program, status) = (Program::of(thread)?, thread.status()?);
-        let record = library.identify(pid, thread, &status)?;
+        let record = catalog.identify(pid, thread, &status)?;
         let (handles, unfound_script) = script::of(thread, program.executed_name(thread));
         let mut scripts = Vec::new();
         for handle in handles {
-            scripts.extend(library.lend_script(thread, &handle)?);
+            scripts.extend(catalog.file_of_script(thread, &handle)?);
         }
-        let mut space = Space::new(capture, Heap::starting_at(thread.stat()?.heap_start));
-        // Both can be inherited, and the first is implied by a 32-bit program that lacks PT_GNU_STACK.
+        let mut space = AddressSpace::new(capture, Heap::starting_at(thread.stat()?.heap_start));
+        // Both can be inherited, and the first is implied by a 32-bit program that lacks
+        // PT_GNU_STACK.
         if capture != Capture::Snapshot && thread.reading_implies_executing() == Some(true) {
-            space.reading_executes();
+            space.note_read_implies_exec();
         }
         if capture == Capture::Notify && status.discards_children() {
-            space.hides_patches();
+            space.note_hidden_patches();
         }
         Ok(Self {
             record,
@@ -111,8 +112,9 @@ impl Image {
         matches!(self.last_comparison, LastComparison::BeforeExit { .. })
     }
 
-    /// A signal can interrupt an exit under `notify`. The same thread's next call shows that it did.
-    pub(super) fn hears_from(&mut self, thread: u32) {
+    /// A signal can interrupt an exit under `notify`. The same thread's next call shows that it
+    /// did.
+    pub(super) fn note_call_from(&mut self, thread: u32) {
         if self.last_comparison == (LastComparison::BeforeExit { thread }) {
             self.last_comparison = LastComparison::None;
         }
@@ -121,8 +123,8 @@ impl Image {
     /// Compares all code, for what may be the last time.
     pub(super) fn compare_before(
         &mut self,
-        id: u32,
-        library: &mut Library,
+        tid: u32,
+        catalog: &mut Catalog,
         occasion: LastComparison,
     ) {
         // Another thread is ending the process already, so its memory may be half gone.
@@ -130,34 +132,35 @@ impl Image {
             return;
         }
         self.last_comparison = LastComparison::None;
-        if let Ok(thread) = Thread::open(id)
-            && self.survey(id, &thread, library).is_ok()
+        if let Ok(thread) = Thread::open(tid)
+            && self.compare_all_code(tid, &thread, catalog).is_ok()
         {
             self.last_comparison = occasion;
         }
     }
 
-    /// For a front that must find out by itself whether the coming exec succeeds.
+    /// For `notify`, which is not told whether the coming exec succeeds.
     pub(super) fn mark_program(&mut self, thread: &Thread) {
         self.program.mark(thread);
     }
 
     /// Records what is mapped now, and compares all code.
-    pub(super) fn survey(
+    pub(super) fn compare_all_code(
         &mut self,
-        id: u32,
+        tid: u32,
         thread: &Thread,
-        library: &mut Library,
+        catalog: &mut Catalog,
     ) -> io::Result<()> {
-        self.space.survey(id, thread, library)?;
+        self.space.compare_all_code(tid, thread, catalog)?;
         self.record.traced |= thread
             .status()
             .is_ok_and(|status| ![0, std::process::id()].contains(&status.tracer));
         Ok(())
     }
 
-    /// `None` for the copy of its parent that a process is between fork and exec, if it has nothing to tell.
-    pub(super) fn close(mut self, library: &mut Library, ending: Ending) -> Option<Process> {
+    /// `None` for the copy of its parent that a process is between fork and exec, if it has nothing
+    /// to tell.
+    pub(super) fn close(mut self, catalog: &mut Catalog, ending: Ending) -> Option<Process> {
         let is_replaced = ending == Ending::Replaced;
         self.space.end(
             self.is_exiting()
@@ -170,12 +173,12 @@ impl Image {
         let mut mappings: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
         for script in &self.scripts {
             mappings.extend(
-                library
-                    .enter(script, true, None)
+                catalog
+                    .add_script_to_observation(script)
                     .map(|file| (file, BTreeSet::new())),
             );
         }
-        for (file, permissions) in self.space.uses.enter(library) {
+        for (file, permissions) in self.space.uses.add_to_observation(catalog) {
             mappings.entry(file).or_default().extend(permissions);
         }
         let mapping = |(file, permissions): (usize, BTreeSet<String>)| Mapping {

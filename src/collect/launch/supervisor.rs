@@ -1,4 +1,5 @@
-//! The process that starts the command, watches it, and stays for as long as any descendant needs it.
+//! The process that starts the command, watches it, and stays for as long as any descendant needs
+//! it.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
@@ -10,14 +11,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit};
 
+use super::capture::notify::Listener;
+use super::capture::snapshot::{self, Snapshots};
+use super::capture::source::{Event, EventSource, Wait};
+use super::capture::trace::Tracer;
 use super::child::{self, Child};
-use super::front::{Front, Served};
-use super::notify::Listener;
-use super::protocol::{Message, Order, Report, send};
-use super::sample::{self, Sampler};
+use super::processes::watcher::Watcher;
+use super::protocol::{Instructions, Message, Report, send};
 use super::signals;
-use super::trace::Tracer;
-use super::watcher::Watcher;
 use crate::collect::{process, rootfs};
 use crate::messages::error::{Error, Result};
 use crate::verify::observation::Capture;
@@ -29,7 +30,16 @@ pub(super) const ARGUMENT: &str = "--keep-watch";
 /// for the last of a process substitution, for one.
 const GRACE: Duration = Duration::from_millis(200);
 
-/// Does the keeper's whole work if this process was started as one. It must have only one thread.
+/// How and when the command ended.
+#[derive(Clone, Copy)]
+struct Ending {
+    wait_status: i32,
+    time: Timestamp,
+    noticed: Instant,
+}
+
+/// Does the supervisor's whole work if this process was started as one. It must have only one
+/// thread.
 #[allow(unsafe_code)]
 pub(crate) fn serve_if_asked() -> bool {
     let mut arguments = std::env::args_os().skip(1);
@@ -49,18 +59,18 @@ pub(crate) fn serve_if_asked() -> bool {
     let channel = unsafe { UnixStream::from_raw_fd(descriptor) };
     let _ = rustix::io::fcntl_setfd(&channel, rustix::io::FdFlags::CLOEXEC);
     let _ = rustix::thread::set_name(c"distproof-watch");
-    let order = BufReader::new(&channel)
+    let instructions = BufReader::new(&channel)
         .lines()
         .next()
         .and_then(|line| serde_json::from_str(&line.ok()?).ok());
-    if let Some(Err(error)) = order.map(|order| keep(&order, &channel)) {
+    if let Some(Err(error)) = instructions.map(|instructions| supervise(&instructions, &channel)) {
         let (cause, next_step) = (error.cause().to_owned(), error.next_step().to_owned());
         let _ = send(&channel, &Message::Failed { cause, next_step });
     }
     true
 }
 
-fn keep(order: &Order, channel: &UnixStream) -> Result<()> {
+fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
     let own = rustix::process::getpid();
     if !process::is_own(own.as_raw_pid().cast_unsigned()) {
         return Err(Error::new(
@@ -68,83 +78,96 @@ fn keep(order: &Order, channel: &UnixStream) -> Result<()> {
             "Mount a /proc for this one.",
         ));
     }
-    // Orphans then stay descendants, which lets the keeper find them and, under Yama, read them.
+    // Orphans then stay descendants, which lets the supervisor find them and, under Yama, read
+    // them.
     let _ = rustix::process::set_child_subreaper(Some(own));
-    let child = Child::fork(order).map_err(|error| {
+    let child = Child::fork(instructions).map_err(|error| {
         Error::new(
             format!("cannot start a process: {error}"),
             "Check the limits on processes and memory.",
         )
     })?;
-    let sysroot = order
+    let sysroot = instructions
         .sysroot
         .as_ref()
         .map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
     detach(&[channel.as_raw_fd(), child.channel.as_raw_fd()]);
-    let mut watcher = Watcher::new(order.capture, sysroot.as_deref())?;
+    let mut watcher = Watcher::new(instructions.capture, sysroot.as_deref())?;
 
     let _ = send(channel, &Message::Started(child.pid));
     let started_at = Timestamp::now();
     let filtered = child.release()?;
-    // Not earlier: a traced process that fails to install the filter would wait for the keeper at its exit.
-    let refused = |error: io::Error| child::refusal(order.capture, &error);
-    let tracer = (order.capture == Capture::Trace)
+    // Not earlier: a traced process that fails to install the filter would wait for the supervisor
+    // at its exit.
+    let refused = |error: io::Error| child::refusal(instructions.capture, &error);
+    let tracer = (instructions.capture == Capture::Trace)
         .then(|| Tracer::seize(child.pid))
         .transpose()
         .map_err(refused)?;
     child.start();
-    let mut front: Box<dyn Front> = match (tracer, filtered.listener) {
+    let mut events: Box<dyn EventSource> = match (tracer, filtered.listener) {
         (Some(tracer), _) => Box::new(tracer),
         (_, Some(listener)) => Box::new(Listener::new(listener, &child, &mut watcher)?),
         (None, None) => child
             .failure()
-            .map_or_else(|| Ok(Box::new(Sampler::new())), Err)?,
+            .map_or_else(|| Ok(Box::new(Snapshots::new())), Err)?,
     };
 
-    let (mut ending, mut warned) = (None::<(i32, Timestamp, Instant)>, false);
-    while ending.is_none_or(|(.., since)| since.elapsed() < GRACE) {
-        match front.serve(Some(&mut watcher), ending.is_none()) {
-            Served::Ended(pid, status) if pid == child.pid && ending.is_none() => {
-                ending = Some((status, Timestamp::now(), Instant::now()));
+    let mut ending: Option<Ending> = None;
+    let mut warned = false;
+    while ending.is_none_or(|ending| ending.noticed.elapsed() < GRACE) {
+        let how_long = if ending.is_none() {
+            Wait::UntilEvent
+        } else {
+            Wait::Briefly
+        };
+        match events.serve(Some(&mut watcher), how_long) {
+            Event::Ended(pid, status) if pid == child.pid && ending.is_none() => {
+                ending = Some(Ending {
+                    wait_status: status,
+                    time: Timestamp::now(),
+                    noticed: Instant::now(),
+                });
             }
-            Served::NobodyLeft => break,
+            Event::NoProcessLeft => break,
             _ => {}
         }
         if watcher.tried_tracing && !std::mem::replace(&mut warned, true) {
-            let notice = "the command tries to trace a process, as debuggers and sanitizers do, and under \
-                          --capture trace it cannot. Run it with --capture notify.";
+            let notice = "the command tries to trace a process, as debuggers and sanitizers do, \
+                          and under --capture trace it cannot. Run it with --capture notify.";
             let _ = send(channel, &Message::Notice(notice.to_owned()));
         }
     }
     child.failure().map_or(Ok(()), Err)?;
-    let (wait_status, ended_at, _) = ending.ok_or_else(|| {
+    let ending = ending.ok_or_else(|| {
         Error::new(
             "the command's exit status was lost",
             "Report this as a bug.",
         )
     })?;
-    let (survivors, tried_tracing) = (sample::descendants(), watcher.tried_tracing);
+    let (survivors, tried_tracing) = (snapshot::descendants(), watcher.tried_tracing);
     let (observation, unlisted_processes) = watcher.finish(&survivors);
     let report = Report {
         observation,
         pid: child.pid,
-        times: [started_at, ended_at],
-        wait_status,
+        times: [started_at, ending.time],
+        wait_status: ending.wait_status,
         survivors,
         no_new_privileges: filtered.no_new_privileges,
         tried_tracing,
         unlisted_processes,
     };
     let _ = send(channel, &Message::Ended(Box::new(report)));
-    while !matches!(front.serve(None, true), Served::NobodyLeft) {}
+    while !matches!(events.serve(None, Wait::UntilEvent), Event::NoProcessLeft) {}
     Ok(())
 }
 
-/// Leaves the terminal's signals, and lets go of all that somebody could be waiting for it to close.
+/// Leaves the terminal's signals, and lets go of all that somebody could be waiting for it to
+/// close.
 #[allow(unsafe_code)]
 fn detach(kept: &[RawFd]) {
     let _ = rustix::process::setsid();
-    signals::withstand();
+    signals::ignore_ending_signals();
     let _ = std::env::set_current_dir("/");
     let inherited = File::open("/proc/self/fd")
         .and_then(|folder| rootfs::names_in(&folder))

@@ -1,0 +1,7 @@
+//! The watched system calls: their numbers ([`abi`]), when they stop ([`filter`]), and what a
+//! stopped one is about to do ([`call`]).
+
+pub(super) mod abi;
+pub(super) mod call;
+pub(super) mod filter;
+mod io_uring;
