@@ -28,7 +28,7 @@ pub(super) enum Absence {
     KernelThread,
     Denied,
     /// It changed its executable, user or mappings in every attempt.
-    Restless,
+    KeptChanging,
     Failed(io::Error),
 }
 
@@ -39,10 +39,20 @@ pub(super) struct Thread {
 
 pub(super) struct Process {
     pub(super) pid: u32,
-    /// A live one: the main thread can exit while the process lives on.
+    /// A thread that is alive: the main thread can exit while the process lives on.
     pub(super) thread: Thread,
     /// Clock ticks after boot.
     pub(super) start_time: u64,
+}
+
+/// What `stat` says.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Stat {
+    state: u8,
+    flags: u64,
+    /// Clock ticks after boot.
+    pub(super) start_time: u64,
+    pub(super) heap_start: u64,
 }
 
 /// What `status` says.
@@ -53,13 +63,15 @@ pub(super) struct Status {
     pub(super) tracer: u32,
     /// Real, effective, saved and for files.
     pub(super) uids: Vec<u32>,
-    /// The same, and then the supplementary groups.
+    /// The same four, and then the supplementary groups.
     pub(super) gids: Vec<u32>,
+    /// Whether it has any capability.
     pub(super) capable: bool,
-    /// With a main thread that has exited.
+    /// The count includes a main thread that has exited.
     threads: u32,
-    ignored: u64,
-    caught: u64,
+    /// Signals, one bit for each.
+    ignored_signals: u64,
+    caught_signals: u64,
 }
 
 #[derive(PartialEq, Eq)]
@@ -98,9 +110,10 @@ impl Absence {
             ),
             Self::Denied => (
                 "cannot be read: permission denied".to_owned(),
-                "Run as root, or as its user unless it is set-uid or not dumpable; in a container, add CAP_SYS_PTRACE.",
+                "Run as root, or as its user unless it is set-uid or not dumpable; in a \
+                 container, add CAP_SYS_PTRACE.",
             ),
-            Self::Restless => (
+            Self::KeptChanging => (
                 "kept changing its executable, user or root while it was read".to_owned(),
                 "Observe it again once it has finished starting.",
             ),
@@ -121,17 +134,31 @@ fn malformed() -> io::Error {
     io::Error::other("/proc gave text of an unknown form")
 }
 
-/// State, flags and start time. The name before them can hold `)` and newlines.
-pub(super) fn parse_stat(stat: &[u8]) -> Option<(u8, u64, u64)> {
-    let fields: Vec<&str> = str::from_utf8(&stat[memchr::memrchr(b')', stat)? + 1..])
+/// The name, which comes before the fields, can hold `)` and newlines.
+pub(super) fn parse_stat(stat: &[u8]) -> Option<Stat> {
+    let after_name = &stat[memchr::memrchr(b')', stat)? + 1..];
+    let fields: Vec<&str> = str::from_utf8(after_name)
         .ok()?
         .split_whitespace()
         .collect();
-    Some((
-        *fields.first()?.as_bytes().first()?,
-        fields.get(6)?.parse().ok()?,
-        fields.get(19)?.parse().ok()?,
-    ))
+    // Fields are numbered as in proc_pid_stat(5), where the state is the third.
+    let number = |field: usize| fields.get(field - 3)?.parse().ok();
+    Some(Stat {
+        state: *fields.first()?.as_bytes().first()?,
+        flags: number(9)?,
+        start_time: number(22)?,
+        heap_start: number(47).unwrap_or(0),
+    })
+}
+
+impl Stat {
+    pub(super) fn is_zombie(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    fn has_exited(&self) -> bool {
+        self.is_zombie() || self.flags & EXITING != 0
+    }
 }
 
 fn numbered(folder: &File) -> io::Result<Vec<u32>> {
@@ -149,12 +176,12 @@ impl Process {
         let named = Thread::open(id)?;
         let pid = named.status()?.pid;
         let leader = if pid == id { named } else { Thread::open(pid)? };
-        let (state, flags, start_time) = leader.stat()?;
-        if flags & KERNEL_THREAD != 0 {
+        let stat = leader.stat()?;
+        let start_time = stat.start_time;
+        if stat.flags & KERNEL_THREAD != 0 {
             return Err(Absence::KernelThread);
         }
-        let is_dead = |state: u8, flags: u64| matches!(state, b'Z' | b'X') || flags & EXITING != 0;
-        if !is_dead(state, flags) {
+        if !stat.has_exited() {
             return Ok(Self {
                 pid,
                 thread: leader,
@@ -162,11 +189,10 @@ impl Process {
             });
         }
         for id in numbered(&rootfs::handle(&leader.folder, "task")?)? {
-            // Only /proc/TID has map_files. The second look shows that the id is still this process's.
+            // Only /proc/TID has map_files. The second look shows that the id is still this
+            // process's.
             if let Ok(thread) = Thread::open(id)
-                && thread
-                    .stat()
-                    .is_ok_and(|(state, flags, _)| !is_dead(state, flags))
+                && thread.stat().is_ok_and(|stat| !stat.has_exited())
                 && rootfs::handle(&leader.folder, format!("task/{id}")).is_ok()
             {
                 return Ok(Self {
@@ -216,7 +242,7 @@ impl Thread {
         Ok(rustix::fs::readlinkat(&self.folder, name, Vec::new())?.into_bytes())
     }
 
-    pub(super) fn stat(&self) -> io::Result<(u8, u64, u64)> {
+    pub(super) fn stat(&self) -> io::Result<Stat> {
         parse_stat(&self.read("stat")?).ok_or_else(malformed)
     }
 
@@ -262,8 +288,8 @@ impl Thread {
         flags.map(|flags| flags & libc::READ_IMPLIES_EXEC != 0)
     }
 
-    /// Its process, still without `root`, `user` and what it maps. Of the environment, only the names
-    /// of the loader's variables are kept.
+    /// Its process, still without `root`, `user` and what it maps. Of the environment, only the
+    /// names of the loader's variables are kept.
     pub(super) fn describe(
         &self,
         status: &Status,
@@ -334,8 +360,8 @@ impl Status {
             gids: [numbers("Gid")?, numbers("Groups").unwrap_or_default()].concat(),
             capable: bits("CapPrm") != 0,
             threads: number("Threads").unwrap_or(1),
-            ignored: bits("SigIgn"),
-            caught: bits("SigCgt"),
+            ignored_signals: bits("SigIgn"),
+            caught_signals: bits("SigCgt"),
         })
     }
 
@@ -349,18 +375,18 @@ impl Status {
 
     /// Whether it ignores SIGCHLD, so that the kernel collects its children.
     pub(super) fn discards_children(&self) -> bool {
-        self.ignored & 1 << (libc::SIGCHLD - 1) != 0
+        self.ignored_signals & 1 << (libc::SIGCHLD - 1) != 0
     }
 
     pub(super) fn ignores(&self, signal: i32) -> bool {
         let bit = 1_u64.wrapping_shl(signal.cast_unsigned().wrapping_sub(1));
         let by_default =
             [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
-        self.ignored & bit != 0 || (by_default && self.caught & bit == 0)
+        self.ignored_signals & bit != 0 || (by_default && self.caught_signals & bit == 0)
     }
 }
 
-/// To a clock tick, by today's setting of the clock.
+/// When a process started, exact to a clock tick unless the clock has been set since.
 pub(super) fn started_at(start_time: u64) -> Timestamp {
     let uptime = clock_gettime(ClockId::Boottime);
     let started = start_time.saturating_mul(1000) / rustix::param::clock_ticks_per_second().max(1);
@@ -388,7 +414,7 @@ pub(super) fn is_last_thread(id: u32) -> bool {
     let has_exited = |id: u32| {
         Thread::open(id)
             .and_then(|main| main.stat())
-            .is_ok_and(|(_, flags, _)| flags & EXITING != 0)
+            .is_ok_and(|stat| stat.has_exited())
     };
     let status = Thread::open(id).and_then(|thread| thread.status());
     status
@@ -444,6 +470,10 @@ mod tests {
     #[test]
     fn a_name_cannot_forge_the_fields_after_it() {
         let stat = b"7 (a) Z 1\n\xff) S 1 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 1 1";
-        assert_eq!(super::parse_stat(stat), Some((b'S', 4_194_304, 4242)));
+        let stat = super::parse_stat(stat).unwrap();
+        assert_eq!(
+            (stat.state, stat.flags, stat.start_time),
+            (b'S', 4_194_304, 4242)
+        );
     }
 }

@@ -1,17 +1,17 @@
 //! What a stopped system call is about to do. `docs/launching.md` has the same as a table.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::abi::{ABIS, Name, X32};
-use super::filter;
+use super::{filter, io_uring};
 use crate::verify::observation::Capture;
 
-pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
+pub(in crate::collect) const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
 /// A call that is about to run. It may still fail.
-pub(super) enum Call {
+pub(in crate::collect) enum Call {
     Memory(Change),
     Exec,
     Exit,
@@ -30,7 +30,7 @@ pub(super) enum Call {
 }
 
 /// A change to a process's address space.
-pub(super) enum Change {
+pub(in crate::collect) enum Change {
     Map(Map),
     Protect {
         range: Range<u64>,
@@ -47,31 +47,51 @@ pub(super) enum Change {
     /// Other pages of the same file are mapped in the same place.
     Reorder(Range<u64>),
     /// From now on, whatever the thread makes readable is executable.
-    ReadingExecutes,
+    ReadImpliesExec,
     /// From now on, patched code can be gone before the watcher compares it.
     HidesPatches,
 }
 
-pub(super) struct Map {
+impl Change {
+    /// The addresses whose mappings the call unmaps, covers or moves.
+    pub(in crate::collect) fn removed(&self) -> Vec<&Range<u64>> {
+        match self {
+            Self::Map(map) => map.fixed.iter().collect(),
+            Self::Unmap(range) => vec![range],
+            Self::Move { from, onto } => vec![from, onto],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The addresses that may stop being code.
+    pub(in crate::collect) fn may_end_code_in(&self) -> Vec<&Range<u64>> {
+        match self {
+            Self::Protect { range, protection } if protection & libc::PROT_EXEC == 0 => vec![range],
+            _ => self.removed(),
+        }
+    }
+}
+
+pub(in crate::collect) struct Map {
     /// Absent for anonymous memory.
-    pub(super) descriptor: Option<u32>,
+    pub(in crate::collect) descriptor: Option<u32>,
     /// Set if it takes the place of whatever is there.
-    pub(super) fixed: Option<Range<u64>>,
-    pub(super) length: u64,
-    pub(super) protection: i32,
-    pub(super) shared: bool,
+    pub(in crate::collect) fixed: Option<Range<u64>>,
+    pub(in crate::collect) length: u64,
+    pub(in crate::collect) protection: i32,
+    pub(in crate::collect) shared: bool,
 }
 
 /// A call as the kernel describes it.
-pub(super) struct Stopped {
-    pub(super) thread: u32,
-    pub(super) abi: u32,
-    pub(super) number: u32,
-    pub(super) arguments: [u64; 6],
+pub(in crate::collect) struct Stopped {
+    pub(in crate::collect) thread: u32,
+    pub(in crate::collect) abi: u32,
+    pub(in crate::collect) number: u32,
+    pub(in crate::collect) arguments: [u64; 6],
 }
 
 /// `None` for a call that changes nothing that the watcher follows.
-pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
+pub(in crate::collect) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
     let Some(abi) = ABIS.iter().find(|known| known.id == stopped.abi) else {
         return Some(Call::Escape("made calls for an unknown processor"));
     };
@@ -120,12 +140,12 @@ pub(super) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
         Name::IoUringSetup => {
             ring_polls(thread, second).then_some(Call::Memory(Change::HidesPatches))
         }
-        Name::IoUringEnter => ring_may_advise(thread, first, second, fourth)
+        Name::IoUringEnter => io_uring::may_hide_patches(thread, &arguments, capture)
             .then_some(Call::Memory(Change::HidesPatches)),
         Name::Prctl => moves_the_heap(second).then_some(Call::Memory(Change::HidesPatches)),
         // This value only asks what the personality is.
         Name::Personality if first as u32 == u32::MAX => None,
-        Name::Personality => memory(Change::ReadingExecutes),
+        Name::Personality => memory(Change::ReadImpliesExec),
         Name::Clone => clone(first & u64::from(u32::MAX), capture),
         // Programs make a call that must fail, to learn whether the kernel has it.
         Name::Clone3 if first == 0 || second < 64 => None,
@@ -258,21 +278,4 @@ fn ring_polls(thread: u32, parameters: u64) -> bool {
     const SQPOLL: u32 = 2;
     parameters != 0
         && read_words(thread, parameters).is_none_or(|[_, _, flags]| flags & SQPOLL != 0)
-}
-
-/// Whether `madvise` may be among the requests that are being submitted. It would run at any later time.
-fn ring_may_advise(thread: u32, descriptor: u64, count: u64, flags: u64) -> bool {
-    /// The descriptor is then a position in a table that `/proc` does not show.
-    const REGISTERED_RING: i32 = 1 << 4;
-    let about =
-        fs::read(format!("/proc/{thread}/fdinfo/{}", descriptor as u32)).unwrap_or_default();
-    let about = String::from_utf8_lossy(&about);
-    let requests: Vec<&str> = about
-        .lines()
-        .filter_map(|line| line.split_once(": opcode:")?.1.split(',').next())
-        .collect();
-    has(flags, REGISTERED_RING)
-        || requests.len() < count as u32 as usize
-        // Older kernels print the number.
-        || requests.iter().any(|request| ["MADVISE", "25"].contains(request))
 }

@@ -1,0 +1,495 @@
+//! The handler that all ways of watching share. It keeps an [`Image`] for each live process.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::image::{Ending, Image, LastComparison};
+use crate::collect::hashing;
+use crate::collect::launch::files::catalog::Catalog;
+use crate::collect::launch::syscalls::call::Call;
+use crate::collect::process::{self, Absence, Process, Stat, Thread};
+use crate::messages::error::Result;
+use crate::resources::limits;
+use crate::verify::observation::{self, Capture, Observation};
+
+/// Further losses are dropped, since one is enough to make the verdict incomplete.
+const MAX_LOSSES: usize = 20;
+
+pub(in crate::collect) struct Watcher {
+    capture: Capture,
+    catalog: Catalog,
+    /// By pid.
+    images: HashMap<u32, Image>,
+    /// From each live thread to its pid.
+    threads: HashMap<u32, u32>,
+    /// The threads that have passed their last stop, and whose end has not been reported yet.
+    exiting: HashSet<u32>,
+    /// By pid, where no event tells how an exec went.
+    execs: HashMap<u32, ExpectedExec>,
+    ended: Vec<observation::Process>,
+    /// Roughly how many JSON values `ended` makes.
+    ended_size: u64,
+    unlisted: u64,
+    losses: BTreeSet<String>,
+    /// The start time of each process that was discovered, by pid. It is kept after the process
+    /// ends.
+    start_times: HashMap<u32, u64>,
+    pub(in crate::collect) tried_tracing: bool,
+}
+
+struct ExpectedExec {
+    thread: u32,
+    began: Timestamp,
+    /// Whether the new program was found.
+    seen: bool,
+}
+
+impl Watcher {
+    pub(in crate::collect) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
+        Ok(Self {
+            capture,
+            catalog: Catalog::new(capture, sysroot)?,
+            images: HashMap::new(),
+            threads: HashMap::new(),
+            exiting: HashSet::new(),
+            execs: HashMap::new(),
+            ended: Vec::new(),
+            ended_size: 0,
+            unlisted: 0,
+            losses: BTreeSet::new(),
+            start_times: HashMap::new(),
+            tried_tracing: false,
+        })
+    }
+
+    /// A thread exists, which may be the first of a new process.
+    pub(in crate::collect) fn discover(&mut self, tid: u32) {
+        // A tracer can hear of a fork after the child has already run to its end.
+        if self.exiting.contains(&tid) {
+            return;
+        }
+        let found = self.pid_of(tid);
+        self.record_failure(tid, found.map(drop));
+    }
+
+    /// A thread is stopped before a call.
+    pub(in crate::collect) fn call(&mut self, tid: u32, call: Call) {
+        let handled = self.handle(tid, call);
+        self.record_failure(tid, handled);
+    }
+
+    /// A process is out of the watcher's sight. `how` completes "process N ...".
+    pub(in crate::collect) fn record_escape(&mut self, pid: u32, how: &str) {
+        self.record_loss(format!("process {pid} {how}. Try another --capture."));
+    }
+
+    /// A process is stopped after an exec.
+    pub(in crate::collect) fn executed(&mut self, pid: u32) {
+        self.threads.retain(|_, known| *known != pid);
+        self.threads.insert(pid, pid);
+        self.exiting.remove(&pid);
+        self.close_image(pid, Ending::Replaced);
+        match Thread::open(pid)
+            .and_then(|thread| self.begin_image(pid, &thread))
+            .map_err(Absence::from)
+        {
+            // It was killed before the program's first instruction.
+            Ok(()) | Err(Absence::Gone) => {}
+            Err(absence) => self.record_loss(absence.error(pid).to_string()),
+        }
+    }
+
+    /// A thread is stopped before it ends. Whichever ends last, the process's memory is still
+    /// there.
+    pub(in crate::collect) fn thread_ends(&mut self, tid: u32) {
+        self.exiting.insert(tid);
+        if let Some(pid) = self.threads.remove(&tid)
+            && !self.threads.values().any(|other| *other == pid)
+        {
+            self.compare_before(pid, tid, LastComparison::BeforeExit { thread: tid });
+            self.close_image(pid, Ending::Gone);
+        }
+    }
+
+    /// A thread has ended, perhaps without a stop.
+    pub(in crate::collect) fn thread_is_gone(&mut self, tid: u32) {
+        self.exiting.remove(&tid);
+        self.threads.remove(&tid);
+        self.close_image(tid, Ending::Gone);
+    }
+
+    pub(in crate::collect) fn expect_exec(&mut self, pid: u32, thread: u32, began: Timestamp) {
+        if let (Some(image), Ok(thread)) = (self.images.get_mut(&pid), Thread::open(thread)) {
+            image.mark_program(&thread);
+        }
+        self.threads.insert(thread, pid);
+        self.execs.insert(
+            pid,
+            ExpectedExec {
+                thread,
+                began,
+                seen: false,
+            },
+        );
+    }
+
+    pub(in crate::collect) fn is_expecting_exec(&self) -> bool {
+        self.execs.values().any(|exec| !exec.seen)
+    }
+
+    /// Records what a running process has mapped now.
+    pub(in crate::collect) fn sample(&mut self, pid: u32) {
+        let sampled = Process::open(pid).and_then(|process| {
+            if !self.follow_exec(pid, &process.thread)? {
+                self.with_image(pid, |image, catalog| {
+                    image.compare_all_code(pid, &process.thread, catalog)
+                })?;
+            }
+            Ok(())
+        });
+        // Nothing tells of an unmap or an exit here, and a file that is held makes the job's
+        // `umount` fail.
+        self.images
+            .entry(pid)
+            .and_modify(|image| image.space.close_files());
+        self.record_failure(pid, sampled);
+    }
+
+    /// Looks for finished execs and ended processes, of which only a tracer is told.
+    pub(in crate::collect) fn poll_processes(&mut self) {
+        for pid in self
+            .execs
+            .iter()
+            .filter(|(_, exec)| !exec.seen)
+            .map(|(pid, _)| *pid)
+            .collect::<Vec<_>>()
+        {
+            if Thread::open(pid)
+                .and_then(|thread| self.follow_exec(pid, &thread))
+                .unwrap_or(false)
+            {
+                self.execs.entry(pid).and_modify(|exec| exec.seen = true);
+            }
+        }
+        self.threads
+            .retain(|thread, pid| Path::new(&format!("/proc/{pid}/task/{thread}")).exists());
+        for pid in self
+            .images
+            .keys()
+            .chain(self.execs.keys())
+            .copied()
+            .collect::<BTreeSet<_>>()
+        {
+            if Process::is_over(pid) {
+                self.close_image(pid, Ending::Gone);
+                if self.execs.remove(&pid).is_some_and(|exec| !exec.seen) {
+                    self.record_loss(format!(
+                        "process {pid} began an exec and was killed before its program was seen. \
+                         Use --capture trace."
+                    ));
+                }
+            }
+        }
+    }
+
+    /// The observation, and how many programs its process list has no room for.
+    pub(in crate::collect) fn finish(mut self, survivors: &[u32]) -> (Observation, u64) {
+        self.poll_processes();
+        survivors.iter().for_each(|pid| self.sample(*pid));
+        self.images
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|pid| self.close_image(pid, Ending::Gone));
+        let mut observation = self.catalog.finish();
+        self.ended.sort_by_key(|process| process.identified_at[0]);
+        observation.processes = self.ended;
+        observation.losses.extend(self.losses);
+        (observation, self.unlisted)
+    }
+
+    fn handle(&mut self, tid: u32, call: Call) -> Result<(), Absence> {
+        let pid = self.pid_of(tid)?;
+        if let Some(&ExpectedExec {
+            thread: caller,
+            seen,
+            ..
+        }) = self.execs.get(&pid)
+        {
+            let has_succeeded = self.follow_exec(pid, &Thread::open(tid)?)? || seen;
+            // If the thread that called exec makes another call in the same program, the exec
+            // failed.
+            if has_succeeded || caller == tid {
+                self.execs.remove(&pid);
+            }
+        }
+        self.images
+            .entry(pid)
+            .and_modify(|image| image.note_call_from(tid));
+        match call {
+            Call::Memory(change) => {
+                // A child that is not known yet keeps this code, and must inherit what is known of
+                // it.
+                let loses_code = |image: &Image| image.space.may_lose_code(&change);
+                if self.capture == Capture::Notify && self.images.get(&pid).is_some_and(loses_code)
+                {
+                    self.discover_children(pid);
+                }
+                self.with_image(pid, |image, catalog| {
+                    image.space.before_call(tid, catalog, change)
+                })?;
+            }
+            Call::Exec => {
+                if self.capture == Capture::Notify {
+                    self.discover_children(pid);
+                    self.expect_exec(pid, tid, hashing::file_clock());
+                }
+                self.compare_before(pid, tid, LastComparison::BeforeExec);
+            }
+            Call::ThreadExit if !process::is_last_thread(tid) => {}
+            Call::Exit | Call::ThreadExit => {
+                self.discover_children(pid);
+                self.compare_before(pid, tid, LastComparison::BeforeExit { thread: tid });
+                // Other threads run until the call does, so the image stays; its files need not.
+                self.images
+                    .entry(pid)
+                    .and_modify(|image| image.space.prepare_for_exit());
+            }
+            Call::Reap { open_ended } => {
+                self.discover_children(pid);
+                // Another thread can then fork a child that this call collects unseen.
+                if open_ended && !process::is_last_thread(tid) {
+                    self.images
+                        .entry(pid)
+                        .and_modify(|image| image.space.note_hidden_patches());
+                }
+            }
+            Call::TimedWait(_) => {}
+            Call::Trace => self.tried_tracing = true,
+            Call::UntracedChild => {
+                self.tried_tracing = true;
+                self.record_loss(format!(
+                    "process {pid} started a child with CLONE_UNTRACED, which a tracer cannot \
+                     follow. Use --capture notify."
+                ));
+            }
+            Call::Escape(how) => self.record_escape(pid, how),
+        }
+        Ok(())
+    }
+
+    /// Under `notify` no fork is heard, so children are looked for before their parent can lose
+    /// them. One that a signal ended before its first watched call may have patched any of the
+    /// parent's code.
+    fn discover_children(&mut self, pid: u32) {
+        let children = process::children(pid);
+        let mut missed_one = children.is_none() && !Process::is_over(pid);
+        for child in children.unwrap_or_default() {
+            let is_new = |stat: Stat| self.start_times.get(&child) != Some(&stat.start_time);
+            if !self.images.contains_key(&child)
+                && Thread::open(child)
+                    .and_then(|child| child.stat())
+                    .is_ok_and(is_new)
+            {
+                self.discover(child);
+                missed_one |= !self.images.contains_key(&child);
+            }
+        }
+        if missed_one {
+            self.images
+                .entry(pid)
+                .and_modify(|image| image.space.uses.mark_not_compared(|_| true));
+        }
+    }
+
+    fn compare_before(&mut self, pid: u32, tid: u32, occasion: LastComparison) {
+        if let Some(image) = self.images.get_mut(&pid) {
+            image.compare_before(tid, &mut self.catalog, occasion);
+        }
+    }
+
+    /// Does nothing for a process without an image. That one has been reported as a loss already.
+    fn with_image(
+        &mut self,
+        pid: u32,
+        act: impl FnOnce(&mut Image, &mut Catalog) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.images
+            .get_mut(&pid)
+            .map_or(Ok(()), |image| act(image, &mut self.catalog))
+    }
+
+    /// The process of a thread. Either of them is taken in here if it is new.
+    fn pid_of(&mut self, tid: u32) -> Result<u32, Absence> {
+        if let Some(pid) = self.threads.get(&tid) {
+            return Ok(*pid);
+        }
+        if self.capture == Capture::Notify {
+            // Each inherits from its parent what cannot be read from `/proc`.
+            for ancestor in self.unknown_ancestors(tid).into_iter().rev() {
+                let added = self.add_thread(ancestor);
+                self.record_failure(ancestor, added.map(drop));
+            }
+        }
+        self.add_thread(tid)
+    }
+
+    fn knows_process(&self, pid: u32) -> bool {
+        self.images.contains_key(&pid) || self.execs.contains_key(&pid)
+    }
+
+    /// The processes between a thread's own and the nearest known one above it, its parent first.
+    fn unknown_ancestors(&self, tid: u32) -> Vec<u32> {
+        let parent_of = |tid: &u32| Some(Thread::open(*tid).ok()?.status().ok()?.parent);
+        let is_unknown = |pid: &u32| {
+            *pid != std::process::id()
+                && !self.knows_process(*pid)
+                && !self.threads.contains_key(pid)
+        };
+        let unknown_parent = |tid: &u32| parent_of(tid).filter(is_unknown);
+        std::iter::successors(unknown_parent(&tid), unknown_parent).collect()
+    }
+
+    fn add_thread(&mut self, tid: u32) -> Result<u32, Absence> {
+        let thread = Thread::open(tid)?;
+        let (status, stat) = (thread.status()?, thread.stat()?);
+        if stat.is_zombie() {
+            return Err(Absence::Zombie);
+        }
+        let pid = status.pid;
+        self.threads.insert(tid, pid);
+        if self.knows_process(pid) {
+            return Ok(pid);
+        }
+        let is_forked_from = |parent: &&Image| tid == pid && parent.runs_in(&thread);
+        match self.images.get(&status.parent).filter(is_forked_from) {
+            Some(parent) => {
+                let mut child = parent.forked(&status, stat.start_time);
+                if process::share_memory(self.thread_of(status.parent), tid).unwrap_or(true) {
+                    child.space.share_with(&parent.space);
+                }
+                self.images.insert(pid, child);
+            }
+            None => {
+                self.begin_image(pid, &thread)?;
+                self.find_shared_memory(pid, tid);
+            }
+        }
+        let leader = if tid == pid {
+            stat
+        } else {
+            Thread::open(pid)?.stat()?
+        };
+        self.start_times.insert(pid, leader.start_time);
+        self.catalog.admit(&status);
+        Ok(pid)
+    }
+
+    /// A thread of the process that has not ended, as far as is known.
+    fn thread_of(&self, pid: u32) -> u32 {
+        let any = || {
+            self.threads
+                .iter()
+                .find(|(_, other)| **other == pid)
+                .map(|(thread, _)| *thread)
+        };
+        if self.threads.contains_key(&pid) {
+            pid
+        } else {
+            any().unwrap_or(pid)
+        }
+    }
+
+    /// For a process whose parent is unknown, or has gone.
+    fn find_shared_memory(&mut self, pid: u32, tid: u32) {
+        let Some(mut image) = self.images.remove(&pid) else {
+            return;
+        };
+        let shares = |(other, _): &(&u32, &Image)| {
+            process::share_memory(self.thread_of(**other), tid) == Some(true)
+        };
+        if let Some((_, other)) = self.images.iter().find(shares) {
+            image.space.share_with(&other.space);
+        }
+        self.images.insert(pid, image);
+    }
+
+    /// Begins a new image if the process runs another program than it did, and says whether it
+    /// does.
+    fn follow_exec(&mut self, pid: u32, thread: &Thread) -> io::Result<bool> {
+        // The kernel sets a program's arguments last, when the executable and its loader are
+        // mapped.
+        if self
+            .images
+            .get(&pid)
+            .is_some_and(|image| image.runs_in(thread))
+            || thread.read("cmdline")?.is_empty()
+        {
+            return Ok(false);
+        }
+        self.close_image(pid, Ending::Replaced);
+        self.begin_image(pid, thread)?;
+        if let Some((image, exec)) = self.images.get_mut(&pid).zip(self.execs.get(&pid)) {
+            image.space.distrust_code_changed_since(thread, exec.began);
+        }
+        Ok(true)
+    }
+
+    fn begin_image(&mut self, pid: u32, thread: &Thread) -> io::Result<()> {
+        let image = Image::new(pid, thread, &mut self.catalog, self.capture)?;
+        let stays_stopped = self.capture != Capture::Snapshot;
+        if let Some(name) = image.unfound_script.as_ref().filter(|_| stays_stopped) {
+            self.record_loss(format!(
+                "process {pid} ran the script {}, which could not be found. Run it by a plain \
+                 path.",
+                crate::messages::text::lossless(name)
+            ));
+        }
+        self.images.insert(pid, image);
+        self.with_image(pid, |image, catalog| {
+            if stays_stopped {
+                image.space.read_maps(pid, thread, catalog).map(drop)
+            } else {
+                image.compare_all_code(pid, thread, catalog)
+            }
+        })
+    }
+
+    fn close_image(&mut self, pid: u32, ending: Ending) {
+        let Some(process) = self
+            .images
+            .remove(&pid)
+            .and_then(|image| image.close(&mut self.catalog, ending))
+        else {
+            return;
+        };
+        self.ended_size += 20 + 8 * process.mappings.len() as u64;
+        if self.ended_size < limits::JSON_VALUES.most / 2
+            && limits::LIST.check(self.ended.len() + 1).is_ok()
+        {
+            self.ended.push(process);
+        } else {
+            self.unlisted += 1;
+        }
+    }
+
+    /// A thread that has gone made no call, so only other failures lose something.
+    fn record_failure(&mut self, tid: u32, result: Result<(), Absence>) {
+        if let Err(absence) = result
+            && !matches!(absence, Absence::Gone | Absence::Zombie)
+            && !Process::is_over(tid)
+        {
+            self.record_loss(absence.error(tid).to_string());
+        }
+    }
+
+    fn record_loss(&mut self, loss: String) {
+        if self.losses.len() < MAX_LOSSES {
+            self.losses.insert(loss);
+        }
+    }
+}
