@@ -2,6 +2,7 @@
 
 mod custody;
 mod database;
+mod imports;
 mod launch;
 mod path;
 mod validate;
@@ -15,6 +16,7 @@ pub(crate) use self::custody::{Custody, Expected, Place};
 pub(crate) use self::database::{
     Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State,
 };
+pub use self::imports::Imports;
 pub use self::launch::{Account, Capture, Content, Declared, Launch};
 pub(crate) use self::path::{SubjectPath, below, split};
 use crate::encoding::digest::Digest;
@@ -22,6 +24,8 @@ use crate::encoding::json::{self, is_false};
 
 /// The feature in `requires` of an observation with [`Observation::entries`].
 pub(crate) const ENTRIES: &str = "entries";
+/// The feature in `requires` of an observation with [`Observation::imports`].
+pub(crate) const IMPORTS: &str = "imports";
 
 /// Roots, packages and files refer to each other by `id`, which is the position in their list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +46,9 @@ pub(crate) struct Observation {
     pub(crate) labels: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) launch: Option<Launch>,
+    /// Absent if the code that interpreters read was not covered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) imports: Option<Imports>,
     /// Supplied by the operator, for each process to be held against.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) expected: Option<Expected>,
@@ -63,6 +70,14 @@ pub(crate) struct Observation {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub(crate) entries: Vec<File>,
+    /// Under a launch with imports, the symlinks that led the job to its code. No folder in the
+    /// `path` of one is a link, and its `target` is the real, absolute path of where it led.
+    #[serde(
+        default,
+        deserialize_with = "json::files",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub(crate) followed_links: Vec<File>,
     #[serde(default, deserialize_with = "json::list")]
     pub(crate) skipped: Vec<Skipped>,
     /// What collection should have seen and did not. Any entry keeps the verdict from passing.
@@ -261,6 +276,16 @@ pub(crate) struct File {
     /// A `#!` script that a launched process executed. It counts as code, and is not mapped.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) script: bool,
+    /// A launched process opened it to read it, and none mapped or executed it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) imported: bool,
+    /// If the launched job created or emptied it, the programs that opened it for writing.
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub(crate) written_by: Vec<SubjectPath>,
     /// The path no longer leads to the file that is mapped.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) replaced: bool,
@@ -397,6 +422,7 @@ impl Observation {
             ended_at: now,
             labels: BTreeMap::new(),
             launch: None,
+            imports: None,
             expected: None,
             custody: None,
             roots: Vec::new(),
@@ -404,6 +430,7 @@ impl Observation {
             processes: Vec::new(),
             files: Vec::new(),
             entries: Vec::new(),
+            followed_links: Vec::new(),
             skipped: Vec::new(),
             losses: Vec::new(),
         }

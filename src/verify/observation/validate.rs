@@ -6,18 +6,16 @@ use crate::messages::error::{Error, Result};
 use crate::resources::limits;
 
 /// The features named in `requires` that this release understands.
-const FEATURES: &[&str] = &["launch", "expected", super::ENTRIES];
+const FEATURES: &[&str] = &["launch", "expected", super::ENTRIES, super::IMPORTS];
 
 impl Observation {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
         let mut observation: Self = json::read(bytes, "observation", FEATURES)?;
         // Nothing in the document refers to an entry, so their ids only have to differ from the
         // files'.
-        for (entry, id) in observation
-            .entries
-            .iter_mut()
-            .zip(observation.files.len()..)
-        {
+        let entries = observation.entries.iter_mut();
+        let entries = entries.chain(&mut observation.followed_links);
+        for (entry, id) in entries.zip(observation.files.len()..) {
             entry.id = id;
         }
         observation.check_ids().map_err(|cause| {
@@ -31,7 +29,9 @@ impl Observation {
 
     /// Refuses to write what no reader would accept.
     pub(crate) fn to_json(&self) -> Result<Vec<u8>> {
-        limits::FILES.check(self.files.len().max(self.entries.len()))?;
+        for files in [&self.files, &self.entries, &self.followed_links] {
+            limits::FILES.check(files.len())?;
+        }
         limits::LIST.check(
             self.processes
                 .len()
@@ -47,7 +47,12 @@ impl Observation {
     fn check_ids(&self) -> Result<(), String> {
         numbered("root", self.roots.iter().map(|root| root.id))?;
         numbered("package", self.packages.iter().map(|package| package.id))?;
-        let files = || self.files.iter().chain(&self.entries);
+        let files = || {
+            self.files
+                .iter()
+                .chain(&self.entries)
+                .chain(&self.followed_links)
+        };
         numbered("file", files().map(|file| file.id))?;
         let roots = self.packages.iter().map(|package| package.root);
         let roots = roots.chain(files().map(|file| file.root));

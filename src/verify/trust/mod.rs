@@ -11,6 +11,7 @@ mod frozen;
 mod key_state;
 mod keyring;
 mod keyring_file;
+mod locked_packages;
 mod pattern;
 mod policy;
 mod remarks;
@@ -28,6 +29,9 @@ pub(crate) use self::freshness::Dates;
 pub(crate) use self::frozen::Frozen;
 pub(crate) use self::key_state::KeyState;
 pub(crate) use self::keyring::Keyring;
+pub(crate) use self::locked_packages::{
+    LockedArchive, LockedHash, LockedPackage, LockedPackages, Origin,
+};
 pub(crate) use self::pattern::Spellings;
 pub(crate) use self::policy::{BuiltIn, Keyrings};
 pub use self::policy::{Policy, Purpose};
