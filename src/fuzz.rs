@@ -12,7 +12,7 @@ use crate::verify::trust::Keyring;
 use crate::{Bundle, Options, Policy, replay};
 
 fn empty_policy() -> Policy {
-    Policy::parse("version = 1".to_owned(), &|_| Ok(Vec::new())).expect("the least policy parses")
+    Policy::parse("version = 1".to_owned(), &|_, _| Ok(Vec::new())).expect("the least policy parses")
 }
 
 /// What users type: a policy, a keyring, and a supplied list in any of its formats.
@@ -28,7 +28,7 @@ pub fn policy(input: &[u8]) {
         );
     }
     let _ = crate::encoding::saved_text::to_string(input)
-        .and_then(|source| Policy::parse(source, &|_| Ok(Vec::new())));
+        .and_then(|source| Policy::parse(source, &|_, _| Ok(Vec::new())));
     let _ = crate::attest::PublicKeys::parse(input, "keys".as_ref());
     let _ = crate::ledger::lineage::query::PackageQuery::parse(&String::from_utf8_lossy(input));
     let mut keys = Keyring::default();

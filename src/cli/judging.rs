@@ -15,6 +15,11 @@ pub(super) struct Judging {
     /// The policy [default: the built-in one, which approves Debian's and Ubuntu's archive keys]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// A lock file or a sha256sum list whose hashes you approve, as a [[lock]] in the policy
+    /// (repeatable)
+    #[arg(long = "lock", value_name = "FILE")]
+    #[allow(rustdoc::broken_intra_doc_links, reason = "the brackets are the policy's syntax")]
+    locks: Vec<PathBuf>,
     /// "historical" asks who signed the files; "current" also needs fresh metadata and valid keys
     #[arg(long, value_name = "PURPOSE")]
     purpose: Option<Purpose>,
@@ -49,9 +54,8 @@ fn now() -> Timestamp {
 
 impl Judging {
     pub(super) fn policy(&self) -> Result<Policy> {
-        self.policy
-            .as_ref()
-            .map_or_else(Policy::built_in, Policy::load)
+        let policy = self.policy.as_ref().map_or_else(Policy::built_in, Policy::load)?;
+        self.locks.iter().try_fold(policy, |policy, lock| policy.with_lock_file(lock))
     }
 
     pub(super) fn policy_path(&self) -> Option<&Path> {
@@ -60,14 +64,12 @@ impl Judging {
 
     /// The flags that make a later command judge as `options` did, each after a space.
     pub(super) fn as_flags(&self, options: &Options) -> String {
-        let policy = self.policy.as_ref().map(|path| {
-            format!(
-                " --policy {}",
-                crate::messages::text::shell_word(&path.to_string_lossy())
-            )
-        });
+        let flag = |name: &str, path: &PathBuf| {
+            format!(" --{name} {}", crate::messages::text::shell_word(&path.to_string_lossy()))
+        };
         let flags = [
-            policy,
+            self.policy.as_ref().map(|path| flag("policy", path)),
+            Some(self.locks.iter().map(|path| flag("lock", path)).collect()),
             self.purpose.map(|purpose| format!(" --purpose {purpose}")),
             options.at.map(|at| format!(" --at {at}")),
         ];

@@ -2,6 +2,7 @@
 
 use super::claims::{self, Applies};
 use super::database::{PackageIds, Reading, Unchanged};
+use super::environments;
 use super::rootfs::RootFs;
 use crate::family::Family;
 use crate::verify::observation::{Kind, Observation, Package, State};
@@ -22,6 +23,7 @@ impl DatabasesBefore {
             add_family(before, root, observation);
             mark_install_scripts(before.family, root, observation);
         }
+        environments::annotate(root, ROOT_ID, observation);
         // Both readings of a database can fail in the same way.
         observation.losses.dedup();
     }

@@ -16,6 +16,8 @@ mod database;
 #[cfg(target_os = "linux")]
 mod database_sums;
 #[cfg(target_os = "linux")]
+mod environments;
+#[cfg(target_os = "linux")]
 pub(crate) mod expectation;
 #[cfg(target_os = "linux")]
 mod hashing;

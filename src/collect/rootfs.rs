@@ -17,7 +17,7 @@ use super::{hashing, os_release};
 use crate::family::installed::{Content, Stamp, Tree};
 use crate::messages::error::{During, Error, Result};
 use crate::resources::limits;
-use crate::verify::observation::{Root, RootKind, SubjectPath};
+use crate::verify::observation::{Root, RootKind, SubjectPath, below};
 
 /// Device and inode number.
 pub(super) type Inode = (u64, u64);
@@ -267,6 +267,11 @@ impl Tree for RootFs {
         let mut bytes = [device, inode, size].map(u64::to_le_bytes).concat();
         bytes.extend(times.map(i64::to_le_bytes).concat());
         Some(Stamp(bytes))
+    }
+
+    fn real_path(&self, path: &[u8]) -> Option<Vec<u8>> {
+        let [top, found] = [&self.folder, &self.find(path).ok()?].map(|handle| name_of(handle).ok());
+        Some(below(&found?, &top?)?.to_vec())
     }
 
     fn is_same(&self, left: &[u8], right: &[u8]) -> bool {

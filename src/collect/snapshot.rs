@@ -124,6 +124,7 @@ impl<'a> Snapshot<'a> {
                     .filter(|_| file.kind == Kind::Regular);
                 mapped.is_some_and(|mapped| !mapped::is_at(root, path, mapped))
             });
+            super::environments::annotate(root, id, self.observation);
         }
     }
 

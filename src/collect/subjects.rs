@@ -55,6 +55,7 @@ pub(crate) fn command(
 ) -> Result<Observation> {
     observing(SubjectKind::Launch, |observation| {
         *observation = launch::observe(request, progress)?;
+        super::environments::annotate_after_launch(observation);
         Ok(())
     })
 }

@@ -21,6 +21,9 @@ pub(crate) trait Tree: Sync {
     /// `None` if the path leads nowhere.
     fn stamp(&self, path: &[u8]) -> Option<Stamp>;
 
+    /// The path without links of what a path leads to.
+    fn real_path(&self, path: &[u8]) -> Option<Vec<u8>>;
+
     /// Whether two paths lead to one file or folder.
     fn is_same(&self, left: &[u8], right: &[u8]) -> bool;
 }
@@ -35,26 +38,55 @@ pub(crate) struct Content {
 #[derive(PartialEq, Eq)]
 pub(crate) struct Stamp(pub(crate) Vec<u8>);
 
-/// The part of a family that reads hints. It never runs the package manager.
+/// The part of a family that reads hints. It never runs the package manager. A family has either one
+/// database for a whole root, or any number of environments.
 pub(crate) trait Installed {
     /// Reads this family's package database. `None` if the tree has none.
-    fn database(&self, tree: &dyn Tree) -> io::Result<Option<Box<dyn Database>>>;
+    fn database(&self, _tree: &dyn Tree) -> io::Result<Option<Box<dyn Database>>> {
+        Ok(None)
+    }
+
+    /// Looks for this family's environments around some observed files. A hint that cannot be read
+    /// is passed over, and its files stay without a package.
+    fn packages_around(&self, _tree: &dyn Tree, _paths: &[&[u8]]) -> InEnvironments {
+        InEnvironments::default()
+    }
 
     /// The checksums that the package manager keeps for one package's files.
-    fn checksums(&self, tree: &dyn Tree, package: &Package) -> Option<Box<dyn Checksums>>;
+    fn checksums(&self, _tree: &dyn Tree, _package: &Package) -> Option<Box<dyn Checksums>> {
+        None
+    }
 
     /// Whether the package manager would run the file at this path, whatever its mode is.
-    fn is_install_script(&self, tree: &dyn Tree, path: &[u8]) -> bool;
+    fn is_install_script(&self, _tree: &dyn Tree, _path: &[u8]) -> bool {
+        false
+    }
 
     /// Spells a name and a version from another collector's list as the package manager does.
-    fn normalise(&self, listed: PackageId) -> PackageId;
+    fn normalise(&self, listed: PackageId) -> PackageId {
+        listed
+    }
 
     /// The release that a version such as `12.5` belongs to. `None` unless the distribution, which
     /// is named by its `ID` in os-release(5), is of this family.
-    fn release(&self, distribution: &str, version: &str) -> Option<Release>;
+    fn release(&self, _distribution: &str, _version: &str) -> Option<Release> {
+        None
+    }
 
     /// A key of os-release(5) that gives the repositories' codename better than the standard one.
-    fn codename_key(&self) -> Option<&'static str>;
+    fn codename_key(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// What a family found around some observed files.
+#[derive(Default)]
+pub(crate) struct InEnvironments {
+    /// Each with a prefix, and with the positions of the paths that it owns. One that owns none is
+    /// there because its archive may explain a file all the same.
+    pub(crate) packages: Vec<(Package, Vec<usize>)>,
+    /// Folders that installers fill, and whose names do not show that.
+    pub(crate) install_folders: Vec<Vec<u8>>,
 }
 
 /// One family's package database at one moment.

@@ -6,21 +6,26 @@
 mod deb;
 #[cfg(feature = "cli")]
 pub(crate) mod installed;
+mod npm;
+mod pypi;
 #[cfg(feature = "cli")]
 pub(crate) mod recipe;
 
+use crate::messages::error::Result;
 #[cfg(feature = "cli")]
 use crate::retain::{Fetch, Fetchers};
 use crate::verify::family::{Families, Prove};
-use crate::verify::trust::BuiltIn;
+use crate::verify::trust::{BuiltIn, LockedPackages};
 
 /// Every family. The first is the one that is meant where a document names none.
-pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb];
+pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb, &pypi::Pypi, &npm::Npm];
 
 /// The entry points to each family's parsers.
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) mod fuzz {
     pub use super::deb::fuzz::*;
+    pub use super::npm::fuzz::*;
+    pub use super::pypi::fuzz::*;
 }
 
 /// All that the command needs of a family.
@@ -40,9 +45,10 @@ pub(crate) fn fetchers() -> Fetchers {
     Fetchers(ALL.iter().map(|family| *family as &dyn Fetch).collect())
 }
 
-/// The publishers that come with the program.
+/// The publishers and the readers of locks that come with the program.
 pub(crate) fn built_in() -> BuiltIn {
     BuiltIn {
+        read_lock,
         policy: include_str!("../../policy/built-in.toml"),
         keyrings: ALL
             .iter()
@@ -50,6 +56,10 @@ pub(crate) fn built_in() -> BuiltIn {
             .copied()
             .collect(),
     }
+}
+
+fn read_lock(text: &str) -> Option<(&'static str, Result<LockedPackages>)> {
+    ALL.iter().find_map(|family| Some((family.name(), family.environments()?.read_lock(text)?)))
 }
 
 pub(crate) fn named(name: &str) -> Option<&'static dyn Family> {

@@ -234,7 +234,7 @@ fn rules(policy: &Policy) -> Vec<String> {
 fn excuse_lines(excuse: &Excuse) -> Vec<String> {
     let when = if Reason::ALL
         .iter()
-        .all(|reason| excuse.when.contains(reason))
+        .all(|reason| excuse.when.contains(reason) == reason.is_covered_by_wildcard())
     {
         "for any reason".to_owned()
     } else {

@@ -31,6 +31,7 @@ limits! {
     POLICY: bytes(4 * MIB), "size of a policy";
     KEYRING: bytes(16 * MIB), "size of a keyring";
     KEY_PACKETS: count(20_000), "packets in a keyring";
+    LOCK: bytes(128 * MIB), "size of a lock file";
     OBSERVATION: bytes(256 * MIB), "size of an observation";
     MANIFEST: bytes(32 * MIB), "size of a manifest";
     JSON_VALUES: count(8_000_000), "values in one JSON document";
@@ -50,6 +51,8 @@ limits! {
     ALL_INDEXES: bytes(16 * GIB), "decompressed size of all indexes in a bundle";
     STANZA: bytes(16 * MIB), "size of one index entry or control file";
     ARCHIVE: bytes(32 * GIB), "size of an archive";
+    ZIP: bytes(4 * GIB), "size of a zip file, which is read into memory";
+    INSTALLER_INPUT: bytes(64 * MIB), "size of the metadata and the rewritten scripts in one archive";
     ARCHIVE_LINKS: count(32), "links to one archive in a manifest";
     UNPACKED: bytes(128 * GIB), "decompressed size of an archive";
     MEMBERS: count(1_000_000), "members in one archive";

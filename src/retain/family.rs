@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::messages::error::Result;
+use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
 use crate::store::Store;
 use crate::verify::bundle::{Blob, Chain, Gap};
@@ -16,7 +16,10 @@ use crate::verify::trust::{Keyring, Trust};
 /// The part of a family that finds evidence. It is not trusted: `replay` checks all that it keeps.
 pub(crate) trait Fetch: Prove {
     /// Whether a `--mirror` is one of this family's, and if not, why.
-    fn check_mirror(&self, line: &str) -> Result<()>;
+    fn check_mirror(&self, _line: &str) -> Result<()> {
+        let cause = format!("{} packages have no --mirror", self.name());
+        Err(Error::new(cause, "Configure the package manager instead."))
+    }
 
     /// Copies evidence into the store. `trust` only decides which chain is preferred, and when the
     /// search may stop.
@@ -27,10 +30,14 @@ pub(crate) trait Fetch: Prove {
 
     /// Adds to a supplied list, as uncertain claims, the packages in `--from` that ship its
     /// unclaimed paths.
-    fn guess_packages(&self, list: &mut Observation, request: &Request<'_>) -> Result<()>;
+    fn guess_packages(&self, _list: &mut Observation, _request: &Request<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// The keys that this machine's package manager trusts.
-    fn machine_keys(&self) -> Keyring;
+    fn machine_keys(&self) -> Keyring {
+        Keyring::default()
+    }
 
     fn hook(&self) -> Option<&'static dyn Hook> {
         None

@@ -4,6 +4,7 @@
 mod family;
 mod found;
 pub(crate) mod http;
+pub(crate) mod locked;
 pub(crate) mod paths;
 pub(crate) mod retry;
 
@@ -17,7 +18,7 @@ pub(crate) use self::found::Found;
 use crate::messages::error::{During, Result};
 use crate::store::{Form, Keeping, Record, Store};
 use crate::verify::bundle::{Blob, Bundle, Gap};
-use crate::verify::family::{Families, Prove};
+use crate::verify::family::{Families, LockScope, Prove};
 use crate::verify::observation::Observation;
 use crate::verify::trust::{Keyring, Trust};
 
@@ -112,6 +113,9 @@ impl Fetchers {
             request.network.map_or(&[], |network| network.mirrors),
         )?;
         let families = Families(self.0.iter().map(|family| *family as &dyn Prove).collect());
+        let mut scopes = LockScope::all(&families, trust.policy);
+        scopes.retain(LockScope::has_locks);
+        let observation = &*LockScope::narrow(&scopes, observation, &families)?;
         let of_packages = families.of_each(observation)?;
         self.each(|family| {
             let is_own_package = of_packages

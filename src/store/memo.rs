@@ -161,7 +161,7 @@ impl<'a> Memo<'a> {
             }
             reading::unpack(bytes, &expected, format, wanted, is_cancelled)
         };
-        let name = format!("members-3-{}", format.name);
+        let name = format!("members-4-{}", format.name);
         self.archives.with((format.name, digest), |known| {
             if let Some(contents) = known.as_ref().filter(|contents| contents.serves(wanted)) {
                 return Ok(Arc::clone(contents));

@@ -3,13 +3,14 @@
 
 use crate::encoding::digest::Digest;
 use crate::verify::observation::PackageId;
-use crate::verify::proof::{Contents, Extent, Member, Role, Selection, Shape};
+use crate::verify::proof::{Contents, Extent, InstallerInput, Member, Role, Selection, Shape};
 
-const ROLES: [(Role, &[u8]); 4] = [
+const ROLES: [(Role, &[u8]); 5] = [
     (Role::Fixed, b"f"),
     (Role::Configuration, b"c"),
     (Role::Placeholder, b"p"),
     (Role::Control, b"k"),
+    (Role::Written, b"w"),
 ];
 
 fn put(encoded: &mut Vec<u8>, field: &[u8]) {
@@ -47,6 +48,7 @@ pub(super) fn encode_contents(contents: &Contents) -> Vec<u8> {
     ] {
         put(&mut encoded, field.as_bytes());
     }
+    put(&mut encoded, &encode_installer_input(&contents.for_installer));
     for member in contents.members() {
         let shape = match &member.shape {
             Shape::Regular(sha256, size) => {
@@ -75,7 +77,7 @@ pub(super) fn encode_contents(contents: &Contents) -> Vec<u8> {
 
 pub(super) fn decode_contents(encoded: &[u8]) -> Option<Contents> {
     let fields = fields(encoded)?;
-    let ([name, version, architecture, variant], members) = fields.split_first_chunk()?;
+    let ([name, version, architecture, variant, for_installer], members) = fields.split_first_chunk()?;
     let package = PackageId {
         name: text(name)?,
         version: text(version)?,
@@ -88,7 +90,27 @@ pub(super) fn decode_contents(encoded: &[u8]) -> Option<Contents> {
         .iter()
         .map(decode_member)
         .collect::<Option<_>>()?;
-    Some(Contents::new(package, variant, members, Extent::Whole))
+    let mut contents = Contents::new(package, variant, members, Extent::Whole);
+    contents.for_installer = decode_installer_input(for_installer)?;
+    Some(contents)
+}
+
+fn encode_installer_input(input: &InstallerInput) -> Vec<u8> {
+    let mut encoded = vec![u8::from(input.runs_script)];
+    for (name, bytes) in &input.files {
+        put(&mut encoded, name);
+        put(&mut encoded, bytes);
+    }
+    encoded
+}
+
+fn decode_installer_input(encoded: &[u8]) -> Option<InstallerInput> {
+    let (runs_script, files) = encoded.split_first()?;
+    let file = |[name, bytes]: &[&[u8]; 2]| ((*name).into(), bytes.to_vec());
+    Some(InstallerInput {
+        files: fields(files)?.as_chunks().0.iter().map(file).collect(),
+        runs_script: *runs_script != 0,
+    })
 }
 
 fn decode_member([name, path, shape, mode, role]: &[&[u8]; 5]) -> Option<Member> {

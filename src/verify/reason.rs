@@ -87,6 +87,30 @@ reasons! {
         "no package claims the path",
         "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path \
          to the policy.";
+    NotInLock = "not-in-lock",
+        "it lies where locked files are installed, and no lock has it",
+        "Find out what put it there. Install exactly what the lock says, or add the package to the \
+         lock.";
+    WeakDigest = "weak-digest",
+        "the lock has no SHA-256 or SHA-512 hash for the package",
+        "Have the package manager write the lock's entry anew, with a strong hash.";
+    BuiltFromSource = "built-from-source",
+        "the package was installed from source, so no locked archive has these files",
+        "Lock a published archive of it; or review the files, and lock their folder with \
+         `distproof policy lock`.";
+    EditableInstall = "editable-install",
+        "an editable install wrote it, to point at a project's own folder",
+        "Review it; then pin its hash, or excuse it with when = [\"editable-install\"].";
+    InstallScript = "install-script",
+        "its package has an install script, and the locked archive does not ship this file",
+        "If that script wrote it, pin its hash, or excuse it with when = [\"install-script\"].";
+    LauncherDiffers = "launcher-differs",
+        "an installer writes this script, and no known installer writes these bytes",
+        "Read the script. Reinstalling the package restores it; if it is sound, pin its hash.";
+    Bytecode = "bytecode",
+        "compiled code that no archive ships, and that need not match its source",
+        "Delete it, so that the source is read. If it must run, pin its hash or excuse it with \
+         when = [\"bytecode\"].";
     MemoryFile = "memory-file",
         "a file in memory, whose name the process chose",
         "If the program is known to do this, excuse it with when = [\"memory-file\"].";
@@ -129,6 +153,14 @@ impl Reason {
                 | Self::EvidenceMissing
                 | Self::VersionNotAvailable
                 | Self::OtherDistribution
+                | Self::WeakDigest
+                | Self::BuiltFromSource
         )
+    }
+
+    /// Whether an excuse with `when = ["*"]` covers it. An excuse for a project's folder is not
+    /// meant for what somebody has slipped into the environment that lies there.
+    pub(crate) fn is_covered_by_wildcard(self) -> bool {
+        !matches!(self, Self::NotInLock | Self::Bytecode)
     }
 }

@@ -3,7 +3,8 @@
 
 use super::list::List;
 use super::row::{Hash, Row};
-use super::{Place, content_lines, is_hex, keylime, mistake, split_word};
+use super::{Place, content_lines, is_hex, keylime, mistake};
+use crate::encoding::checksum_line;
 use crate::messages::error::{Error, Result};
 use crate::resources::limits;
 
@@ -99,33 +100,20 @@ fn read_record(mut record: &[u8], list: &mut List) -> Result<()> {
                 .unwrap_or(&rest[1..]),
         ))
     };
-    let (digest, path) = tagged(record).or_else(plain).ok_or_else(malformed)?;
+    let (digest, path) = checksum_line::tagged(record).or_else(plain).ok_or_else(malformed)?;
     list.add(Row::new(
         path,
         Hash::parse(digest).map_err(|_| malformed())?,
     ))
 }
 
-/// `HEX  PATH`, `HEX *PATH` or `SHA256 (PATH) = HEX`. A leading backslash marks a path with
-/// escapes.
 fn line_row(whole_line: &[u8]) -> Result<Row> {
     let line = whole_line.trim_ascii_start();
     // A script that prints an empty hash leaves only the gap before the path.
     if line.starts_with(b"/") && line.len() < whole_line.len() {
         return Ok(Row::new(line.trim_ascii_end(), Hash::Absent));
     }
-    let (is_escaped, line) = line
-        .strip_prefix(b"\\")
-        .map_or((false, line), |rest| (true, rest));
-    let (digest, path) = tagged(line.trim_ascii_end()).unwrap_or_else(|| {
-        let (digest, path) = split_word(line);
-        (digest, path.strip_prefix(b"*").unwrap_or(path))
-    });
-    let path = if is_escaped {
-        unescaped(path)
-    } else {
-        path.trim_ascii_end().to_vec()
-    };
+    let (digest, path) = checksum_line::split(line);
     let hash = Hash::parse_any(digest)
         .map_err(|error| if is_hex(digest) { error } else { malformed() })?;
     // Prose such as "Error reading files" must not pass for a row without a hash.
@@ -136,26 +124,6 @@ fn line_row(whole_line: &[u8]) -> Result<Row> {
     Ok(Row::new(&path, hash))
 }
 
-/// The digest and the path of `SHA256 (PATH) = HEX`.
-fn tagged(line: &[u8]) -> Option<(&[u8], &[u8])> {
-    let rest = line.strip_prefix(b"SHA256 (")?;
-    let (path, digest) = rest.split_at(memchr::memmem::rfind(rest, b") =")?);
-    Some((digest.strip_prefix(b") =")?, path))
-}
-
 fn malformed() -> Error {
     mistake("it is not a SHA-256 digest and a path")
-}
-
-fn unescaped(path: &[u8]) -> Vec<u8> {
-    let mut bytes = path.iter().copied();
-    let next = || match bytes.next()? {
-        b'\\' => bytes.next().map(|escape| match escape {
-            b'n' => b'\n',
-            b'r' => b'\r',
-            other => other,
-        }),
-        other => Some(other),
-    };
-    std::iter::from_fn(next).collect()
 }

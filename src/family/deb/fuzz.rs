@@ -29,7 +29,7 @@ impl Readable for InMemory<'_> {
 pub fn metadata(input: &[u8]) {
     let policy = Policy::read(
         "version = 1".to_owned(),
-        &|_| Ok(Vec::new()),
+        &|_, _| Ok(Vec::new()),
         &crate::family::built_in(),
     )
     .expect("the least policy parses");

@@ -79,7 +79,7 @@ impl Draft {
             requirements.table(),
         );
         let trial = |entries: &str| {
-            let policy = Policy::parse(format!("{approved}{entries}"), &|_| Ok(keyring.clone()));
+            let policy = Policy::parse(format!("{approved}{entries}"), &|_, _| Ok(keyring.clone()));
             replay_under(&policy.map_err(|error| error.about("the draft"))?)
         };
         let files = files::draft(bundle, &trial)?;

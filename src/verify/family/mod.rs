@@ -4,16 +4,18 @@
 //! says who vouches. At the bottom, an archive lists its members. What lies between is the family's
 //! own business.
 
+mod environments;
 #[cfg(all(test, feature = "cli"))]
 mod tests;
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
+pub(crate) use self::environments::{Environments, LockScope};
 use super::bundle;
 use super::layout;
 use super::observation::{Distribution, Observation, Package, PackageId};
-use super::proof::{Blobs, Chain, Heading, Reader, WantedMembers};
+use super::proof::{Blobs, Chain, Contents, Heading, Reader, WantedMembers};
 use super::trust::Trust;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
@@ -23,14 +25,25 @@ pub(crate) trait Prove: Sync {
     /// Its name in observations and manifests, which is also the type in its package URLs.
     fn name(&self) -> &'static str;
 
-    /// Follows one chain of the manifest from the top down, as far as it holds.
+    /// Follows one chain of the manifest from the top down, as far as it holds. Archives under
+    /// several locks come back as one chain for each lock.
     ///
     /// Evidence that is missing or false is no error. It is recorded in the step where it was met.
-    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Chain>;
+    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Vec<Chain>>;
+
+    /// Set if its packages are approved by a lock, and installed in environments.
+    fn environments(&self) -> Option<&'static dyn Environments> {
+        None
+    }
 
     /// Whether its packages can be installed below any folder, and not only at the root.
     fn allows_prefixes(&self) -> bool {
-        false
+        self.environments().is_some()
+    }
+
+    /// An archive's table as it lies once the package is installed below its prefix.
+    fn install(&self, archive: &Contents, prefix: &[u8], _package: &Package) -> Contents {
+        archive.below(prefix)
     }
 
     /// Whether a repository's packages are built for this system. Any other build of a version can
@@ -56,7 +69,10 @@ pub(crate) trait Prove: Sync {
         &[]
     }
 
-    fn package_manager(&self) -> &'static PackageManager;
+    /// Set if a system keeps one database of its packages.
+    fn package_manager(&self) -> Option<&'static PackageManager> {
+        None
+    }
 
     /// A better next step than the general one, where the family knows of one.
     fn advice(&self, _situation: Situation<'_>) -> Option<String> {
@@ -133,7 +149,8 @@ impl Families {
     /// Whether a canonical path is one where a system writes files of its own.
     pub(crate) fn is_generated(&self, path: &[u8]) -> bool {
         let is_in_database = |family: &&dyn Prove| {
-            super::observation::below(path, family.package_manager().database.as_bytes()).is_some()
+            let database = family.package_manager().map(|manager| manager.database.as_bytes());
+            database.is_some_and(|database| super::observation::below(path, database).is_some())
         };
         layout::is_generated(path) || self.0.iter().any(is_in_database)
     }

@@ -58,7 +58,7 @@ impl Prove for Toy {
     }
 
     /// It hands over the archive whoever signed it, which must not be enough.
-    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Chain> {
+    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Vec<Chain>> {
         let (blobs, sha256) = (context.blobs, links.links[0].sha256);
         let read = |link: &Link| {
             blobs
@@ -93,13 +93,14 @@ impl Prove for Toy {
             package: Some(tool()),
             outcome: StepOutcome::Proves(archive.unwrap()),
         };
-        Ok(Chain {
+        Ok(vec![Chain {
+            lock: None,
             sha256,
             heading: Heading::default(),
             assessment: Some(context.trust.assess(&header, &signatures, &claims)),
             steps: vec![step],
             listed: Vec::new(),
-        })
+        }])
     }
 
     fn allows_prefixes(&self) -> bool {
@@ -112,14 +113,6 @@ impl Prove for Toy {
 
     fn compare_versions(&self, _: &str, _: &str) -> Option<Ordering> {
         None
-    }
-
-    fn package_manager(&self) -> &'static PackageManager {
-        &PackageManager {
-            name: "toy",
-            checksum: "sum",
-            database: "/var/lib/toy",
-        }
     }
 }
 
@@ -199,10 +192,11 @@ fn judge(files: &[[&str; 4]], signer: &Cert, approved: &Cert) -> Result<Verdict>
         approved.fingerprint()
     );
     let built_in = BuiltIn {
+        read_lock: |_| None,
         policy: "",
         keyrings: Vec::new(),
     };
-    let policy = Policy::read(policy, &|_| Ok(approved.to_vec().unwrap()), &built_in)?;
+    let policy = Policy::read(policy, &|_, _| Ok(approved.to_vec().unwrap()), &built_in)?;
     let families = &Families(vec![&Toy("other"), &Toy("toy")]);
     let replay = Replay {
         bundle: &bundle,

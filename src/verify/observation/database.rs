@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::SubjectPath;
+use super::{InstalledFrom, Launcher, SubjectPath};
 use crate::encoding::json::{self, is_false};
 
 /// What tells one built package from another.
@@ -67,6 +67,11 @@ pub(crate) struct Package {
     /// The database has no list of its files.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) unlisted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) installed_from: Option<InstalledFrom>,
+    /// Those of its launchers that were observed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) launchers: Vec<Launcher>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +108,8 @@ impl Package {
             replaces: Vec::new(),
             state: State::Installed,
             unlisted: false,
+            installed_from: None,
+            launchers: Vec::new(),
         }
     }
 }
@@ -129,6 +136,9 @@ struct StoredPackage {
     state: State,
     #[serde(default)]
     unlisted: bool,
+    installed_from: Option<InstalledFrom>,
+    #[serde(default, deserialize_with = "json::list")]
+    launchers: Vec<Launcher>,
 }
 
 impl From<StoredPackage> for Package {
@@ -155,6 +165,8 @@ impl From<StoredPackage> for Package {
             replaces: stored.replaces,
             state: stored.state,
             unlisted: stored.unlisted,
+            installed_from: stored.installed_from,
+            launchers: stored.launchers,
         }
     }
 }

@@ -2,11 +2,13 @@
 
 mod custody;
 mod database;
+mod environment;
 mod imports;
 mod launch;
 mod path;
 mod validate;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -16,6 +18,7 @@ pub(crate) use self::custody::{Custody, Expected, Place};
 pub(crate) use self::database::{
     Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State,
 };
+pub(crate) use self::environment::{InstallFolder, InstalledFrom, Launcher};
 pub use self::imports::Imports;
 pub use self::launch::{Account, Capture, Content, Declared, Launch};
 pub(crate) use self::path::{SubjectPath, below, split};
@@ -140,6 +143,8 @@ pub(crate) struct Root {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub(crate) path_filters: Vec<PathFilter>,
+    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) install_folders: Vec<InstallFolder>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -439,6 +444,35 @@ impl Observation {
     /// Whether it records a root at rest whole: every entry, and every package of its database.
     pub(crate) fn has_entries(&self) -> bool {
         self.requires.iter().any(|feature| feature == ENTRIES)
+    }
+
+    /// The same observation with only some of its packages, and only the claims on those.
+    /// `is_kept` has an answer for each package.
+    pub(crate) fn with_packages(&self, is_kept: &[bool]) -> Cow<'_, Self> {
+        if !is_kept.contains(&false) {
+            return Cow::Borrowed(self);
+        }
+        let mut rest = self.clone();
+        rest.packages.retain(|package| is_kept[package.id]);
+        let mut new_ids = vec![0; is_kept.len()];
+        for (id, package) in rest.packages.iter_mut().enumerate() {
+            new_ids[package.id] = id;
+            package.id = id;
+        }
+        let files = rest.files.iter_mut().chain(&mut rest.entries);
+        for file in files.chain(&mut rest.followed_links) {
+            file.claims.retain(|claim| is_kept[claim.package]);
+            for claim in &mut file.claims {
+                claim.package = new_ids[claim.package];
+            }
+        }
+        Cow::Owned(rest)
+    }
+
+    /// The path with `./` in front, if it lies below a launch's working folder.
+    pub(crate) fn in_working_folder(&self, path: &SubjectPath) -> Option<Vec<u8>> {
+        let folder = self.launch.as_ref()?.working_folder.as_bytes();
+        Some([b".", below(path.to_string().as_bytes(), folder)?].concat())
     }
 
     /// The canonical path at which the claiming package ships the file.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Break, Checksums, Contents};
 use crate::encoding::digest::Digest;
 use crate::verify::observation::PackageId;
-use crate::verify::trust::{Assessment, Dates};
+use crate::verify::trust::{Assessment, Dates, PackageIndex};
 use crate::verify::verdict::StepKind;
 
 pub(crate) struct Chain {
@@ -16,6 +16,8 @@ pub(crate) struct Chain {
     /// What `trust` made of the signatures. Absent if the signed bytes could not be read. The
     /// chain's archives prove nothing unless this names a voucher.
     pub(crate) assessment: Option<Assessment>,
+    /// For a chain that begins at a lock, and not at a signature, that lock's place in the policy.
+    pub(crate) lock: Option<usize>,
     /// The first is the one that was signed. Each comes after the one that vouches for it.
     pub(crate) steps: Vec<Step>,
     /// What its indexes list under the names that matter, whether the bundle has those archives or
@@ -82,6 +84,10 @@ impl Step {
 }
 
 impl Archive {
+    pub(crate) fn is_in(&self, lock: &PackageIndex) -> bool {
+        lock.approves(self.digest, self.signed.sha512.as_deref())
+    }
+
     /// Whether these checksums, perhaps from another index, stand for the same bytes.
     pub(crate) fn has_checksums(&self, signed: &Checksums) -> bool {
         signed.sha256 == Some(self.digest) || *signed == self.signed

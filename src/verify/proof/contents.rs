@@ -1,5 +1,6 @@
 //! The table of what an archive installs.
 
+use super::InstallerInput;
 use crate::encoding::digest::Digest;
 use crate::verify::layout;
 use crate::verify::observation::PackageId;
@@ -10,6 +11,7 @@ pub(crate) struct Contents {
     /// The build of its architecture, where there are several.
     pub(crate) variant: Option<String>,
     pub(crate) extent: Extent,
+    pub(crate) for_installer: InstallerInput,
     /// Ordered by `path`.
     members: Vec<Member>,
 }
@@ -54,6 +56,8 @@ pub(crate) enum Role {
     Placeholder,
     /// It stays as it is in the package database, which need not keep it.
     Control,
+    /// The installer writes it, and another installer may write it otherwise or not at all.
+    Written,
 }
 
 impl Member {
@@ -84,6 +88,7 @@ impl Contents {
             package,
             variant,
             extent,
+            for_installer: InstallerInput::default(),
             members,
         }
     }

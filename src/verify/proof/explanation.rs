@@ -43,7 +43,7 @@ impl Contents {
             return Explanation::NotShipped;
         };
         match (member.role, nature) {
-            (Role::Configuration, _) | (Role::Placeholder, Nature::Data) => {
+            (Role::Configuration | Role::Written, _) | (Role::Placeholder, Nature::Data) => {
                 Explanation::MayDiffer(member)
             }
             _ => Explanation::Differs(member),

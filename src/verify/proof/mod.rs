@@ -5,6 +5,8 @@ mod chain;
 mod checksum;
 mod contents;
 mod explanation;
+mod installer;
+pub(crate) mod locked;
 pub(crate) mod reading;
 mod wanted;
 
@@ -15,6 +17,7 @@ pub(crate) use self::chain::{Archive, Chain, Heading, Listed, Step, StepOutcome}
 pub(crate) use self::checksum::Checksums;
 pub(crate) use self::contents::{Contents, Extent, Member, Role, Shape};
 pub(crate) use self::explanation::{Explanation, Nature};
+pub(crate) use self::installer::{InstallerInput, Unpacking, is_plain_path};
 pub(crate) use self::reading::{
     ArchiveFormat, Direct, IndexEntry, IndexFormat, Readable, Reader, Selection,
 };

@@ -53,7 +53,8 @@ pub(super) struct Binder<'a> {
     pub(super) proofs: &'a Proofs<'a>,
     pub(super) tree: &'a Tree<'a>,
     pub(super) placement: &'a Placement<'a>,
-    /// The members that have the bytes of a file that no package claims.
+    /// The members that have the bytes of a file that no package claims, or that an install script
+    /// may have replaced.
     by_hash: HashMap<Digest, Vec<(Proof<'a>, &'a Member)>>,
 }
 
@@ -64,10 +65,15 @@ impl<'a> Binder<'a> {
         placement: &'a Placement<'a>,
     ) -> Self {
         let observation = proofs.observation;
+        let has_install_script = |file: &File| {
+            let packages = file.claims.iter().map(|claim| &observation.packages[claim.package]);
+            let mut archives = packages.filter(|package| package.prefix.is_some()).flat_map(|package| proofs.of(package));
+            archives.any(|proof| proof.archive().contents.for_installer.runs_script)
+        };
         let unclaimed = observation
             .files
             .iter()
-            .filter(|file| matches_by_hash(file, observation));
+            .filter(|file| matches_by_hash(file, observation) || has_install_script(file));
         let mut by_hash: HashMap<Digest, Vec<_>> = unclaimed
             .filter_map(|file| Some((file.sha256?, Vec::new())))
             .collect();
@@ -100,6 +106,12 @@ impl<'a> Binder<'a> {
             path: layout::canonical(self.proofs.observation.path_in_root(file)),
             tree: self.tree,
         }
+    }
+
+    /// The members, of any archive at hand, that have the bytes of a file.
+    pub(super) fn members_like(&self, file: &File) -> &[(Proof<'a>, &'a Member)] {
+        let equal = file.sha256.and_then(|sha256| self.by_hash.get(&sha256));
+        equal.map_or(&[], Vec::as_slice)
     }
 
     /// For a file that was mapped or read.

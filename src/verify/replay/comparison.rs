@@ -169,6 +169,9 @@ impl Observed<'_> {
                 Explanation::MayDiffer(member) if member.role == Role::Configuration => {
                     return Answer::MayDiffer(Reason::Configuration);
                 }
+                Explanation::MayDiffer(member) if member.role == Role::Written => {
+                    return Answer::MayDiffer(Reason::LauncherDiffers);
+                }
                 Explanation::MayDiffer(_) => return Answer::MayDiffer(Reason::Generated),
                 Explanation::Differs(member) => differing.push((*proof, member)),
                 Explanation::NotShipped => some_build_lacks_it = true,

@@ -1,4 +1,4 @@
-//! The one way to the status `verified`.
+//! The one way to the status `verified`, and from an archive to the status `locked`.
 //!
 //! Finding the member that a file should be takes many rules, about lists, diversions and upgrades.
 //! They only propose a member, and [`confirm`] checks the proposal from the beginning.
@@ -9,25 +9,26 @@ use crate::verify::family::Prove;
 use crate::verify::layout;
 use crate::verify::observation::{File, Kind, Observation, Package, State};
 
-/// Says that a file is verified. Its field is private, so only [`confirm`] can make one.
-pub(super) struct Confirmed {
-    meets_purpose: bool,
+/// Says that a file is an approved member. Its field is private, so only [`confirm`] can make one.
+pub(super) struct Confirmed(Strength);
+
+#[derive(Clone, Copy)]
+pub(super) enum Strength {
+    Signed,
+    /// Signed, but the purpose is `current`, and the metadata or its keys are not.
+    Stale,
+    Locked,
 }
 
 impl Confirmed {
-    /// False if the purpose is `current`, and the metadata or its keys are not.
-    pub(super) fn meets_purpose(&self) -> bool {
-        self.meets_purpose
+    pub(super) fn strength(&self) -> Strength {
+        self.0
     }
 
     #[cfg(test)]
-    pub(super) const CURRENT: Self = Self {
-        meets_purpose: true,
-    };
-    #[cfg(test)]
-    pub(super) const STALE: Self = Self {
-        meets_purpose: false,
-    };
+    pub(super) fn assumed(strength: Strength) -> Self {
+        Self(strength)
+    }
 }
 
 /// That a file is the member at `shipped_path` in an archive.
@@ -85,7 +86,10 @@ pub(super) fn confirm(
     // 4. The policy lets the voucher speak for this package and this path.
     let is_in_scope = proof.covers(shipped_path);
 
-    (has_its_bytes && is_in_its_place && is_the_claimants && is_in_scope).then(|| Confirmed {
-        meets_purpose: proof.voucher().meets_purpose_for(name, shipped_path),
-    })
+    let strength = match proof.voucher() {
+        voucher if !voucher.is_a_signer() => Strength::Locked,
+        voucher if voucher.meets_purpose_for(name, shipped_path) => Strength::Signed,
+        _ => Strength::Stale,
+    };
+    (has_its_bytes && is_in_its_place && is_the_claimants && is_in_scope).then_some(Confirmed(strength))
 }

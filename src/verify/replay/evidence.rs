@@ -73,13 +73,11 @@ impl<'a> Evidence<'a> {
         };
         let follow = |links: &bundle::Chain| {
             let family = families.named(Some(&links.family))?;
-            Ok((family, family.follow(links, &context)?))
+            let followed = family.follow(links, &context)?.into_iter();
+            Ok(followed.map(move |chain| (family, chain)))
         };
-        let mut chains: Vec<_> = manifest
-            .chains
-            .par_iter()
-            .map(follow)
-            .collect::<Result<_>>()?;
+        let chains: Vec<_> = manifest.chains.par_iter().map(follow).collect::<Result<_>>()?;
+        let mut chains: Vec<_> = chains.into_iter().flatten().collect();
         count_frozen_suites_as_maintained(&mut chains, trust);
 
         altered.extend(blobs.sweep()?);

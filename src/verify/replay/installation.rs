@@ -1,13 +1,13 @@
 //! From the archives at the bottom of the chains to proofs: each is put where the subject has its
 //! package, and joined to whoever vouches for its chain.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::messages::error::Result;
 use crate::resources::limits::{self, Budget};
 use crate::verify::family::Prove;
-use crate::verify::observation::{Observation, PackageId, SubjectPath};
+use crate::verify::observation::{Observation, Package, PackageId, SubjectPath};
 use crate::verify::proof::{Archive, Chain, Member, StepOutcome};
 use crate::verify::trust::{Trust, Voucher};
 
@@ -70,22 +70,14 @@ impl<'a> Proof<'a> {
 }
 
 impl<'a> Installation<'a> {
-    /// Each archive, once for each prefix below which the subject has a package of its family and
-    /// name. `families` has the family of each observed package.
-    pub(super) fn all(
-        chains: &Chains,
-        observation: &'a Observation,
-        families: &[&dyn Prove],
-    ) -> Result<Vec<Self>> {
-        let mut prefixes: HashMap<(&str, &str), BTreeSet<Option<&SubjectPath>>> = HashMap::new();
+    /// Each archive, once for each prefix below which the subject has its package. `families` has
+    /// the family of each observed package.
+    pub(super) fn all(chains: &Chains, observation: &'a Observation, families: &[&dyn Prove]) -> Result<Vec<Self>> {
+        let mut prefixed: HashMap<(&str, &PackageId), Vec<&Package>> = HashMap::new();
         for (package, family) in observation.packages.iter().zip(families) {
-            let key = (family.name(), package.identity.name.as_str());
-            prefixes
-                .entry(key)
-                .or_default()
-                .insert(package.prefix.as_ref());
+            let same_build = prefixed.entry((family.name(), &package.identity)).or_default();
+            same_build.extend(package.prefix.is_some().then_some(package));
         }
-        let at_the_root = BTreeSet::from([None]);
         let budget = Budget::new(limits::PREFIXED_MEMBERS);
         let mut installations = Vec::new();
         for (chain, (family, followed)) in chains.iter().enumerate() {
@@ -93,18 +85,16 @@ impl<'a> Installation<'a> {
                 let StepOutcome::Proves(archive) = &step.outcome else {
                     continue;
                 };
-                let key = (family.name(), archive.contents.package.name.as_str());
-                for &prefix in prefixes.get(&key).unwrap_or(&at_the_root) {
-                    let mut archive = archive.clone();
-                    if let Some(prefix) = prefix {
-                        budget.spend(archive.contents.members().len() as u64 + 1)?;
-                        archive.contents = Arc::new(archive.contents.below(&prefix.0));
-                    }
-                    installations.push(Self {
-                        chain,
-                        prefix,
-                        archive,
-                    });
+                let mut add = |prefix, archive| installations.push(Self { chain, prefix, archive });
+                if family.environments().is_none() {
+                    add(None, archive.clone());
+                }
+                let packages = prefixed.get(&(family.name(), &archive.contents.package));
+                for package in packages.into_iter().flatten() {
+                    let Some(prefix) = &package.prefix else { continue };
+                    let contents = Arc::new(family.install(&archive.contents, &prefix.0, package));
+                    budget.spend(contents.members().len() as u64 + 1)?;
+                    add(Some(prefix), Archive { contents, ..archive.clone() });
                 }
             }
         }
@@ -114,10 +104,10 @@ impl<'a> Installation<'a> {
     /// The only way to a [`Proof`]. `None` if nobody vouches for the archive's chain.
     pub(super) fn proof(&'a self, chains: &'a Chains, trust: &Trust<'a>) -> Option<Proof<'a>> {
         let (family, chain) = &chains[self.chain];
-        Some(Proof {
-            installation: self,
-            family: *family,
-            voucher: trust.voucher(chain.assessment.as_ref()?)?,
-        })
+        let voucher = match chain.lock {
+            Some(lock) => trust.lock_voucher(lock, family.name(), &self.archive),
+            None => trust.voucher(chain.assessment.as_ref()?),
+        };
+        Some(Proof { installation: self, family: *family, voucher: voucher? })
     }
 }

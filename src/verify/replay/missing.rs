@@ -14,6 +14,7 @@ use crate::verify::layout;
 use crate::verify::observation::{Observation, PathFilter, SubjectPath};
 use crate::verify::proof::{Member, Shape};
 use crate::verify::reason::Reason;
+use crate::verify::trust::Birth;
 use crate::verify::verdict::{Effect, Finding, Missing, Package};
 
 /// What the package manager was told to leave out.
@@ -67,7 +68,7 @@ pub(super) fn list(
 ) -> Vec<Missing> {
     let (observation, policy) = (proofs.observation, proofs.trust.policy);
     let describe = |root: usize, path: &SubjectPath, package: Option<Package>| {
-        let excuse = policy.excuse_for(Reason::Missing, &spellings(path, observation));
+        let excuse = policy.excuse_for(Reason::Missing, &spellings(path, observation), Birth::Other);
         let excuse = excuse
             .filter(|_| policy.require.no_missing)
             .map(|excuse| excuse.reason.clone());

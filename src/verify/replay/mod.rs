@@ -10,6 +10,7 @@ mod entries;
 mod evidence;
 mod findings;
 mod installation;
+mod locks;
 mod missing;
 mod placement;
 mod precedence;
@@ -23,6 +24,7 @@ use rayon::prelude::*;
 use self::binding::Binder;
 use self::evidence::Evidence;
 pub(crate) use self::findings::digest::lookalikes;
+use self::locks::Locks;
 use self::missing::Exclusions;
 use self::placement::Placement;
 use self::proofs::Proofs;
@@ -82,7 +84,9 @@ impl Replay<'_> {
         // 1. The observation is the one that was recorded.
         let digest_check = findings::digest::check(digest, self);
 
-        // 2. Each family follows its chains, step by step, from a signature to an archive.
+        // 2. Each family follows its chains, step by step, from a signature or a lock to an archive.
+        let locks = Locks::new(self, observation);
+        let observation = &*locks.narrow(observation, self.families)?;
         let mut trust = self.trust(observation)?;
         let evidence = Evidence::gather(self, observation, &mut trust)?;
 
@@ -93,18 +97,16 @@ impl Replay<'_> {
 
         // 4. Each file is held against the members at its path, and then against the policy.
         let binder = Binder::new(&proofs, &tree, &placement);
-        let judge = |(file, bound)| standing::judge(file, &bound, &proofs, &tree);
-        let files = observation
-            .files
-            .par_iter()
-            .map(|file| (file, binder.bind_file(file)));
+        let judge = |(file, bound)| {
+            standing::judge(file, &locks.refine(file, bound, &binder), &proofs, &tree)
+        };
+        let files = observation.files.par_iter();
+        let files = files.map(|file| (file, binder.bind_file(file)));
         let mut judged: Vec<Judged<'_>> = files.map(judge).collect();
         let exclusions = Exclusions::of(observation);
-        judged.extend(
-            entries::changed(&binder, &exclusions)
-                .into_iter()
-                .map(judge),
-        );
+        let mut entries = entries::changed(&binder, &exclusions);
+        locks.add_stray_links(&mut entries, &binder);
+        judged.extend(entries.into_iter().map(judge));
         let missing = missing::list(&proofs, &placement, &exclusions);
 
         // 5. Whatever contradicts or stays open is a finding, and the findings alone decide.

@@ -117,7 +117,7 @@ impl<'a> Placement<'a> {
         let still_present = removed_yet_present(proofs);
         let should_be_present = |package: &&Package| match package.state {
             State::Installed => {
-                observation.roots[package.root].diversions.is_some() || package.unlisted
+                observation.roots[package.root].diversions.is_some() || package.unlisted || package.prefix.is_some()
             }
             State::Changing => observation.has_entries(),
             State::Removed => observation.has_entries() && still_present.contains(&package.id),
@@ -186,7 +186,7 @@ impl<'a> Placement<'a> {
             } else {
                 [b"/", &*member.name].concat()
             };
-            let diversion = diversions.get(&(package.root, &spelled[..]));
+            let diversion = diversions.get(&(package.root, &spelled[..])).filter(|_| proof.prefix().is_none());
             let diverted_to = diversion
                 .filter(|diversion| diversion.by != package.identity.name)
                 .map(|diversion| &diversion.to.0);
@@ -216,7 +216,7 @@ impl<'a> Placement<'a> {
             let files = match diverted_to.map_or(at_its_own_path, |path| find(path)) {
                 Ok(files) => files,
                 // A control file can have one of several names, and some images keep none.
-                Err(_) if member.role == Role::Control => continue,
+                Err(_) if matches!(member.role, Role::Control | Role::Written) => continue,
                 Err(DeadEnd::Unseen) => continue,
                 Err(DeadEnd::Absent | DeadEnd::Link(_)) => {
                     let every_build_has_it = archives

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::evidence::Evidence;
 use super::installation::Proof;
+use super::locks::unlocked;
 use crate::messages::text;
-use crate::verify::family::{Prove, Situation};
+use crate::verify::family::{LockScope, Prove, Situation};
 use crate::verify::observation::{Observation, Package, PackageId, Root, SubjectPath};
 use crate::verify::proof::{Break, Chain, Listed, Step, StepOutcome};
 use crate::verify::reason::Reason;
@@ -113,7 +114,7 @@ impl<'a> Proofs<'a> {
     fn add_gaps(&mut self) {
         for (family, gap) in &self.evidence.gaps {
             let reason = match Reason::named(&gap.reason) {
-                Some(Reason::ChainBroken) => Reason::ChainBroken,
+                Some(reason @ (Reason::ChainBroken | Reason::BuiltFromSource)) => reason,
                 _ => Reason::VersionNotAvailable,
             };
             let detail = format!(
@@ -213,6 +214,17 @@ impl<'a> Proofs<'a> {
 
     /// Why no proof speaks for a path of this package.
     pub(super) fn obstacle(&self, package: &'a Package) -> (Reason, Option<String>) {
+        let family = self.family(package);
+        if let Some(rules) = family.environments() {
+            let scope = LockScope::new(family.name(), rules, self.trust.policy);
+            let is_at_hand = self.of(package).iter().any(|proof| *proof.package() == package.identity);
+            if is_at_hand {
+                let detail = "it lies outside the `paths` of its package's lock";
+                return (Reason::NotInLock, Some(detail.to_owned()));
+            } else if let Some((reason, detail)) = unlocked::why(package, &scope) {
+                return (reason, Some(detail));
+            }
+        }
         if let Some(proof) = self
             .of(package)
             .iter()
@@ -258,6 +270,7 @@ fn obstacle_at(step: &Step, chain: &Chain) -> Option<(Reason, String)> {
             StepKind::Metadata => "the signed metadata".to_owned(),
             StepKind::Index => format!("the index {} of {title}", step.title),
             StepKind::Archive => "the package's archive".to_owned(),
+            StepKind::Lock => format!("the lock {title}"),
         };
         return Some(match broken {
             Break::Missing => (Reason::EvidenceMissing, format!("the bundle lacks {what}")),

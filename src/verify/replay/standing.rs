@@ -3,14 +3,14 @@
 use super::account::files;
 use super::binding::{Binding, Bound};
 use super::confirmation::{Proposal, confirm};
-use super::decision::{Facts, InMemory, Obstacle, OnDisk, PinMatch, decide};
+use super::decision::{Facts, InLists, InMemory, Obstacle, OnDisk, PinMatch, decide};
+use super::locks::lists::Listing;
 use super::proofs::Proofs;
 use super::tree::Tree;
 use crate::messages::text;
-use crate::verify::layout;
-use crate::verify::observation::{self, Memory, Observation, SubjectKind, SubjectPath, below};
+use crate::verify::observation::{self, Memory, Observation, SubjectKind, SubjectPath};
 use crate::verify::reason::Reason;
-use crate::verify::trust::{Excuse, Pin, Policy, Spellings};
+use crate::verify::trust::{Birth, Excuse, Pin, Policy, Spellings};
 use crate::verify::verdict::File;
 
 const SET_ID_BITS: u32 = 0o6000;
@@ -31,22 +31,7 @@ pub(super) struct Judged<'a> {
 
 /// The spellings of a path that a policy's patterns are held against.
 pub(super) fn spellings(path: &SubjectPath, observation: &Observation) -> Spellings {
-    let relative = observation.launch.as_ref().and_then(|launch| {
-        Some(
-            [
-                b".",
-                below(
-                    path.to_string().as_bytes(),
-                    launch.working_folder.as_bytes(),
-                )?,
-            ]
-            .concat(),
-        )
-    });
-    Spellings {
-        absolute: layout::spellings(&path.0),
-        relative,
-    }
+    Spellings { relative: observation.in_working_folder(path), ..Spellings::of(&path.0) }
 }
 
 pub(super) fn judge<'a>(
@@ -57,7 +42,7 @@ pub(super) fn judge<'a>(
 ) -> Judged<'a> {
     let (observation, policy) = (proofs.observation, proofs.trust.policy);
     // Spellings cost allocations, and most policies need none.
-    let has_patterns = !policy.pins.is_empty() || !policy.excuses.is_empty();
+    let has_patterns = !policy.pins.is_empty() || !policy.excuses.is_empty() || !policy.locks.is_empty();
     let path = if has_patterns {
         spellings(&observed.path, observation)
     } else {
@@ -72,15 +57,18 @@ pub(super) fn judge<'a>(
     }
     let (pin_match, pin) = best_pin(observed, &path, policy);
     let added_bits = added_bits(observed, &bound.binding, observation);
+    let listing = Listing::of(observed, &path, policy);
     let facts = Facts {
         on_disk,
+        in_lists: listing.as_ref().map_or(InLists::Nothing, |listing| listing.answer),
         pin: pin_match,
         in_memory: in_memory(observed),
         forbidden_mode: (added_bits != 0 && policy.require.modes)
             .then(|| Obstacle::new(Reason::ModeChanged, None)),
         is_required: is_required(observed, bound, policy),
     };
-    let decision = decide(facts, |reason| policy.excuse_for(reason, &path));
+    let birth = if observed.written_by.is_empty() { Birth::Other } else { Birth::InRun };
+    let decision = decide(facts, |reason| policy.excuse_for(reason, &path, birth));
 
     let mut file = File {
         status: decision.status,
@@ -103,6 +91,9 @@ pub(super) fn judge<'a>(
         file.detail = Some(difference_in_memory(offset));
     } else if let Binding::Contradicted(proof, member) = bound.binding {
         file.detail = Some(files::difference(observed, proof, member));
+    }
+    if let Some(listing) = listing {
+        listing.describe(observed, &bound.binding, &mut file);
     }
     Judged {
         file,

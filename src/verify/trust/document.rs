@@ -42,6 +42,8 @@ pub(crate) struct Document {
     #[serde(default)]
     pub(super) require: Require,
     #[serde(default)]
+    pub(super) lock: Vec<LockTable>,
+    #[serde(default)]
     pub(super) pin: Vec<Pin>,
     #[serde(default)]
     pub(super) excuse: Vec<Excuse>,
@@ -88,6 +90,22 @@ pub(super) struct PublisherTable {
     pub(super) reason: Option<String>,
 }
 
+/// A lock file, whose hashes the reviewer approves.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub(super) struct LockTable {
+    /// Relative to the policy.
+    #[cfg_attr(test, schemars(with = "String"))]
+    pub(super) file: Spanned<String>,
+    /// Where the relative paths of a sha256sum list lie.
+    pub(super) under: Option<String>,
+    #[serde(default, deserialize_with = "absolute_paths")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub(super) paths: Vec<PathPattern>,
+    pub(super) reason: Option<String>,
+}
+
 #[derive(Debug, Clone, Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -101,6 +119,9 @@ pub(crate) struct Require {
     /// A launch that was watched call by call.
     #[serde(default)]
     pub(crate) whole_run: bool,
+    /// That the code which interpreters read was covered.
+    #[serde(default)]
+    pub(crate) imports: bool,
     #[serde(default)]
     pub(crate) memory_compared: bool,
     #[serde(default)]
@@ -154,6 +175,9 @@ pub(crate) struct Excuse {
     #[serde(default = "not_packaged", deserialize_with = "reasons")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(crate) when: Vec<Reason>,
+    /// It covers only files that the launched command created.
+    #[serde(default)]
+    pub(crate) written_in_run: bool,
     #[serde(deserialize_with = "words")]
     pub(crate) reason: String,
 }
@@ -221,6 +245,18 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     }
 }
 
+impl<'de> Deserialize<'de> for NamePattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Parsed::deserialize(deserializer).map(|parsed| parsed.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for PathPattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Parsed::deserialize(deserializer).map(|parsed| parsed.0)
+    }
+}
+
 /// Parses while the string is visited, so that an error gets the string's place and not its list's.
 struct Parsing<T>(PhantomData<T>);
 
@@ -268,14 +304,14 @@ fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Ok(items)
 }
 
-/// A publisher signs files for their own places, wherever a command is launched.
+/// A publisher or a lock speaks for files in their own places, wherever a command is launched.
 fn absolute_paths<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<PathPattern>, D::Error> {
     let patterns: Vec<PathPattern> = some(deserializer)?;
     match patterns.iter().find(|pattern| pattern.is_relative()) {
         Some(pattern) => Err(de::Error::custom(format!(
-            "a publisher's paths are absolute, and \"{pattern}\" is not"
+            "the paths of a publisher or a lock are absolute, and \"{pattern}\" is not"
         ))),
         None => Ok(patterns),
     }
@@ -329,7 +365,7 @@ fn reasons<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Reason>, D:
             name.trim(),
             Reason::named(&name.trim().to_lowercase().replace(['_', ' '], "-")),
         ) {
-            ("*", _) => reasons.extend(Reason::ALL),
+            ("*", _) => reasons.extend(Reason::ALL.iter().filter(|reason| reason.is_covered_by_wildcard())),
             (_, Some(reason)) => reasons.push(reason),
             (name, None) => {
                 let known =

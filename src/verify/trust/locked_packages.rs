@@ -47,3 +47,23 @@ pub(crate) enum LockedHash {
     /// By an algorithm that approves nothing, such as "SHA-1".
     Unusable(&'static str),
 }
+
+impl LockedPackage {
+    /// True also if the lock gives no version.
+    pub(crate) fn may_be(&self, version: &str) -> bool {
+        self.version.as_ref().is_none_or(|own| own == version)
+    }
+
+    pub(crate) fn archives(&self) -> &[LockedArchive] {
+        match &self.origin {
+            Origin::Archives(archives) => archives,
+            Origin::Folder(_) | Origin::Repository => &[],
+        }
+    }
+}
+
+impl LockedHash {
+    pub(crate) fn is_usable(&self) -> bool {
+        !matches!(self, Self::Unusable(_))
+    }
+}

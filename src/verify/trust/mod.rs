@@ -1,6 +1,7 @@
 //! Whom to believe. Three decisions are made here, each in its own file: the signature is good
 //! ([`signature`]), the key is approved ([`approval`]), and the metadata is fresh enough
 //! ([`freshness`]). [`assessment`] puts them side by side, and [`voucher`] hands the result on.
+//! A [`lock`] is the other root of trust: the reviewer approves hashes, and nobody signs.
 
 mod approval;
 mod assessment;
@@ -11,6 +12,8 @@ mod frozen;
 mod key_state;
 mod keyring;
 mod keyring_file;
+mod lock;
+mod locked_files;
 mod locked_packages;
 mod pattern;
 mod policy;
@@ -29,11 +32,13 @@ pub(crate) use self::freshness::Dates;
 pub(crate) use self::frozen::Frozen;
 pub(crate) use self::key_state::KeyState;
 pub(crate) use self::keyring::Keyring;
+pub(crate) use self::lock::{Lock, LockContent, PackageIndex};
+pub(crate) use self::locked_files::{LockedFiles, UNDER_COMMENT};
 pub(crate) use self::locked_packages::{
     LockedArchive, LockedHash, LockedPackage, LockedPackages, Origin,
 };
 pub(crate) use self::pattern::Spellings;
-pub(crate) use self::policy::{BuiltIn, Keyrings};
+pub(crate) use self::policy::{Birth, BuiltIn, NamedFiles};
 pub use self::policy::{Policy, Purpose};
 pub(crate) use self::signature::{Check, Packets, Signature};
 pub(crate) use self::voucher::{Publisher, Voucher};

@@ -4,9 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 
 use globset::{Candidate, GlobBuilder, GlobMatcher};
-use serde::{Deserialize, Deserializer};
-
-use super::document::Parsed;
 
 /// No real pattern comes near this, and compiling grows faster than the text.
 const LONGEST: usize = 4096;
@@ -32,6 +29,16 @@ pub(crate) struct Spellings {
     pub(crate) absolute: Vec<Vec<u8>>,
     /// With `./` in front, if the file lies below a launch's working folder.
     pub(crate) relative: Option<Vec<u8>>,
+}
+
+impl Spellings {
+    pub(crate) fn of(absolute: &[u8]) -> Self {
+        Self { absolute: crate::verify::layout::spellings(absolute), relative: None }
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.absolute.iter().chain(&self.relative)
+    }
 }
 
 #[derive(PartialEq, Eq)]
@@ -93,8 +100,7 @@ impl PathPattern {
     /// Whether the pattern names this path alone, with no wildcard.
     pub(crate) fn names_only(&self, path: &Spellings) -> bool {
         let literal = self.literal();
-        let mut spellings = path.absolute.iter().chain(&path.relative);
-        spellings.any(|path| *path == literal || path == self.0.text.as_bytes())
+        path.all().any(|path| *path == literal || path == self.0.text.as_bytes())
     }
 
     /// The pattern's text with its escapes undone.
@@ -158,18 +164,6 @@ impl FromStr for PathPattern {
             ));
         }
         Glob::new(text, Subject::Path).map(Self)
-    }
-}
-
-impl<'de> Deserialize<'de> for NamePattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Parsed::deserialize(deserializer).map(|parsed| parsed.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for PathPattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Parsed::deserialize(deserializer).map(|parsed| parsed.0)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A reviewer's policy, loaded with its keyrings.
+//! A reviewer's policy, loaded with its keyrings and locks.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write as _};
@@ -6,20 +6,23 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::document::{Document, Excuse, Expect, Pin, PublisherTable, Require, mistake};
+use super::document::{Document, Excuse, Expect, LockTable, Pin, PublisherTable, Require, mistake};
+use super::lock::ReadLock;
 use super::pattern::Spellings;
-use super::{Fingerprint, Keyring, Publisher};
+use super::{Fingerprint, Keyring, Lock, Publisher};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
+use crate::resources::limits::{self, Limit};
 use crate::verify::reason::Reason;
 
 /// Begins the name of a keyring that comes with the program.
 const BUILT_IN_PREFIX: &str = "built-in:";
 
-/// The publishers that come with the program.
+/// What comes with the program.
 pub(crate) struct BuiltIn {
-    /// A policy with a table for each.
+    pub(crate) read_lock: ReadLock,
+    /// A policy with a table for each built-in publisher.
     pub(crate) policy: &'static str,
     /// Their keyrings by name.
     pub(crate) keyrings: Vec<(&'static str, &'static [u8])>,
@@ -45,6 +48,8 @@ pub struct Policy {
     /// The file's text, with LF line ends.
     pub(crate) source: String,
     pub(crate) digest: Digest,
+    /// One line for each input. `digest` is that of this text.
+    inputs: String,
     pub(crate) built_in: bool,
     pub(crate) purpose: Purpose,
     pub(crate) max_age_seconds: Option<i64>,
@@ -53,27 +58,60 @@ pub struct Policy {
     /// Every publisher's keyring, merged.
     pub(crate) keys: Keyring,
     pub(crate) require: Require,
+    pub(crate) locks: Vec<Lock>,
     pub(crate) pins: Vec<Pin>,
     pub(crate) excuses: Vec<Excuse>,
     pub(crate) expected: Vec<Expect>,
 }
 
-/// Reads the keyring that a policy names, unless it is a built-in one.
-pub(crate) type Keyrings<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
+/// Reads a keyring or a lock that a policy names, within a limit.
+pub(crate) type NamedFiles<'a> = &'a dyn Fn(&str, Limit) -> Result<Vec<u8>>;
+
+/// When a file came to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Birth {
+    /// The launched command created it.
+    InRun,
+    Other,
+}
 
 impl Policy {
     /// The first excuse that covers a file at this path for this reason.
-    pub(crate) fn excuse_for(&self, reason: Reason, path: &Spellings) -> Option<&Excuse> {
-        self.excuses
-            .iter()
-            .find(|excuse| excuse.when.contains(&reason) && excuse.path.matches(path))
+    pub(crate) fn excuse_for(&self, reason: Reason, path: &Spellings, birth: Birth) -> Option<&Excuse> {
+        self.excuses.iter().find(|excuse| {
+            excuse.when.contains(&reason)
+                && (birth == Birth::InRun || !excuse.written_in_run)
+                && excuse.path.matches(path)
+        })
     }
 
-    pub(crate) fn read(source: String, keyrings: Keyrings<'_>, built_in: &BuiltIn) -> Result<Self> {
+    /// Whether `check` should cover imports without being asked.
+    pub(crate) fn asks_for_imports(&self) -> bool {
+        self.require.imports || self.locks.iter().any(|lock| lock.files().is_none())
+    }
+
+    pub(crate) fn asks_for_writers(&self) -> bool {
+        self.excuses.iter().any(|excuse| excuse.written_in_run)
+    }
+
+    /// Adds a lock that the policy's text does not name.
+    pub(crate) fn add_lock(&mut self, file: &str, bytes: &[u8], built_in: &BuiltIn) -> Result<()> {
+        let lock = Lock::read(file, bytes, None, built_in.read_lock);
+        self.push_lock(lock.map_err(|error| error.about(file))?);
+        Ok(())
+    }
+
+    fn push_lock(&mut self, lock: Lock) {
+        let _ = writeln!(self.inputs, "{}  lock", lock.digest);
+        self.digest = Digest::of(self.inputs.as_bytes());
+        self.locks.push(lock);
+    }
+
+    pub(crate) fn read(source: String, files: NamedFiles<'_>, built_in: &BuiltIn) -> Result<Self> {
         let document = Document::parse(&source)?;
         let mut loader = Loader {
             source: &source,
-            keyrings,
+            files,
             built_in,
             keys: Keyring::default(),
             inputs: String::new(),
@@ -110,8 +148,11 @@ impl Policy {
         for table in document.publisher {
             publishers.push(loader.publisher(table)?);
         }
-        Ok(Self {
+        let locks = document.lock.into_iter().map(|table| loader.lock(table));
+        let locks: Vec<Lock> = locks.collect::<Result<_>>()?;
+        let mut policy = Self {
             digest: Digest::of(loader.inputs.as_bytes()),
+            inputs: loader.inputs,
             keys: loader.keys,
             built_in: source == built_in.policy,
             source,
@@ -127,10 +168,13 @@ impl Policy {
                 .collect(),
             publishers,
             require: document.require,
+            locks: Vec::new(),
             pins: document.pin,
             excuses: document.excuse,
             expected: document.expect,
-        })
+        };
+        locks.into_iter().for_each(|lock| policy.push_lock(lock));
+        Ok(policy)
     }
 }
 
@@ -153,7 +197,7 @@ impl BuiltIn {
 
 struct Loader<'a> {
     source: &'a str,
-    keyrings: Keyrings<'a>,
+    files: NamedFiles<'a>,
     built_in: &'a BuiltIn,
     keys: Keyring,
     /// One line for each input; the policy's digest is that of this text.
@@ -180,7 +224,7 @@ impl Loader<'_> {
         };
         let bytes = match name.get_ref().trim().strip_prefix(BUILT_IN_PREFIX) {
             Some(name) => self.built_in.keyring(name),
-            None => (self.keyrings)(name.get_ref().trim()),
+            None => (self.files)(name.get_ref().trim(), limits::KEYRING),
         };
         let bytes = bytes.map_err(|error| unusable(error.cause()).of_kind(error.kind()))?;
         self.keys.add(&bytes).map_err(|why| {
@@ -188,6 +232,22 @@ impl Loader<'_> {
         })?;
         self.record("keyring", &bytes);
         Ok(())
+    }
+
+    fn lock(&self, table: LockTable) -> Result<Lock> {
+        let file = table.file.get_ref().trim();
+        let bytes = (self.files)(file, limits::LOCK).map_err(|error| {
+            let cause = mistake(self.source, table.file.span(), error.cause());
+            let next_step = "Name a lock file relative to the policy. A bundle's policy.toml is \
+                only a record, and comes without its locks.";
+            Error::new(cause.cause(), next_step).of_kind(error.kind())
+        })?;
+        let lock = Lock::read(file, &bytes, table.under.as_deref(), self.built_in.read_lock);
+        Ok(Lock {
+            paths: table.paths,
+            reason: table.reason,
+            ..lock.map_err(|error| error.about(format_args!("the lock {file}")))?
+        })
     }
 
     fn publisher(&self, table: PublisherTable) -> Result<Publisher> {

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::frozen::LastSigned;
 use super::pattern::{NamePattern, PathPattern, Spellings};
-use super::{Assessment, Fingerprint, Policy, Purpose, Trust};
-use crate::verify::layout;
+use super::{Assessment, Fingerprint, Lock, Policy, Purpose, Trust};
+use crate::verify::proof::Archive;
 
 /// Keys, and what they may vouch for. An empty scope does not restrict.
 #[derive(Debug, Clone)]
@@ -43,39 +43,60 @@ pub(crate) struct Voucher<'a> {
 enum RootOfTrust<'a> {
     /// Enough keys whose fingerprints a publisher lists have signed.
     OpenPgp(&'a Assessment),
+    /// A lock of the policy has the archive's hash. Nobody signed it.
+    Lock(&'a Lock),
 }
 
 impl<'a> Trust<'a> {
     /// `None` unless a publisher of the policy vouches for the text.
     pub(crate) fn voucher(&self, assessment: &'a Assessment) -> Option<Voucher<'a>> {
-        let voucher = Voucher {
-            policy: self.policy,
-            purpose: self.purpose,
-            root: RootOfTrust::OpenPgp(assessment),
-        };
-        (!assessment.approval.publishers().is_empty()).then_some(voucher)
+        let is_approved = !assessment.approval.publishers().is_empty();
+        is_approved.then(|| self.rooted_in(RootOfTrust::OpenPgp(assessment)))
+    }
+
+    /// `None` unless the policy's lock at this position has a hash that the archive was found to have.
+    pub(crate) fn lock_voucher(&self, lock: usize, family: &str, archive: &Archive) -> Option<Voucher<'a>> {
+        let lock = self.policy.locks.get(lock)?;
+        let is_approved = archive.is_in(lock.packages(family)?);
+        is_approved.then(|| self.rooted_in(RootOfTrust::Lock(lock)))
+    }
+
+    fn rooted_in(&self, root: RootOfTrust<'a>) -> Voucher<'a> {
+        let Self { policy, purpose, .. } = *self;
+        Voucher { policy, purpose, root }
     }
 }
 
 impl<'a> Voucher<'a> {
-    /// Whether it may speak for the member of this package at this canonical path.
-    pub(crate) fn covers(self, package: &str, path: &[u8]) -> bool {
-        self.publishers(Purpose::Historical)
-            .any(|publisher| publisher.covers_member(package, path))
+    pub(crate) fn is_a_signer(self) -> bool {
+        matches!(self.root, RootOfTrust::OpenPgp(_))
     }
 
-    /// Whether the signed text is fresh enough for the purpose.
+    /// Whether it may speak for the member of this package at this canonical path.
+    pub(crate) fn covers(self, package: &str, path: &[u8]) -> bool {
+        self.covers_for(Purpose::Historical, package, path)
+    }
+
+    /// Whether the signed text is fresh enough for the purpose. A lock does not age.
     pub(crate) fn meets_purpose(self) -> bool {
-        let RootOfTrust::OpenPgp(assessment) = self.root;
-        self.purpose == Purpose::Historical || assessment.not_current.is_empty()
+        match self.root {
+            RootOfTrust::OpenPgp(assessment) => {
+                self.purpose == Purpose::Historical || assessment.not_current.is_empty()
+            }
+            RootOfTrust::Lock(_) => true,
+        }
     }
 
     /// As [`Self::covers`], and the text and that publisher's signatures meet the purpose.
     pub(crate) fn meets_purpose_for(self, package: &str, path: &[u8]) -> bool {
-        self.meets_purpose()
-            && self
-                .publishers(self.purpose)
-                .any(|publisher| publisher.covers_member(package, path))
+        self.meets_purpose() && self.covers_for(self.purpose, package, path)
+    }
+
+    fn covers_for(self, purpose: Purpose, package: &str, path: &[u8]) -> bool {
+        match self.root {
+            RootOfTrust::OpenPgp(_) => self.publishers(purpose).any(|publisher| publisher.covers_member(package, path)),
+            RootOfTrust::Lock(lock) => lock.covers(path),
+        }
     }
 
     /// Whether the policy's `builds_for` names this system. `None` if the policy does not say.
@@ -88,10 +109,10 @@ impl<'a> Voucher<'a> {
     }
 
     fn publishers(self, purpose: Purpose) -> impl Iterator<Item = &'a Publisher> {
-        let RootOfTrust::OpenPgp(assessment) = self.root;
-        let positions = match purpose {
-            Purpose::Historical => assessment.approval.publishers(),
-            Purpose::Current => &assessment.current,
+        let positions = match (self.root, purpose) {
+            (RootOfTrust::OpenPgp(assessment), Purpose::Historical) => assessment.approval.publishers(),
+            (RootOfTrust::OpenPgp(assessment), Purpose::Current) => &assessment.current,
+            (RootOfTrust::Lock(_), _) => &[],
         };
         positions
             .iter()
@@ -110,12 +131,7 @@ impl Publisher {
 
     fn covers_member(&self, package: &str, path: &[u8]) -> bool {
         in_scope(&self.packages, |pattern| pattern.matches(package))
-            && in_scope(&self.paths, |pattern| {
-                pattern.matches(&Spellings {
-                    absolute: layout::spellings(path),
-                    relative: None,
-                })
-            })
+            && in_scope(&self.paths, |pattern| pattern.matches(&Spellings::of(path)))
     }
 }
 

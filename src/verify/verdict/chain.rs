@@ -38,6 +38,10 @@ pub struct Chain {
     pub signers: Vec<Signer>,
     /// The publishers of the policy that vouch for the text.
     pub publishers: Vec<Publisher>,
+    /// If the chain begins at a lock, and not at a signed text, that lock's position in
+    /// [`Verdict::locks`](super::Verdict::locks).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<usize>,
     /// Whether the purpose `current` accepts it, or would.
     pub current: bool,
     /// Whether it is the last metadata of a suite that the policy lists as frozen.
@@ -87,6 +91,8 @@ pub enum StepKind {
     Index,
     /// A package with its files.
     Archive,
+    /// A lock of the policy. It is no blob of the bundle.
+    Lock,
 }
 
 /// Whether a step holds.
@@ -113,6 +119,7 @@ impl StepKind {
             Self::Metadata => "metadata",
             Self::Index => "index",
             Self::Archive => "archive",
+            Self::Lock => "lock",
         }
     }
 }

@@ -20,7 +20,7 @@ pub use self::tree::{Link, Missing};
 use crate::encoding::digest::Digest;
 use crate::encoding::names::Named;
 use crate::verify::code::Code;
-pub use crate::verify::observation::{Account, Capture, Content, Declared, Launch};
+pub use crate::verify::observation::{Account, Capture, Content, Declared, Imports, Launch};
 use crate::verify::reason::{AFTER_FILE_MISMATCH, AFTER_MEMORY_MISMATCH, Reason};
 use crate::verify::trust::Purpose;
 
@@ -52,6 +52,9 @@ pub struct Verdict {
     pub bundle: BundleIdentity,
     /// The policy that was applied.
     pub policy: PolicyIdentity,
+    /// The policy's locks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locks: Vec<Lock>,
     /// Whether a cache was believed about the contents of indexes and archives.
     #[serde(default, skip_serializing_if = "crate::encoding::json::is_false")]
     pub cache: bool,
@@ -134,10 +137,26 @@ pub struct BundleIdentity {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PolicyIdentity {
-    /// Of the policy and its keyrings.
+    /// Of the policy, its keyrings and its locks.
     pub sha256: Digest,
     /// Whether it is the built-in one, which no reviewer of the user's approved.
     pub built_in: bool,
+}
+
+/// A lock file, whose hashes the reviewer approved.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Lock {
+    /// As the policy or the command line names it.
+    pub file: String,
+    /// For people: the kind of file.
+    pub format: String,
+    /// Of its text, as UTF-8 with LF line ends.
+    pub sha256: Digest,
+    /// Why the policy accepts it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// Counts of files.
@@ -149,6 +168,9 @@ pub struct Summary {
     pub files: usize,
     /// With [`Status::Verified`].
     pub verified: usize,
+    /// With [`Status::Locked`].
+    #[serde(default)]
+    pub locked: usize,
     /// With [`Status::Mismatch`].
     pub mismatch: usize,
     /// With [`Status::Pinned`].
@@ -217,6 +239,15 @@ pub struct File {
     /// The position in [`Verdict::chains`] of the chain that leads to the member.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chain: Option<usize>,
+    /// The position in [`Verdict::locks`] of the lock that it was held against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<usize>,
+    /// Whether it was read, and neither mapped nor executed.
+    #[serde(default, skip_serializing_if = "crate::encoding::json::is_false")]
+    pub imported: bool,
+    /// If the launched command created it, the programs that opened it for writing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written_by: Vec<String>,
     /// Executable pages against the file: `equal`, `differs` or `not-compared`. Absent for a file
     /// that no observed process executes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -247,6 +278,9 @@ pub enum Status {
     Pinned,
     /// Anything else; [`File::reason`] says what.
     Unverified,
+    /// It equals the member at its path in an archive whose hash a lock has, or a locked list has
+    /// its path and hash. The reviewer approved it, and no publisher's signature was checked.
+    Locked,
 }
 
 /// One build of a package.
@@ -383,10 +417,18 @@ impl Package {
     }
 }
 
+impl Summary {
+    /// How many files a publisher or the reviewer stands behind. A pass needs at least one.
+    pub(crate) fn approved(&self) -> usize {
+        self.verified + self.locked + self.pinned
+    }
+}
+
 impl Status {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Verified => "verified",
+            Self::Locked => "locked",
             Self::Mismatch => "mismatch",
             Self::Pinned => "pinned",
             Self::Unverified => "unverified",

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Summary};
 use crate::encoding::digest::Digest;
-use crate::verify::observation::Launch;
+use crate::verify::observation::{Imports, Launch};
 
 /// What was observed, and by what.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct Subject {
     /// The run, if the collector launched the subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
+    /// Present if the code that interpreters read is among the files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imports: Option<Imports>,
     /// Whether the subject could have interfered with the evidence; absent where no process was
     /// observed.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -62,6 +62,7 @@ pub(super) fn follow(links: &bundle::Chain, context: &Context<'_>) -> Result<Cha
         sha256: links.metadata,
         heading,
         assessment,
+        lock: None,
         steps: vec![top],
         listed: Vec::new(),
     };

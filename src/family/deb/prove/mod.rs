@@ -58,8 +58,8 @@ impl Prove for Deb {
         FAMILY
     }
 
-    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Chain> {
-        chain::follow(links, context)
+    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Vec<Chain>> {
+        Ok(vec![chain::follow(links, context)?])
     }
 
     fn is_built_for(
@@ -86,12 +86,12 @@ impl Prove for Deb {
         ]
     }
 
-    fn package_manager(&self) -> &'static PackageManager {
-        &PackageManager {
+    fn package_manager(&self) -> Option<&'static PackageManager> {
+        Some(&PackageManager {
             name: "dpkg",
             checksum: "MD5",
             database: control_files::DATABASE,
-        }
+        })
     }
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {

@@ -61,7 +61,7 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
         state: step_state(step),
     };
     let steps: Vec<verdict::Step> = chain.steps.iter().map(describe_step).collect();
-    let state = chain_state(chain);
+    let state = chain_state(family, chain);
     verdict::Chain {
         family: family.name().to_owned(),
         title: heading.title,
@@ -77,6 +77,7 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
             .map(|(signature, counted)| signer(signature, *counted, trust))
             .collect(),
         publishers: publishers.collect(),
+        lock: chain.lock,
         current: state == ChainState::Approved && not_current.is_empty(),
         frozen: assessment.is_some_and(|assessment| assessment.frozen.is_some()),
         not_current,
@@ -85,7 +86,10 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
     }
 }
 
-fn chain_state(chain: &Chain) -> ChainState {
+fn chain_state(family: &dyn Prove, chain: &Chain) -> ChainState {
+    if family.environments().is_some() {
+        return chain.lock.map_or(ChainState::NotApproved, |_| ChainState::Approved);
+    }
     match (
         &chain.assessment,
         chain.steps.first().and_then(Step::broken),

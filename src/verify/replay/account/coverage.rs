@@ -75,15 +75,7 @@ fn of_processes(observation: &Observation) -> Vec<String> {
     let names: BTreeSet<_> = programs.filter_map(|path| interpreter(&path.0)).collect();
     let interpreters = text::some_of(names, usize::MAX);
     let mut limits = of_method(observation);
-    limits.push(if interpreters.is_empty() {
-        "Files that were read and not mapped, such as scripts and configuration; data in memory."
-            .to_owned()
-    } else {
-        format!(
-            "The scripts and imported modules that {interpreters} read, and other files that \
-             were not mapped; data in memory."
-        )
-    });
+    limits.extend(of_reading(observation, &interpreters));
     let anonymous = observation
         .processes
         .iter()
@@ -114,6 +106,33 @@ fn of_processes(observation: &Observation) -> Vec<String> {
         ));
     }
     limits
+}
+
+/// What is not known about the files that were read, and not mapped.
+fn of_reading(observation: &Observation, interpreters: &str) -> Vec<String> {
+    if let Some(imports) = &observation.imports {
+        let unseen = "Code that is in no file, as with -c, eval and pipes; code in a file whose name \
+            does not show it; configuration; data in memory.";
+        let steered = imports.steered.iter().map(|change| {
+            format!("How the job runs unwatched. {}", text::shortened(change, 400))
+        });
+        return [unseen.to_owned()].into_iter().chain(steered).collect();
+    }
+    let is_watched = observation.launch.as_ref().is_some_and(|launch| launch.capture != Capture::Snapshot);
+    let remedy = if is_watched {
+        "Add --imports to cover that code."
+    } else {
+        "A launch with --imports, under trace or notify, covers that code."
+    };
+    vec![if interpreters.is_empty() {
+        "Files that were read and not mapped, such as scripts and configuration; data in memory."
+            .to_owned()
+    } else {
+        format!(
+            "The scripts and imported modules that {interpreters} read, and other files that \
+             were not mapped; data in memory. {remedy}"
+        )
+    }]
 }
 
 fn interpreter(executable: &[u8]) -> Option<&'static str> {

@@ -63,6 +63,9 @@ pub(in crate::verify::replay) fn describe(
             .and_then(|claimant| Some(text::shortened(claimant.source.as_ref()?, 200))),
         package,
         chain: compared.map(|(proof, _)| proof.chain()),
+        lock: compared.and_then(|(proof, _)| proofs.chain(proof.chain()).lock),
+        imported: file.imported,
+        written_by: file.written_by.iter().map(ToString::to_string).collect(),
         memory: memory.map(|state| state.name().to_owned()),
         required: true,
         blocking: true,
@@ -77,9 +80,10 @@ pub(in crate::verify::replay) fn difference(
     proof: Proof<'_>,
     member: &Member,
 ) -> String {
+    let approved = if proof.voucher().is_a_signer() { "signed" } else { "locked" };
     if file.kind != Kind::Regular {
         return format!(
-            "the signed archive has a regular file here, and this is {}",
+            "the {approved} archive has a regular file here, and this is {}",
             what_it_is(file)
         );
     }
@@ -94,11 +98,10 @@ pub(in crate::verify::replay) fn difference(
     };
     let (sha256, size) = member.bytes().unzip();
     let (signed, observed) = (describe(sha256, size), describe(file.sha256, file.size));
-    let difference = format!("the signed SHA-256 is {signed}, and the observed one is {observed}");
-    if file.database_sum != Some(DatabaseSum::Agrees) {
+    let difference = format!("the {approved} SHA-256 is {signed}, and the observed one is {observed}");
+    let (Some(DatabaseSum::Agrees), Some(manager)) = (file.database_sum, proof.family().package_manager()) else {
         return difference;
-    }
-    let manager = proof.family().package_manager();
+    };
     format!(
         "{difference}. {}'s own {} agrees with the file, so the publisher may have republished \
          this version with other bytes; but whoever changed the file could have changed that sum \

@@ -11,8 +11,9 @@ use super::Replay;
 use super::placement::Placement;
 use super::proofs::Proofs;
 use crate::encoding::json;
+use crate::verify::trust;
 use crate::verify::verdict::{
-    BundleIdentity, File, Finding, Missing, ObservationIdentity, Outcome, PolicyIdentity, Status,
+    BundleIdentity, File, Finding, Lock, Missing, ObservationIdentity, Outcome, PolicyIdentity, Status,
     Summary, Tool, Verdict,
 };
 
@@ -68,6 +69,7 @@ pub(super) fn verdict(
             sha256: replay.policy.digest,
             built_in: replay.policy.built_in,
         },
+        locks: replay.policy.locks.iter().map(lock).collect(),
         summary: summary(&files),
         chains: evidence
             .chains
@@ -84,12 +86,22 @@ pub(super) fn verdict(
     verdict
 }
 
+fn lock(lock: &trust::Lock) -> Lock {
+    Lock {
+        file: lock.file.clone(),
+        format: lock.format().to_owned(),
+        sha256: lock.digest,
+        reason: lock.reason.clone(),
+    }
+}
+
 fn summary<'a>(files: impl IntoIterator<Item = &'a File>) -> Summary {
     let mut summary = Summary::default();
     for file in files {
         summary.files += 1;
         match file.status {
             Status::Verified => summary.verified += 1,
+            Status::Locked => summary.locked += 1,
             Status::Mismatch => summary.mismatch += 1,
             Status::Pinned => summary.pinned += 1,
             Status::Unverified => summary.unverified += 1,

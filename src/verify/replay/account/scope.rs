@@ -47,6 +47,8 @@ fn subject(verdict: &Verdict) -> String {
             counted(pids.len(), "process"),
             if launch.capture == Capture::Snapshot {
                 "had, in snapshots of the run,"
+            } else if subject.imports.is_some() {
+                "mapped or read"
             } else {
                 "mapped"
             },
@@ -144,6 +146,7 @@ fn open(verdict: &Verdict) -> Option<String> {
         (summary.mismatch, "contradicted by the evidence"),
         (required, "unverified and required"),
         (stale, "signed under metadata that is not current"),
+        (summary.locked, "approved by a lock, and not by a signature"),
         (summary.pinned, "pinned by the policy"),
         (summary.excused, "unverified and excused"),
         (

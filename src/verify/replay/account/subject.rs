@@ -22,6 +22,7 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
             commit: collector.commit.clone(),
         },
         launch: observation.launch.clone(),
+        imports: observation.imports.clone(),
         custody: super::custody::judge(observation),
         roots: observation.roots.iter().map(root).collect(),
         processes: observation
@@ -86,7 +87,7 @@ fn process(
     let summary = super::summary(ids.iter().map(|id| &files[*id]));
     let outcome = if all_fail || summary.mismatch > 0 {
         Outcome::Fail
-    } else if summary.blocking > 0 || (stands_alone && summary.verified + summary.pinned == 0) {
+    } else if summary.blocking > 0 || (stands_alone && summary.approved() == 0) {
         Outcome::Incomplete
     } else {
         Outcome::Pass

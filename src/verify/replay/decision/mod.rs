@@ -1,15 +1,16 @@
-//! The rule from what is known of a file to its status, as two decision tables.
+//! The rule from what is known of a file to its status, as three decision tables.
 
 #[cfg(test)]
 mod tests;
 
-use super::confirmation::Confirmed;
+use super::confirmation::{Confirmed, Strength};
 use crate::verify::reason::Reason;
 use crate::verify::verdict::Status;
 
 /// All that is known of one file.
 pub(super) struct Facts {
     pub(super) on_disk: OnDisk,
+    pub(super) in_lists: InLists,
     pub(super) pin: PinMatch,
     pub(super) in_memory: InMemory,
     /// Set if the file has a set-id bit that its archive lacks, and the policy forbids that.
@@ -27,6 +28,14 @@ pub(super) enum OnDisk {
     Undecided(Obstacle),
     /// No publisher speaks for it.
     Unsigned(Obstacle),
+}
+
+/// What the policy's locked lists say of the file's path.
+#[derive(Clone, Copy)]
+pub(super) enum InLists {
+    Nothing,
+    SameHash,
+    OtherHash,
 }
 
 /// The best of the policy's pins that name the file's hash.
@@ -71,18 +80,31 @@ enum Bytes {
     Stale,
     /// As `Stale`, and a pin accepts it.
     StaleButPinned,
+    Locked,
     Pinned,
     Mismatch,
     Unverified(Obstacle),
 }
 
-/// The first table. A pin without a path overrides no mismatch, and so none that withheld evidence
+/// The first table. A list contradicts as an archive does, and fills in where no archive speaks.
+fn by_lists(on_disk: OnDisk, in_lists: InLists, pin: PinMatch) -> Bytes {
+    match (on_disk, in_lists) {
+        (_, InLists::OtherHash) => by_bytes(OnDisk::Contradicted, pin),
+        (OnDisk::Undecided(_) | OnDisk::Unsigned(_), InLists::SameHash) => Bytes::Locked,
+        (on_disk, _) => by_bytes(on_disk, pin),
+    }
+}
+
+/// The second table. A pin without a path overrides no mismatch, and so none that withheld evidence
 /// could hide.
 fn by_bytes(on_disk: OnDisk, pin: PinMatch) -> Bytes {
     match (on_disk, pin) {
-        (OnDisk::Confirmed(file), _) if file.meets_purpose() => Bytes::Verified,
-        (OnDisk::Confirmed(_), PinMatch::None) => Bytes::Stale,
-        (OnDisk::Confirmed(_), _) => Bytes::StaleButPinned,
+        (OnDisk::Confirmed(file), _) => match (file.strength(), pin) {
+            (Strength::Signed, _) => Bytes::Verified,
+            (Strength::Stale, PinMatch::None) => Bytes::Stale,
+            (Strength::Stale, _) => Bytes::StaleButPinned,
+            (Strength::Locked, _) => Bytes::Locked,
+        },
         (OnDisk::Contradicted, PinMatch::HashAndPath) => Bytes::Pinned,
         (OnDisk::Contradicted, _) => Bytes::Mismatch,
         (OnDisk::Undecided(_), PinMatch::HashAndPath) => Bytes::Pinned,
@@ -92,12 +114,12 @@ fn by_bytes(on_disk: OnDisk, pin: PinMatch) -> Bytes {
     }
 }
 
-/// The second table adds what no pin overrides, which is memory and mode, and then the excuses.
+/// The third table adds what no pin overrides, which is memory and mode, and then the excuses.
 pub(super) fn decide<Excuse>(
     facts: Facts,
     excuse_for: impl Fn(Reason) -> Option<Excuse>,
 ) -> Decision<Excuse> {
-    let bytes = by_bytes(facts.on_disk, facts.pin);
+    let bytes = by_lists(facts.on_disk, facts.in_lists, facts.pin);
     let is_stale = matches!(bytes, Bytes::Stale);
     let is_pin_used = matches!(bytes, Bytes::Pinned | Bytes::StaleButPinned);
     let is_required = facts.is_required || facts.forbidden_mode.is_some();
@@ -110,6 +132,7 @@ pub(super) fn decide<Excuse>(
     let (status_if_unhindered, on_disk) = match bytes {
         Bytes::Mismatch => return Decision::MISMATCH,
         Bytes::Verified | Bytes::Stale | Bytes::StaleButPinned => (Status::Verified, None),
+        Bytes::Locked => (Status::Locked, None),
         Bytes::Pinned => (Status::Pinned, None),
         Bytes::Unverified(obstacle) => (Status::Unverified, Some(obstacle)),
     };

@@ -7,6 +7,7 @@ fn obstacle(reason: Reason) -> Obstacle {
 fn facts(on_disk: OnDisk, pin: PinMatch) -> Facts {
     Facts {
         on_disk,
+        in_lists: InLists::Nothing,
         pin,
         in_memory: InMemory::NoDifference,
         forbidden_mode: None,
@@ -31,8 +32,8 @@ fn decided(facts: Facts, excused: &[Reason]) -> String {
 const PINS: [PinMatch; 3] = [PinMatch::None, PinMatch::HashOnly, PinMatch::HashAndPath];
 
 const ON_DISK: [fn() -> OnDisk; 5] = [
-    || OnDisk::Confirmed(Confirmed::CURRENT),
-    || OnDisk::Confirmed(Confirmed::STALE),
+    || OnDisk::Confirmed(Confirmed::assumed(Strength::Signed)),
+    || OnDisk::Confirmed(Confirmed::assumed(Strength::Stale)),
     || OnDisk::Contradicted,
     || OnDisk::Undecided(obstacle(Reason::EvidenceMissing)),
     || OnDisk::Unsigned(obstacle(Reason::NotPackaged)),
@@ -142,7 +143,29 @@ fn every_obstacle_needs_an_excuse_of_its_own() {
 fn an_excused_breakpoint_does_not_make_stale_metadata_current() {
     let stale = Facts {
         in_memory: InMemory::Explained(obstacle(Reason::Breakpoint)),
-        ..facts(OnDisk::Confirmed(Confirmed::STALE), PinMatch::None)
+        ..facts(OnDisk::Confirmed(Confirmed::assumed(Strength::Stale)), PinMatch::None)
     };
     assert_eq!(decided(stale, Reason::ALL), "breakpoint excused blocks");
+}
+
+#[test]
+fn a_list_fills_in_where_no_archive_speaks_and_overrides_no_contradiction() {
+    let listed = |in_lists| table(|facts| decided(Facts { in_lists, ..facts }, Reason::ALL));
+    assert_eq!(
+        listed(InLists::SameHash),
+        [
+            ["verified", "verified", "verified"],
+            ["verified blocks", "verified", "verified"],
+            ["mismatch blocks", "mismatch blocks", "pinned"],
+            ["locked", "locked", "locked"],
+            ["locked", "locked", "locked"],
+        ]
+    );
+    assert_eq!(listed(InLists::OtherHash), [["mismatch blocks", "mismatch blocks", "pinned"]; 5]);
+}
+
+#[test]
+fn a_locked_member_is_never_verified() {
+    let locked = |pin| facts(OnDisk::Confirmed(Confirmed::assumed(Strength::Locked)), pin);
+    assert_eq!(PINS.map(|pin| decided(locked(pin), &[])), ["locked"; 3]);
 }

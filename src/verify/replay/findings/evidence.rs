@@ -105,6 +105,7 @@ fn about_steps(chain: &Chain) -> impl Iterator<Item = Finding> {
                 Code::ArchiveAltered,
                 Code::ArchiveUnusable,
             ),
+            StepKind::Lock => return None,
         };
         match step.broken()? {
             Break::Altered(why) => {

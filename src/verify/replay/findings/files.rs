@@ -18,7 +18,7 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
     }
     if !files
         .iter()
-        .any(|file| matches!(file.status, Status::Verified | Status::Pinned))
+        .any(|file| matches!(file.status, Status::Verified | Status::Locked | Status::Pinned))
     {
         let is_sampled = observation
             .launch
@@ -31,7 +31,7 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
             "The observation lists no file, so there is nothing to prove. Check that the right \
              subject was observed."
         } else {
-            "No file is verified or pinned, and a pass needs at least one."
+            "No file is verified, locked or pinned, and a pass needs at least one."
         };
         findings.push(Finding::new(
             Effect::Incomplete,

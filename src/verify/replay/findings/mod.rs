@@ -4,6 +4,7 @@
 pub(super) mod digest;
 mod evidence;
 mod files;
+mod locks;
 mod remarks;
 mod requirements;
 mod run;
@@ -44,6 +45,7 @@ pub(super) fn add_all<'a>(
         .map(|(id, judged)| File { id, ..judged.file })
         .collect();
     findings.extend(files::about_collection(observation, &files));
+    findings.extend(locks::findings(&files, proofs));
     findings.extend(run::findings(observation));
     findings.extend(requirements::open(observation, proofs.trust.policy));
     findings.extend(files::blocking(&files));

@@ -79,7 +79,7 @@ fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
     }
     let note = |(package, paths): (usize, Vec<&str>)| {
         let package = &proofs.observation.packages[package];
-        let manager = proofs.family(package).package_manager();
+        let manager = proofs.family(package).package_manager()?;
         let message = format!(
             "No signed evidence speaks for {}, and {}'s own {} disagrees with {}. That suggests \
              a change after installation; get the package's archive to find out.",
@@ -88,9 +88,9 @@ fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
             manager.checksum,
             text::some_of(paths, 20)
         );
-        Finding::new(Effect::Note, Code::DatabaseSumDiffers, message)
+        Some(Finding::new(Effect::Note, Code::DatabaseSumDiffers, message))
     };
-    by_package.into_iter().map(note).collect()
+    by_package.into_iter().filter_map(note).collect()
 }
 
 fn excuses_in_system_folders(judged: &[Judged<'_>], observation: &Observation) -> Vec<Finding> {
@@ -182,6 +182,8 @@ pub(super) fn about_packages<'a>(
     placement
         .without_archive
         .iter()
+        // Any file in an environment that no archive at hand ships is answered for on its own.
+        .filter(|package| proofs.family(package).environments().is_none())
         .filter(is_open)
         .map(finding)
         .collect()

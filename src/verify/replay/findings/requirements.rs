@@ -14,8 +14,9 @@ type Check = fn(&Observation, &Policy) -> Option<String>;
 /// One finding for each requirement that is not met.
 pub(super) fn open(observation: &Observation, policy: &Policy) -> Vec<Finding> {
     let require = &policy.require;
-    let checks: [(bool, Code, Check); 5] = [
+    let checks: [(bool, Code, Check); 6] = [
         (require.whole_run, Code::WholeRunRequired, whole_run),
+        (require.imports, Code::ImportsRequired, imports),
         (require.memory_compared, Code::MemoryNotCompared, memory),
         (
             require.no_anonymous_code,
@@ -42,6 +43,14 @@ fn whole_run(observation: &Observation, _: &Policy) -> Option<String> {
     observation.launch.as_ref().is_none_or(|launch| launch.capture == Capture::Snapshot).then(|| {
         "The policy requires a run that was watched throughout. Launch it with `distproof check \
          -- COMMAND`, under --capture trace or notify."
+            .to_owned()
+    })
+}
+
+fn imports(observation: &Observation, _: &Policy) -> Option<String> {
+    observation.imports.is_none().then(|| {
+        "The policy requires the code that interpreters read to be covered. Observe with --imports: \
+         a command under --capture trace or notify, or a root at rest."
             .to_owned()
     })
 }

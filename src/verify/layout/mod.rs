@@ -1,5 +1,11 @@
 //! How Linux systems lay out their files, and which spellings are one path.
 
+mod kinds;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::kinds::*;
+
 /// The top-level folders that a merged `/usr` turns into links to their twins.
 pub(crate) const MERGED: [&str; 7] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32", "libo32"];
 
@@ -56,56 +62,3 @@ pub(crate) fn only_adds_suffix(from: &[u8], to: &[u8]) -> bool {
     })
 }
 
-/// Whether a canonical path lies where packages keep their configuration.
-pub(crate) fn is_in_configuration_folder(path: &[u8]) -> bool {
-    path.starts_with(b"/etc/")
-}
-
-/// Whether a canonical path is one where the system writes files that it derives from packaged
-/// ones. This only picks the words for an unverified data file; it verifies nothing.
-pub(crate) fn is_generated(path: &[u8]) -> bool {
-    const SUFFIXES: [&str; 7] = [
-        ".pyc",
-        "/ld.so.cache",
-        "/locale-archive",
-        "/gschemas.compiled",
-        "/icon-theme.cache",
-        "/mime.cache",
-        "/hwdb.bin",
-    ];
-    const PREFIXES: [&str; 2] = ["/var/cache/fontconfig/", "/var/cache/ldconfig/"];
-    SUFFIXES
-        .iter()
-        .any(|suffix| path.ends_with(suffix.as_bytes()))
-        || PREFIXES
-            .iter()
-            .any(|prefix| path.starts_with(prefix.as_bytes()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_merged_folders_are_aliases() {
-        assert_eq!(canonical(b"./bin//sleep"), b"/usr/bin/sleep");
-        assert_eq!(canonical(b"/usr/bin/sleep"), b"/usr/bin/sleep");
-        assert_eq!(canonical(b"/binary/sleep"), b"/binary/sleep");
-        assert_eq!(canonical(b"/share/x"), b"/share/x");
-        assert_eq!(
-            spellings(b"/usr/lib64/ld.so"),
-            [b"/usr/lib64/ld.so".to_vec(), b"/lib64/ld.so".to_vec()]
-        );
-        assert_eq!(spellings(b"/usr/libexec/x").len(), 1);
-    }
-
-    #[test]
-    fn a_suffix_stays_in_its_folder() {
-        assert!(only_adds_suffix(
-            b"/usr/bin/pg_config",
-            b"/usr/bin/pg_config.libpq-dev"
-        ));
-        assert!(!only_adds_suffix(b"/usr/bin/a", b"/usr/bin/a.d/b"));
-        assert!(!only_adds_suffix(b"/usr/bin/a", b"/usr/bin/ab"));
-    }
-}

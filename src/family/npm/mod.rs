@@ -1,0 +1,15 @@
+//! npm's packages, as npm, pnpm and Yarn 1 install them under a lock.
+
+#[cfg(feature = "cli")]
+mod fetch;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+pub(super) mod fuzz;
+#[cfg(feature = "cli")]
+mod installed;
+mod prove;
+#[cfg(feature = "cli")]
+mod recipe;
+
+pub(super) struct Npm;
+
+impl super::Family for Npm {}

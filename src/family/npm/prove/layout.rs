@@ -1,0 +1,77 @@
+//! Where npm, pnpm and Yarn put things.
+
+use crate::verify::layout::{last_name, parent, up_to_folder};
+use crate::verify::trust::{Origin, PackageIndex};
+
+pub(crate) const MODULES: &str = "node_modules";
+
+fn is_modules(path: &[u8]) -> bool {
+    last_name(path) == MODULES.as_bytes()
+}
+
+/// The name under which a folder can be imported, if it is a package's folder.
+pub(crate) fn name_of(folder: &[u8]) -> Option<&[u8]> {
+    let holder = parent(folder);
+    let modules = match last_name(holder) {
+        [b'@', ..] => parent(holder),
+        _ => holder,
+    };
+    let is_package = is_modules(modules) && !matches!(last_name(folder), [] | [b'.' | b'@', ..]);
+    is_package.then(|| &folder[modules.len() + 1..])
+}
+
+/// The packages' folders that a path lies in, the outermost first.
+pub(crate) fn packages_around(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let folders = memchr::memchr_iter(b'/', path).map(|slash| &path[..slash]);
+    folders.filter(|folder| name_of(folder).is_some())
+}
+
+/// Whether it lies among the links and scripts that start the packages' programs.
+pub(crate) fn is_in_bin(path: &[u8]) -> bool {
+    last_name(parent(path)) == b".bin" && is_modules(parent(parent(path)))
+}
+
+/// Whether it is an installer's note on what it has installed.
+pub(super) fn is_record(path: &[u8]) -> bool {
+    let (folder, name) = (parent(path), last_name(path));
+    match name {
+        b".package-lock.json" | b".modules.yaml" | b".yarn-integrity" => is_modules(folder),
+        b"lock.yaml" => last_name(folder) == b".pnpm",
+        _ => is_modules(folder) && name.starts_with(b".pnpm-workspace-state"),
+    }
+}
+
+/// Tarballs hold no links. Installers make them for programs, for workspaces, and in pnpm's case
+/// for every package.
+pub(super) fn is_usual_link(path: &[u8], destination: &[u8], locks: &[&PackageIndex]) -> bool {
+    let stays_inside = up_to_folder(destination, &[MODULES]).is_some();
+    if is_in_bin(path) {
+        let holds_it = |folder: &String| {
+            let folder = format!("/{}/", folder.trim_start_matches(['.', '/']).trim_end_matches('/'));
+            memchr::memmem::find(destination, folder.as_bytes()).is_some()
+        };
+        return stays_inside || locks.iter().flat_map(|lock| &lock.folders).any(holds_it);
+    }
+    let Some(name) = name_of(path).map(String::from_utf8_lossy) else {
+        return is_modules(path) && is_modules(destination);
+    };
+    let entries = || locks.iter().flat_map(|lock| lock.named(&name));
+    match name_of(destination) {
+        Some(own) => own == name.as_bytes() || entries().any(|entry| entry.name.as_bytes() == own),
+        None if stays_inside => false,
+        // A workspace is the project's own code. It must not stand in for a locked archive.
+        None => entries().next().is_none() || entries().any(|entry| matches!(entry.origin, Origin::Folder(_))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scopes_and_pnpms_store_are_no_packages() {
+        let path = b"/p/node_modules/.pnpm/@s+a@1/node_modules/@s/a/node_modules/b/lib/x.js";
+        let names: Vec<_> = packages_around(path).filter_map(name_of).collect();
+        assert_eq!(names, [&b"@s/a"[..], b"b"]);
+    }
+}

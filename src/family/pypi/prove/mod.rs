@@ -1,0 +1,94 @@
+//! A wheel's chain: lock -> `.whl` -> member.
+
+mod install;
+pub(super) mod layout;
+mod locks;
+pub(super) mod names;
+pub(super) mod scripts;
+pub(super) mod wheel;
+
+use std::cmp::Ordering;
+
+use packageurl::PackageUrl;
+
+use super::Pypi;
+use crate::messages::error::Result;
+use crate::verify::bundle;
+use crate::verify::family::{Context, Environments, Prove, Situation};
+use crate::verify::observation::{Package, PackageId};
+use crate::verify::proof::{ArchiveFormat, Chain, Contents, locked};
+use crate::verify::trust::{LockedPackages, PackageIndex};
+
+/// The family's name in observations and manifests.
+pub(super) const FAMILY: &str = "pypi";
+
+impl Prove for Pypi {
+    fn name(&self) -> &'static str {
+        FAMILY
+    }
+
+    fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Vec<Chain>> {
+        locked::follow(links, &wheel::WHEEL, context)
+    }
+
+    fn environments(&self) -> Option<&'static dyn Environments> {
+        Some(&Self)
+    }
+
+    fn install(&self, archive: &Contents, prefix: &[u8], package: &Package) -> Contents {
+        install::install(archive, prefix, &package.launchers)
+    }
+
+    fn purl(&self, package: &PackageId, _: Option<&str>) -> String {
+        let build = || {
+            let mut purl = PackageUrl::new(FAMILY, &package.name)?;
+            purl.with_version(&package.version)?;
+            Ok::<_, packageurl::Error>(purl.to_string())
+        };
+        build().unwrap_or_default()
+    }
+
+    fn compare_versions(&self, left: &str, right: &str) -> Option<Ordering> {
+        names::compare_versions(left, right)
+    }
+
+    fn advice(&self, situation: Situation<'_>) -> Option<String> {
+        matches!(situation, Situation::VersionNotAvailable).then(|| {
+            "Check that `pip download` can get this version, or supply its wheel with --from.".to_owned()
+        })
+    }
+}
+
+impl Environments for Pypi {
+    fn read_lock(&self, text: &str) -> Option<Result<LockedPackages>> {
+        locks::read(text)
+    }
+
+    fn archive_format(&self) -> &'static ArchiveFormat {
+        &wheel::WHEEL
+    }
+
+    fn archive_magic(&self) -> &'static [u8] {
+        b"PK"
+    }
+
+    fn package_folder_names(&self) -> &'static [&'static str] {
+        layout::PACKAGE_FOLDERS
+    }
+
+    fn is_build(&self, file_name: &str, package: &PackageId) -> bool {
+        wheel::tags_in_name(file_name).is_some_and(|tags| tags == package.architecture)
+    }
+
+    fn is_source(&self, file_name: &str) -> bool {
+        !file_name.ends_with(".whl")
+    }
+
+    fn is_record(&self, path: &[u8]) -> bool {
+        layout::is_record(path)
+    }
+
+    fn makes_link(&self, path: &[u8], destination: &[u8], _: &[&PackageIndex]) -> bool {
+        layout::is_usual_link(path, destination)
+    }
+}

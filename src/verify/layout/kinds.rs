@@ -1,0 +1,61 @@
+//! What a path says about the kind of file that lies there.
+
+/// Whether a canonical path lies where packages keep their configuration.
+pub(crate) fn is_in_configuration_folder(path: &[u8]) -> bool {
+    path.starts_with(b"/etc/")
+}
+
+/// Whether a canonical path is one where the system writes files that it derives from packaged
+/// ones. This only picks the words for an unverified data file; it verifies nothing.
+pub(crate) fn is_generated(path: &[u8]) -> bool {
+    const SUFFIXES: [&str; 7] = [
+        ".pyc",
+        "/ld.so.cache",
+        "/locale-archive",
+        "/gschemas.compiled",
+        "/icon-theme.cache",
+        "/mime.cache",
+        "/hwdb.bin",
+    ];
+    const PREFIXES: [&str; 2] = ["/var/cache/fontconfig/", "/var/cache/ldconfig/"];
+    SUFFIXES
+        .iter()
+        .any(|suffix| path.ends_with(suffix.as_bytes()))
+        || PREFIXES
+            .iter()
+            .any(|prefix| path.starts_with(prefix.as_bytes()))
+}
+
+
+/// Whether Python would load the file as compiled code.
+pub(crate) fn is_bytecode(path: &[u8]) -> bool {
+    path.ends_with(b".pyc")
+}
+
+/// The part of a path up to the end of its first folder that has one of these names.
+pub(crate) fn up_to_folder<'a>(path: &'a [u8], names: &[&str]) -> Option<&'a [u8]> {
+    let mut folders = memchr::memchr_iter(b'/', path).map(|slash| &path[..slash]);
+    folders.find(|folder| names.iter().any(|name| last_name(folder) == name.as_bytes()))
+}
+
+pub(crate) fn last_name(path: &[u8]) -> &[u8] {
+    crate::verify::observation::split(path).1
+}
+
+/// The folder that holds a path, without a final slash.
+pub(crate) fn parent(path: &[u8]) -> &[u8] {
+    &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
+}
+
+/// Where a path leads from a folder, going by the names alone.
+pub(crate) fn joined(folder: &[u8], path: &[u8]) -> Vec<u8> {
+    let mut joined = if path.starts_with(b"/") { Vec::new() } else { folder.to_vec() };
+    for name in path.split(|byte| *byte == b'/') {
+        match name {
+            b"" | b"." => {}
+            b".." => joined.truncate(parent(&joined).len()),
+            _ => joined.extend(b"/".iter().chain(name)),
+        }
+    }
+    joined
+}
