@@ -231,6 +231,7 @@ impl World {
         }
         for (kind, path, content) in &deb.members {
             let target = String::from_utf8_lossy(content).into_owned();
+            fs::create_dir_all(self.in_root(path).parent().unwrap()).unwrap();
             match *kind {
                 EntryType::Symlink => symlink(target, self.in_root(path)).unwrap(),
                 EntryType::Link => {

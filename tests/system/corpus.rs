@@ -362,7 +362,7 @@ fn every_member_equals_what_dpkg_deb_unpacks() {
         );
         assert_eq!(
             run.json["chains"][0]["indexes"][0]["archives"][0]["state"].as_str(),
-            (!unpacked.is_empty()).then_some("intact")
+            Some("intact")
         );
 
         // Where the corpus has the publisher's own chain, that gives the same.

@@ -62,7 +62,7 @@ fn it_installs_from_a_package_archive_from_git_and_as_a_deb() {
         proves_a_command(&world, &format!("{root}/bin/distproof"));
         let mut check = world.command_of(
             world.path(&format!("{root}/bin/distproof")),
-            "check --offline -- /bin/true",
+            "check --offline --verbose -- /bin/true",
         );
         Run::of(&mut check).says(commit.trim());
     }
