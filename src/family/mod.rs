@@ -6,6 +6,8 @@
 mod deb;
 #[cfg(feature = "cli")]
 pub(crate) mod installed;
+mod npm;
+mod pypi;
 #[cfg(feature = "cli")]
 pub(crate) mod recipe;
 
