@@ -94,8 +94,8 @@ pub fn subject(input: &[u8]) {
         let _ = fs::create_dir_all(crate::resources::disk::folder_of(&path))
             .and_then(|()| fs::write(path, content));
     }
-    let observed =
-        crate::collect::root(root.path(), &Silent).and_then(|observation| observation.to_json());
+    let observed = crate::collect::root(root.path(), Default::default(), &Silent)
+        .and_then(|observation| observation.to_json());
     Observation::from_json(&observed.expect("a root is observed"))
         .expect("what is written can be read");
 }

@@ -9,6 +9,7 @@ use super::retain::{Sources, Workspace};
 use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
 use super::{Exit, existing};
+use crate::collect::Watch;
 use crate::encoding::json;
 use crate::family;
 use crate::messages::error::Result;
@@ -85,9 +86,10 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     } else {
         CommandOutput::Stdout
     };
-    let mut observation = arguments
-        .subject
-        .observe(&written, command_output, terminal)?;
+    let mut observation =
+        arguments
+            .subject
+            .observe(&written, command_output, Watch::default(), terminal)?;
     let workspace = Workspace::open_or_temporary(terminal)?;
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();

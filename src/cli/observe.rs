@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
 use super::{Exit, existing};
+use crate::collect::Watch;
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
@@ -38,10 +39,12 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let mut observation =
-        arguments
-            .subject
-            .observe(&[&arguments.output], CommandOutput::Stderr, terminal)?;
+    let mut observation = arguments.subject.observe(
+        &[&arguments.output],
+        CommandOutput::Stderr,
+        Watch::default(),
+        terminal,
+    )?;
     // It is not known yet which files the evidence will leave open.
     let every_file = 0..observation.files.len();
     #[cfg(target_os = "linux")]

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::terminal::Terminal;
+use crate::collect::Watch;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::verify::observation::{Capture, Expected, Observation};
@@ -27,6 +28,9 @@ pub(super) struct Subject {
     /// Files below DIR belong to the system installed there, though the process did not enter it
     #[arg(long, value_name = "DIR", conflicts_with_all = ["all", "root"])]
     sysroot: Option<PathBuf>,
+    /// Also cover the code that interpreters read, such as Python modules; with a command or --root
+    #[arg(long)]
+    imports: bool,
     /// Something to say about the subject, kept apart from what was observed (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     label: Vec<(String, String)>,
@@ -113,17 +117,46 @@ fn capture(name: &str) -> Result<Capture, String> {
 }
 
 impl Subject {
-    /// `written` are the files that will hold the result.
+    /// `written` are the files that will hold the result. What is `asked` for is watched if this
+    /// subject allows it.
     pub(super) fn observe(
         &self,
         written: &[&Path],
         command_output: CommandOutput,
+        asked: Watch,
         terminal: &Terminal,
     ) -> Result<Observation> {
+        let watch = self.watch(asked)?;
         let labels = with_distinct_keys(&self.label, "--label")?;
-        let mut observation = self.collect(written, command_output, terminal)?;
+        let mut observation = self.collect(written, command_output, watch, terminal)?;
         observation.labels = labels;
         Ok(observation)
+    }
+
+    fn watch(&self, asked: Watch) -> Result<Watch> {
+        let obstacle = if self.all || !self.pid.is_empty() {
+            Some((
+                "--imports cannot tell what a running process has read before",
+                "Launch the program with `--imports -- COMMAND`, or check its files with \
+                 `--imports --root DIR`.",
+            ))
+        } else if self.launching.capture == Some(Capture::Snapshot) {
+            Some((
+                "--imports has to see each file being opened, and --capture snapshot does not",
+                "Use --capture trace or notify.",
+            ))
+        } else {
+            None
+        };
+        match obstacle {
+            Some((cause, next_step)) if self.imports => Err(Error::new(cause, next_step)),
+            Some(_) => Ok(Watch::default()),
+            None => {
+                let imports = self.imports || asked.imports;
+                let writes = imports || asked.writes;
+                Ok(Watch { imports, writes })
+            }
+        }
     }
 
     #[cfg(target_os = "linux")]
@@ -131,18 +164,20 @@ impl Subject {
         &self,
         written: &[&Path],
         command_output: CommandOutput,
+        watch: Watch,
         terminal: &Terminal,
     ) -> Result<Observation> {
         use crate::collect;
         let (sysroot, launching) = (self.sysroot.as_deref(), &self.launching);
         let mut observation = match &self.root {
-            Some(root) => collect::root(root, terminal),
+            Some(root) => collect::root(root, watch, terminal),
             None if self.all => collect::host(terminal),
             None if self.command.is_empty() => collect::processes(&self.pid, sysroot, terminal),
             None => {
                 let request = collect::launch::Request {
                     command: &self.command,
                     capture: launching.capture.unwrap_or_default(),
+                    watch,
                     user: launching.user.as_deref(),
                     sysroot,
                     inputs: &launching.inputs,
@@ -158,7 +193,13 @@ impl Subject {
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn collect(&self, _: &[&Path], _: CommandOutput, _: &Terminal) -> Result<Observation> {
+    fn collect(
+        &self,
+        _: &[&Path],
+        _: CommandOutput,
+        _: Watch,
+        _: &Terminal,
+    ) -> Result<Observation> {
         Err(Error::new(
             "only Linux can be observed",
             "Run this command on the subject's machine; `retain` and `replay` run anywhere.",

@@ -144,7 +144,7 @@ mod tests {
             .for_each(|name| fs::write(root.join(name), "").unwrap());
         install(root, "1");
 
-        let observation = crate::collect::root(root, &Upgrade(root)).unwrap();
+        let observation = crate::collect::root(root, Default::default(), &Upgrade(root)).unwrap();
         let claims = |path: &str| -> Option<Vec<_>> {
             let file = observation
                 .files

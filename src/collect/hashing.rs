@@ -13,6 +13,7 @@ use crate::resources::limits;
 use crate::verify::observation::Problem;
 
 const ATTEMPTS: usize = 3;
+pub(super) const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
 /// Changes whenever a write through the file system changes the bytes.
 pub(super) type Stamp = (u64, u64, u64, [i64; 4]);
@@ -29,6 +30,15 @@ pub(super) fn stamp(metadata: &Metadata) -> Stamp {
 
 pub(super) fn has_same_mtime((.., times): Stamp, metadata: &Metadata) -> bool {
     times[..2] == [metadata.mtime(), metadata.mtime_nsec()]
+}
+
+/// Whether the file has changed in a way that no new link, mode or owner explains.
+pub(super) fn looks_written(before: &Metadata, now: &Metadata) -> bool {
+    let attributes = |file: &Metadata| (file.nlink(), file.mode(), file.uid(), file.gid());
+    stamp(before) != stamp(now)
+        && (!has_same_mtime(stamp(before), now)
+            || before.len() != now.len()
+            || attributes(before) == attributes(now))
 }
 
 /// When the inode last changed, which no user can set.
@@ -56,13 +66,14 @@ pub(super) struct Hashed {
     pub(super) digest: Digest,
     /// The file's metadata, which did not change while it was read.
     pub(super) metadata: Metadata,
-    pub(super) is_elf: bool,
+    /// Its first bytes, with zeros for any that it lacks.
+    pub(super) start: [u8; 4],
 }
 
 /// Reads a file of a known size, and one byte more if it has that.
 struct Whole<'a> {
     file: &'a File,
-    is_elf: &'a Cell<bool>,
+    start: &'a Cell<[u8; 4]>,
     is_mapped: &'a dyn Fn() -> bool,
     position: u64,
     size: u64,
@@ -83,7 +94,8 @@ impl Read for Whole<'_> {
         }
         let length = self.file.read_at(buffer, self.position)?;
         if self.position == 0 {
-            self.is_elf.set(buffer[..length].starts_with(b"\x7fELF"));
+            let byte = |position: usize| buffer[..length].get(position).copied().unwrap_or(0);
+            self.start.set(std::array::from_fn(byte));
         }
         self.position += length as u64;
         Ok(length)
@@ -102,14 +114,14 @@ pub(super) fn hash_while(
     care: Care,
     is_mapped: &dyn Fn() -> bool,
 ) -> Result<Hashed, Problem> {
-    let is_elf = &Cell::new(false);
+    let start = &Cell::new([0; 4]);
     let attempt = |before: Metadata| {
         limits::OBSERVED_FILE
             .check(before.len())
             .map_err(|_| io::Error::other(limits::OBSERVED_FILE))?;
         let reader = || Whole {
             file,
-            is_elf,
+            start,
             is_mapped,
             position: 0,
             size: before.len(),
@@ -135,7 +147,7 @@ pub(super) fn hash_while(
         Ok(stood_still.then_some(Hashed {
             digest: first.0,
             metadata: before,
-            is_elf: is_elf.get(),
+            start: start.get(),
         }))
     };
     for before in iter::once(Ok(metadata))

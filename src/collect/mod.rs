@@ -4,6 +4,9 @@
 //! A supplied list can be read on any platform. All the rest needs Linux.
 
 pub(crate) mod supplied;
+mod watch;
+
+pub(crate) use self::watch::Watch;
 
 #[cfg(target_os = "linux")]
 mod at_rest;
@@ -19,6 +22,8 @@ mod database_sums;
 pub(crate) mod expectation;
 #[cfg(target_os = "linux")]
 mod hashing;
+#[cfg(target_os = "linux")]
+mod imports;
 #[cfg(target_os = "linux")]
 pub(crate) mod launch;
 #[cfg(target_os = "linux")]

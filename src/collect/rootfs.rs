@@ -105,6 +105,32 @@ pub(super) fn is_on_btrfs(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == 0x9123_683e)
 }
 
+/// proc, sysfs, devpts, cgroup, cgroup2, debugfs, tracefs, securityfs, bpf and mqueue: their files
+/// are the kernel's answers, and some never end.
+const KERNEL_FILE_SYSTEMS: [u32; 10] = [
+    0x9fa0,
+    0x6265_6572,
+    0x1cd1,
+    0x0027_e0eb,
+    0x6367_7270,
+    0x6462_6720,
+    0x7472_6163,
+    0x7363_6673,
+    0xcafe_4a11,
+    0x1980_0202,
+];
+
+pub(super) fn is_kernels_own(file: &File) -> io::Result<bool> {
+    let magic = u32::try_from(rustix::fs::fstatfs(file)?.f_type);
+    Ok(magic.is_ok_and(|magic| KERNEL_FILE_SYSTEMS.contains(&magic)))
+}
+
+/// Whether it is on ext4, XFS or tmpfs, whose files have the same numbers in `maps` as in `stat`.
+pub(super) fn has_plain_inode(file: &File) -> bool {
+    rustix::fs::fstatfs(file)
+        .is_ok_and(|system| [0xef53, 0x5846_5342, 0x0102_1994].contains(&(system.f_type as u32)))
+}
+
 /// In the order of their names. A kind may be unknown.
 pub(super) fn entries_in(folder: &File) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::rootfs::RootFs;
 use super::snapshot::Snapshot;
-use super::{launch, process, walk};
+use super::{Watch, launch, process, walk};
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
@@ -60,9 +60,9 @@ pub(crate) fn command(
 }
 
 /// Observes every entry below a folder.
-pub(crate) fn root(folder: &Path, progress: &dyn Progress) -> Result<Observation> {
+pub(crate) fn root(folder: &Path, watch: Watch, progress: &dyn Progress) -> Result<Observation> {
     observing(SubjectKind::Root, |observation| {
-        walk::observe(&RootFs::at(folder)?, observation, progress)
+        walk::observe(&RootFs::at(folder)?, watch, observation, progress)
     })
 }
 

@@ -9,6 +9,7 @@ use rustix::fs::FileType;
 use super::at_rest::DatabasesBefore;
 use super::hashing::{self, Care, Hashed};
 use super::rootfs::{self, RootFs};
+use super::{Watch, imports};
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::resources::limits;
@@ -16,23 +17,9 @@ use crate::verify::observation::{
     self, File, Kind, Observation, Problem, ReadVia, Root, RootKind, SubjectPath, Unchecked,
 };
 
-/// proc, sysfs, devpts, cgroup, cgroup2, debugfs, tracefs, securityfs, bpf and mqueue: their files
-/// are the kernel's answers, and some never end.
-const KERNEL_FILE_SYSTEMS: [u32; 10] = [
-    0x9fa0,
-    0x6265_6572,
-    0x1cd1,
-    0x0027_e0eb,
-    0x6367_7270,
-    0x6462_6720,
-    0x7472_6163,
-    0x7363_6673,
-    0xcafe_4a11,
-    0x1980_0202,
-];
-
 pub(super) fn observe(
     root: &RootFs,
+    watch: Watch,
     observation: &mut Observation,
     progress: &dyn Progress,
 ) -> Result<()> {
@@ -46,7 +33,7 @@ pub(super) fn observe(
     paths.par_sort();
 
     progress.stage("Hashing files", paths.len());
-    let read = |path: Vec<u8>| read(root, path).inspect(|_| progress.step());
+    let read = |path: Vec<u8>| read(root, path, watch).inspect(|_| progress.step());
     let found: Vec<File> = paths
         .into_par_iter()
         .with_max_len(16)
@@ -80,6 +67,10 @@ pub(super) fn observe(
         ..root.describe(0, RootKind::Folder)
     });
     observation.requires.push(observation::ENTRIES.to_owned());
+    if watch.imports {
+        observation.imports = Some(observation::Imports::default());
+        observation.requires.push(observation::IMPORTS.to_owned());
+    }
 
     // Entries get their claims as files do, and then go into a list of their own.
     let regular = files.len();
@@ -143,9 +134,7 @@ type Entry = (Vec<u8>, FileType);
 /// `path` ends in a slash. `None` for one of the kernel's own file systems.
 fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
     let folder = root.find_direct(path)?;
-    if u32::try_from(rustix::fs::fstatfs(&folder)?.f_type)
-        .is_ok_and(|magic| KERNEL_FILE_SYSTEMS.contains(&magic))
-    {
+    if rootfs::is_kernels_own(&folder)? {
         return Ok(None);
     }
     let mut entries = rootfs::entries_in(&folder)?;
@@ -163,12 +152,12 @@ fn list(root: &RootFs, path: &[u8]) -> io::Result<Option<Vec<Entry>>> {
 }
 
 /// `None` if the entry was removed since it was listed.
-fn read(root: &RootFs, path: Vec<u8>) -> Option<File> {
+fn read(root: &RootFs, path: Vec<u8>, watch: Watch) -> Option<File> {
     let mut file = File {
         path: SubjectPath(path),
         ..File::default()
     };
-    file.problem = match measure(root, &mut file) {
+    file.problem = match measure(root, &mut file, watch) {
         Err(error) if error.kind() == ErrorKind::NotFound => return None,
         Err(error) => Some(hashing::unreadable(&error)),
         Ok(problem) => problem,
@@ -178,7 +167,7 @@ fn read(root: &RootFs, path: Vec<u8>) -> Option<File> {
 
 /// The kind is asked of the entry itself, since what is mounted over a name can be of another kind
 /// than its folder lists. Containers hide files that way.
-fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<Problem>> {
+fn measure(root: &RootFs, file: &mut File, watch: Watch) -> io::Result<Option<Problem>> {
     let handle = root.find_direct(&file.path.0)?;
     let (opened, metadata) = match rootfs::reopen_with_metadata(&handle) {
         Ok(regular) => regular,
@@ -187,12 +176,14 @@ fn measure(root: &RootFs, file: &mut File) -> io::Result<Option<Problem>> {
     let Hashed {
         digest,
         metadata,
-        is_elf,
+        start,
     } = match hashing::hash(&opened, metadata, Care::Metadata) {
         Ok(hashed) => hashed,
         Err(problem) => return Ok(Some(problem)),
     };
-    file.code = Some(metadata.mode() & 0o111 != 0 || is_elf);
+    let is_import = || imports::is_code_at_rest(&file.path.0, &opened, &start);
+    let is_program = metadata.mode() & 0o111 != 0 || start == hashing::ELF_MAGIC;
+    file.code = Some(is_program || (watch.imports && is_import()));
     (file.sha256, file.size, file.mode) = (
         Some(digest),
         Some(metadata.len()),

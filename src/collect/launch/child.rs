@@ -15,8 +15,10 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 
+use super::opens::steering;
 use super::protocol::Instructions;
 use super::syscalls::filter;
+use crate::collect::Watch;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::verify::observation::Capture;
@@ -136,12 +138,15 @@ fn become_command(instructions: &Instructions, mut channel: &UnixStream) -> Erro
     };
     let mut command = Command::new(program);
     command.args(arguments);
+    if instructions.watch.imports {
+        command.envs(steering::VARIABLES.map(|name| (name, "1")));
+    }
     let filtered = match instructions.capture {
         Capture::Snapshot => Ok(Filtered {
             listener: None,
             no_new_privileges: false,
         }),
-        capture => install(capture),
+        capture => install(capture, instructions.watch),
     };
     // Until the supervisor has answered this, no call that the filter stops may be made.
     let announced = filtered.and_then(|filtered| announce(&filtered, channel));
@@ -196,13 +201,13 @@ pub(super) fn refusal(capture: Capture, error: &io::Error) -> Error {
     )
 }
 
-fn install(capture: Capture) -> io::Result<Filtered> {
+fn install(capture: Capture, watch: Watch) -> io::Result<Filtered> {
     if !filter::is_available() {
         return Err(io::Error::other(
             "distproof has no filter for this processor",
         ));
     }
-    let mut steps = filter::program(capture);
+    let mut steps = filter::program(capture, watch);
     let program = libc::sock_fprog {
         len: steps.len() as u16,
         filter: steps.as_mut_ptr(),

@@ -14,17 +14,21 @@ use rustix::io::FdFlags;
 use super::protocol::{Instructions, Message, Report, send};
 use super::user::User;
 use super::{declared, signals, supervisor};
+use crate::collect::Watch;
 use crate::collect::rootfs::RootFs;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text;
-use crate::verify::observation::{Account, Capture, Content, Declared, Launch, Observation};
+use crate::verify::observation::{
+    Account, Capture, Content, Declared, IMPORTS, Launch, Observation,
+};
 
 /// What to launch, and how.
 pub(crate) struct Request<'a> {
     pub(crate) command: &'a [OsString],
     pub(crate) capture: Capture,
+    pub(crate) watch: Watch,
     pub(crate) user: Option<&'a str>,
     pub(crate) sysroot: Option<&'a Path>,
     pub(crate) inputs: &'a [PathBuf],
@@ -70,6 +74,7 @@ pub(in crate::collect) fn observe(
     let instructions = Instructions {
         command: request.command.to_vec(),
         capture: request.capture,
+        watch: request.watch,
         user,
         sysroot: request.sysroot.map(|path| path.as_os_str().to_owned()),
     };
@@ -100,6 +105,9 @@ pub(in crate::collect) fn observe(
         .iter_mut()
         .for_each(|custody| custody.shares_stdout = !request.keep_stdout);
     observation.requires.push("launch".to_owned());
+    if observation.imports.is_some() {
+        observation.requires.push(IMPORTS.to_owned());
+    }
     observation.launch = Some(Launch {
         attempt_id: uuid::Uuid::new_v4().to_string(),
         capture: request.capture,

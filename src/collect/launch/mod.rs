@@ -14,7 +14,8 @@
 //! | [`capture`] | the three ways of learning what the processes do |
 //! | [`child`] | the process that installs the filter and becomes the command |
 //! | [`processes`] | what each process has mapped, and whether its code is still the file's |
-//! | [`files`] | finds and hashes each mapped file, once for all processes |
+//! | [`opens`] | which files each process imports and writes, if that is watched |
+//! | [`files`] | finds and hashes each file, once for all processes |
 //! | [`syscalls`] | which calls are stopped, and what a stopped call is about to do |
 //! | [`protocol`], [`user`] | what the collector and the supervisor tell each other |
 
@@ -23,6 +24,7 @@ mod child;
 mod collector;
 mod declared;
 mod files;
+mod opens;
 mod processes;
 mod protocol;
 mod signals;

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::user::User;
+use crate::collect::Watch;
 use crate::verify::observation::{Capture, Observation};
 
 /// From the collector to the supervisor.
@@ -15,6 +16,7 @@ use crate::verify::observation::{Capture, Observation};
 pub(super) struct Instructions {
     pub(super) command: Vec<OsString>,
     pub(super) capture: Capture,
+    pub(super) watch: Watch,
     pub(super) user: Option<User>,
     pub(super) sysroot: Option<OsString>,
 }

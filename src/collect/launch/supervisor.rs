@@ -92,7 +92,7 @@ fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
         .as_ref()
         .map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
     detach(&[channel.as_raw_fd(), child.channel.as_raw_fd()]);
-    let mut watcher = Watcher::new(instructions.capture, sysroot.as_deref())?;
+    let mut watcher = Watcher::new(instructions.capture, instructions.watch, sysroot.as_deref())?;
 
     let _ = send(channel, &Message::Started(child.pid));
     let started_at = Timestamp::now();
@@ -101,7 +101,7 @@ fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
     // at its exit.
     let refused = |error: io::Error| child::refusal(instructions.capture, &error);
     let tracer = (instructions.capture == Capture::Trace)
-        .then(|| Tracer::seize(child.pid))
+        .then(|| Tracer::seize(child.pid, instructions.watch))
         .transpose()
         .map_err(refused)?;
     child.start();

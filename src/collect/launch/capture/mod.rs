@@ -2,6 +2,7 @@
 
 pub(super) mod notify;
 mod ptrace;
+mod refusal;
 mod restart;
 pub(super) mod snapshot;
 pub(super) mod source;

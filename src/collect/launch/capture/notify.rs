@@ -12,7 +12,7 @@ use super::source::{self, Event, EventSource, Wait};
 use crate::collect::hashing;
 use crate::collect::launch::child::Child;
 use crate::collect::launch::processes::watcher::Watcher;
-use crate::collect::launch::syscalls::call::{self, Stopped};
+use crate::collect::launch::syscalls::call::{self, Answer, Stopped};
 use crate::messages::error::Result;
 use crate::verify::observation::Capture;
 
@@ -105,16 +105,18 @@ impl Listener {
             number: number.cast_unsigned(),
             arguments,
         };
-        if let Some(watcher) = watcher
-            && let Some(meaning) = call::decode(&stopped, Capture::Notify)
-        {
-            watcher.call(call.pid, meaning);
-        }
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let answer = watcher.and_then(|watcher| {
+            let meaning = call::decode(&stopped, Capture::Notify, watcher.watch)?;
+            Some(watcher.call(call.pid, meaning))
+        });
+        let (error, flags) = match answer {
+            Some(Answer::Refuse(error)) => (-error.raw_os_error(), 0),
+            _ => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+        };
         let answer = libc::seccomp_notif_resp {
             id: call.id,
             val: 0,
-            error: 0,
+            error,
             flags,
         };
         // SAFETY: the request reads exactly one such record.

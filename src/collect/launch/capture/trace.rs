@@ -2,15 +2,18 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashSet;
 use std::ffi::c_int;
 use std::io;
 use std::time::Duration;
 
 use super::ptrace::ptrace;
+use super::refusal::refuse;
 use super::restart::Restarts;
 use super::source::{self, Event, EventSource, Wait};
+use crate::collect::Watch;
 use crate::collect::launch::processes::watcher::Watcher;
-use crate::collect::launch::syscalls::call::{self, Call, Stopped};
+use crate::collect::launch::syscalls::call::{self, Answer, Call, Stopped};
 use crate::verify::observation::Capture;
 
 /// Were the supervisor killed, every watched call would fail; a job that is killed with it fails
@@ -26,7 +29,8 @@ const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
 const GET_SYSCALL_INFO: i64 = 0x420e;
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 
-/// `struct ptrace_syscall_info`, as it is at a seccomp stop.
+/// `struct ptrace_syscall_info`, as it is at a seccomp stop. At the end of a call, `number` holds
+/// its result.
 #[repr(C)]
 #[derive(Default)]
 struct StoppedCall {
@@ -39,7 +43,10 @@ struct StoppedCall {
 }
 
 pub(in crate::collect) struct Tracer {
+    watch: Watch,
     restarts: Restarts,
+    /// The threads whose next stop brings the result of an open.
+    opening: HashSet<u32>,
     /// Until the first exec, the process runs distproof's own code.
     started: bool,
     /// A seccomp listener around distproof would take that call, and others, before they reach a
@@ -69,25 +76,36 @@ fn detail(thread: u32) -> Option<u32> {
     Some(detail as u32)
 }
 
-fn stopped_call(thread: u32) -> Option<Call> {
+fn describe_call(thread: u32) -> io::Result<StoppedCall> {
     let mut call = StoppedCall::default();
     // SAFETY: the request writes no more than the size that it is given.
-    match unsafe {
+    unsafe {
         ptrace(
             GET_SYSCALL_INFO,
             thread,
             size_of::<StoppedCall>(),
             &raw mut call as usize,
         )
-    } {
-        Ok(()) => {
+    }?;
+    Ok(call)
+}
+
+/// The descriptor that an open has returned, unless it failed.
+fn opened_descriptor(thread: u32) -> Option<u32> {
+    let result = describe_call(thread).ok()?.number as i32;
+    u32::try_from(result).ok()
+}
+
+fn stopped_call(thread: u32, watch: Watch) -> Option<Call> {
+    match describe_call(thread) {
+        Ok(call) => {
             let stopped = Stopped {
                 thread,
                 abi: call.abi,
                 number: call.number as u32,
                 arguments: call.arguments,
             };
-            call::decode(&stopped, Capture::Trace)
+            call::decode(&stopped, Capture::Trace, watch)
         }
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
         Err(_) => Some(Call::Escape(
@@ -97,14 +115,28 @@ fn stopped_call(thread: u32) -> Option<Call> {
 }
 
 impl Tracer {
-    pub(in crate::collect) fn seize(pid: u32) -> io::Result<Self> {
+    pub(in crate::collect) fn seize(pid: u32, watch: Watch) -> io::Result<Self> {
         // SAFETY: the request takes flags.
         unsafe { ptrace(libc::PTRACE_SEIZE.into(), pid, 0, OPTIONS as usize) }?;
         Ok(Self {
+            watch,
             restarts: Restarts::default(),
+            opening: HashSet::new(),
             started: false,
             heard_first_exec: false,
         })
+    }
+
+    fn answer(&mut self, thread: u32, call: Call, watcher: &mut Watcher) {
+        match watcher.call(thread, call) {
+            Answer::Run => {}
+            Answer::RunAndReport => _ = self.opening.insert(thread),
+            Answer::Refuse(error) => {
+                if refuse(thread, error).is_err_and(|why| why.raw_os_error() != Some(libc::ESRCH)) {
+                    watcher.record_escape(thread, "made a call that could not be refused");
+                }
+            }
+        }
     }
 }
 
@@ -121,6 +153,7 @@ impl EventSource for Tracer {
         let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
         self.started |= event == libc::PTRACE_EVENT_EXEC;
         let watcher = watcher.filter(|_| self.started);
+        let was_opening = self.opening.remove(&thread);
         if !libc::WIFSTOPPED(status) {
             self.restarts.forget(thread);
             watcher
@@ -138,14 +171,19 @@ impl EventSource for Tracer {
                 resume(libc::PTRACE_LISTEN.into(), thread, 0);
                 return Event::Other;
             }
+            (0, Some(watcher)) if signal == SYSCALL_STOP && was_opening => {
+                watcher.opened(thread, opened_descriptor(thread));
+            }
             (0, _) if signal == SYSCALL_STOP => self.restarts.at_call(thread),
             (0, _) => self.restarts.at_signal(thread, signal),
-            (libc::PTRACE_EVENT_SECCOMP, watcher) => match (stopped_call(thread), watcher) {
-                (Some(Call::TimedWait(number)), _) => self.restarts.at_wait(thread, number),
-                (Some(call), Some(watcher)) => watcher.call(thread, call),
-                (Some(Call::Exec), None) => self.heard_first_exec = true,
-                _ => {}
-            },
+            (libc::PTRACE_EVENT_SECCOMP, watcher) => {
+                match (stopped_call(thread, self.watch), watcher) {
+                    (Some(Call::TimedWait(number)), _) => self.restarts.at_wait(thread, number),
+                    (Some(call), Some(watcher)) => self.answer(thread, call, watcher),
+                    (Some(Call::Exec), None) => self.heard_first_exec = true,
+                    _ => {}
+                }
+            }
             (_, None) => {}
             (libc::PTRACE_EVENT_EXEC, Some(watcher)) => {
                 if !std::mem::replace(&mut self.heard_first_exec, true) {
@@ -164,7 +202,7 @@ impl EventSource for Tracer {
                 .into_iter()
                 .for_each(|new| watcher.discover(new)),
         }
-        let request = if self.restarts.follows(thread) {
+        let request = if self.restarts.follows(thread) || self.opening.contains(&thread) {
             libc::PTRACE_SYSCALL
         } else {
             libc::PTRACE_CONT

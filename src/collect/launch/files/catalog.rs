@@ -16,6 +16,7 @@ use rustix::fs::AtFlags;
 
 use super::file_ref::{Baseline, FileRef, OpenFile};
 use super::hazards::{self, Hazards};
+use super::links::Links;
 use super::roots::{Age, Roots};
 use super::versions::Versions;
 use crate::collect::hashing;
@@ -35,14 +36,15 @@ type OpenFileKey = (Inode, Vec<u8>, MappedInode);
 
 pub(in crate::collect) struct Catalog {
     capture: Capture,
-    observation: Observation,
-    roots: Roots,
-    hazards: Hazards,
-    versions: Versions,
+    pub(super) observation: Observation,
+    pub(super) roots: Roots,
+    pub(super) hazards: Hazards,
+    pub(super) versions: Versions,
+    pub(super) links: Links,
     /// The latest version of each file that was found through a descriptor or as a script.
     named: HashMap<OpenFileKey, usize>,
     /// From a version, and how its code differed in memory if it did, to a file of the observation.
-    entered: HashMap<(usize, Option<Memory>), usize>,
+    pub(super) entered: HashMap<(usize, Option<Memory>), usize>,
     /// In the order of `observation.files`.
     ages: Vec<Age>,
 }
@@ -56,6 +58,7 @@ impl Catalog {
             hazards: Hazards::new(),
             observation: Observation::empty(SubjectKind::Launch, now),
             versions: Versions::new(now),
+            links: Links::default(),
             named: HashMap::new(),
             entered: HashMap::new(),
             ages: Vec::new(),
@@ -150,24 +153,31 @@ impl Catalog {
         handle: &fs::File,
     ) -> io::Result<Option<FileRef>> {
         let (metadata, name) = (handle.metadata()?, rootfs::name_of(handle)?);
-        let is_code = true;
-        let key = (
-            rootfs::inode(&metadata),
-            name.clone(),
-            self.check_root(thread)?,
-        );
-        let version = match self
-            .named
-            .get(&key)
-            .filter(|version| self.versions.holds(**version, &metadata, is_code))
-        {
-            Some(version) => Some(*version),
-            None => self.hash_new_version(thread, key, (handle, ReadVia::Path), is_code)?,
-        };
+        let version = self.version_of_code(thread, (handle, ReadVia::Path), &metadata, &name)?;
         version
             .iter()
             .for_each(|version| self.versions[*version].file.script = true);
         Ok(version.map(|version| self.closed_file_ref(version, &name)))
+    }
+
+    /// The version of a file that may be run without being mapped. `name` is the kernel's for it.
+    pub(in crate::collect) fn version_of_code(
+        &mut self,
+        thread: &Thread,
+        handle: (&fs::File, ReadVia),
+        metadata: &fs::Metadata,
+        name: &[u8],
+    ) -> io::Result<Option<usize>> {
+        let is_code = true;
+        let key = (
+            rootfs::inode(metadata),
+            name.to_vec(),
+            self.check_root(thread)?,
+        );
+        match self.named.get(&key) {
+            Some(version) if self.versions.holds(*version, metadata, is_code) => Ok(Some(*version)),
+            _ => self.hash_new_version(thread, key, handle, is_code),
+        }
     }
 
     fn hash_new_version(
@@ -177,8 +187,9 @@ impl Catalog {
         (handle, via): (&fs::File, ReadVia),
         is_code: bool,
     ) -> io::Result<Option<usize>> {
-        let mapped = rootfs::reopen(handle)
-            .ok()
+        let mapped = (!rootfs::has_plain_inode(handle))
+            .then(|| rootfs::reopen(handle).ok())
+            .flatten()
             .and_then(|file| maps::inode_when_mapped(&file));
         let inode = mapped.unwrap_or(mapped::stat_inode(&handle.metadata()?));
         let direct = Some((handle.try_clone()?, via));
@@ -190,7 +201,7 @@ impl Catalog {
     }
 
     /// Gives the inode of the thread's root, unless nothing in it may be touched.
-    fn check_root(&mut self, thread: &Thread) -> io::Result<MappedInode> {
+    pub(super) fn check_root(&mut self, thread: &Thread) -> io::Result<MappedInode> {
         let root = mapped::inode_of(&thread.folder, "root").unwrap_or_default();
         if self.hazards.is_on_jobs_fuse(thread, root.0) {
             Err(io::Error::other(hazards::ON_JOBS_FUSE))
@@ -200,7 +211,12 @@ impl Catalog {
     }
 
     /// A file that is listed by its name alone.
-    fn file_by_name_alone(&mut self, path: Vec<u8>, inode: MappedInode, why: &str) -> FileRef {
+    pub(super) fn file_by_name_alone(
+        &mut self,
+        path: Vec<u8>,
+        inode: MappedInode,
+        why: &str,
+    ) -> FileRef {
         let root = self.roots.host_id(&mut self.observation);
         let version = self.versions.of(
             &Located {
@@ -404,6 +420,7 @@ impl Catalog {
             .reduce(memory::worse_of);
         file.changed_since_start |= version.file.changed_since_start;
         file.script |= version.file.script;
+        file.imported = false;
         Some(id)
     }
 
@@ -417,12 +434,13 @@ impl Catalog {
     }
 
     pub(in crate::collect) fn finish(mut self) -> Observation {
+        self.add_writers_and_links();
         self.roots.annotate(&mut self.observation, &self.ages);
         self.observation
     }
 
     /// For a file that is never compared with memory.
-    fn closed_file_ref(&self, version: usize, name: &[u8]) -> FileRef {
+    pub(super) fn closed_file_ref(&self, version: usize, name: &[u8]) -> FileRef {
         FileRef {
             version,
             inode: self.versions[version].inode,

@@ -9,6 +9,8 @@ use std::time::SystemTime;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::authors::Authors;
+use super::identity::Identity;
 use super::roots::Age;
 use super::writers::Writers;
 use crate::collect::hashing::{self, Care, Stamp};
@@ -27,6 +29,7 @@ pub(super) struct Versions {
     all: Vec<Version>,
     histories: HashMap<(usize, Vec<u8>, MappedInode), History>,
     pub(super) writers: Writers,
+    pub(super) authors: Authors,
     launched_at: Timestamp,
 }
 
@@ -34,6 +37,9 @@ pub(super) struct Versions {
 pub(super) struct Version {
     pub(super) file: File,
     pub(super) inode: MappedInode,
+    pub(super) identity: Option<Identity>,
+    /// The job had created or emptied the file before it first had this content.
+    pub(super) made_in_run: bool,
     pub(super) stamp: Option<Stamp>,
     /// The writers' clock when it was hashed, if an unchanged stamp meant unchanged bytes then.
     settled: Option<u64>,
@@ -90,6 +96,7 @@ impl Versions {
             all: Vec::new(),
             histories: HashMap::new(),
             writers: Writers::default(),
+            authors: Authors::default(),
             launched_at,
         }
     }
@@ -172,6 +179,31 @@ impl Versions {
         id
     }
 
+    /// The version without a hash that stands for whatever else the same file has held.
+    pub(super) fn unseen_beside(&mut self, version: usize) -> usize {
+        let known = &self.all[version];
+        let key = (known.file.root, known.file.path.0.clone(), known.inode);
+        let unseen = Version {
+            file: File {
+                sha256: None,
+                size: None,
+                problem: Some(Problem::ChangedWhileReading),
+                ..known.file.clone()
+            },
+            stamp: None,
+            settled: None,
+            age: Age::DuringLaunch,
+            open: Weak::new(),
+            ..*known
+        };
+        let history = self.histories.entry(key).or_default();
+        let id = *history.by_digest.entry(None).or_insert(self.all.len());
+        if id == self.all.len() {
+            self.all.push(unseen);
+        }
+        id
+    }
+
     fn read(
         &self,
         located: &Located,
@@ -184,6 +216,8 @@ impl Versions {
         let mut version = Version {
             file: located.file(inode, false),
             inode,
+            identity: metadata.map(Identity::of),
+            made_in_run: metadata.is_some_and(|metadata| self.authors.has_made(metadata)),
             stamp: None,
             settled: None,
             age: Age::Unknown,

@@ -4,9 +4,8 @@
 use std::collections::HashMap;
 use std::fs::Metadata;
 use std::rc::{Rc, Weak};
-use std::time::SystemTime;
 
-use crate::collect::rootfs::{self, Inode};
+use super::identity::Identity;
 
 /// A file counts as being written for as long as any copy of this lives.
 #[derive(Clone)]
@@ -21,20 +20,15 @@ impl PartialEq for WriteAccess {
 #[derive(Default)]
 pub(super) struct Writers {
     /// The processes that could write each file, and the clock when the last of them began to.
-    by_file: HashMap<(Inode, Option<SystemTime>), (Weak<()>, u64)>,
+    by_file: HashMap<Identity, (Weak<()>, u64)>,
     /// Counts such beginnings.
     clock: u64,
-}
-
-/// Inode numbers are used again.
-fn key(metadata: &Metadata) -> (Inode, Option<SystemTime>) {
-    (rootfs::inode(metadata), metadata.created().ok())
 }
 
 impl Writers {
     pub(super) fn begin(&mut self, metadata: &Metadata) -> WriteAccess {
         self.clock += 1;
-        let (writers, since) = self.by_file.entry(key(metadata)).or_default();
+        let (writers, since) = self.by_file.entry(Identity::of(metadata)).or_default();
         let writing = writers.upgrade().unwrap_or_default();
         (*writers, *since) = (Rc::downgrade(&writing), self.clock);
         WriteAccess(writing)
@@ -44,12 +38,14 @@ impl Writers {
     pub(super) fn clock_if_unwritten(&self, metadata: &Metadata) -> Option<u64> {
         let is_written = self
             .by_file
-            .get(&key(metadata))
+            .get(&Identity::of(metadata))
             .is_some_and(|(writers, _)| writers.strong_count() > 0);
         (!is_written).then_some(self.clock)
     }
 
     pub(super) fn last_began(&self, metadata: &Metadata) -> Option<u64> {
-        self.by_file.get(&key(metadata)).map(|(_, since)| *since)
+        self.by_file
+            .get(&Identity::of(metadata))
+            .map(|(_, since)| *since)
     }
 }

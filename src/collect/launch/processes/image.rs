@@ -11,8 +11,9 @@ use super::script;
 use super::space::AddressSpace;
 use crate::collect::launch::files::catalog::Catalog;
 use crate::collect::launch::files::file_ref::FileRef;
+use crate::collect::launch::opens::readings::Role;
 use crate::collect::process::{self, Status, Thread};
-use crate::verify::observation::{Capture, Mapping, Process};
+use crate::verify::observation::{Capture, Mapping, Process, SubjectPath};
 
 pub(super) struct Image {
     record: Process,
@@ -104,6 +105,12 @@ impl Image {
         }
     }
 
+    /// Its executable, and the name that was given to exec.
+    pub(super) fn names(&self, thread: &Thread) -> (SubjectPath, Option<Vec<u8>>) {
+        let executable = self.record.executable.clone();
+        (executable, self.program.executed_name(thread))
+    }
+
     pub(super) fn runs_in(&self, thread: &Thread) -> bool {
         self.program.runs_in(thread)
     }
@@ -159,14 +166,19 @@ impl Image {
     }
 
     /// `None` for the copy of its parent that a process is between fork and exec, if it has nothing
-    /// to tell.
-    pub(super) fn close(mut self, catalog: &mut Catalog, ending: Ending) -> Option<Process> {
+    /// to tell. `imported` has the versions that it read.
+    pub(super) fn close(
+        mut self,
+        catalog: &mut Catalog,
+        ending: Ending,
+        mut imported: Vec<(usize, Role)>,
+    ) -> Option<Process> {
         let is_replaced = ending == Ending::Replaced;
         self.space.end(
             self.is_exiting()
                 || (is_replaced && self.last_comparison == LastComparison::BeforeExec),
         );
-        if is_replaced && self.is_fork && self.space.is_as_inherited() {
+        if is_replaced && self.is_fork && self.space.is_as_inherited() && imported.is_empty() {
             return None;
         }
         let anonymous_executable = self.space.anonymous.total();
@@ -178,8 +190,17 @@ impl Image {
                     .map(|file| (file, BTreeSet::new())),
             );
         }
+        // The loader opens a library before it maps it, which makes no second use of it.
+        imported.retain(|(version, role)| {
+            *role == Role::Code || self.space.uses.get(*version).is_none()
+        });
         for (file, permissions) in self.space.uses.add_to_observation(catalog) {
             mappings.entry(file).or_default().extend(permissions);
+        }
+        for (version, role) in imported {
+            if let Some(file) = catalog.add_import_to_observation(version, role == Role::Code) {
+                mappings.entry(file).or_default();
+            }
         }
         let mapping = |(file, permissions): (usize, BTreeSet<String>)| Mapping {
             file,

@@ -7,10 +7,11 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::image::{Ending, Image, LastComparison};
-use crate::collect::hashing;
 use crate::collect::launch::files::catalog::Catalog;
-use crate::collect::launch::syscalls::call::Call;
+use crate::collect::launch::opens::handler::{Caller, Opens};
+use crate::collect::launch::syscalls::call::{Answer, Call};
 use crate::collect::process::{self, Absence, Process, Stat, Thread};
+use crate::collect::{Watch, hashing};
 use crate::messages::error::Result;
 use crate::resources::limits;
 use crate::verify::observation::{self, Capture, Observation};
@@ -20,7 +21,10 @@ const MAX_LOSSES: usize = 20;
 
 pub(in crate::collect) struct Watcher {
     capture: Capture,
+    pub(in crate::collect) watch: Watch,
     catalog: Catalog,
+    /// It knows no process unless imports or writes are watched.
+    opens: Opens,
     /// By pid.
     images: HashMap<u32, Image>,
     /// From each live thread to its pid.
@@ -48,10 +52,16 @@ struct ExpectedExec {
 }
 
 impl Watcher {
-    pub(in crate::collect) fn new(capture: Capture, sysroot: Option<&Path>) -> Result<Self> {
+    pub(in crate::collect) fn new(
+        capture: Capture,
+        watch: Watch,
+        sysroot: Option<&Path>,
+    ) -> Result<Self> {
         Ok(Self {
             capture,
             catalog: Catalog::new(capture, sysroot)?,
+            watch,
+            opens: Opens::new(capture, watch),
             images: HashMap::new(),
             threads: HashMap::new(),
             exiting: HashSet::new(),
@@ -76,9 +86,17 @@ impl Watcher {
     }
 
     /// A thread is stopped before a call.
-    pub(in crate::collect) fn call(&mut self, tid: u32, call: Call) {
+    pub(in crate::collect) fn call(&mut self, tid: u32, call: Call) -> Answer {
         let handled = self.handle(tid, call);
-        self.record_failure(tid, handled);
+        let answer = handled.as_ref().copied().unwrap_or(Answer::Run);
+        self.record_failure(tid, handled.map(drop));
+        answer
+    }
+
+    /// A thread is stopped after an open whose result was asked for.
+    pub(in crate::collect) fn opened(&mut self, tid: u32, descriptor: Option<u32>) {
+        let noted = self.opens.after_open(tid, descriptor, &mut self.catalog);
+        self.record_failure(tid, noted.map_err(Absence::from));
     }
 
     /// A process is out of the watcher's sight. `how` completes "process N ...".
@@ -207,12 +225,13 @@ impl Watcher {
             .for_each(|pid| self.close_image(pid, Ending::Gone));
         let mut observation = self.catalog.finish();
         self.ended.sort_by_key(|process| process.identified_at[0]);
+        observation.imports = self.opens.finish();
         observation.processes = self.ended;
         observation.losses.extend(self.losses);
         (observation, self.unlisted)
     }
 
-    fn handle(&mut self, tid: u32, call: Call) -> Result<(), Absence> {
+    fn handle(&mut self, tid: u32, call: Call) -> Result<Answer, Absence> {
         let pid = self.pid_of(tid)?;
         if let Some(&ExpectedExec {
             thread: caller,
@@ -230,7 +249,17 @@ impl Watcher {
         self.images
             .entry(pid)
             .and_modify(|image| image.note_call_from(tid));
+        let caller = Caller { pid, tid };
+        let caught_up = self.opens.catch_up(caller, &mut self.catalog);
+        self.record_failure(tid, caught_up.map_err(Absence::from));
         match call {
+            Call::File(call) => {
+                return Ok(self.opens.before_call(caller, call, &mut self.catalog)?);
+            }
+            Call::OpenByHandle => self.record_loss(format!(
+                "process {pid} called open_by_handle_at, which opens a file without its name. Run \
+                 that program outside the watched command."
+            )),
             Call::Memory(change) => {
                 // A child that is not known yet keeps this code, and must inherit what is known of
                 // it.
@@ -279,7 +308,7 @@ impl Watcher {
             }
             Call::Escape(how) => self.record_escape(pid, how),
         }
-        Ok(())
+        Ok(Answer::Run)
     }
 
     /// Under `notify` no fork is heard, so children are looked for before their parent can lose
@@ -373,6 +402,7 @@ impl Watcher {
                     child.space.share_with(&parent.space);
                 }
                 self.images.insert(pid, child);
+                self.opens.fork(status.parent, pid);
             }
             None => {
                 self.begin_image(pid, &thread)?;
@@ -449,6 +479,13 @@ impl Watcher {
                 crate::messages::text::lossless(name)
             ));
         }
+        if self.watch.covers_opens() {
+            let names = image.names(thread);
+            let begun = self
+                .opens
+                .begin_program(pid, thread, names, &mut self.catalog);
+            self.record_failure(pid, begun.map_err(Absence::from));
+        }
         self.images.insert(pid, image);
         self.with_image(pid, |image, catalog| {
             if stays_stopped {
@@ -460,11 +497,17 @@ impl Watcher {
     }
 
     fn close_image(&mut self, pid: u32, ending: Ending) {
-        let Some(process) = self
-            .images
-            .remove(&pid)
-            .and_then(|image| image.close(&mut self.catalog, ending))
-        else {
+        let Some(image) = self.images.remove(&pid) else {
+            return;
+        };
+        if let Err(error) = self.opens.end_program(pid, &mut self.catalog) {
+            self.record_loss(Absence::Failed(error).error(pid).to_string());
+        }
+        let imported = self.opens.take_imported(pid);
+        if ending == Ending::Gone {
+            self.opens.forget(pid);
+        }
+        let Some(process) = image.close(&mut self.catalog, ending, imported) else {
             return;
         };
         self.ended_size += 20 + 8 * process.mappings.len() as u64;

@@ -40,6 +40,18 @@ pub(super) enum Name {
     Ptrace,
     Seccomp,
     EpollWait,
+    Open,
+    OpenAt,
+    OpenAt2,
+    Creat,
+    OpenByHandle,
+    ReadLink,
+    ReadLinkAt,
+    Mkdir,
+    MkdirAt,
+    /// All forms of `rename` and `link`, whose arguments are not read.
+    Relink,
+    Umount,
 }
 
 pub(super) struct Abi {
@@ -74,6 +86,9 @@ pub(super) const ABIS: &[Abi] = {
                 (Execve, &[59, 322, 520, 545]), (Exit, &[60]), (ExitGroup, &[231]), (Wait4, &[61]),
                 (Waitid, &[247, 529]), (Sigaction, &[13, 512]), (Ptrace, &[101, 521]),
                 (Seccomp, &[317]), (EpollWait, &EPOLL),
+                (Open, &[2]), (OpenAt, &[257]), (OpenAt2, &[437]), (Creat, &[85]),
+                (OpenByHandle, &[304]), (ReadLink, &[89]), (ReadLinkAt, &[267]), (Mkdir, &[83]),
+                (MkdirAt, &[258]), (Relink, &[82, 264, 316, 86, 265]), (Umount, &[166]),
             ] },
             Abi { id: 0x4000_0003, calls: &[
                 (Mmap, &[192]), (OldMmap, &[90]), (Mprotect, &[125, 380]), (Munmap, &[91]),
@@ -84,6 +99,9 @@ pub(super) const ABIS: &[Abi] = {
                 (Exit, &[1]), (ExitGroup, &[252]), (Wait4, &[7, 114]), (Waitid, &[284]),
                 (Sigaction, &[174]), (OldSigaction, &[67]), (Signal, &[48]), (Ptrace, &[26]),
                 (Seccomp, &[354]),
+                (Open, &[5]), (OpenAt, &[295]), (OpenAt2, &[437]), (Creat, &[8]),
+                (OpenByHandle, &[342]), (ReadLink, &[85]), (ReadLinkAt, &[305]), (Mkdir, &[39]),
+                (MkdirAt, &[296]), (Relink, &[38, 302, 353, 9, 303]), (Umount, &[22, 52]),
             ] },
         ]
     } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
@@ -95,6 +113,8 @@ pub(super) const ABIS: &[Abi] = {
                 (Personality, &[92]), (Clone, &[220]), (Clone3, &[435]), (Execve, &[221, 281]),
                 (Exit, &[93]), (ExitGroup, &[94]), (Wait4, &[260]), (Waitid, &[95]),
                 (Sigaction, &[134]), (Ptrace, &[117]), (Seccomp, &[277]),
+                (OpenAt, &[56]), (OpenAt2, &[437]), (OpenByHandle, &[265]), (ReadLinkAt, &[78]),
+                (MkdirAt, &[34]), (Relink, &[38, 276, 37]), (Umount, &[39]),
             ] },
             Abi { id: 0x4000_0028, calls: &[
                 (Mmap, &[192]), (Mprotect, &[125, 394]), (Munmap, &[91]), (Mremap, &[163]),
@@ -104,6 +124,9 @@ pub(super) const ABIS: &[Abi] = {
                 (Execve, &[11, 387]), (Exit, &[1]), (ExitGroup, &[248]), (Wait4, &[114]),
                 (Waitid, &[280]), (Sigaction, &[174]), (OldSigaction, &[67]), (Ptrace, &[26]),
                 (Seccomp, &[383]),
+                (Open, &[5]), (OpenAt, &[322]), (OpenAt2, &[437]), (Creat, &[8]),
+                (OpenByHandle, &[371]), (ReadLink, &[85]), (ReadLinkAt, &[332]), (Mkdir, &[39]),
+                (MkdirAt, &[323]), (Relink, &[38, 329, 382, 9, 330]), (Umount, &[52]),
             ] },
         ]
     } else {

@@ -4,15 +4,21 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use rustix::io::Errno;
+
 use super::abi::{ABIS, Name, X32};
+use super::file_call::{FileCall, NameArgument, OpenFlags};
 use super::{filter, io_uring};
+use crate::collect::Watch;
 use crate::verify::observation::Capture;
 
 pub(in crate::collect) const EVERYWHERE: Range<u64> = 0..u64::MAX;
+const CREAT_FLAGS: i32 = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
 
 /// A call that is about to run. It may still fail.
 pub(in crate::collect) enum Call {
     Memory(Change),
+    File(FileCall),
     Exec,
     Exit,
     ThreadExit,
@@ -23,10 +29,21 @@ pub(in crate::collect) enum Call {
     },
     Trace,
     UntracedChild,
+    OpenByHandle,
     /// A wait with a time-out, of which only the time matters; with the call's number.
     TimedWait(u64),
     /// It takes later calls out of the watcher's sight; completes "process N ...".
     Escape(&'static str),
+}
+
+/// What becomes of a stopped call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::collect) enum Answer {
+    Run,
+    /// It stops again with its result, which only `trace` can arrange.
+    RunAndReport,
+    /// It fails without running.
+    Refuse(Errno),
 }
 
 /// A change to a process's address space.
@@ -91,7 +108,11 @@ pub(in crate::collect) struct Stopped {
 }
 
 /// `None` for a call that changes nothing that the watcher follows.
-pub(in crate::collect) fn decode(stopped: &Stopped, capture: Capture) -> Option<Call> {
+pub(in crate::collect) fn decode(
+    stopped: &Stopped,
+    capture: Capture,
+    watch: Watch,
+) -> Option<Call> {
     let Some(abi) = ABIS.iter().find(|known| known.id == stopped.abi) else {
         return Some(Call::Escape("made calls for an unknown processor"));
     };
@@ -102,12 +123,41 @@ pub(in crate::collect) fn decode(stopped: &Stopped, capture: Capture) -> Option<
         u32::MAX.into()
     };
     let arguments = stopped.arguments.map(|argument| argument & width);
-    if !filter::stops(name, capture, &arguments) {
+    if !filter::stops(name, capture, watch, &arguments) {
         return None;
     }
     let [first, second, third, fourth, fifth, _] = arguments;
     let memory = |change: Change| Some(Call::Memory(change));
+    let file = |call: FileCall| Some(Call::File(call));
+    let open = |name: NameArgument, flags: u64| file(FileCall::Open(name, OpenFlags(flags as i32)));
     match name {
+        Name::Open => open(NameArgument::plain(first), second),
+        Name::OpenAt => open(NameArgument::at(first, second), third),
+        Name::Creat => open(NameArgument::plain(first), CREAT_FLAGS as u64),
+        // Programs make a call that must fail, to learn whether the kernel has it.
+        Name::OpenAt2 if third == 0 || fourth < 24 => None,
+        Name::OpenAt2 => match read_words(thread, third) {
+            Some([flags, _, _, _, resolve]) => {
+                let name = NameArgument {
+                    is_confined: u64::from(resolve) & libc::RESOLVE_IN_ROOT != 0,
+                    ..NameArgument::at(first, second)
+                };
+                let like_openat = [first, second, flags.into(), 0, 0, 0];
+                open(name, flags.into())
+                    .filter(|_| filter::stops(Name::OpenAt, capture, watch, &like_openat))
+            }
+            None => Some(Call::Escape(
+                "opened a file with arguments that could not be read",
+            )),
+        },
+        Name::OpenByHandle => Some(Call::OpenByHandle),
+        Name::ReadLink => file(FileCall::ReadLink(NameArgument::plain(first))),
+        Name::ReadLinkAt => file(FileCall::ReadLink(NameArgument::at(first, second))),
+        Name::Mkdir => file(FileCall::MakeFolder(NameArgument::plain(first))),
+        Name::MkdirAt => file(FileCall::MakeFolder(NameArgument::at(first, second))),
+        Name::Relink => file(FileCall::Relink),
+        Name::Umount => file(FileCall::Unmount),
+        Name::IoUringSetup | Name::IoUringEnter if watch.covers_opens() => file(FileCall::Ring),
         Name::Mmap => memory(map(arguments)),
         Name::OldMmap => match read_words(thread, first) {
             Some(words) => memory(map(words.map(u64::from))),

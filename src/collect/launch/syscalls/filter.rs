@@ -10,6 +10,8 @@ use libc::{
 };
 
 use super::abi::{ABIS, Name, X32};
+use super::file_call::{CHANGING, UNNAMED};
+use crate::collect::Watch;
 use crate::verify::observation::Capture;
 
 /// The advice that throws away a process's own copy of a file's page: `MADV_DONTNEED`,
@@ -29,10 +31,20 @@ enum Rule {
     Positive(usize),
     /// All but anonymous memory that is not executable and covers nothing.
     Mapping,
+    /// The flags of an open that can give access to a regular file.
+    Opening(usize),
+    /// As `Opening`, if it can also create or write the file.
+    OpeningToWrite(usize),
 }
 
-fn rule(name: Name, capture: Capture) -> Rule {
+fn rule(name: Name, capture: Capture, watch: Watch) -> Rule {
     let tracing = capture == Capture::Trace;
+    let only_if = |needed: bool| if needed { Rule::Always } else { Rule::Never };
+    let opening = |flags: usize| match watch {
+        Watch { imports: true, .. } => Rule::Opening(flags),
+        Watch { writes: true, .. } => Rule::OpeningToWrite(flags),
+        _ => Rule::Never,
+    };
     match name {
         Name::Mmap => Rule::Mapping,
         Name::OldMmap | Name::Mprotect | Name::Munmap | Name::Mremap | Name::RemapFilePages => {
@@ -51,6 +63,13 @@ fn rule(name: Name, capture: Capture) -> Rule {
         Name::Ptrace if tracing => Rule::Always,
         Name::Seccomp if tracing => Rule::AnyBit(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32),
         Name::EpollWait if tracing => Rule::Positive(3),
+        Name::Open => opening(1),
+        Name::OpenAt | Name::OpenByHandle => opening(2),
+        // The flags of `openat2` are in memory, where a filter cannot read them.
+        Name::OpenAt2 | Name::Creat | Name::Umount => only_if(watch.covers_opens()),
+        Name::ReadLink | Name::ReadLinkAt | Name::Mkdir | Name::MkdirAt => only_if(watch.imports),
+        // A tracer has the descriptor of a new file, and needs no name to find it.
+        Name::Relink => only_if(watch.covers_opens() && !tracing),
         // The kernel allows no second listener beside the watcher's.
         Name::Ptrace | Name::Seccomp | Name::EpollWait => Rule::Never,
         // A tracer is told of each new process and each exit anyway.
@@ -61,16 +80,24 @@ fn rule(name: Name, capture: Capture) -> Rule {
 }
 
 /// Whether this filter stops the call. Under `trace`, a filter of the job's own can stop others.
-pub(super) fn stops(name: Name, capture: Capture, arguments: &[u64; 6]) -> bool {
+pub(super) fn stops(name: Name, capture: Capture, watch: Watch, arguments: &[u64; 6]) -> bool {
     let argument = |position: usize| arguments[position] as i32;
-    match rule(name, capture) {
+    match rule(name, capture, watch) {
         Rule::Always | Rule::Mapping => true,
         Rule::Never => false,
         Rule::AnyBit(position, bits) => argument(position) & bits != 0,
         Rule::OneOf(position, values) => values.contains(&argument(position)),
         Rule::LowerHalfIs(position, value) => argument(position) & 0xffff == value,
         Rule::Positive(position) => argument(position) > 0,
+        Rule::Opening(position) => opens_a_file(argument(position)),
+        Rule::OpeningToWrite(position) => {
+            opens_a_file(argument(position)) && argument(position) & CHANGING != 0
+        }
     }
+}
+
+fn opens_a_file(flags: i32) -> bool {
+    flags & libc::O_PATH == 0 && (flags & UNNAMED != 0 || flags & libc::O_DIRECTORY == 0)
 }
 
 pub(in crate::collect) fn is_available() -> bool {
@@ -112,7 +139,20 @@ fn compile(rule: &Rule, stop: sock_filter, pass: sock_filter) -> Vec<sock_filter
     let stop_if = |test: u32, k: i32| when(test, k.cast_unsigned(), &[stop]);
     let any_bit =
         |position, bits| [&[argument(position)], &*stop_if(BPF_JSET, bits), &[pass]].concat();
+    let if_opening_a_file = |position: usize, then: &[sock_filter]| {
+        let pass_if = |bits: i32| when(BPF_JSET, bits.cast_unsigned(), &[pass]);
+        [
+            &[argument(position)],
+            &*pass_if(libc::O_PATH),
+            &*stop_if(BPF_JSET, UNNAMED),
+            &*pass_if(libc::O_DIRECTORY),
+            then,
+        ]
+        .concat()
+    };
     match *rule {
+        Rule::Opening(position) => if_opening_a_file(position, &[stop]),
+        Rule::OpeningToWrite(position) => if_opening_a_file(position, &any_bit(position, CHANGING)),
         Rule::Always => vec![stop],
         Rule::Never => vec![pass],
         Rule::AnyBit(position, bits) => any_bit(position, bits),
@@ -150,7 +190,7 @@ fn compile(rule: &Rule, stop: sock_filter, pass: sock_filter) -> Vec<sock_filter
 }
 
 /// The kernel learns which call numbers always pass, and does not run the filter for those.
-pub(in crate::collect) fn program(capture: Capture) -> Vec<sock_filter> {
+pub(in crate::collect) fn program(capture: Capture, watch: Watch) -> Vec<sock_filter> {
     let tracing = capture == Capture::Trace;
     let stop = step(
         BPF_RET,
@@ -165,7 +205,7 @@ pub(in crate::collect) fn program(capture: Capture) -> Vec<sock_filter> {
     for abi in ABIS {
         let mut block = vec![load(0), step(BPF_ALU | BPF_AND, !X32)];
         for (name, numbers) in abi.calls {
-            let steps = compile(&rule(*name, capture), stop, pass);
+            let steps = compile(&rule(*name, capture, watch), stop, pass);
             block.extend(
                 numbers
                     .iter()

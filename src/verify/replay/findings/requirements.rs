@@ -51,10 +51,14 @@ fn memory(observation: &Observation, _: &Policy) -> Option<String> {
         .files
         .iter()
         .filter(|file| file.is_code() && file.kind != Kind::Device);
+    // Code that was only read has no pages to compare, even if it was mapped as data too.
+    let has_read_code = observation.launch.is_some() && observation.imports.is_some();
     let unseen: Vec<_> = code
         .filter(|file| {
             file.memory
-                .map_or(!file.script, |memory| memory == Memory::NotCompared)
+                .map_or(!file.script && !has_read_code, |memory| {
+                    memory == Memory::NotCompared
+                })
         })
         .collect();
     let next_step = match observation.launch.as_ref().map(|launch| launch.capture) {

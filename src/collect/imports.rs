@@ -1,0 +1,117 @@
+//! Which files hold code for an interpreter. `docs/imports.md` has the same as a table.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+/// Python, JavaScript and TypeScript, WebAssembly, Java, Perl, Ruby, PHP and shell.
+const CODE_SUFFIXES: [&str; 24] = [
+    "py", "pyc", "pth", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "wasm", "jar",
+    "class", "pm", "pmc", "pl", "ph", "al", "rb", "php", "phar", "sh", "bash",
+];
+/// TypeScript's declarations, of which nothing runs.
+const DECLARATIONS: [&str; 3] = [".d.ts", ".d.mts", ".d.cts"];
+const PYTHON_ARCHIVES: [&str; 4] = ["zip", "egg", "whl", "pyz"];
+pub(super) const NODE_MODULES: &str = "node_modules";
+const PACKAGE_FOLDERS: [&str; 3] = [NODE_MODULES, "site-packages", "dist-packages"];
+
+/// The path's components, the last one first.
+fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.rsplit(|byte| *byte == b'/')
+        .filter(|part| !part.is_empty())
+}
+
+pub(super) fn file_name(path: &[u8]) -> &[u8] {
+    components(path).next().unwrap_or_default()
+}
+
+pub(super) fn folder_name(path: &[u8]) -> &[u8] {
+    components(path).nth(1).unwrap_or_default()
+}
+
+pub(super) fn has_component(path: &[u8], name: &str) -> bool {
+    components(path).any(|part| part == name.as_bytes())
+}
+
+fn has_suffix(path: &[u8], suffixes: &[&str]) -> bool {
+    let suffix = memchr::memrchr(b'.', path).map(|dot| &path[dot + 1..]);
+    suffixes
+        .iter()
+        .any(|known| suffix == Some(known.as_bytes()))
+}
+
+/// Whether the name is that of code, or of a file that says which code is loaded.
+pub(super) fn is_named_as_code(path: &[u8]) -> bool {
+    let is_declaration = || {
+        DECLARATIONS
+            .iter()
+            .any(|end| path.ends_with(end.as_bytes()))
+    };
+    (has_suffix(path, &CODE_SUFFIXES) && !is_declaration())
+        || file_name(path) == b"package.json"
+        || path.ends_with(b"/etc/ld.so.preload")
+        || is_compile_cache(path)
+}
+
+/// Node names each file of its cache by a checksum, in a folder such as `v22.9.0-x64-5b7f01aa-0`.
+/// The package v8-compile-cache keeps one file for each program.
+fn is_compile_cache(path: &[u8]) -> bool {
+    let is_checksum = |name: &[u8]| name.len() == 8 && name.iter().all(u8::is_ascii_hexdigit);
+    let is_in_cache = || {
+        let folder = folder_name(path);
+        let is_versioned = matches!(folder, [b'v', b'0'..=b'9', ..]);
+        (is_versioned && folder.split(|byte| *byte == b'-').any(is_checksum))
+            || has_component(path, "node-compile-cache")
+    };
+    (is_checksum(file_name(path)) && is_in_cache())
+        || (has_suffix(path, &["BLOB"])
+            && components(path).any(|part| part.starts_with(b"v8-compile-cache")))
+}
+
+/// Whether it lies where Python or Node installs packages. Node runs such a file whatever its name.
+pub(super) fn is_in_package_folder(path: &[u8]) -> bool {
+    PACKAGE_FOLDERS.iter().any(|name| has_component(path, name))
+}
+
+/// Whether a file with these first bytes is a script. A Rust source can begin with `#![`.
+pub(super) fn begins_as_script(start: &[u8]) -> bool {
+    start.starts_with(b"#!") && !start.starts_with(b"#![")
+}
+
+pub(super) fn is_named_as_python_archive(path: &[u8]) -> bool {
+    has_suffix(path, &PYTHON_ARCHIVES)
+}
+
+/// Whether Python may be able to import from a zip file. Only one that certainly lists no module
+/// counts as data.
+pub(super) fn may_hold_python(archive: &File) -> io::Result<bool> {
+    /// The record that ends a zip file has 22 bytes, and a comment can follow it.
+    const END_RECORD: u64 = 22 + 0xffff;
+    const LONGEST_LISTING: u64 = 16 << 20;
+    let size = archive.metadata()?.len();
+    let last = |length: u64| {
+        let length = length.min(size);
+        let mut bytes = vec![0; length as usize];
+        archive.read_exact_at(&mut bytes, size - length)?;
+        Ok::<_, io::Error>(bytes)
+    };
+    let end = last(END_RECORD)?;
+    // Readers differ in which record they take if there are several, so the largest one counts.
+    let listing = memchr::memmem::find_iter(&end, b"PK\x05\x06")
+        .filter_map(|at| end.get(at + 12..)?.first_chunk())
+        .map(|length| u64::from(u32::from_le_bytes(*length)))
+        .max();
+    let is_zip64 = memchr::memmem::find(&end, b"PK\x06\x07").is_some();
+    match listing {
+        None => Ok(false),
+        Some(length) if is_zip64 || length > LONGEST_LISTING => Ok(true),
+        Some(length) => Ok(memchr::memmem::find(&last(length + END_RECORD)?, b".py").is_some()),
+    }
+}
+
+/// At rest nobody reads the file, so it is code if it would be code for any reader.
+pub(super) fn is_code_at_rest(path: &[u8], file: &File, start: &[u8]) -> bool {
+    begins_as_script(start)
+        || is_named_as_code(path)
+        || (is_named_as_python_archive(path) && may_hold_python(file).unwrap_or(true))
+}

@@ -1,0 +1,19 @@
+//! What an observation covers beyond mapped files.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Watch {
+    /// The code that interpreters read. Under a launch, this implies `writes`.
+    pub(crate) imports: bool,
+    /// Which programs of a launched job wrote the files that it created.
+    pub(crate) writes: bool,
+}
+
+impl Watch {
+    /// Whether any call that opens a file has to be watched.
+    #[cfg(target_os = "linux")]
+    pub(super) fn covers_opens(self) -> bool {
+        self.imports || self.writes
+    }
+}
