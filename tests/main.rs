@@ -22,6 +22,7 @@ mod digests;
 mod drafts;
 mod explain;
 mod frozen;
+mod imports;
 mod keys;
 mod launch;
 mod ledger;

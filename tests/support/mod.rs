@@ -3,6 +3,7 @@
 mod bundle;
 mod deb;
 mod key;
+mod opens;
 mod repository;
 mod run;
 mod server;
@@ -16,6 +17,7 @@ use sha2::Digest;
 pub(crate) use self::bundle::BundleFolder;
 pub(crate) use self::deb::{Deb, compress};
 pub(crate) use self::key::{Key, armor, clearsign};
+pub(crate) use self::opens::{CAPTURES, Job, Seen};
 pub(crate) use self::repository::Repository;
 pub(crate) use self::run::{Run, Subject, shell};
 pub(crate) use self::server::{Exchange, Server};

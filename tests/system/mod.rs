@@ -5,6 +5,7 @@ mod corpus;
 mod debian;
 mod example;
 mod guides;
+mod imports;
 mod install;
 mod launch;
 mod ledger;
