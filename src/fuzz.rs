@@ -1,5 +1,5 @@
-//! One entry point for each parser that this project wrote; each family adds its own. The targets in `fuzz/` call them, and a
-//! test runs them on every input kept in `testdata/fuzz`.
+//! One entry point for each parser that this project wrote; each family adds its own. The targets
+//! in `fuzz/` call them, and a test runs them on every input kept in `testdata/fuzz`.
 
 #![allow(clippy::expect_used)]
 
@@ -12,7 +12,8 @@ use crate::verify::trust::Keyring;
 use crate::{Bundle, Options, Policy, replay};
 
 fn empty_policy() -> Policy {
-    Policy::parse("version = 1".to_owned(), &|_, _| Ok(Vec::new())).expect("the least policy parses")
+    Policy::parse("version = 1".to_owned(), &|_, _| Ok(Vec::new()))
+        .expect("the least policy parses")
 }
 
 /// What users type: a policy, a keyring, and a supplied list in any of its formats.
@@ -29,6 +30,7 @@ pub fn policy(input: &[u8]) {
     }
     let _ = crate::encoding::saved_text::to_string(input)
         .and_then(|source| Policy::parse(source, &|_, _| Ok(Vec::new())));
+    let _ = empty_policy().with_lock("lock", input);
     let _ = crate::attest::PublicKeys::parse(input, "keys".as_ref());
     let _ = crate::ledger::lineage::query::PackageQuery::parse(&String::from_utf8_lossy(input));
     let mut keys = Keyring::default();
@@ -135,6 +137,8 @@ mod tests {
             ("policy", policy),
             ("bundle", bundle),
             ("subject", subject),
+            ("pypi", pypi),
+            ("npm", npm),
         ] {
             let folder = format!("{}/testdata/fuzz/{name}", env!("CARGO_MANIFEST_DIR"));
             let inputs: Vec<Vec<u8>> = fs::read_dir(folder)

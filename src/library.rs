@@ -63,7 +63,8 @@ impl Policy {
     }
 
     pub(crate) fn with_lock_file(self, path: &Path) -> Result<Self> {
-        let mut policy = self.with_lock(&path.to_string_lossy(), &disk::read(path, limits::LOCK)?)?;
+        let mut policy =
+            self.with_lock(&path.to_string_lossy(), &disk::read(path, limits::LOCK)?)?;
         if let Some(lock) = policy.locks.last_mut() {
             lock.location = Some(path.to_owned());
         }

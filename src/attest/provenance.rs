@@ -87,20 +87,25 @@ fn descriptor(declared: &Declared, content: Content) -> Value {
     descriptor
 }
 
-/// One descriptor for each package that has a verified file, in the order of their package URLs.
+/// One descriptor for each package that has a verified or locked file, in the order of their
+/// package URLs.
 fn proved_packages(verdict: &Verdict) -> impl Iterator<Item = Value> {
     let mut by_url = BTreeMap::new();
     for file in verdict
         .files
         .iter()
-        .filter(|file| file.status == Status::Verified)
+        .filter(|file| matches!(file.status, Status::Verified | Status::Locked))
     {
         if let (Some(package), Some(archive)) = (&file.package, archive_of(file, verdict)) {
-            by_url.insert(&package.purl, (&package.name, archive));
+            by_url.insert(&package.purl, (&package.name, archive, file.status));
         }
     }
-    by_url.into_iter().map(|(url, (name, archive))| {
-        json!({ "uri": url, "name": name, "digest": { "sha256": archive } })
+    by_url.into_iter().map(|(url, (name, archive, status))| {
+        let mut descriptor = json!({ "uri": url, "name": name, "digest": { "sha256": archive } });
+        if status == Status::Locked {
+            descriptor["annotations"] = json!({ "status": status });
+        }
+        descriptor
     })
 }
 

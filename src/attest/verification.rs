@@ -9,6 +9,7 @@ use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::report;
 use crate::verify::bundle::Bundle;
+use crate::verify::verdict::Status;
 
 /// What a signed statement must hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,7 +98,12 @@ impl Authentic {
                 .into_iter()
                 .map(String::from),
         );
-        for file in &attested.not_verified {
+        // The scope has counted the locked files.
+        for file in attested
+            .not_verified
+            .iter()
+            .filter(|file| file.status != Status::Locked)
+        {
             lines.push(format!("  {}: {}", report::file_state(file), file.path));
         }
         for limit in &attested.not_covered {

@@ -86,10 +86,13 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     } else {
         CommandOutput::Stdout
     };
-    let mut observation =
-        arguments
-            .subject
-            .observe(&written, command_output, Watch::default(), terminal)?;
+    let watch = Watch {
+        imports: policy.asks_for_imports(),
+        writes: policy.asks_for_writers(),
+    };
+    let mut observation = arguments
+        .subject
+        .observe(&written, command_output, watch, terminal)?;
     let workspace = Workspace::open_or_temporary(terminal)?;
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();

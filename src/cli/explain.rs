@@ -15,7 +15,7 @@ use crate::verify::verdict::Outcome;
 /// Show one file's chain link by link, with the commands that repeat it without distproof
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits 0 if the file is verified or pinned, 1 if it or the bundle is contradicted, and 3 otherwise.
+Exits 0 if the file is verified, locked or pinned, 1 if it or the bundle is contradicted, and 3 otherwise.
 
 Examples:
   distproof explain run.tar /usr/bin/sleep

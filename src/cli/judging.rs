@@ -18,7 +18,10 @@ pub(super) struct Judging {
     /// A lock file or a sha256sum list whose hashes you approve, as a [[lock]] in the policy
     /// (repeatable)
     #[arg(long = "lock", value_name = "FILE")]
-    #[allow(rustdoc::broken_intra_doc_links, reason = "the brackets are the policy's syntax")]
+    #[allow(
+        rustdoc::broken_intra_doc_links,
+        reason = "the brackets are the policy's syntax"
+    )]
     locks: Vec<PathBuf>,
     /// "historical" asks who signed the files; "current" also needs fresh metadata and valid keys
     #[arg(long, value_name = "PURPOSE")]
@@ -54,8 +57,13 @@ fn now() -> Timestamp {
 
 impl Judging {
     pub(super) fn policy(&self) -> Result<Policy> {
-        let policy = self.policy.as_ref().map_or_else(Policy::built_in, Policy::load)?;
-        self.locks.iter().try_fold(policy, |policy, lock| policy.with_lock_file(lock))
+        let policy = self
+            .policy
+            .as_ref()
+            .map_or_else(Policy::built_in, Policy::load)?;
+        self.locks
+            .iter()
+            .try_fold(policy, |policy, lock| policy.with_lock_file(lock))
     }
 
     pub(super) fn policy_path(&self) -> Option<&Path> {
@@ -65,7 +73,10 @@ impl Judging {
     /// The flags that make a later command judge as `options` did, each after a space.
     pub(super) fn as_flags(&self, options: &Options) -> String {
         let flag = |name: &str, path: &PathBuf| {
-            format!(" --{name} {}", crate::messages::text::shell_word(&path.to_string_lossy()))
+            format!(
+                " --{name} {}",
+                crate::messages::text::shell_word(&path.to_string_lossy())
+            )
         };
         let flags = [
             self.policy.as_ref().map(|path| flag("policy", path)),

@@ -14,6 +14,7 @@ mod manual;
 mod observe;
 mod policy_check;
 mod policy_init;
+mod policy_lock;
 mod replay;
 mod replaying;
 mod reporting;
@@ -67,13 +68,14 @@ enum Command {
     Replay(replay::Arguments),
     Explain(explain::Arguments),
     Diff(diff::Arguments),
-    /// Draft a policy, or have one explained
+    /// Draft a policy, have one explained, or write a lock for a folder
     #[command(
         subcommand,
         after_help = "\
 Examples:
   distproof policy init run.tar -o mine.toml
-  distproof policy check mine.toml"
+  distproof policy check mine.toml
+  distproof policy lock /opt/toolchain -o toolchain.sha256"
     )]
     Policy(PolicyCommand),
     #[command(subcommand)]
@@ -95,6 +97,7 @@ Examples:
 enum PolicyCommand {
     Init(policy_init::Arguments),
     Check(policy_check::Arguments),
+    Lock(policy_lock::Arguments),
 }
 
 /// How a command ends.
@@ -228,6 +231,7 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
         Command::Replay(arguments) => replay::run(&arguments, terminal),
         Command::Policy(PolicyCommand::Init(arguments)) => policy_init::run(&arguments, terminal),
         Command::Policy(PolicyCommand::Check(arguments)) => policy_check::run(&arguments, terminal),
+        Command::Policy(PolicyCommand::Lock(arguments)) => policy_lock::run(&arguments, terminal),
     }
 }
 

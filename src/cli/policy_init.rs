@@ -21,6 +21,9 @@ Every key in the draft is commented out. With -o mine.toml, the keys are saved b
 mine.keys.asc, which approves nothing by itself. Each file that would still block gets a commented
 pin or excuse, or is listed with the reason why it gets none.
 
+For a job that was watched with --imports, the draft names the project's lock files, a list for each
+toolchain, and one excuse each for the project's own code and for what the job built.
+
 What blocks depends on the [require] table. The draft copies that table from the policy which the
 bundle was checked under, or from --require-from.
 
@@ -56,7 +59,13 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         .map(Policy::load)
         .transpose()?;
     let draft = match &arguments.bundle {
-        Some(path) => Draft::from_bundle(&Bundle::open(path)?, model.as_ref())?,
+        Some(path) => {
+            let home = arguments
+                .output
+                .as_deref()
+                .map_or(Path::new("."), disk::folder_of);
+            Draft::from_bundle(&Bundle::open(path)?, model.as_ref(), home)?
+        }
         None => Draft::from_keys(family::fetchers().machine_keys(), model.as_ref())?,
     };
     let Some(output) = &arguments.output else {

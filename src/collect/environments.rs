@@ -12,9 +12,12 @@ use crate::verify::observation::{Claim, File, InstallFolder, Kind, Observation, 
 
 /// To be called once the root's databases have made their claims.
 pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observation) {
-    let is_unclaimed = |file: &&File| file.root == root_id && file.kind == Kind::Regular && file.claims.is_empty();
+    let is_unclaimed =
+        |file: &&File| file.root == root_id && file.kind == Kind::Regular && file.claims.is_empty();
     let unclaimed = observation.files.iter().filter(is_unclaimed);
-    let (ids, paths): (Vec<usize>, Vec<Vec<u8>>) = unclaimed.map(|file| (file.id, observation.path_in_root(file).to_vec())).unzip();
+    let (ids, paths): (Vec<usize>, Vec<Vec<u8>>) = unclaimed
+        .map(|file| (file.id, observation.path_in_root(file).to_vec()))
+        .unzip();
     let paths: Vec<&[u8]> = paths.iter().map(Vec::as_slice).collect();
 
     for family in family::ALL {
@@ -26,17 +29,35 @@ pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observat
                 let file = &mut observation.files[ids[position]];
                 // The hints were read after the file was, so they may be about its successor.
                 let inode = file.device.zip(file.inode);
-                let uncertain = inode.is_some_and(|inode| !mapped::is_at(root, paths[position], inode));
-                file.claims.push(Claim { package, uncertain, ..Claim::default() });
+                let uncertain =
+                    inode.is_some_and(|inode| !mapped::is_at(root, paths[position], inode));
+                file.claims.push(Claim {
+                    package,
+                    uncertain,
+                    ..Claim::default()
+                });
             }
         }
         // A project that has packages installed among its own files is no environment as a whole.
-        let working_folder = observation.launch.as_ref().map(|launch| launch.working_folder.as_bytes());
+        let working_folder = observation
+            .launch
+            .as_ref()
+            .map(|launch| launch.working_folder.as_bytes());
         let holds_the_project = |folder: &Vec<u8>| {
-            working_folder.is_some_and(|own| [own, b"/"].concat().starts_with(&[folder, &b"/"[..]].concat()))
+            working_folder.is_some_and(|own| {
+                [own, b"/"]
+                    .concat()
+                    .starts_with(&[folder, &b"/"[..]].concat())
+            })
         };
-        let folders = found.install_folders.into_iter().filter(|folder| !holds_the_project(folder));
-        let folders = folders.map(|path| InstallFolder { family: family.name().to_owned(), path: SubjectPath(path) });
+        let folders = found
+            .install_folders
+            .into_iter()
+            .filter(|folder| !holds_the_project(folder));
+        let folders = folders.map(|path| InstallFolder {
+            family: family.name().to_owned(),
+            path: SubjectPath(path),
+        });
         let folders: Vec<InstallFolder> = folders.collect();
         observation.roots[root_id].install_folders.extend(folders);
     }

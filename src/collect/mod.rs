@@ -1,8 +1,9 @@
 //! Making an observation of a subject: live processes, a launched command, a root file system, or
 //! another collector's list.
 //!
-//! A supplied list can be read on any platform. All the rest needs Linux.
+//! A list can be read or made on any platform. All the rest needs Linux.
 
+pub(crate) mod folder_list;
 pub(crate) mod supplied;
 mod watch;
 

@@ -296,7 +296,8 @@ impl Tree for RootFs {
     }
 
     fn real_path(&self, path: &[u8]) -> Option<Vec<u8>> {
-        let [top, found] = [&self.folder, &self.find(path).ok()?].map(|handle| name_of(handle).ok());
+        let [top, found] =
+            [&self.folder, &self.find(path).ok()?].map(|handle| name_of(handle).ok());
         Some(below(&found?, &top?)?.to_vec())
     }
 

@@ -67,6 +67,16 @@ pub(crate) trait Installed {
         listed
     }
 
+    /// Spells a name that a user has typed, in lower case, as the package manager does.
+    fn normalise_name(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    /// Whether a file of this name may be one of this family's locks. Its content decides.
+    fn is_lock_name(&self, _name: &str) -> bool {
+        false
+    }
+
     /// The release that a version such as `12.5` belongs to. `None` unless the distribution, which
     /// is named by its `ID` in os-release(5), is of this family.
     fn release(&self, _distribution: &str, _version: &str) -> Option<Release> {

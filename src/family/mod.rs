@@ -59,7 +59,8 @@ pub(crate) fn built_in() -> BuiltIn {
 }
 
 fn read_lock(text: &str) -> Option<(&'static str, Result<LockedPackages>)> {
-    ALL.iter().find_map(|family| Some((family.name(), family.environments()?.read_lock(text)?)))
+    ALL.iter()
+        .find_map(|family| Some((family.name(), family.environments()?.read_lock(text)?)))
 }
 
 pub(crate) fn named(name: &str) -> Option<&'static dyn Family> {

@@ -9,7 +9,8 @@ use crate::encoding::digest::Digest;
 use crate::family;
 use crate::verify::verdict::{File, Launch, Outcome, Status, StepKind, Summary, Verdict};
 
-/// A record lists this many files that are not verified. The attached verdict has them all.
+/// A record lists this many files that are neither verified nor locked. The attached verdict has
+/// them all.
 const MOST_UNVERIFIED: usize = 200;
 /// The fields of [`VerdictFacts`] that serve only for searching.
 pub(super) const SEARCH_FIELDS: [&str; 2] = ["digests", "packages_by_family"];
@@ -96,7 +97,7 @@ impl VerdictFacts {
 fn worst_unverified(files: &[File]) -> Vec<UnverifiedFile> {
     let mut files: Vec<_> = files
         .iter()
-        .filter(|file| file.status != Status::Verified)
+        .filter(|file| !matches!(file.status, Status::Verified | Status::Locked))
         .collect();
     files.sort_by_key(|file| (file.status != Status::Mismatch, !file.blocking));
     let describe = |file: &File| UnverifiedFile {
@@ -147,9 +148,10 @@ impl UsedPackages {
             self.packages_by_family
                 .insert(first_family().to_owned(), self.packages);
         }
-        let prefix = format!("{name}=");
         let mut found = Vec::new();
         for (family, packages) in &self.packages_by_family {
+            let spelled = family::named(family).map(|family| family.normalise_name(name));
+            let prefix = format!("{}=", spelled.as_deref().unwrap_or(name));
             let versions = packages
                 .iter()
                 .filter_map(|package| package.strip_prefix(&prefix));

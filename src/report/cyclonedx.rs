@@ -151,10 +151,12 @@ fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
         Status::Mismatch,
         Status::Unverified,
         Status::Pinned,
+        Status::Locked,
         Status::Verified,
     ];
     let worst = worst_first.into_iter().find(has);
-    let is_proved = has(&Status::Verified)
+    let equals_a_member = |file: &&File| file.status == Status::Locked && file.chain.is_some();
+    let is_proved = (has(&Status::Verified) || files.iter().any(equals_a_member))
         && !has(&Status::Mismatch)
         && !trust::observation_is_altered(verdict);
     let (technique, confidence, archives) = if is_proved {
@@ -166,9 +168,11 @@ fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
     let occurrences = Vec::from_iter(files.iter().map(|file| json!({ "location": file.path })));
 
     // Advisories are filed by source package, for which each scanner has its own properties.
+    let family = family::of_purl(&package.purl);
+    let has_sources = family.is_none_or(|family| family.environments().is_none());
     let source = files.iter().find_map(|file| file.source());
-    let (source_name, source_version) = source.unwrap_or((&package.name, &package.version));
-    let syft_type = family::of_purl(&package.purl).and_then(|family| family.syft_metadata_type());
+    let (source_name, source_version) = source.filter(|_| has_sources).unwrap_or_default();
+    let syft_type = family.and_then(|family| family.syft_metadata_type());
     json!({
         "type": "library",
         "bom-ref": package.purl,

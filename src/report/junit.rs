@@ -103,7 +103,7 @@ fn of_file(file: &File) -> Case {
         .map_or("unpackaged", |package| &package.name);
     let message = format!("{}: {}.", file::state(file), file::why(file));
     let result = match Standing::of(file) {
-        Standing::Verified => CaseResult::Passed,
+        Standing::Verified | Standing::Locked => CaseResult::Passed,
         Standing::Blocking => CaseResult::Failure {
             code: file::code(file).to_owned(),
             message: format!("{message} {}", file.advice()),

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::branch::Branch;
 use super::facts::tally::Standing;
-use super::facts::{signature, trust};
+use super::facts::{locks, signature, trust};
 use crate::messages::text::counted;
 use crate::verify::trust::Purpose;
 use crate::verify::verdict::{Chain, ChainState, File, Status, Step, StepKind, StepState, Verdict};
@@ -86,13 +86,23 @@ impl Serialize for Role {
     }
 }
 
-/// The keys, and then one link for each level of the branch. `files` are those that depend on it.
+/// The keys, if the chain is signed, and then one link for each level of the branch. `files` are
+/// those that depend on it.
 pub(super) fn of_evidence(verdict: &Verdict, branch: &Branch<'_>, files: &[&File]) -> Vec<Link> {
     let mut steps: Vec<Link> = branch
         .levels
         .iter()
         .filter_map(|steps| of_level(steps))
         .collect();
+    if !locks::is_signed(branch.chain) {
+        let missing = Link {
+            role: Role::Step(StepKind::Lock),
+            state: State::Open,
+            facts: vec!["no lock of this policy has the hash".to_owned()],
+        };
+        let missing = branch.chain.lock.is_none().then_some(missing);
+        return missing.into_iter().chain(steps).collect();
+    }
     if let Some(signed) = steps.first_mut() {
         add_signature(signed, verdict, branch.chain, files);
     }
@@ -159,7 +169,17 @@ fn add_signature(signed: &mut Link, verdict: &Verdict, chain: &Chain, files: &[&
 /// Whether a file belongs in the last link. One that is unproved without blocking does not: it
 /// would stand in a link that holds, as if the chain proved it.
 pub(super) fn decides_the_last_link(file: &File) -> bool {
-    matches!(Standing::of(file), Standing::Verified | Standing::Blocking)
+    let standing = Standing::of(file);
+    standing == Standing::Blocking || (standing.is_proved() && file.chain.is_some())
+}
+
+/// How a file stands that this chain proves.
+pub(super) fn standing_if_proved(chain: &Chain) -> Standing {
+    if locks::is_signed(chain) {
+        Standing::Verified
+    } else {
+        Standing::Locked
+    }
 }
 
 /// The last link, for the files of the packages in which the branch ends.
@@ -168,15 +188,19 @@ pub(super) fn of_files(verdict: &Verdict, branch: &Branch<'_>, files: &[&File]) 
         let files = files.iter().filter(|file| decides_the_last_link(file));
         files.filter(move |file| file.status == status)
     };
-    let [mismatched, verified, unverified] =
-        [Status::Mismatch, Status::Verified, Status::Unverified]
-            .map(|status| with_status(status).count());
+    let [mismatched, verified, locked, unverified] = [
+        Status::Mismatch,
+        Status::Verified,
+        Status::Locked,
+        Status::Unverified,
+    ]
+    .map(|status| with_status(status).count());
     let is_altered = trust::observation_is_altered(verdict);
     let state = if is_altered || mismatched > 0 {
         State::Broken
-    } else if verified == 0 && !is_reached(branch) {
+    } else if verified + locked == 0 && !is_reached(branch) {
         State::NotReached
-    } else if verified == 0 || unverified > 0 {
+    } else if verified + locked == 0 || unverified > 0 {
         State::Open
     } else {
         State::Holds
@@ -188,6 +212,7 @@ pub(super) fn of_files(verdict: &Verdict, branch: &Branch<'_>, files: &[&File]) 
     for (count, words) in [
         (unverified, "unverified and blocking"),
         (verified, "verified"),
+        (locked, "locked"),
     ] {
         if count > 0 {
             facts.push(format!("{} {words}", counted(count, "file")));

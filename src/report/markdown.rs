@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use super::facts::tally::{self, Standing};
-use super::facts::{file, findings, headline, record, signature, trust};
+use super::facts::{file, findings, headline, locks, record, signature, trust};
 use super::{Detail, Layout, Replayed};
 use crate::messages::text::{counted, printable};
 use crate::verify::verdict::{Effect, File, Finding, Verdict};
 
-/// GitHub drops a job summary over 1 MiB. So beyond this many, verified files are only counted,
-/// unless all are asked for.
-const MOST_VERIFIED: usize = 2_000;
+/// GitHub drops a job summary over 1 MiB. So beyond this many, verified or locked files are only
+/// counted, unless all are asked for.
+const MOST_PROVED: usize = 2_000;
 /// A count names this many packages, and sums the others.
 const MOST_PACKAGES: usize = 10;
 
@@ -106,17 +106,26 @@ fn list(out: &mut dyn Write, heading: &str, items: impl Iterator<Item = String>)
 }
 
 fn chains(out: &mut dyn Write, verdict: &Verdict) -> io::Result<()> {
-    let chains = verdict.chains.iter().map(|chain| {
-        let mut lines = vec![inert(&signature::of_chain(chain))];
-        lines.extend(
-            chain
-                .signers
-                .iter()
-                .map(|signer| inert(&signature::describe(signer))),
-        );
-        lines.join("\n  - ")
-    });
-    list(out, "Signed metadata", chains)
+    let chains = verdict
+        .chains
+        .iter()
+        .filter(|chain| locks::is_signed(chain))
+        .map(|chain| {
+            let mut lines = vec![inert(&signature::of_chain(chain))];
+            lines.extend(
+                chain
+                    .signers
+                    .iter()
+                    .map(|signer| inert(&signature::describe(signer))),
+            );
+            lines.join("\n  - ")
+        });
+    list(out, "Signed metadata", chains)?;
+    list(
+        out,
+        "Locks",
+        locks::describe(verdict).iter().map(|lock| inert(lock)),
+    )
 }
 
 /// Blocking files and code that is not verified are in plain view. The rest is counted by package,
@@ -126,12 +135,14 @@ fn files(out: &mut dyn Write, verdict: &Verdict, detail: Detail) -> io::Result<(
         mut blocking,
         mut accepted_code,
         mut accepted_data,
+        mut locked,
         mut verified,
-    ] = [const { vec![] }; 4];
+    ] = [const { vec![] }; 5];
     for file in file::worst_first(verdict) {
         match Standing::of(file) {
             Standing::Blocking => blocking.push(file),
             Standing::Verified => verified.push(file),
+            Standing::Locked => locked.push(file),
             _ if file.code => accepted_code.push(file),
             _ => accepted_data.push(file),
         }
@@ -146,21 +157,36 @@ fn files(out: &mut dyn Write, verdict: &Verdict, detail: Detail) -> io::Result<(
         counts(out, &accepted_data, "data file")?;
         folded_table(out, &accepted_data, "why", file::why)?;
     }
-    if verified.is_empty() {
-        return Ok(());
-    }
-    writeln!(out, "### Verified\n")?;
-    let (code, data): (Vec<&File>, Vec<&File>) = verified.iter().partition(|file| file.code);
-    counts(out, &code, "code file")?;
-    counts(out, &data, "data file")?;
+    let locked_in = |file: &File| {
+        let lock = file.lock.and_then(|position| verdict.locks.get(position));
+        lock.map(|lock| lock.file.clone()).unwrap_or_default()
+    };
     let signed_in = |file: &File| {
         let chain = file.chain.and_then(|position| verdict.chains.get(position));
         chain.map(|chain| chain.title.clone()).unwrap_or_default()
     };
+    proved_files(out, ["Locked", "locked in"], &locked, detail, locked_in)?;
+    proved_files(out, ["Verified", "signed in"], &verified, detail, signed_in)
+}
+
+fn proved_files(
+    out: &mut dyn Write,
+    [heading, last_heading]: [&str; 2],
+    files: &[&File],
+    detail: Detail,
+    last_cell: impl Fn(&File) -> String,
+) -> io::Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "### {heading}\n")?;
+    let (code, data): (Vec<&File>, Vec<&File>) = files.iter().partition(|file| file.code);
+    counts(out, &code, "code file")?;
+    counts(out, &data, "data file")?;
     match detail {
         Detail::Brief => Ok(()),
-        Detail::Usual if verified.len() > MOST_VERIFIED => Ok(()),
-        Detail::Usual | Detail::Full => folded_table(out, &verified, "signed in", signed_in),
+        Detail::Usual if files.len() > MOST_PROVED => Ok(()),
+        Detail::Usual | Detail::Full => folded_table(out, files, last_heading, last_cell),
     }
 }
 

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use crate::messages::text::{self, counted};
 use crate::verify::reason::Reason;
-use crate::verify::trust::{Excuse, Fingerprint, KeyState, Policy, Publisher, Purpose};
+use crate::verify::trust::{
+    Excuse, Fingerprint, KeyState, Lock, LockContent, Origin, Policy, Publisher, Purpose,
+};
 
 /// An expiry this near is worth a warning.
 const SOON_SECONDS: i64 = 90 * 86_400;
@@ -78,6 +80,7 @@ fn requirements(policy: &Policy) -> Vec<&'static str> {
             "a separately kept observation digest",
         ),
         (require.whole_run, "a launch that was watched throughout"),
+        (require.imports, "the code that interpreters read"),
         (require.memory_compared, "all code compared in memory"),
         (require.no_anonymous_code, "no anonymous executable memory"),
         (
@@ -211,12 +214,13 @@ pub(super) fn validity(key: &KeyState, at: Timestamp) -> String {
     }
 }
 
-/// The revoked keys, pins, expected files and excuses.
+/// The revoked keys, locks, pins, expected files and excuses.
 fn rules(policy: &Policy) -> Vec<String> {
     let mut lines = Vec::new();
     for key in &policy.revoked {
         lines.push(format!("Revoked   {key}"));
     }
+    lines.extend(policy.locks.iter().flat_map(lock_lines));
     for pin in &policy.pins {
         let place = match &pin.path {
             Some(path) => format!(" at {path}, even against its package"),
@@ -228,6 +232,54 @@ fn rules(policy: &Policy) -> Vec<String> {
         lines.push(format!("Expect    {}", expected.path));
     }
     lines.extend(policy.excuses.iter().flat_map(excuse_lines));
+    lines
+}
+
+fn lock_lines(lock: &Lock) -> Vec<String> {
+    let reason = lock.reason.as_ref().map(|reason| format!(": {reason}"));
+    let mut lines = vec![format!(
+        "Lock      {} ({}){}",
+        lock.file,
+        lock.format(),
+        reason.unwrap_or_default()
+    )];
+    match &lock.content {
+        LockContent::Files(files) => {
+            let under = files
+                .under
+                .as_ref()
+                .map(|under| format!(" under {}", text::lossless(under)));
+            lines.push(format!(
+                "  approves {}{}",
+                counted(files.len(), "file"),
+                under.unwrap_or_default()
+            ));
+        }
+        LockContent::Packages(index) => {
+            let packages = index.locked.packages.iter();
+            let published =
+                packages.filter(|package| matches!(package.origin, Origin::Archives(_)));
+            let (strong, weak): (Vec<_>, Vec<_>) = published.partition(|package| {
+                package
+                    .archives()
+                    .iter()
+                    .any(|archive| archive.hash.is_usable())
+            });
+            lines.push(format!(
+                "  approves the archives of {}",
+                counted(strong.len(), "package")
+            ));
+            if !weak.is_empty() {
+                let names = text::some_of(weak.iter().map(|package| &package.name), 5);
+                lines.push(format!(
+                    "  warning: it has no SHA-256 or SHA-512 hash for {names}."
+                ));
+            }
+        }
+    }
+    if !lock.paths.is_empty() {
+        lines.push(format!("  only at {}", list(&lock.paths)));
+    }
     lines
 }
 
@@ -243,8 +295,13 @@ fn excuse_lines(excuse: &Excuse) -> Vec<String> {
             list(excuse.when.iter().map(|reason| reason.name()))
         )
     };
+    let birth = if excuse.written_in_run {
+        ", if the run created the file"
+    } else {
+        ""
+    };
     let mut lines = vec![format!(
-        "Excuse    {} {when}: {}",
+        "Excuse    {} {when}{birth}: {}",
         excuse.path, excuse.reason
     )];
     let mut warn = |warning: &str| lines.push(format!("  warning: {warning}"));

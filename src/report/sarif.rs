@@ -127,7 +127,7 @@ fn about_file(file: &File) -> Option<Alert<'_>> {
         )
     };
     let (level, text) = match Standing::of(file) {
-        Standing::Verified => return None,
+        Standing::Verified | Standing::Locked => return None,
         Standing::Blocking => (Level::Error, format!("{} {}", text(), file.advice())),
         Standing::Pinned | Standing::Excused | Standing::NotRequired => (Level::Note, text()),
     };

@@ -48,7 +48,10 @@ pub(super) fn encode_contents(contents: &Contents) -> Vec<u8> {
     ] {
         put(&mut encoded, field.as_bytes());
     }
-    put(&mut encoded, &encode_installer_input(&contents.for_installer));
+    put(
+        &mut encoded,
+        &encode_installer_input(&contents.for_installer),
+    );
     for member in contents.members() {
         let shape = match &member.shape {
             Shape::Regular(sha256, size) => {
@@ -77,7 +80,8 @@ pub(super) fn encode_contents(contents: &Contents) -> Vec<u8> {
 
 pub(super) fn decode_contents(encoded: &[u8]) -> Option<Contents> {
     let fields = fields(encoded)?;
-    let ([name, version, architecture, variant, for_installer], members) = fields.split_first_chunk()?;
+    let ([name, version, architecture, variant, for_installer], members) =
+        fields.split_first_chunk()?;
     let package = PackageId {
         name: text(name)?,
         version: text(version)?,
@@ -110,6 +114,7 @@ fn decode_installer_input(encoded: &[u8]) -> Option<InstallerInput> {
     Some(InstallerInput {
         files: fields(files)?.as_chunks().0.iter().map(file).collect(),
         runs_script: *runs_script != 0,
+        ..InstallerInput::default()
     })
 }
 

@@ -100,7 +100,9 @@ fn read_record(mut record: &[u8], list: &mut List) -> Result<()> {
                 .unwrap_or(&rest[1..]),
         ))
     };
-    let (digest, path) = checksum_line::tagged(record).or_else(plain).ok_or_else(malformed)?;
+    let (digest, path) = checksum_line::tagged(record)
+        .or_else(plain)
+        .ok_or_else(malformed)?;
     list.add(Row::new(
         path,
         Hash::parse(digest).map_err(|_| malformed())?,

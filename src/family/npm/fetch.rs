@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::Npm;
 use super::prove::FAMILY;
 use crate::encoding::saved_text;
-use crate::resources::{disk, limits};
 use crate::messages::error::Result;
+use crate::resources::{disk, limits};
 use crate::retain::locked::client::{Launcher, Miss, is_plain_word};
 use crate::retain::locked::{self, Client, Want};
 use crate::retain::{Fetch, Goal, Request, Retained};
@@ -20,7 +20,12 @@ struct NpmClient;
 
 impl Fetch for Npm {
     fn fetch(&self, goal: &Goal<'_>, trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
-        locked::fetch(&LockScope::new(FAMILY, &Self, trust.policy), &NpmClient, goal, request)
+        locked::fetch(
+            &LockScope::new(FAMILY, &Self, trust.policy),
+            &NpmClient,
+            goal,
+            request,
+        )
     }
 
     fn import(&self, path: &Path, _: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
@@ -35,19 +40,42 @@ impl Client for NpmClient {
 
     /// npm keeps each tarball under its SHA-512.
     fn cached(&self, want: &Want<'_>) -> Vec<PathBuf> {
-        let configured = ["npm_config_cache", "NPM_CONFIG_CACHE"].into_iter().find_map(env::var_os);
-        let cache = configured.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".npm")));
+        let configured = ["npm_config_cache", "NPM_CONFIG_CACHE"]
+            .into_iter()
+            .find_map(env::var_os);
+        let cache = configured
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".npm")));
         let in_cache = |hash: &LockedHash| {
-            let LockedHash::Sha512(hash) = hash else { return None };
+            let LockedHash::Sha512(hash) = hash else {
+                return None;
+            };
             let digits = hex::encode(hash);
             let name = [digits.get(..2)?, digits.get(2..4)?, digits.get(4..)?].join("/");
-            Some(cache.as_ref()?.join("_cacache/content-v2/sha512").join(name))
+            Some(
+                cache
+                    .as_ref()?
+                    .join("_cacache/content-v2/sha512")
+                    .join(name),
+            )
         };
-        want.archives.iter().filter_map(|(_, archive)| in_cache(&archive.hash)).collect()
+        want.archives
+            .iter()
+            .filter_map(|(_, archive)| in_cache(&archive.hash))
+            .collect()
     }
 
-    fn download(&self, wants: &[&Want<'_>], folder: &Path, launcher: &Launcher) -> Result<(), Miss> {
-        let npm = launcher.find("npm").into_iter().next().ok_or(Miss::NotInstalled)?;
+    fn download(
+        &self,
+        wants: &[&Want<'_>],
+        folder: &Path,
+        launcher: &Launcher,
+    ) -> Result<(), Miss> {
+        let npm = launcher
+            .find("npm")
+            .into_iter()
+            .next()
+            .ok_or(Miss::NotInstalled)?;
         // With a package.json, this folder is the project, and npm looks for none further up.
         fs::write(folder.join("package.json"), "{}").map_err(|_| Miss::Failed)?;
         fs::write(folder.join(".npmrc"), project_settings(wants)).map_err(|_| Miss::Failed)?;
@@ -55,17 +83,32 @@ impl Client for NpmClient {
         if specs.is_empty() {
             return Err(Miss::NoSuchArchive);
         }
-        let flags = ["pack", "--ignore-scripts", "--loglevel=error", "--no-update-notifier", "--"].map(OsString::from);
-        launcher.run(&npm, &[&flags[..], &specs].concat(), folder).map_err(|said| {
-            let says = |codes: &[&str]| codes.iter().any(|code| said.contains(code));
-            if says(&["ETARGET", "E404"]) {
-                Miss::NoSuchArchive
-            } else if says(&["ENOTFOUND", "EAI_AGAIN", "ECONNREFUSED", "ETIMEDOUT", "ENOTCACHED"]) {
-                Miss::Unreachable
-            } else {
-                Miss::Failed
-            }
-        })
+        let flags = [
+            "pack",
+            "--ignore-scripts",
+            "--loglevel=error",
+            "--no-update-notifier",
+            "--",
+        ]
+        .map(OsString::from);
+        launcher
+            .run(&npm, &[&flags[..], &specs].concat(), folder)
+            .map_err(|said| {
+                let says = |codes: &[&str]| codes.iter().any(|code| said.contains(code));
+                if says(&["ETARGET", "E404"]) {
+                    Miss::NoSuchArchive
+                } else if says(&[
+                    "ENOTFOUND",
+                    "EAI_AGAIN",
+                    "ECONNREFUSED",
+                    "ETIMEDOUT",
+                    "ENOTCACHED",
+                ]) {
+                    Miss::Unreachable
+                } else {
+                    Miss::Failed
+                }
+            })
     }
 }
 
@@ -73,21 +116,43 @@ impl Client for NpmClient {
 /// repository, and run its scripts to pack it.
 fn spec(want: &Want<'_>) -> Option<OsString> {
     let (name, version) = (&want.package.name, &want.package.version);
-    let is_a_name = name.matches('/').count() == usize::from(name.starts_with('@')) && !name.get(1..)?.contains('@');
-    let is_a_version = Npm.compare_versions(version, version).is_some() && !version.contains(['/', '@']);
-    (is_plain_word(name) && is_plain_word(version) && is_a_name && is_a_version).then(|| format!("{name}@{version}").into())
+    let is_a_name = name.matches('/').count() == usize::from(name.starts_with('@'))
+        && !name.get(1..)?.contains('@');
+    let is_a_version =
+        Npm.compare_versions(version, version).is_some() && !version.contains(['/', '@']);
+    (is_plain_word(name) && is_plain_word(version) && is_a_name && is_a_version)
+        .then(|| format!("{name}@{version}").into())
 }
 
 /// The registries and credentials in the `.npmrc` beside the lock. The job can have written that
 /// file, so the settings that name programs or folders are left out.
 fn project_settings(wants: &[&Want<'_>]) -> String {
-    let lock = wants.iter().flat_map(|want| &want.archives).find_map(|(lock, _)| lock.location.as_ref());
-    let bytes = lock.and_then(|lock| disk::read(&lock.with_file_name(".npmrc"), limits::POLICY).ok());
-    let text = bytes.and_then(|bytes| saved_text::to_string(&bytes).ok()).unwrap_or_default();
+    let lock = wants
+        .iter()
+        .flat_map(|want| &want.archives)
+        .find_map(|(lock, _)| lock.location.as_ref());
+    let bytes =
+        lock.and_then(|lock| disk::read(&lock.with_file_name(".npmrc"), limits::POLICY).ok());
+    let text = bytes
+        .and_then(|bytes| saved_text::to_string(&bytes).ok())
+        .unwrap_or_default();
     let is_about_registries = |line: &&str| {
         let key = line.split('=').next().unwrap_or_default().trim();
-        let is_scoped = key.starts_with("//") || (key.starts_with('@') && key.ends_with(":registry"));
-        is_scoped || ["registry", "proxy", "https-proxy", "noproxy", "cafile", "strict-ssl"].contains(&key)
+        let is_scoped =
+            key.starts_with("//") || (key.starts_with('@') && key.ends_with(":registry"));
+        is_scoped
+            || [
+                "registry",
+                "proxy",
+                "https-proxy",
+                "noproxy",
+                "cafile",
+                "strict-ssl",
+            ]
+            .contains(&key)
     };
-    text.lines().filter(is_about_registries).map(|line| format!("{line}\n")).collect()
+    text.lines()
+        .filter(is_about_registries)
+        .map(|line| format!("{line}\n"))
+        .collect()
 }

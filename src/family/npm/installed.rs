@@ -10,8 +10,18 @@ use crate::verify::layout::{joined, parent};
 use crate::verify::observation::{Launcher, Package};
 
 impl Installed for super::Npm {
+    fn is_lock_name(&self, name: &str) -> bool {
+        matches!(
+            name,
+            "package-lock.json" | "npm-shrinkwrap.json" | "pnpm-lock.yaml" | "yarn.lock"
+        )
+    }
+
     fn packages_around(&self, tree: &dyn Tree, paths: &[&[u8]]) -> InEnvironments {
-        let mut modules = Modules { tree, by_folder: BTreeMap::new() };
+        let mut modules = Modules {
+            tree,
+            by_folder: BTreeMap::new(),
+        };
         for (position, path) in paths.iter().enumerate() {
             if layout::is_in_bin(path) {
                 modules.add_shim(path, position);
@@ -21,7 +31,10 @@ impl Installed for super::Npm {
         }
         let is_needed = |found: &Found| found.is_needed || !found.owned.is_empty();
         let packages = modules.by_folder.into_values().flatten().filter(is_needed);
-        InEnvironments { packages: packages.map(|found| (found.package, found.owned)).collect(), install_folders: Vec::new() }
+        InEnvironments {
+            packages: packages.map(|found| (found.package, found.owned)).collect(),
+            install_folders: Vec::new(),
+        }
     }
 }
 
@@ -44,24 +57,35 @@ struct Found {
 impl Modules<'_> {
     fn at(&mut self, folder: &[u8]) -> Option<&mut Found> {
         let read = || {
-            let manifest = Manifest::parse(&self.tree.read(&joined(folder, manifest::NAME)).ok()?.bytes)?;
-            let suppliers = manifest.optional_dependencies().filter(|_| manifest.has_install_script());
+            let manifest =
+                Manifest::parse(&self.tree.read(&joined(folder, manifest::NAME)).ok()?.bytes)?;
+            let suppliers = manifest
+                .optional_dependencies()
+                .filter(|_| manifest.has_install_script());
             Some(Found {
-                package: Package { prefix: Some(folder.into()), ..Package::new(0, 0, manifest.identity()?) },
+                package: Package {
+                    prefix: Some(folder.into()),
+                    ..Package::new(0, 0, manifest.identity()?)
+                },
                 owned: Vec::new(),
                 bundles: manifest.bundles(),
                 suppliers: suppliers.cloned().collect(),
                 is_needed: false,
             })
         };
-        self.by_folder.entry(folder.to_vec()).or_insert_with(read).as_mut()
+        self.by_folder
+            .entry(folder.to_vec())
+            .or_insert_with(read)
+            .as_mut()
     }
 
     /// A file belongs to the innermost package around it, or to one further out that bundles that.
     fn add_file(&mut self, path: &[u8], position: usize) {
         let mut is_innermost = true;
         for folder in layout::packages_around(path).rev() {
-            let Some(found) = self.at(folder) else { continue };
+            let Some(found) = self.at(folder) else {
+                continue;
+            };
             if is_innermost || found.bundles {
                 found.owned.push(position);
                 for name in std::mem::take(&mut found.suppliers) {
@@ -74,9 +98,12 @@ impl Modules<'_> {
 
     /// Looks for a package as Node does, from a folder upwards.
     fn add_supplier(&mut self, folder: &[u8], name: &str) {
-        let mut folders = std::iter::successors(Some(folder), |folder| (!folder.is_empty()).then(|| parent(folder)));
+        let mut folders = std::iter::successors(Some(folder), |folder| {
+            (!folder.is_empty()).then(|| parent(folder))
+        });
         let inside = format!("{MODULES}/{name}");
-        let real = folders.find_map(|folder| self.tree.real_path(&joined(folder, inside.as_bytes())));
+        let real =
+            folders.find_map(|folder| self.tree.real_path(&joined(folder, inside.as_bytes())));
         if let Some(found) = real.and_then(|folder| self.at(&folder)) {
             found.is_needed = true;
         }
@@ -86,10 +113,15 @@ impl Modules<'_> {
     fn add_shim(&mut self, path: &[u8], position: usize) -> Option<()> {
         let script = String::from_utf8(self.tree.read(path).ok()?.bytes).ok()?;
         let [target, node_path] = shims::substitutions(&script)?;
-        let program = self.tree.real_path(&joined(parent(path), target.as_bytes()))?;
+        let program = self
+            .tree
+            .real_path(&joined(parent(path), target.as_bytes()))?;
         let found = self.at(layout::packages_around(&program).next_back()?)?;
         found.owned.push(position);
-        found.package.launchers.push(Launcher { path: path.into(), substitutions: vec![target.to_owned(), node_path.to_owned()] });
+        found.package.launchers.push(Launcher {
+            path: path.into(),
+            substitutions: vec![target.to_owned(), node_path.to_owned()],
+        });
         Some(())
     }
 }

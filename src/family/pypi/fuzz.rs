@@ -9,11 +9,26 @@ use crate::verify::proof::Wanted;
 /// A lock file, a script's header, and a wheel as it is installed.
 pub fn pypi(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let _ = (Pypi.read_lock(&text), Pypi.compare_versions(&text, "1.0"), scripts::interpreter_of(&text));
+    let _ = (
+        Pypi.read_lock(&text),
+        Pypi.compare_versions(&text, "1.0"),
+        scripts::interpreter_of(&text),
+    );
     if let Ok(archive) = (wheel::WHEEL.unpack)(&mut &*input, &Wanted::Everything, &|| false) {
-        let launcher = Launcher { path: b"/v/bin/a"[..].into(), substitutions: vec!["/v/bin/python".to_owned()] };
-        let package = Package { launchers: vec![launcher], ..Package::new(0, 0, archive.package.clone()) };
+        let launcher = Launcher {
+            path: b"/v/bin/a"[..].into(),
+            substitutions: vec!["/v/bin/python".to_owned()],
+        };
+        let package = Package {
+            launchers: vec![launcher],
+            ..Package::new(0, 0, archive.package.clone())
+        };
         let installed = Pypi.install(&archive, b"/v/lib/python3/site-packages", &package);
-        assert!(installed.members().iter().all(|member| member.path.starts_with(b"/v/")));
+        assert!(
+            installed
+                .members()
+                .iter()
+                .all(|member| member.path.starts_with(b"/v/"))
+        );
     }
 }

@@ -3,13 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::prove::layout::{PACKAGE_FOLDERS, is_interpreter, is_record, scripts_folder, top_of};
-use super::prove::{scripts, wheel};
+use super::prove::{names, scripts, wheel};
 use crate::family::installed::{InEnvironments, Installed, Tree};
 use crate::resources::limits;
 use crate::verify::layout::{is_bytecode, joined, last_name, parent, up_to_folder};
 use crate::verify::observation::{InstalledFrom, Launcher, Package, below};
 
 impl Installed for super::Pypi {
+    fn normalise_name(&self, name: &str) -> String {
+        names::normalised(name)
+    }
+
+    fn is_lock_name(&self, name: &str) -> bool {
+        let is_requirements = name.contains("requirements") && name.ends_with(".txt");
+        is_requirements || name.ends_with(".lock") || name.starts_with("pylock.")
+    }
+
     fn packages_around(&self, tree: &dyn Tree, paths: &[&[u8]]) -> InEnvironments {
         let mut positions: HashMap<&[u8], Vec<usize>> = HashMap::new();
         for (position, path) in paths.iter().enumerate() {
@@ -23,7 +32,11 @@ impl Installed for super::Pypi {
             } else if tree.stamp(&[top, b"/pyvenv.cfg"].concat()).is_some() {
                 found.install_folders.push(scripts_folder(&library));
             }
-            let library = Library { tree, path: &library, positions: &positions };
+            let library = Library {
+                tree,
+                path: &library,
+                positions: &positions,
+            };
             found.packages.extend(library.packages(paths, &inside));
         }
         found
@@ -38,11 +51,18 @@ fn libraries<'a>(tree: &dyn Tree, paths: &[&'a [u8]]) -> BTreeMap<Vec<u8>, Vec<&
     for path in paths {
         // `pip install --target` fills a folder of any name.
         let mut is_target = |folder: &&'a [u8]| {
-            *has_metadata.entry(folder).or_insert_with(|| !dist_infos(tree, folder).is_empty())
+            *has_metadata
+                .entry(folder)
+                .or_insert_with(|| !dist_infos(tree, folder).is_empty())
         };
-        let is_importable = [&b".py"[..], b".so"].iter().any(|suffix| path.ends_with(suffix));
-        let mut folders = memchr::memchr_iter(b'/', path).skip(1).map(|slash| &path[..slash]);
-        let library = up_to_folder(path, PACKAGE_FOLDERS).or_else(|| is_importable.then(|| folders.find(&mut is_target))?);
+        let is_importable = [&b".py"[..], b".so"]
+            .iter()
+            .any(|suffix| path.ends_with(suffix));
+        let mut folders = memchr::memchr_iter(b'/', path)
+            .skip(1)
+            .map(|slash| &path[..slash]);
+        let library = up_to_folder(path, PACKAGE_FOLDERS)
+            .or_else(|| is_importable.then(|| folders.find(&mut is_target))?);
         match library {
             Some(library) => libraries.entry(library.to_vec()).or_default().push(path),
             None => tops.extend((last_name(parent(path)) == b"bin").then(|| parent(parent(path)))),
@@ -50,9 +70,16 @@ fn libraries<'a>(tree: &dyn Tree, paths: &[&'a [u8]]) -> BTreeMap<Vec<u8>, Vec<&
     }
     // A script may have run without importing anything from its environment.
     for lib in tops.into_iter().map(|top| [top, b"/lib"].concat()) {
-        for version in tree.list(&lib).into_iter().flatten().filter(|name| is_interpreter(name)) {
+        for version in tree
+            .list(&lib)
+            .into_iter()
+            .flatten()
+            .filter(|name| is_interpreter(name))
+        {
             for name in PACKAGE_FOLDERS {
-                if let Some(library) = tree.real_path(&joined(&joined(&lib, &version), name.as_bytes())) {
+                if let Some(library) =
+                    tree.real_path(&joined(&joined(&lib, &version), name.as_bytes()))
+                {
                     libraries.entry(library).or_default();
                 }
             }
@@ -85,17 +112,31 @@ impl Library<'_> {
     /// Tools read the metadata of every installed package, so that alone does not count as a use.
     fn packages(&self, paths: &[&[u8]], inside: &[&[u8]]) -> Vec<(Package, Vec<usize>)> {
         let folders = dist_infos(self.tree, self.path);
-        let all: Vec<Distribution> = folders.iter().filter_map(|name| self.read(&joined(self.path, name), paths)).collect();
-        let owned: HashSet<&[u8]> = all.iter().flat_map(|own| &own.owned).map(|position| paths[*position]).collect();
+        let all: Vec<Distribution> = folders
+            .iter()
+            .filter_map(|name| self.read(&joined(self.path, name), paths))
+            .collect();
+        let owned: HashSet<&[u8]> = all
+            .iter()
+            .flat_map(|own| &own.owned)
+            .map(|position| paths[*position])
+            .collect();
         // RECORD may have lost a line. The wheel of the package beside such a file says whose it is.
-        let unowned = inside.iter().filter(|path| !owned.contains(**path) && !is_record(path) && !is_bytecode(path));
+        let unowned = inside
+            .iter()
+            .filter(|path| !owned.contains(**path) && !is_record(path) && !is_bytecode(path));
         let unowned: HashSet<&[u8]> = unowned.filter_map(|path| self.top_name(path)).collect();
         let is_used = |own: &Distribution| {
-            own.owned.iter().any(|position| !is_record(paths[*position]))
+            own.owned
+                .iter()
+                .any(|position| !is_record(paths[*position]))
                 || (own.package.unlisted && !unowned.is_empty())
                 || own.top_names.iter().any(|name| unowned.contains(&name[..]))
         };
-        all.into_iter().filter(is_used).map(|own| (own.package, own.owned)).collect()
+        all.into_iter()
+            .filter(is_used)
+            .map(|own| (own.package, own.owned))
+            .collect()
     }
 
     fn top_name<'p>(&self, path: &'p [u8]) -> Option<&'p [u8]> {
@@ -107,19 +148,34 @@ impl Library<'_> {
         let identity = wheel::identity(&read(b"METADATA")?, &read(b"WHEEL")?)?;
         let mut top_names = HashSet::from([identity.name.replace('-', "_").into_bytes()]);
         let mut owned = Vec::new();
-        let (record, bin) = (read(b"RECORD").unwrap_or_default(), scripts_folder(self.path));
-        let mut rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(&record[..]);
+        let (record, bin) = (
+            read(b"RECORD").unwrap_or_default(),
+            scripts_folder(self.path),
+        );
+        let mut rows = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(&record[..]);
         for row in rows.byte_records().flatten() {
-            let Some(listed) = row.get(0).filter(|listed| !is_bytecode(listed)) else { continue };
+            let Some(listed) = row.get(0).filter(|listed| !is_bytecode(listed)) else {
+                continue;
+            };
             // With --target, scripts are moved after RECORD was written.
             let is_script = listed.starts_with(b"../") && last_name(parent(listed)) == b"bin";
-            let path = if is_script { joined(&bin, last_name(listed)) } else { joined(self.path, listed) };
+            let path = if is_script {
+                joined(&bin, last_name(listed))
+            } else {
+                joined(self.path, listed)
+            };
             owned.extend(self.positions.get(&path[..]).into_iter().flatten());
             top_names.extend(self.top_name(&path).map(<[u8]>::to_vec));
         }
         owned.sort_unstable();
         owned.dedup();
-        let scripts = owned.iter().map(|position: &usize| paths[*position]).filter(|path| parent(path) == bin);
+        let scripts = owned
+            .iter()
+            .map(|position: &usize| paths[*position])
+            .filter(|path| parent(path) == bin);
         let package = Package {
             prefix: Some(self.path.into()),
             unlisted: record.is_empty(),
@@ -127,13 +183,20 @@ impl Library<'_> {
             launchers: scripts.filter_map(|path| self.launcher(path)).collect(),
             ..Package::new(0, 0, identity)
         };
-        Some(Distribution { package, owned, top_names })
+        Some(Distribution {
+            package,
+            owned,
+            top_names,
+        })
     }
 
     fn launcher(&self, path: &[u8]) -> Option<Launcher> {
         let script = self.tree.read(path).ok()?.bytes;
         let head = String::from_utf8_lossy(&script[..script.len().min(limits::PATH.most as usize)]);
-        Some(Launcher { path: path.into(), substitutions: vec![scripts::interpreter_of(&head)?.to_owned()] })
+        Some(Launcher {
+            path: path.into(),
+            substitutions: vec![scripts::interpreter_of(&head)?.to_owned()],
+        })
     }
 }
 

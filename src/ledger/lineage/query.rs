@@ -101,8 +101,16 @@ fn parse_name(text: &str) -> Result<String, String> {
         word.chars()
             .all(|next| next.is_ascii_alphanumeric() || punctuation.contains(next))
     };
-    if !name.starts_with(|first: char| first.is_ascii_alphanumeric()) || !consists_of(name, "+-._")
-    {
+    let is_word = |word: &str| {
+        word.starts_with(|first: char| first.is_ascii_alphanumeric()) && consists_of(word, "+-._")
+    };
+    let is_scoped = name
+        .strip_prefix('@')
+        .and_then(|rest| rest.split_once('/'))
+        .is_some_and(|(scope, name)| {
+            is_word(scope) && consists_of(name, "+-._") && !name.is_empty()
+        });
+    if !is_word(name) && !is_scoped {
         return Err(format!("\"{name}\" is not a package's name"));
     }
     if let Some(word) = architecture

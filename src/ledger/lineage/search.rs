@@ -8,6 +8,7 @@ use super::graph::Graph;
 use super::query::{Fit, PackageQuery};
 use super::target::Found;
 use crate::encoding::digest::Digest;
+use crate::family;
 use crate::ledger::Kind;
 use crate::ledger::facts::UsedPackages;
 use crate::ledger::record::Record;
@@ -81,7 +82,8 @@ pub(super) fn by_package(target: &str, query: &PackageQuery, graph: &Graph) -> F
 /// The family and the version of each package with this name that a verdict's record lists.
 fn versions_in(record: &Record, name: &str) -> Vec<(String, String)> {
     // Searching the text is much faster than parsing it, and rules out most records.
-    if !record.observed.get().contains(&format!("{name}=")) {
+    let mut spellings = family::ALL.iter().map(|family| family.normalise_name(name));
+    if !spellings.any(|name| record.observed.get().contains(&format!("{name}="))) {
         return Vec::new();
     }
     let used = record.facts::<UsedPackages>(Kind::Verdict);

@@ -193,7 +193,8 @@ fn verdict_lines(verdict: &VerdictFacts) -> Vec<String> {
     let not_verified = verdict
         .summary
         .files
-        .saturating_sub(verdict.summary.verified);
+        .saturating_sub(verdict.summary.verified)
+        .saturating_sub(verdict.summary.locked);
     let unlisted = not_verified.saturating_sub(verdict.not_verified.len());
     if unlisted > 0 {
         lines.push(format!("and {unlisted} more in the attached verdict"));

@@ -92,7 +92,7 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
     }
 
     // Nothing matches. That is an answer for a plain name, and an error for anything else.
-    if target.contains(['/', ':']) && !target.contains(is_operator) {
+    if target.contains(['/', ':']) && !target.contains(is_operator) && !target.starts_with('@') {
         return Err(Error::new(
             format!(
                 "there is no file {}, and no record with that ID",

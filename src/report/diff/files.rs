@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::change::{Change, ChangeKind, changes, refined};
+use super::places::Places;
 use super::{Pair, PathKey};
 use crate::encoding::digest::Digest;
 use crate::verify::verdict::{File, Status, Verdict};
@@ -27,12 +28,14 @@ pub(super) struct FileState<'a> {
     pub(super) is_mismatch: bool,
 }
 
-fn with_paths(verdict: &Verdict) -> impl Iterator<Item = (PathKey, &File)> {
-    let files = verdict.files.iter();
-    files.map(|file| (PathKey::within_root(verdict, file.root, &file.path), file))
-}
-
 pub(super) fn states<'a>(pair: Pair<'a>) -> Vec<Change<PathKey, FileState<'a>>> {
+    let places = Places::of(pair);
+    let with_paths = |verdict: &'a Verdict| {
+        verdict
+            .files
+            .iter()
+            .map(move |file| (places.key(verdict, file), file))
+    };
     // A supplied list has no modes, and that is no change of mode.
     let without_mode: BTreeSet<PathKey> = (pair.into_iter().flat_map(with_paths))
         .filter(|(_, file)| file.mode.is_none())
@@ -43,7 +46,7 @@ pub(super) fn states<'a>(pair: Pair<'a>) -> Vec<Change<PathKey, FileState<'a>>> 
             status: file.status.name(),
             reason: file.reason.as_deref(),
             blocking: file.blocking,
-            sha256: file.sha256,
+            sha256: file.sha256.filter(|_| !places.ignores_bytes_of(file)),
             kind: file.kind.as_deref(),
             link_target: file.link_target.as_deref(),
             mode: file.mode.filter(|_| !without_mode.contains(&path)),

@@ -4,6 +4,7 @@ mod change;
 mod files;
 mod lines;
 mod packages;
+mod places;
 mod run;
 
 use std::collections::BTreeSet;

@@ -13,22 +13,26 @@ use super::refusal::{Refusal, Refusals};
 use super::wording::{commented_out, explanation, list_item};
 use crate::messages::error::Result;
 use crate::messages::text::{self, counted};
-use crate::verify::bundle::Bundle;
+use crate::report::facts::tally;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{Effect, File, Status, Verdict};
 
 /// A file can block for its bytes on disk, for its mode, and for its pages in memory.
 const MOST_REASONS: usize = 3;
+/// A count names this many packages or folders.
+const MOST_NAMED: usize = 10;
 
 /// `trial` judges the bundle under the rest of the draft and the TOML tables that it is given.
-pub(super) fn draft(bundle: &Bundle, trial: &dyn Fn(&str) -> Result<Verdict>) -> Result<String> {
-    let refusals = Refusals::for_bundle(bundle);
+pub(super) fn draft(
+    refusals: &Refusals,
+    trial: &dyn Fn(&str) -> Result<Verdict>,
+) -> Result<String> {
     let mut entries = Entries::new();
     let mut verdict = trial("")?;
     for _ in 0..MOST_REASONS {
         let known = entries.len();
-        let blockers = blockers(&verdict, &refusals);
-        for (entry, files) in grouping::entries(&blockers, &protected(&verdict, &refusals)) {
+        let blockers = blockers(&verdict, refusals);
+        for (entry, files) in grouping::entries(&blockers, &protected(&verdict, refusals)) {
             entries.entry(entry).or_insert(files);
         }
         if entries.len() == known {
@@ -38,11 +42,11 @@ pub(super) fn draft(bundle: &Bundle, trial: &dyn Fn(&str) -> Result<Verdict>) ->
         verdict = trial(&tables.join("\n"))?;
     }
     // An entry that has left its file blocking would only mislead.
-    for blocker in blockers(&verdict, &refusals) {
+    for blocker in blockers(&verdict, refusals) {
         entries.remove(&blocker.entry);
     }
 
-    let mut paragraphs = refusal_paragraphs(&verdict, &refusals);
+    let mut paragraphs = refusal_paragraphs(&verdict, refusals);
     paragraphs.extend(finding_paragraphs(&verdict));
     paragraphs.extend(entry_paragraphs(&entries));
     Ok(paragraphs
@@ -87,10 +91,15 @@ fn refusal_paragraphs(verdict: &Verdict, refusals: &Refusals) -> Vec<Vec<String>
         let (count, why) = (counted(files.len(), "blocking file"), refusal.explanation());
         let mut lines = explanation(&format!("No entry is drafted for {count}: {why}"));
         // Evidence is lacking for whole packages, so those make the shorter list.
-        if files.len() > MOST_TO_READ && matches!(refusal, Refusal::EvidenceUnused(_)) {
-            lines.extend(list_by_package(&files));
-        } else {
-            lines.extend(files.iter().map(|file| list_item(&file.path)));
+        match refusal {
+            Refusal::EvidenceUnused(_) if files.len() > MOST_TO_READ => {
+                lines.extend(list_by_package(&files))
+            }
+            Refusal::ArchiveNotKept => {
+                lines.push(list_item(&tally::by_package(&files, MOST_NAMED)))
+            }
+            Refusal::NoLock => lines.push(list_item(&tally::by_folder(&files, MOST_NAMED))),
+            _ => lines.extend(files.iter().map(|file| list_item(&file.path))),
         }
         lines
     };

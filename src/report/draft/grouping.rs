@@ -69,7 +69,9 @@ fn folder_of(path: &[u8]) -> Folder {
 /// An excuse for a lack of evidence would let any change to a package through, and one for modes
 /// or links would let any file in the folder become set-uid or lead elsewhere.
 fn needs_its_own_entry(reason: Reason) -> bool {
-    reason.is_lack_of_evidence() || matches!(reason, Reason::ModeChanged | Reason::LinkChanged)
+    reason.is_lack_of_evidence()
+        || matches!(reason, Reason::ModeChanged | Reason::LinkChanged)
+        || !reason.is_covered_by_wildcard()
 }
 
 /// The widest folder whose excuse may stand for the blocker's own entry.

@@ -1,30 +1,38 @@
 //! Drafting a policy for a person to review. Every line that would approve something is commented
 //! out.
 //!
-//! A draft has three parts: the keys that were found ([`publishers`]), what a pass requires
-//! ([`requirements`]), and an entry for each file that would still block ([`files`]).
+//! A draft has these parts: the keys that were found ([`publishers`]), what a pass requires
+//! ([`requirements`]), the project's lock files ([`locks`]), a few tables for the bulk of a job's
+//! files ([`job`]), and an entry for each file that would still block ([`files`]).
 
 mod entry;
 mod files;
 mod grouping;
+mod job;
+mod locks;
 mod publishers;
 mod quoting;
 mod refusal;
 mod requirements;
+mod table;
 mod wording;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use jiff::Timestamp;
 
 use self::publishers::Publishers;
+use self::refusal::Refusals;
 use self::requirements::Requirements;
+use self::table::Table;
 use self::wording::commented_out;
 use crate::encoding::digest::Digest;
 use crate::family;
 use crate::messages::error::Result;
 use crate::store::{Memo, Workload};
 use crate::verify::bundle::Bundle;
+use crate::verify::observation::Observation;
 use crate::verify::replay::Options;
 use crate::verify::trust::{Keyring, Policy, Purpose};
 
@@ -52,8 +60,12 @@ impl Draft {
     /// Drafts the bundle's signers, and the entries for what blocks once those are approved.
     ///
     /// The `[require]` table is copied from `model`, or else from the policy that the bundle
-    /// stores.
-    pub(crate) fn from_bundle(bundle: &Bundle, model: Option<&Policy>) -> Result<Self> {
+    /// stores. `home` is the folder that the draft goes into.
+    pub(crate) fn from_bundle(
+        bundle: &Bundle,
+        model: Option<&Policy>,
+        home: &Path,
+    ) -> Result<Self> {
         let options = Options {
             purpose: Some(Purpose::Historical),
             // A policy may require a digest. Passing one is up to a replay, and not to the draft.
@@ -66,10 +78,15 @@ impl Draft {
             |policy: &Policy| memo.replay(bundle, policy, &options, &family::provers());
 
         let publishers = Publishers::of_bundle(bundle, &replay_under(&Policy::built_in()?)?)?;
-        let requirements = match model {
-            Some(policy) => Requirements::of_policy(policy),
-            None => Requirements::stored_in(bundle),
-        };
+        let observation = Observation::from_json(&bundle.observation_bytes).ok();
+        let saw_imports = observation
+            .as_ref()
+            .is_some_and(|observation| observation.imports.is_some());
+        let requirements =
+            match model.map_or_else(|| Requirements::stored_in(bundle), Requirements::of_policy) {
+                Requirements::Default if saw_imports => Requirements::Imports,
+                requirements => requirements,
+            };
         let keyring = publishers.armored_keys();
         let keyring_name = (!keyring.is_empty()).then_some(TRIAL_KEYRING);
         let approved = format!(
@@ -78,11 +95,34 @@ impl Draft {
             publishers.tables(keyring_name, None).concat().join("\n"),
             requirements.table(),
         );
-        let trial = |entries: &str| {
-            let policy = Policy::parse(format!("{approved}{entries}"), &|_, _| Ok(keyring.clone()));
+        let trial = |tables: &[Table], entries: &str| {
+            let lines = Vec::from_iter(tables.iter().flat_map(|table| table.lines.clone()));
+            let named = |name: &str, _| {
+                let mut files = tables.iter().filter_map(|table| table.file.as_ref());
+                Ok(files
+                    .find(|(own, _)| own == name)
+                    .map_or(&keyring, |(_, bytes)| bytes)
+                    .clone())
+            };
+            let policy =
+                Policy::parse(format!("{approved}{}\n{entries}", lines.join("\n")), &named);
             replay_under(&policy.map_err(|error| error.about("the draft"))?)
         };
-        let files = files::draft(bundle, &trial)?;
+        let mut refusals = Refusals::for_bundle(bundle);
+        let mut tables = Vec::new();
+        if let Some(observation) = &observation {
+            tables = locks::tables(observation, home);
+            if saw_imports {
+                refusals.refuse_environments(observation);
+                tables.extend(job::tables(&trial(&tables, "")?, &refusals));
+            }
+        }
+        let entries = files::draft(&refusals, &|entries| trial(&tables, entries))?;
+        let files = tables
+            .iter()
+            .map(Table::paragraph)
+            .chain([entries])
+            .collect();
         Ok(Self {
             publishers,
             requirements,

@@ -1,13 +1,15 @@
 //! The blocking files for which no entry is drafted, and why.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufReader, Read};
 
 use serde::Deserialize;
 
 use crate::encoding::digest::Digest;
+use crate::family;
 use crate::resources::limits;
 use crate::verify::bundle::Bundle;
+use crate::verify::observation::Observation;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{File, Status};
 
@@ -18,6 +20,10 @@ pub(super) enum Refusal {
     /// The bundle names evidence that could not be used. That evidence might show a mismatch, which
     /// an entry would then accept.
     EvidenceUnused(Reason),
+    /// A lock has the file's package, and the bundle was made without that lock.
+    ArchiveNotKept,
+    /// The file lies in an environment of the project, for which no lock was found.
+    NoLock,
     NoEntryHelps,
 }
 
@@ -46,6 +52,14 @@ impl Refusal {
                 reason.meaning(),
                 reason.next_step()
             ),
+            Self::ArchiveNotKept => "a lock above has their packages, and this bundle lacks the \
+                archives. `distproof check` fetches and compares them under this policy."
+                .to_owned(),
+            Self::NoLock => {
+                "they were installed by a package manager, and no lock file with hashes \
+                was found for them. Have the package manager write one, and name it in a [[lock]]."
+                    .to_owned()
+            }
             Self::NoEntryHelps => {
                 "no pin or excuse unblocks it. `distproof explain` gives the cause.".to_owned()
             }
@@ -59,6 +73,8 @@ pub(super) struct Refusals {
     /// verdict was reached under the user's own pins, which a trial lacks. It is only a hint, and
     /// can do no more than keep an entry out of the draft.
     contradicted_earlier: HashMap<(String, Option<Digest>), Refusal>,
+    /// The positions of the observed files that belong to a package in an environment.
+    in_environments: HashSet<usize>,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +101,27 @@ impl Refusals {
         }
         Self {
             contradicted_earlier,
+            in_environments: HashSet::new(),
+        }
+    }
+
+    /// Without their lock such files count as unpackaged, and an excuse for the project would take
+    /// them in. The package manager that ran the job is a toolchain, and needs no such lock.
+    pub(super) fn refuse_environments(&mut self, observation: &Observation) {
+        let rules = || {
+            family::ALL
+                .iter()
+                .filter_map(|family| family.environments())
+        };
+        for file in &observation.files {
+            let is_installed = file
+                .claims
+                .iter()
+                .any(|claim| observation.packages[claim.package].prefix.is_some());
+            if is_installed && rules().all(|rules| rules.package_manager_at(&file.path.0).is_none())
+            {
+                self.in_environments.insert(file.id);
+            }
         }
     }
 
@@ -95,7 +132,16 @@ impl Refusals {
         {
             return Some(*refusal);
         }
+        let owner = file
+            .package
+            .as_ref()
+            .and_then(|package| family::of_purl(&package.purl));
+        let has_a_lock = owner.is_some_and(|family| family.environments().is_some());
         match file.reason() {
+            Some(Reason::VersionNotAvailable) if has_a_lock => Some(Refusal::ArchiveNotKept),
+            Some(Reason::NotPackaged) if self.in_environments.contains(&file.id) => {
+                Some(Refusal::NoLock)
+            }
             Some(
                 reason @ (Reason::ChainBroken | Reason::KeyNotApproved | Reason::EvidenceMissing),
             ) => Some(Refusal::EvidenceUnused(reason)),

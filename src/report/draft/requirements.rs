@@ -19,6 +19,8 @@ const DEFAULT_TABLE: &str = "[require]\nfiles = \"code\"\n";
 pub(super) enum Requirements {
     #[default]
     Default,
+    /// The default, for a bundle that was observed with its imports.
+    Imports,
     /// The table of a policy that the user named, in TOML.
     Named(String),
     /// The table of the policy that the bundle stores, in TOML.
@@ -59,6 +61,7 @@ impl Requirements {
     pub(super) fn table(&self) -> &str {
         match self {
             Self::Named(table) | Self::Stored(table) => table,
+            Self::Imports => "[require]\nimports = true\n",
             Self::Default | Self::StoredUnreadable => DEFAULT_TABLE,
         }
     }
@@ -66,7 +69,7 @@ impl Requirements {
     /// The table commented out, below a note on where it comes from.
     pub(super) fn section(&self) -> Vec<String> {
         let mut lines = match self {
-            Self::Default => Vec::new(),
+            Self::Default | Self::Imports => Vec::new(),
             Self::Named(_) => explanation("This table is copied from the policy that you named."),
             Self::Stored(_) => explanation(
                 "This table is copied from the policy that the bundle stores. Whoever made the \

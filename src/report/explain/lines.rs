@@ -6,7 +6,7 @@ use crate::report::links::Link;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{File, Missing};
 
-const ABOUT_COMMANDS: &str = "These commands repeat the signature and the hashes without \
+const ABOUT_COMMANDS: &str = "These commands repeat the checks without \
     distproof, and stop at the first that fails.";
 
 impl Explanation<'_> {
@@ -26,7 +26,13 @@ impl Explanation<'_> {
             lines.extend(about_link(number, link));
         }
         if self.links.is_empty() {
-            lines.push(format!("There is no chain: {}.", why_no_chain(self.entry)));
+            lines.push(match self.list {
+                Some(list) => format!(
+                    "It was held against the list {}, sha256:{}.",
+                    list.file, list.sha256
+                ),
+                None => format!("There is no chain: {}.", why_no_chain(self.entry)),
+            });
             let observed = self.entry.observed().map(observed_as);
             lines.extend(observed.map(|observed| format!("It was {observed}.")));
         }

@@ -13,8 +13,10 @@ use super::links::{self, Link, Role, State};
 use crate::encoding::json::FORMAT_VERSION;
 use crate::family::recipe::FileChain;
 use crate::messages::error::Result;
-use crate::verify::bundle::Bundle;
-use crate::verify::verdict::{Effect, File, Finding, Outcome, Status, Step, Verdict};
+use crate::verify::bundle::{self, Bundle};
+use crate::verify::verdict::{
+    Effect, File, Finding, Lock, Outcome, Status, Step, StepKind, Verdict,
+};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation<'a> {
@@ -23,6 +25,9 @@ pub(crate) struct Explanation<'a> {
     entry: Entry<'a>,
     /// Empty if the bundle has no archive of the file's package.
     links: Vec<Link>,
+    /// The locked list that the file was held against. Such a file has no chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    list: Option<&'a Lock>,
     /// What casts doubt on the whole bundle.
     bundle_failures: Vec<&'a Finding>,
     /// A script for `sh`.
@@ -48,18 +53,23 @@ fn explain<'a>(verdict: &'a Verdict, bundle: &Bundle, entry: Entry<'a>) -> Expla
         format_version: FORMAT_VERSION,
         entry,
         links: Vec::new(),
+        list: None,
         bundle_failures: verdict.findings.iter().filter(fails_the_bundle).collect(),
         commands: None,
     };
-    let Some((position, branch)) = branch_to(verdict, entry) else {
+    explanation.list = (entry.observed())
+        .filter(|file| file.chain.is_none())
+        .and_then(|file| verdict.locks.get(file.lock?));
+    let branch = branch_to(verdict, entry).filter(|_| explanation.list.is_none());
+    let Some(branch) = branch else {
         return explanation;
     };
     explanation.links = links_to(verdict, &branch, entry);
-    // A verdict has its chains in the order of the manifest.
-    if let (Some(file), Some(listed)) = (entry.observed(), bundle.manifest.chains.get(position)) {
-        let steps = &branch.levels.concat();
+    let steps = &branch.levels.concat();
+    if let (Some(file), Some(listed)) = (entry.observed(), listed_in(bundle, steps)) {
         let chain = FileChain {
             bundle,
+            lock: branch.chain.lock.and_then(|lock| verdict.locks.get(lock)),
             listed,
             judged: branch.chain,
             steps,
@@ -70,9 +80,18 @@ fn explain<'a>(verdict: &'a Verdict, bundle: &Bundle, entry: Entry<'a>) -> Expla
     explanation
 }
 
-/// The branch that ends in the entry's package, with the position of its chain. If there are
-/// several, one that holds is preferred.
-fn branch_to<'a>(verdict: &'a Verdict, entry: Entry<'_>) -> Option<(usize, Branch<'a>)> {
+/// The chain of the manifest that has the blob of each step.
+fn listed_in<'b>(bundle: &'b Bundle, steps: &[&Step]) -> Option<&'b bundle::Chain> {
+    bundle.manifest.chains.iter().find(|listed| {
+        let is_listed = |step: &&Step| listed.links.iter().any(|link| link.sha256 == step.sha256);
+        steps
+            .iter()
+            .all(|step| step.kind == StepKind::Lock || is_listed(step))
+    })
+}
+
+/// The branch that ends in the entry's package. If there are several, one that holds is preferred.
+fn branch_to<'a>(verdict: &'a Verdict, entry: Entry<'_>) -> Option<Branch<'a>> {
     // The purls are not compared, since the two can name their vendor differently.
     let package = entry.package()?.identity();
     let describes_package = |step: &Step| {
@@ -89,12 +108,12 @@ fn branch_to<'a>(verdict: &'a Verdict, entry: Entry<'_>) -> Option<(usize, Branc
                 .iter()
                 .enumerate()
                 .filter(|(_, step)| describes_package(step));
-            candidates.extend(ends.map(|(end, _)| (position, Branch::leading_to(chain, end))));
+            candidates.extend(ends.map(|(end, _)| Branch::leading_to(chain, end)));
         }
     }
     candidates
         .into_iter()
-        .min_by_key(|(_, branch)| !links::is_reached(branch))
+        .min_by_key(|branch| !links::is_reached(branch))
 }
 
 fn links_to(verdict: &Verdict, branch: &Branch<'_>, entry: Entry<'_>) -> Vec<Link> {
@@ -121,6 +140,9 @@ fn links_to(verdict: &Verdict, branch: &Branch<'_>, entry: Entry<'_>) -> Vec<Lin
 /// What was expected and what was observed.
 fn about_file(file: &File, state: State) -> Vec<String> {
     let expected = match &file.member {
+        Some(member) if file.by_installer => {
+            Some(format!("what an installer writes from the member {member}"))
+        }
         Some(member) => Some(format!("the member {member}")),
         // With no member to name, only the cause tells how the entry differs from its package.
         None if state != State::NotReached => file.cause().map(str::to_owned),
@@ -152,7 +174,7 @@ impl Explanation<'_> {
             _ if !self.bundle_failures.is_empty() => Outcome::Fail,
             Entry::Missing(_) => Outcome::Incomplete,
             Entry::Observed(file) => match Standing::of(file) {
-                Standing::Verified | Standing::Pinned => Outcome::Pass,
+                Standing::Verified | Standing::Locked | Standing::Pinned => Outcome::Pass,
                 Standing::Blocking if file.status == Status::Mismatch => Outcome::Fail,
                 Standing::Blocking | Standing::Excused | Standing::NotRequired => {
                     Outcome::Incomplete

@@ -35,7 +35,7 @@ sha256sum <"$w/observation.json" | grep {digest}
 fn ending(chain: &FileChain<'_>, bundle_failures: &[&Finding]) -> String {
     let objection = match bundle_failures.first() {
         Some(finding) => format!("the bundle fails with {}", finding.code),
-        None if Standing::of(chain.file) == Standing::Verified => {
+        None if Standing::of(chain.file).is_proved() => {
             return "echo 'The chain holds.'".to_owned();
         }
         None => format!("the file is {}", file::state(chain.file)),

@@ -1,6 +1,7 @@
 //! What a report says of one file.
 
 use super::tally::Standing;
+use crate::messages::text;
 use crate::verify::verdict::{File, Status, Verdict};
 
 /// "unverified (not-packaged), excused".
@@ -10,7 +11,7 @@ pub(crate) fn state(file: &File) -> String {
         Standing::Blocking if file.status == Status::Verified => ", not current",
         Standing::Excused => ", excused",
         Standing::NotRequired => ", not required",
-        Standing::Blocking | Standing::Verified | Standing::Pinned => "",
+        Standing::Blocking | Standing::Verified | Standing::Locked | Standing::Pinned => "",
     };
     format!(
         "{}{}{standing}",
@@ -29,14 +30,21 @@ pub(in crate::report) fn why(file: &File) -> String {
         file.excuse
             .as_ref()
             .map(|reason| format!("excused by the policy: {reason}")),
+        writers(file),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("; ")
+}
+
+/// "written in this run by /usr/bin/ld", for a file that the launched command created.
+pub(in crate::report) fn writers(file: &File) -> Option<String> {
+    let programs = text::some_of(&file.written_by, 5);
+    (!programs.is_empty()).then(|| format!("written in this run by {programs}"))
 }
 
 /// The code under which a report for a CI system files it.
 pub(in crate::report) fn code(file: &File) -> &str {
     match Standing::of(file) {
-        Standing::Verified | Standing::Pinned => file.status.name(),
+        Standing::Verified | Standing::Locked | Standing::Pinned => file.status.name(),
         Standing::Blocking | Standing::Excused | Standing::NotRequired => file.finding_code(),
     }
 }
@@ -50,6 +58,7 @@ pub(in crate::report) fn worst_first(verdict: &Verdict) -> Vec<&File> {
             file.status != Status::Mismatch,
             !file.blocking,
             file.status == Status::Verified,
+            file.status == Status::Locked,
             !file.code,
             &file.path,
         )

@@ -12,6 +12,7 @@ pub(in crate::report) enum Standing {
     /// It stands in the way of a pass, whatever its status.
     Blocking,
     Verified,
+    Locked,
     Pinned,
     /// It is unverified, and an excuse of the policy covers it.
     Excused,
@@ -25,10 +26,17 @@ impl Standing {
             _ if file.blocking => Self::Blocking,
             Status::Mismatch => Self::Blocking,
             Status::Verified => Self::Verified,
+            Status::Locked => Self::Locked,
             Status::Pinned => Self::Pinned,
             Status::Unverified if file.excuse.is_some() => Self::Excused,
             Status::Unverified => Self::NotRequired,
         }
+    }
+
+    /// Whether it equals what a signature or a lock approves. Such files are many, so reports
+    /// count them where they list the others.
+    pub(in crate::report) fn is_proved(self) -> bool {
+        matches!(self, Self::Verified | Self::Locked)
     }
 
     /// What blocks is named first. The rest follow from the strongest claim to the weakest.
@@ -36,16 +44,18 @@ impl Standing {
         match self {
             Self::Blocking => 0,
             Self::Verified => 1,
-            Self::Pinned => 2,
-            Self::Excused => 3,
-            Self::NotRequired => 4,
+            Self::Locked => 2,
+            Self::Pinned => 3,
+            Self::Excused => 4,
+            Self::NotRequired => 5,
         }
     }
 
-    fn words(self) -> &'static str {
+    pub(in crate::report) fn words(self) -> &'static str {
         match self {
             Self::Blocking => "blocking",
             Self::Verified => "verified",
+            Self::Locked => "locked",
             Self::Pinned => "pinned",
             Self::Excused => "excused",
             Self::NotRequired => "unverified but not required",
@@ -107,29 +117,45 @@ impl fmt::Display for Tally {
 
 /// "12 in libc-bin, 1 in libc6", for the packages with the most files. The others are summed.
 pub(in crate::report) fn by_package(files: &[&File], most_packages: usize) -> String {
-    let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
-    for file in files {
-        let name = file.package.as_ref().map(|package| package.name.as_str());
-        *counts.entry(name).or_default() += 1;
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for package in files.iter().filter_map(|file| file.package.as_ref()) {
+        *counts.entry(&package.name).or_default() += 1;
     }
-    let unpackaged = counts.remove(&None);
+    let unpackaged = files.iter().filter(|file| file.package.is_none()).count();
+    let mut parts = Vec::from_iter((unpackaged > 0).then(|| format!("{unpackaged} in no package")));
+    parts.extend(largest_first(counts, most_packages, "other package"));
+    text::some_of(parts, usize::MAX)
+}
+
+/// "12 in /app/src, 1 in /app", for the folders with the most files. The others are summed.
+pub(in crate::report) fn by_folder(files: &[&File], most_folders: usize) -> String {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for file in files {
+        let folder = file.path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        *counts
+            .entry(if folder.is_empty() { "/" } else { folder })
+            .or_default() += 1;
+    }
+    text::some_of(
+        largest_first(counts, most_folders, "other folder"),
+        usize::MAX,
+    )
+}
+
+fn largest_first(counts: BTreeMap<&str, usize>, most: usize, other: &str) -> Vec<String> {
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let (named, others) = counts.split_at(counts.len().min(most_packages));
-
-    let mut parts = Vec::new();
-    parts.extend(unpackaged.map(|count| format!("{count} in no package")));
-    for (name, count) in named {
-        parts.push(format!("{count} in {}", name.unwrap_or_default()));
-    }
+    let (named, others) = counts.split_at(counts.len().min(most));
+    let mut parts = Vec::from_iter(
+        named
+            .iter()
+            .map(|(name, count)| format!("{count} in {name}")),
+    );
     if !others.is_empty() {
         let count: usize = others.iter().map(|(_, count)| count).sum();
-        parts.push(format!(
-            "{count} in {}",
-            counted(others.len(), "other package")
-        ));
+        parts.push(format!("{count} in {}", counted(others.len(), other)));
     }
-    text::some_of(parts, usize::MAX)
+    parts
 }
 
 /// "3 of 5 files verified, 2 unverified (1 excused), 1 blocking".
@@ -140,6 +166,7 @@ pub(crate) fn of_summary(summary: &Summary) -> String {
     let mut words = format!("{} of {files} verified", summary.verified);
     let others = [
         (summary.mismatch, "mismatched"),
+        (summary.locked, "locked"),
         (summary.pinned, "pinned"),
         (summary.unverified, "unverified"),
     ];

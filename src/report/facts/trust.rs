@@ -69,7 +69,13 @@ pub(in crate::report) fn assumptions(verdict: &Verdict) -> Vec<String> {
         custody_assurance(verdict),
     ];
     let others = others.into_iter().flatten().map(str::to_owned);
-    publishers.into_iter().chain(others).collect()
+    let locks = verdict.locks.iter().map(|lock| {
+        format!(
+            "Whatever has its hash in {} (sha256:{}) is accepted on the reviewer's word, with no signature.",
+            lock.file, lock.sha256
+        )
+    });
+    publishers.into_iter().chain(locks).chain(others).collect()
 }
 
 fn about_publisher(publisher: &Publisher) -> String {

@@ -6,7 +6,8 @@ use maud::{Markup, html};
 
 use crate::messages::text::{counted, printable};
 use crate::report::branch::Branch;
-use crate::report::facts::tally::Tally;
+use crate::report::facts::locks;
+use crate::report::facts::tally::{Standing, Tally};
 use crate::report::links::{self, Link, Role, State};
 use crate::verify::verdict::{File, StepKind, Verdict};
 
@@ -15,6 +16,8 @@ struct Row<'a> {
     links: Vec<Link>,
     /// The files of the packages in which the branch ends.
     files: Vec<&'a File>,
+    /// That of a file which the whole row proves.
+    standing: Standing,
 }
 
 pub(super) fn picture(verdict: &Verdict) -> Markup {
@@ -34,11 +37,13 @@ pub(super) fn picture(verdict: &Verdict) -> Markup {
             .iter()
             .filter(|file| !drawn.contains(&file.id)),
     );
+    let locks = locks::describe(verdict);
     html! {
         @for row in &rows {
-            ol.chain { @for link in &row.links { (link_box(link)) } }
+            ol.chain { @for link in &row.links { (link_box(link, row.standing)) } }
             @if let Some(remark) = remark(row) { p.remark { (remark) } }
         }
+        @for lock in &locks { p { "The lock " (printable(lock)) "." } }
         @if !others.is_empty() {
             p {
                 "No chain leads to " (counted(others.len(), "file")) ": " (Tally::of(others)) ". "
@@ -72,7 +77,11 @@ fn rows(verdict: &Verdict) -> Vec<Row<'_>> {
             if !files.is_empty() {
                 links.push(links::of_files(verdict, &branch, &files));
             }
-            rows.push(Row { links, files });
+            rows.push(Row {
+                links,
+                files,
+                standing: links::standing_if_proved(chain),
+            });
         }
     }
     rows
@@ -90,16 +99,17 @@ fn remark(row: &Row<'_>) -> Option<String> {
 }
 
 /// The state is also given as a word and a sign, for print and for those who cannot tell colours.
-fn link_box(link: &Link) -> Markup {
+fn link_box(link: &Link, proves: Standing) -> Markup {
     let heading = match link.role {
         Role::Key => "Signing keys",
         Role::Step(StepKind::Metadata) => "Signed metadata",
         Role::Step(StepKind::Index) => "Package index",
         Role::Step(StepKind::Archive) => "Archives",
+        Role::Step(StepKind::Lock) => "Lock",
         Role::File => "Files",
     };
     let (class, sign) = match link.state {
-        State::Holds => ("pass", "✓"),
+        State::Holds => (super::files::colour(proves), "✓"),
         State::Open => ("incomplete", "?"),
         State::Broken => ("fail", "✗"),
         State::NotReached => ("unreached", "–"),

@@ -10,7 +10,14 @@ use crate::verify::verdict::{File, Status, Verdict};
 /// A browser lays out a table whole. If it comes in parts, those off the screen can be left out.
 const ROWS_IN_A_PART: usize = 200;
 /// The choices of the filter. Each is a class of the rows that it selects.
-const FILTERS: [&str; 5] = ["blocking", "mismatch", "unverified", "pinned", "verified"];
+const FILTERS: [&str; 6] = [
+    "blocking",
+    "mismatch",
+    "unverified",
+    "pinned",
+    "locked",
+    "verified",
+];
 
 pub(super) fn table(verdict: &Verdict) -> Markup {
     html! {
@@ -44,6 +51,7 @@ pub(super) fn colour(standing: Standing) -> &'static str {
     match standing {
         Standing::Blocking => "incomplete",
         Standing::Verified => "pass",
+        Standing::Locked => "by-lock",
         Standing::Pinned | Standing::Excused | Standing::NotRequired => "note",
     }
 }

@@ -4,14 +4,19 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::page::{DIM, PLAIN, Page};
-use crate::report::facts::{signature, trust};
+use crate::report::facts::{locks, signature, trust};
 use crate::verify::verdict::Signer;
 
 impl Page<'_> {
     /// A publisher signs several texts with the same few keys. Unless every signature is wanted,
     /// the approved keys are therefore named once, at the end.
     pub(super) fn chains(&mut self) -> io::Result<()> {
-        let chains = &self.verdict.chains;
+        let chains = Vec::from_iter(
+            self.verdict
+                .chains
+                .iter()
+                .filter(|chain| locks::is_signed(chain)),
+        );
         if !chains.is_empty() {
             self.heading("Signed metadata")?;
         }

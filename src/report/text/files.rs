@@ -7,6 +7,7 @@ use super::page::{DIM, PLAIN, Page};
 use crate::messages::text::counted;
 use crate::report::Detail;
 use crate::report::facts::tally::{self, Standing};
+use crate::report::facts::{file, locks};
 use crate::verify::observation::RootKind;
 use crate::verify::verdict::File;
 
@@ -14,6 +15,10 @@ use crate::verify::verdict::File;
 const FEW_VERIFIED: usize = 6;
 /// Up to this many unverified data files of one kind are listed unasked.
 const FEW_DATA_FILES: usize = 2;
+/// Up to this many imported files that are accepted for one reason are listed unasked.
+const FEW_IMPORTED: usize = 8;
+/// A count names this many folders, and sums the others.
+const MOST_FOLDERS: usize = 5;
 /// A count names this many packages, and sums the others.
 const MOST_PACKAGES: usize = 10;
 
@@ -30,10 +35,11 @@ impl<'a> Page<'a> {
         files
     }
 
-    /// The files that are not verified and do not block. Only `--brief` leaves out code among them.
+    /// The files that are not verified and do not block. Mapped code among them is listed, unless `--brief` is given.
     pub(super) fn accepted_files(&mut self) -> io::Result<()> {
-        let files = self
-            .files(|file| !matches!(Standing::of(file), Standing::Verified | Standing::Blocking));
+        let files = self.files(|file| {
+            !Standing::of(file).is_proved() && Standing::of(file) != Standing::Blocking
+        });
         if !files.is_empty() {
             self.heading("Not verified, and not blocking")?;
         }
@@ -53,10 +59,49 @@ impl<'a> Page<'a> {
                     self.item("    ", PLAIN, &tally::by_package(&data, MOST_PACKAGES))?;
                 }
                 Detail::Usual if data.len() > FEW_DATA_FILES => {
-                    self.list_files("    ", &code)?;
+                    self.accepted_code(code)?;
                     self.count_files("    ", "data file", &data)?;
                 }
-                Detail::Usual | Detail::Full => self.list_files("    ", &files)?,
+                Detail::Usual => self.accepted_code(files)?,
+                Detail::Full => self.list_files("    ", &files)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A project has hundreds of modules of its own, so those are counted by folder.
+    fn accepted_code(&mut self, files: Vec<&File>) -> io::Result<()> {
+        let (imported, mapped): (Vec<&File>, Vec<&File>) =
+            files.iter().partition(|file| file.imported);
+        if imported.len() <= FEW_IMPORTED {
+            return self.list_files("    ", &files);
+        }
+        self.list_files("    ", &mapped)?;
+        let folders = tally::by_folder(&imported, MOST_FOLDERS);
+        self.item(
+            "    ",
+            PLAIN,
+            &format!("{}: {folders}", counted(imported.len(), "imported file")),
+        )
+    }
+
+    /// Each lock, and below it the files that it approves.
+    pub(super) fn locked_files(&mut self) -> io::Result<()> {
+        let locks = locks::describe(self.verdict);
+        if !locks.is_empty() {
+            self.heading("Locked: approved by their hashes, and not by a signature")?;
+        }
+        for (position, lock) in locks.iter().enumerate() {
+            self.item("  ", PLAIN, lock)?;
+            let files = self.files(|file| {
+                Standing::of(file) == Standing::Locked && file.lock == Some(position)
+            });
+            match self.layout.detail {
+                Detail::Full => self.list_files("    ", &files)?,
+                Detail::Usual if files.iter().any(|file| file.package.is_some()) => {
+                    self.item("    ", PLAIN, &tally::by_package(&files, MOST_PACKAGES))?;
+                }
+                Detail::Usual | Detail::Brief => {}
             }
         }
         Ok(())
@@ -150,7 +195,13 @@ fn why_accepted(file: &File) -> String {
     let reason = file.reason.as_deref().unwrap_or_default();
     match (Standing::of(file), &file.pin, &file.excuse) {
         (Standing::Pinned, Some(why), _) => format!("pinned: {why}"),
-        (_, _, Some(why)) => format!("unverified ({reason}), excused: {why}"),
+        (_, _, Some(why)) => {
+            let writers = file::writers(file).map(|writers| format!("; {writers}"));
+            format!(
+                "unverified ({reason}), excused: {why}{}",
+                writers.unwrap_or_default()
+            )
+        }
         _ => format!("unverified ({reason}), data that the policy does not require"),
     }
 }

@@ -69,6 +69,7 @@ impl Page<'_> {
         self.run()?;
         self.processes()?;
         self.accepted_files()?;
+        self.locked_files()?;
         self.verified_files()?;
         self.chains()?;
         self.notes()?;

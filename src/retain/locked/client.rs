@@ -18,7 +18,8 @@ pub(crate) trait Client {
     fn cached(&self, want: &Want<'_>) -> Vec<PathBuf>;
 
     /// Downloads into an empty folder. All the packages have the same architecture.
-    fn download(&self, wants: &[&Want<'_>], folder: &Path, launcher: &Launcher) -> Result<(), Miss>;
+    fn download(&self, wants: &[&Want<'_>], folder: &Path, launcher: &Launcher)
+    -> Result<(), Miss>;
 
     /// Whether it builds a package for which it finds no archive.
     fn builds_from_source(&self) -> bool {
@@ -43,7 +44,9 @@ impl Miss {
             Self::Unreachable => format!("{client} could not reach its index"),
             Self::NoSuchArchive => format!("{client} found no built archive of this version"),
             Self::Failed => format!("{client} failed to download it"),
-            Self::OtherBytes => format!("the archive that {client} downloaded is not a locked one of this build"),
+            Self::OtherBytes => {
+                format!("the archive that {client} downloaded is not a locked one of this build")
+            }
         }
     }
 }
@@ -56,36 +59,68 @@ pub(crate) struct Launcher {
 
 impl Launcher {
     pub(super) fn new(scope: &LockScope<'_>, observation: &Observation) -> Self {
-        let folders = observation.roots.iter().flat_map(|root| &root.install_folders);
-        let mut distrusted: BTreeSet<PathBuf> = folders.map(|folder| folder.path.to_string().into()).collect();
+        let folders = observation
+            .roots
+            .iter()
+            .flat_map(|root| &root.install_folders);
+        let mut distrusted: BTreeSet<PathBuf> = folders
+            .map(|folder| folder.path.to_string().into())
+            .collect();
         // A job that works in / or in the home folder does not make every program its own.
-        let project = observation.launch.as_ref().map(|launch| PathBuf::from(&launch.working_folder));
-        distrusted.extend(project.filter(|folder| folder.parent().is_some() && Some(folder) != env::home_dir().as_ref()));
-        let mut launcher = Self { path: Vec::new(), distrusted };
+        let project = observation
+            .launch
+            .as_ref()
+            .map(|launch| PathBuf::from(&launch.working_folder));
+        distrusted.extend(project.filter(|folder| {
+            folder.parent().is_some() && Some(folder) != env::home_dir().as_ref()
+        }));
+        let mut launcher = Self {
+            path: Vec::new(),
+            distrusted,
+        };
         let is_package_folder = |folder: &PathBuf| {
-            scope.rules.package_folder_names().iter().any(|name| folder.iter().any(|part| part == *name))
+            scope
+                .rules
+                .package_folder_names()
+                .iter()
+                .any(|name| folder.iter().any(|part| part == *name))
         };
         launcher.path = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .filter(|folder| folder.is_absolute() && launcher.trusts(folder) && !is_package_folder(folder))
+            .filter(|folder| {
+                folder.is_absolute() && launcher.trusts(folder) && !is_package_folder(folder)
+            })
             .collect();
         launcher
     }
 
     fn trusts(&self, path: &Path) -> bool {
         let real = path.canonicalize().unwrap_or_default();
-        !path.ancestors().chain(real.ancestors()).any(|folder| self.distrusted.contains(folder))
+        !path
+            .ancestors()
+            .chain(real.ancestors())
+            .any(|folder| self.distrusted.contains(folder))
     }
 
     /// Each program of this name, in the order of `PATH`.
     pub(crate) fn find(&self, name: &str) -> Vec<PathBuf> {
         let programs = self.path.iter().map(|folder| folder.join(name));
-        programs.filter(|program| program.is_file() && self.trusts(program)).collect()
+        programs
+            .filter(|program| program.is_file() && self.trusts(program))
+            .collect()
     }
 
     /// Runs a program in a folder. If it fails, the result is what it wrote to standard error.
-    pub(crate) fn run(&self, program: &Path, arguments: &[OsString], folder: &Path) -> Result<(), String> {
+    pub(crate) fn run(
+        &self,
+        program: &Path,
+        arguments: &[OsString],
+        folder: &Path,
+    ) -> Result<(), String> {
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).stdin(Stdio::null());
+        command
+            .args(arguments)
+            .current_dir(folder)
+            .stdin(Stdio::null());
         command.env("PATH", env::join_paths(&self.path).unwrap_or_default());
         // These make an interpreter load further code, which can be the job's.
         for variable in ["NODE_OPTIONS", "NODE_PATH", "PYTHONPATH", "PYTHONSTARTUP"] {
@@ -102,5 +137,7 @@ impl Launcher {
 /// Whether a name or a version can be given to a client with no other meaning.
 pub(crate) fn is_plain_word(word: &str) -> bool {
     word.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '@')
-        && word.chars().all(|character| character.is_ascii_alphanumeric() || "._-+!@/~".contains(character))
+        && word
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "._-+!@/~".contains(character))
 }

@@ -21,7 +21,11 @@ pub(super) fn archives(from: &[PathBuf], magic: &[u8]) -> Result<Vec<Found>> {
     }
     let has_magic = |found: &Found| {
         let mut head = vec![0; magic.len()];
-        found.open().and_then(|mut bytes| bytes.read_exact(&mut head)).is_ok() && head == magic
+        found
+            .open()
+            .and_then(|mut bytes| bytes.read_exact(&mut head))
+            .is_ok()
+            && head == magic
     };
     all.retain(has_magic);
     Ok(all)

@@ -26,7 +26,12 @@ pub(crate) struct Want<'a> {
 }
 
 /// Looks on this machine first, then asks the package manager, and last the lock's own addresses.
-pub(crate) fn fetch<'a>(scope: &LockScope<'a>, client: &dyn Client, goal: &Goal<'a>, request: &Request<'_>) -> Result<Retained> {
+pub(crate) fn fetch<'a>(
+    scope: &LockScope<'a>,
+    client: &dyn Client,
+    goal: &Goal<'a>,
+    request: &Request<'_>,
+) -> Result<Retained> {
     let wants = wants(scope, goal);
     if wants.is_empty() {
         return Ok(Retained::default());
@@ -45,30 +50,62 @@ pub(crate) fn fetch<'a>(scope: &LockScope<'a>, client: &dyn Client, goal: &Goal<
 
 fn wants<'a>(scope: &LockScope<'a>, goal: &Goal<'a>) -> Vec<Want<'a>> {
     let mut wants: BTreeMap<&PackageId, Want<'a>> = BTreeMap::new();
-    for package in goal.observation.packages.iter().filter(|package| goal.is_own_package[package.id]) {
+    for package in goal
+        .observation
+        .packages
+        .iter()
+        .filter(|package| goal.is_own_package[package.id])
+    {
         let identity = &package.identity;
-        let want = wants.entry(identity).or_insert_with(|| Want { package: identity, archives: Vec::new() });
+        let want = wants.entry(identity).or_insert_with(|| Want {
+            package: identity,
+            archives: Vec::new(),
+        });
         for (lock, archive) in scope.archives(package) {
             if !want.archives.iter().any(|(_, known)| *known == archive) {
                 want.archives.push((lock, archive));
             }
         }
-        want.archives.sort_by_key(|(_, archive)| !scope.may_be_build(archive, identity));
+        want.archives
+            .sort_by_key(|(_, archive)| !scope.may_be_build(archive, identity));
     }
-    wants.into_values().filter(|want| !want.archives.is_empty()).collect()
+    wants
+        .into_values()
+        .filter(|want| !want.archives.is_empty())
+        .collect()
 }
 
 /// Copies into the store every archive of this family that a file or folder holds.
-pub(crate) fn import(family: &str, rules: &dyn Environments, path: &Path, request: &Request<'_>) -> Result<Retained> {
+pub(crate) fn import(
+    family: &str,
+    rules: &dyn Environments,
+    path: &Path,
+    request: &Request<'_>,
+) -> Result<Retained> {
     let (mut retained, mut links) = (Retained::default(), Vec::new());
     for found in loose::archives(&[path.to_owned()], rules.archive_magic())? {
-        let read = found.open().and_then(locked::measure).ok().and_then(|(_, checksums)| {
-            request.reader.archive(&found, &checksums, rules.archive_format(), &Wanted::Everything).ok()
-        });
+        let read = found
+            .open()
+            .and_then(locked::measure)
+            .ok()
+            .and_then(|(_, checksums)| {
+                request
+                    .reader
+                    .archive(
+                        &found,
+                        &checksums,
+                        rules.archive_format(),
+                        &Wanted::Everything,
+                    )
+                    .ok()
+            });
         if let Some(archive) = read {
             let blob = loose::keep(&found, request)?;
             retained.blobs.insert(blob);
-            links.push(Link { package: Some(archive.contents.package.clone()), ..Link::new(BlobKind::Archive, blob.sha256) });
+            links.push(Link {
+                package: Some(archive.contents.package.clone()),
+                ..Link::new(BlobKind::Archive, blob.sha256)
+            });
         }
     }
     retained.chains.extend(chain(family, links));
@@ -76,5 +113,8 @@ pub(crate) fn import(family: &str, rules: &dyn Environments, path: &Path, reques
 }
 
 fn chain(family: &str, links: Vec<Link>) -> Option<Chain> {
-    (!links.is_empty()).then(|| Chain { family: family.to_owned(), links })
+    (!links.is_empty()).then(|| Chain {
+        family: family.to_owned(),
+        links,
+    })
 }

@@ -149,7 +149,9 @@ impl Families {
     /// Whether a canonical path is one where a system writes files of its own.
     pub(crate) fn is_generated(&self, path: &[u8]) -> bool {
         let is_in_database = |family: &&dyn Prove| {
-            let database = family.package_manager().map(|manager| manager.database.as_bytes());
+            let database = family
+                .package_manager()
+                .map(|manager| manager.database.as_bytes());
             database.is_some_and(|database| super::observation::below(path, database).is_some())
         };
         layout::is_generated(path) || self.0.iter().any(is_in_database)

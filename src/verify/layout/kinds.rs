@@ -26,7 +26,6 @@ pub(crate) fn is_generated(path: &[u8]) -> bool {
             .any(|prefix| path.starts_with(prefix.as_bytes()))
 }
 
-
 /// Whether Python would load the file as compiled code.
 pub(crate) fn is_bytecode(path: &[u8]) -> bool {
     path.ends_with(b".pyc")
@@ -35,7 +34,11 @@ pub(crate) fn is_bytecode(path: &[u8]) -> bool {
 /// The part of a path up to the end of its first folder that has one of these names.
 pub(crate) fn up_to_folder<'a>(path: &'a [u8], names: &[&str]) -> Option<&'a [u8]> {
     let mut folders = memchr::memchr_iter(b'/', path).map(|slash| &path[..slash]);
-    folders.find(|folder| names.iter().any(|name| last_name(folder) == name.as_bytes()))
+    folders.find(|folder| {
+        names
+            .iter()
+            .any(|name| last_name(folder) == name.as_bytes())
+    })
 }
 
 pub(crate) fn last_name(path: &[u8]) -> &[u8] {
@@ -49,7 +52,11 @@ pub(crate) fn parent(path: &[u8]) -> &[u8] {
 
 /// Where a path leads from a folder, going by the names alone.
 pub(crate) fn joined(folder: &[u8], path: &[u8]) -> Vec<u8> {
-    let mut joined = if path.starts_with(b"/") { Vec::new() } else { folder.to_vec() };
+    let mut joined = if path.starts_with(b"/") {
+        Vec::new()
+    } else {
+        folder.to_vec()
+    };
     for name in path.split(|byte| *byte == b'/') {
         match name {
             b"" | b"." => {}
@@ -58,4 +65,9 @@ pub(crate) fn joined(folder: &[u8], path: &[u8]) -> Vec<u8> {
         }
     }
     joined
+}
+
+/// Whether it is bytecode that Python keeps beside a source, and writes anew when it is gone.
+pub(crate) fn is_cached_bytecode(path: &[u8]) -> bool {
+    is_bytecode(path) && last_name(parent(path)) == b"__pycache__"
 }

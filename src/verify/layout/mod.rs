@@ -61,4 +61,3 @@ pub(crate) fn only_adds_suffix(from: &[u8], to: &[u8]) -> bool {
         suffix.len() > 1 && suffix.starts_with(b".") && !suffix.contains(&b'/')
     })
 }
-

@@ -143,7 +143,11 @@ pub(crate) struct Root {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub(crate) path_filters: Vec<PathFilter>,
-    #[serde(default, deserialize_with = "json::list", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub(crate) install_folders: Vec<InstallFolder>,
 }
 

@@ -1,6 +1,6 @@
 //! What an installer reads from an archive, and what it writes that the archive does not hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 
 use super::{Contents, Extent, Fault, Member, Role, Shape};
@@ -14,6 +14,8 @@ pub(crate) struct InstallerInput {
     pub(crate) files: BTreeMap<Box<[u8]>, Vec<u8>>,
     /// Whether it runs a script of the package, which can write any file.
     pub(crate) runs_script: bool,
+    /// Once the package is installed, the hashes of the files that the archive does not hold.
+    pub(crate) wrote: HashSet<Digest>,
 }
 
 /// Holds one archive to the limits on its members while it is unpacked.
@@ -68,7 +70,10 @@ impl Member {
     }
 
     pub(crate) fn moved_to(&self, path: &[u8]) -> Self {
-        Self { path: layout::canonical(path).into(), ..self.clone() }
+        Self {
+            path: layout::canonical(path).into(),
+            ..self.clone()
+        }
     }
 }
 
@@ -76,7 +81,14 @@ impl Contents {
     /// The table of the same package once it is installed.
     pub(crate) fn installed_as(&self, members: Vec<Member>) -> Self {
         let mut installed = Self::new(self.package.clone(), None, members, Extent::Whole);
+        let hashes = |contents: &Self| -> HashSet<Digest> {
+            let members = contents.members().iter();
+            members
+                .filter_map(|member| Some(member.bytes()?.0))
+                .collect()
+        };
         installed.for_installer.runs_script = self.for_installer.runs_script;
+        installed.for_installer.wrote = &hashes(&installed) - &hashes(self);
         installed
     }
 }

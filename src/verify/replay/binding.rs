@@ -66,8 +66,13 @@ impl<'a> Binder<'a> {
     ) -> Self {
         let observation = proofs.observation;
         let has_install_script = |file: &File| {
-            let packages = file.claims.iter().map(|claim| &observation.packages[claim.package]);
-            let mut archives = packages.filter(|package| package.prefix.is_some()).flat_map(|package| proofs.of(package));
+            let packages = file
+                .claims
+                .iter()
+                .map(|claim| &observation.packages[claim.package]);
+            let mut archives = packages
+                .filter(|package| package.prefix.is_some())
+                .flat_map(|package| proofs.of(package));
             archives.any(|proof| proof.archive().contents.for_installer.runs_script)
         };
         let unclaimed = observation

@@ -91,5 +91,6 @@ pub(super) fn confirm(
         voucher if voucher.meets_purpose_for(name, shipped_path) => Strength::Signed,
         _ => Strength::Stale,
     };
-    (has_its_bytes && is_in_its_place && is_the_claimants && is_in_scope).then_some(Confirmed(strength))
+    (has_its_bytes && is_in_its_place && is_the_claimants && is_in_scope)
+        .then_some(Confirmed(strength))
 }

@@ -76,7 +76,11 @@ impl<'a> Evidence<'a> {
             let followed = family.follow(links, &context)?.into_iter();
             Ok(followed.map(move |chain| (family, chain)))
         };
-        let chains: Vec<_> = manifest.chains.par_iter().map(follow).collect::<Result<_>>()?;
+        let chains: Vec<_> = manifest
+            .chains
+            .par_iter()
+            .map(follow)
+            .collect::<Result<_>>()?;
         let mut chains: Vec<_> = chains.into_iter().flatten().collect();
         count_frozen_suites_as_maintained(&mut chains, trust);
 

@@ -72,10 +72,16 @@ impl<'a> Proof<'a> {
 impl<'a> Installation<'a> {
     /// Each archive, once for each prefix below which the subject has its package. `families` has
     /// the family of each observed package.
-    pub(super) fn all(chains: &Chains, observation: &'a Observation, families: &[&dyn Prove]) -> Result<Vec<Self>> {
+    pub(super) fn all(
+        chains: &Chains,
+        observation: &'a Observation,
+        families: &[&dyn Prove],
+    ) -> Result<Vec<Self>> {
         let mut prefixed: HashMap<(&str, &PackageId), Vec<&Package>> = HashMap::new();
         for (package, family) in observation.packages.iter().zip(families) {
-            let same_build = prefixed.entry((family.name(), &package.identity)).or_default();
+            let same_build = prefixed
+                .entry((family.name(), &package.identity))
+                .or_default();
             same_build.extend(package.prefix.is_some().then_some(package));
         }
         let budget = Budget::new(limits::PREFIXED_MEMBERS);
@@ -85,16 +91,30 @@ impl<'a> Installation<'a> {
                 let StepOutcome::Proves(archive) = &step.outcome else {
                     continue;
                 };
-                let mut add = |prefix, archive| installations.push(Self { chain, prefix, archive });
+                let mut add = |prefix, archive| {
+                    installations.push(Self {
+                        chain,
+                        prefix,
+                        archive,
+                    })
+                };
                 if family.environments().is_none() {
                     add(None, archive.clone());
                 }
                 let packages = prefixed.get(&(family.name(), &archive.contents.package));
                 for package in packages.into_iter().flatten() {
-                    let Some(prefix) = &package.prefix else { continue };
+                    let Some(prefix) = &package.prefix else {
+                        continue;
+                    };
                     let contents = Arc::new(family.install(&archive.contents, &prefix.0, package));
                     budget.spend(contents.members().len() as u64 + 1)?;
-                    add(Some(prefix), Archive { contents, ..archive.clone() });
+                    add(
+                        Some(prefix),
+                        Archive {
+                            contents,
+                            ..archive.clone()
+                        },
+                    );
                 }
             }
         }
@@ -108,6 +128,10 @@ impl<'a> Installation<'a> {
             Some(lock) => trust.lock_voucher(lock, family.name(), &self.archive),
             None => trust.voucher(chain.assessment.as_ref()?),
         };
-        Some(Proof { installation: self, family: *family, voucher: voucher? })
+        Some(Proof {
+            installation: self,
+            family: *family,
+            voucher: voucher?,
+        })
     }
 }

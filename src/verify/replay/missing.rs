@@ -68,7 +68,8 @@ pub(super) fn list(
 ) -> Vec<Missing> {
     let (observation, policy) = (proofs.observation, proofs.trust.policy);
     let describe = |root: usize, path: &SubjectPath, package: Option<Package>| {
-        let excuse = policy.excuse_for(Reason::Missing, &spellings(path, observation), Birth::Other);
+        let excuse =
+            policy.excuse_for(Reason::Missing, &spellings(path, observation), Birth::Other);
         let excuse = excuse
             .filter(|_| policy.require.no_missing)
             .map(|excuse| excuse.reason.clone());

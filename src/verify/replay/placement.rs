@@ -117,7 +117,9 @@ impl<'a> Placement<'a> {
         let still_present = removed_yet_present(proofs);
         let should_be_present = |package: &&Package| match package.state {
             State::Installed => {
-                observation.roots[package.root].diversions.is_some() || package.unlisted || package.prefix.is_some()
+                observation.roots[package.root].diversions.is_some()
+                    || package.unlisted
+                    || package.prefix.is_some()
             }
             State::Changing => observation.has_entries(),
             State::Removed => observation.has_entries() && still_present.contains(&package.id),
@@ -186,7 +188,9 @@ impl<'a> Placement<'a> {
             } else {
                 [b"/", &*member.name].concat()
             };
-            let diversion = diversions.get(&(package.root, &spelled[..])).filter(|_| proof.prefix().is_none());
+            let diversion = diversions
+                .get(&(package.root, &spelled[..]))
+                .filter(|_| proof.prefix().is_none());
             let diverted_to = diversion
                 .filter(|diversion| diversion.by != package.identity.name)
                 .map(|diversion| &diversion.to.0);

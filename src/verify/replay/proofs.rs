@@ -217,7 +217,10 @@ impl<'a> Proofs<'a> {
         let family = self.family(package);
         if let Some(rules) = family.environments() {
             let scope = LockScope::new(family.name(), rules, self.trust.policy);
-            let is_at_hand = self.of(package).iter().any(|proof| *proof.package() == package.identity);
+            let is_at_hand = self
+                .of(package)
+                .iter()
+                .any(|proof| *proof.package() == package.identity);
             if is_at_hand {
                 let detail = "it lies outside the `paths` of its package's lock";
                 return (Reason::NotInLock, Some(detail.to_owned()));

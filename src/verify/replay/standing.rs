@@ -31,7 +31,10 @@ pub(super) struct Judged<'a> {
 
 /// The spellings of a path that a policy's patterns are held against.
 pub(super) fn spellings(path: &SubjectPath, observation: &Observation) -> Spellings {
-    Spellings { relative: observation.in_working_folder(path), ..Spellings::of(&path.0) }
+    Spellings {
+        relative: observation.in_working_folder(path),
+        ..Spellings::of(&path.0)
+    }
 }
 
 pub(super) fn judge<'a>(
@@ -42,7 +45,8 @@ pub(super) fn judge<'a>(
 ) -> Judged<'a> {
     let (observation, policy) = (proofs.observation, proofs.trust.policy);
     // Spellings cost allocations, and most policies need none.
-    let has_patterns = !policy.pins.is_empty() || !policy.excuses.is_empty() || !policy.locks.is_empty();
+    let has_patterns =
+        !policy.pins.is_empty() || !policy.excuses.is_empty() || !policy.locks.is_empty();
     let path = if has_patterns {
         spellings(&observed.path, observation)
     } else {
@@ -60,14 +64,20 @@ pub(super) fn judge<'a>(
     let listing = Listing::of(observed, &path, policy);
     let facts = Facts {
         on_disk,
-        in_lists: listing.as_ref().map_or(InLists::Nothing, |listing| listing.answer),
+        in_lists: listing
+            .as_ref()
+            .map_or(InLists::Nothing, |listing| listing.answer),
         pin: pin_match,
         in_memory: in_memory(observed),
         forbidden_mode: (added_bits != 0 && policy.require.modes)
             .then(|| Obstacle::new(Reason::ModeChanged, None)),
         is_required: is_required(observed, bound, policy),
     };
-    let birth = if observed.written_by.is_empty() { Birth::Other } else { Birth::InRun };
+    let birth = if observed.written_by.is_empty() {
+        Birth::Other
+    } else {
+        Birth::InRun
+    };
     let decision = decide(facts, |reason| policy.excuse_for(reason, &path, birth));
 
     let mut file = File {

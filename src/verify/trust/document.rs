@@ -365,7 +365,11 @@ fn reasons<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Reason>, D:
             name.trim(),
             Reason::named(&name.trim().to_lowercase().replace(['_', ' '], "-")),
         ) {
-            ("*", _) => reasons.extend(Reason::ALL.iter().filter(|reason| reason.is_covered_by_wildcard())),
+            ("*", _) => reasons.extend(
+                Reason::ALL
+                    .iter()
+                    .filter(|reason| reason.is_covered_by_wildcard()),
+            ),
             (_, Some(reason)) => reasons.push(reason),
             (name, None) => {
                 let known =

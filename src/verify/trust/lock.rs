@@ -48,13 +48,19 @@ pub(crate) struct PackageIndex {
 
 impl Lock {
     /// Recognises a lock by its content. `under` is where a list's relative paths lie.
-    pub(super) fn read(file: &str, bytes: &[u8], under: Option<&str>, read_lock: ReadLock) -> Result<Self> {
+    pub(super) fn read(
+        file: &str,
+        bytes: &[u8],
+        under: Option<&str>,
+        read_lock: ReadLock,
+    ) -> Result<Self> {
         limits::LOCK.check(bytes.len())?;
         let text = saved_text::with_line_feeds(&saved_text::decode(bytes));
         let content = match (LockedFiles::read(&text, under), under) {
             (Some(files), _) => LockContent::Files(files?),
             (None, None) => {
-                let (family, locked) = read_lock(&saved_text::to_string(&text)?).ok_or_else(unknown_form)?;
+                let (family, locked) =
+                    read_lock(&saved_text::to_string(&text)?).ok_or_else(unknown_form)?;
                 LockContent::Packages(PackageIndex::new(family, locked?))
             }
             (None, Some(_)) => {
@@ -116,7 +122,12 @@ impl PackageIndex {
         let (mut hashes, mut folders) = (HashSet::new(), Vec::new());
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
         for (position, package) in locked.packages.iter().enumerate() {
-            hashes.extend(package.archives().iter().map(|archive| archive.hash.clone()));
+            hashes.extend(
+                package
+                    .archives()
+                    .iter()
+                    .map(|archive| archive.hash.clone()),
+            );
             if let Origin::Folder(folder) = &package.origin {
                 folders.push(folder.clone());
             }
@@ -124,7 +135,13 @@ impl PackageIndex {
                 by_name.entry(name.clone()).or_default().push(position);
             }
         }
-        Self { family, locked, hashes, by_name, folders }
+        Self {
+            family,
+            locked,
+            hashes,
+            by_name,
+            folders,
+        }
     }
 
     /// Whether the lock has either hash of an archive.

@@ -37,7 +37,9 @@ impl LockedFiles {
     }
 
     fn parse(text: &[u8], under: Option<&[u8]>) -> Result<Self> {
-        let under = under.map(|folder| folder_path(folder.trim_ascii())).transpose()?;
+        let under = under
+            .map(|folder| folder_path(folder.trim_ascii()))
+            .transpose()?;
         let mut hashes: HashMap<Vec<u8>, Vec<Digest>> = HashMap::new();
         for (number, line) in rows(text) {
             let (path, digest) = row(line, under.as_deref())
@@ -67,32 +69,42 @@ impl LockedFiles {
     /// Whether the path is that folder, or one above it.
     pub(crate) fn lies_at_or_below(&self, path: &Spellings) -> bool {
         let under = self.under.as_ref();
-        under.is_some_and(|under| path.all().any(|path| path == under || below(under, path).is_some()))
+        under.is_some_and(|under| {
+            path.all()
+                .any(|path| path == under || below(under, path).is_some())
+        })
     }
 }
 
 /// The lines that are neither empty nor comments, each with its number.
 fn rows(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let lines = saved_text::lines(text).map(|line| line.strip_suffix(b"\n").unwrap_or(line));
-    (1..).zip(lines).filter(|(_, line)| !matches!(line.trim_ascii(), [] | [b'#', ..]))
+    (1..)
+        .zip(lines)
+        .filter(|(_, line)| !matches!(line.trim_ascii(), [] | [b'#', ..]))
 }
 
 fn row(line: &[u8], under: Option<&[u8]>) -> Result<(Vec<u8>, Digest)> {
     let (digest, path) = checksum_line::split(line);
     let digest = String::from_utf8_lossy(digest).parse().ok();
-    let digest = digest.filter(|_| !path.is_empty() && !path.contains(&0)).ok_or_else(|| {
-        Error::new(
-            "it is not a SHA-256 digest and a path; MD5 and SHA-1 prove nothing",
-            "Make the list with `distproof policy lock`, or with sha256sum.",
-        )
-    })?;
+    let digest = digest
+        .filter(|_| !path.is_empty() && !path.contains(&0))
+        .ok_or_else(|| {
+            Error::new(
+                "it is not a SHA-256 digest and a path; MD5 and SHA-1 prove nothing",
+                "Make the list with `distproof policy lock`, or with sha256sum.",
+            )
+        })?;
     if !path.starts_with(b"/") && under.is_none() {
         return Err(Error::new(
             "its path is relative, and nothing says to which folder",
             "Name the list in a [[lock]] of the policy, with under = \"/the/folder\".",
         ));
     }
-    Ok((spelled(layout::joined(under.unwrap_or_default(), &path)), digest))
+    Ok((
+        spelled(layout::joined(under.unwrap_or_default(), &path)),
+        digest,
+    ))
 }
 
 fn folder_path(folder: &[u8]) -> Result<Vec<u8>> {
@@ -104,12 +116,19 @@ fn folder_path(folder: &[u8]) -> Result<Vec<u8>> {
             Ok(layout::parent(&inside).to_vec())
         }
         _ => Err(Error::new(
-            format!("`under` cannot be \"{}\"", crate::messages::text::lossless(folder)),
+            format!(
+                "`under` cannot be \"{}\"",
+                crate::messages::text::lossless(folder)
+            ),
             "Give the folder's whole path, or begin it with ./ for a launch's working folder.",
         )),
     }
 }
 
 fn spelled(path: Vec<u8>) -> Vec<u8> {
-    if path.starts_with(b".") { path } else { layout::canonical(&path) }
+    if path.starts_with(b".") {
+        path
+    } else {
+        layout::canonical(&path)
+    }
 }

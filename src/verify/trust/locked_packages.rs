@@ -49,11 +49,6 @@ pub(crate) enum LockedHash {
 }
 
 impl LockedPackage {
-    /// True also if the lock gives no version.
-    pub(crate) fn may_be(&self, version: &str) -> bool {
-        self.version.as_ref().is_none_or(|own| own == version)
-    }
-
     pub(crate) fn archives(&self) -> &[LockedArchive] {
         match &self.origin {
             Origin::Archives(archives) => archives,

@@ -33,7 +33,10 @@ pub(crate) struct Spellings {
 
 impl Spellings {
     pub(crate) fn of(absolute: &[u8]) -> Self {
-        Self { absolute: crate::verify::layout::spellings(absolute), relative: None }
+        Self {
+            absolute: crate::verify::layout::spellings(absolute),
+            relative: None,
+        }
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Vec<u8>> {
@@ -100,7 +103,8 @@ impl PathPattern {
     /// Whether the pattern names this path alone, with no wildcard.
     pub(crate) fn names_only(&self, path: &Spellings) -> bool {
         let literal = self.literal();
-        path.all().any(|path| *path == literal || path == self.0.text.as_bytes())
+        path.all()
+            .any(|path| *path == literal || path == self.0.text.as_bytes())
     }
 
     /// The pattern's text with its escapes undone.

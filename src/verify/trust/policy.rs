@@ -77,7 +77,12 @@ pub(crate) enum Birth {
 
 impl Policy {
     /// The first excuse that covers a file at this path for this reason.
-    pub(crate) fn excuse_for(&self, reason: Reason, path: &Spellings, birth: Birth) -> Option<&Excuse> {
+    pub(crate) fn excuse_for(
+        &self,
+        reason: Reason,
+        path: &Spellings,
+        birth: Birth,
+    ) -> Option<&Excuse> {
         self.excuses.iter().find(|excuse| {
             excuse.when.contains(&reason)
                 && (birth == Birth::InRun || !excuse.written_in_run)
@@ -242,7 +247,12 @@ impl Loader<'_> {
                 only a record, and comes without its locks.";
             Error::new(cause.cause(), next_step).of_kind(error.kind())
         })?;
-        let lock = Lock::read(file, &bytes, table.under.as_deref(), self.built_in.read_lock);
+        let lock = Lock::read(
+            file,
+            &bytes,
+            table.under.as_deref(),
+            self.built_in.read_lock,
+        );
         Ok(Lock {
             paths: table.paths,
             reason: table.reason,

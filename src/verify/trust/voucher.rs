@@ -55,15 +55,26 @@ impl<'a> Trust<'a> {
     }
 
     /// `None` unless the policy's lock at this position has a hash that the archive was found to have.
-    pub(crate) fn lock_voucher(&self, lock: usize, family: &str, archive: &Archive) -> Option<Voucher<'a>> {
+    pub(crate) fn lock_voucher(
+        &self,
+        lock: usize,
+        family: &str,
+        archive: &Archive,
+    ) -> Option<Voucher<'a>> {
         let lock = self.policy.locks.get(lock)?;
         let is_approved = archive.is_in(lock.packages(family)?);
         is_approved.then(|| self.rooted_in(RootOfTrust::Lock(lock)))
     }
 
     fn rooted_in(&self, root: RootOfTrust<'a>) -> Voucher<'a> {
-        let Self { policy, purpose, .. } = *self;
-        Voucher { policy, purpose, root }
+        let Self {
+            policy, purpose, ..
+        } = *self;
+        Voucher {
+            policy,
+            purpose,
+            root,
+        }
     }
 }
 
@@ -94,7 +105,9 @@ impl<'a> Voucher<'a> {
 
     fn covers_for(self, purpose: Purpose, package: &str, path: &[u8]) -> bool {
         match self.root {
-            RootOfTrust::OpenPgp(_) => self.publishers(purpose).any(|publisher| publisher.covers_member(package, path)),
+            RootOfTrust::OpenPgp(_) => self
+                .publishers(purpose)
+                .any(|publisher| publisher.covers_member(package, path)),
             RootOfTrust::Lock(lock) => lock.covers(path),
         }
     }
@@ -110,7 +123,9 @@ impl<'a> Voucher<'a> {
 
     fn publishers(self, purpose: Purpose) -> impl Iterator<Item = &'a Publisher> {
         let positions = match (self.root, purpose) {
-            (RootOfTrust::OpenPgp(assessment), Purpose::Historical) => assessment.approval.publishers(),
+            (RootOfTrust::OpenPgp(assessment), Purpose::Historical) => {
+                assessment.approval.publishers()
+            }
             (RootOfTrust::OpenPgp(assessment), Purpose::Current) => &assessment.current,
             (RootOfTrust::Lock(_), _) => &[],
         };

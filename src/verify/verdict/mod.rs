@@ -70,7 +70,7 @@ pub struct Verdict {
     /// told to leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<Missing>,
-    /// Every signed text in the bundle.
+    /// Every signed text in the bundle, and every lock that has some of its archives.
     pub chains: Vec<Chain>,
     /// What is wrong, open or worth knowing, worst first.
     pub findings: Vec<Finding>,
@@ -213,7 +213,7 @@ pub struct File {
     /// The text of a symlink.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_target: Option<String>,
-    /// Mapped executable, executable at rest, or of unknown kind.
+    /// Mapped executable, read by an interpreter as code, executable at rest, or of unknown kind.
     pub code: bool,
     /// What the evidence says of it.
     pub status: Status,
@@ -229,6 +229,10 @@ pub struct File {
     /// The archive member that it was compared with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
+    /// Whether it is what an installer makes of that member, such as a console script. Its bytes
+    /// then depend on where it was installed.
+    #[serde(default, skip_serializing_if = "crate::encoding::json::is_false")]
+    pub by_installer: bool,
     /// The package of that member or, without one, the package that claims the path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,

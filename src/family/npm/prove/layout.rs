@@ -47,7 +47,10 @@ pub(super) fn is_usual_link(path: &[u8], destination: &[u8], locks: &[&PackageIn
     let stays_inside = up_to_folder(destination, &[MODULES]).is_some();
     if is_in_bin(path) {
         let holds_it = |folder: &String| {
-            let folder = format!("/{}/", folder.trim_start_matches(['.', '/']).trim_end_matches('/'));
+            let folder = format!(
+                "/{}/",
+                folder.trim_start_matches(['.', '/']).trim_end_matches('/')
+            );
             memchr::memmem::find(destination, folder.as_bytes()).is_some()
         };
         return stays_inside || locks.iter().flat_map(|lock| &lock.folders).any(holds_it);
@@ -60,7 +63,10 @@ pub(super) fn is_usual_link(path: &[u8], destination: &[u8], locks: &[&PackageIn
         Some(own) => own == name.as_bytes() || entries().any(|entry| entry.name.as_bytes() == own),
         None if stays_inside => false,
         // A workspace is the project's own code. It must not stand in for a locked archive.
-        None => entries().next().is_none() || entries().any(|entry| matches!(entry.origin, Origin::Folder(_))),
+        None => {
+            entries().next().is_none()
+                || entries().any(|entry| matches!(entry.origin, Origin::Folder(_)))
+        }
     }
 }
 

@@ -15,30 +15,48 @@ pub(crate) struct Manifest(Value);
 
 impl Manifest {
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice(&saved_text::decode(bytes)).ok().map(Self)
+        serde_json::from_slice(&saved_text::decode(bytes))
+            .ok()
+            .map(Self)
     }
 
     /// The registry drops a leading `v` and any build metadata from a version.
     pub(crate) fn identity(&self) -> Option<PackageId> {
-        let field = |name: &str| self.0[name].as_str().map(str::trim).filter(|text| limits::NAME.check(text.len()).is_ok());
+        let field = |name: &str| {
+            self.0[name]
+                .as_str()
+                .map(str::trim)
+                .filter(|text| limits::NAME.check(text.len()).is_ok())
+        };
         Some(PackageId {
             name: field("name")?.to_owned(),
-            version: field("version")?.trim_start_matches(['v', '=']).split('+').next()?.to_owned(),
+            version: field("version")?
+                .trim_start_matches(['v', '='])
+                .split('+')
+                .next()?
+                .to_owned(),
             architecture: ANY_ARCHITECTURE.to_owned(),
         })
     }
 
     pub(crate) fn has_install_script(&self) -> bool {
-        ["preinstall", "install", "postinstall"].iter().any(|name| self.0["scripts"][name].is_string())
+        ["preinstall", "install", "postinstall"]
+            .iter()
+            .any(|name| self.0["scripts"][name].is_string())
     }
 
     /// Whether its archive holds other packages.
     pub(crate) fn bundles(&self) -> bool {
-        ["bundleDependencies", "bundledDependencies"].iter().any(|name| !self.0[name].is_null())
+        ["bundleDependencies", "bundledDependencies"]
+            .iter()
+            .any(|name| !self.0[name].is_null())
     }
 
     pub(crate) fn optional_dependencies(&self) -> impl Iterator<Item = &String> {
-        self.0["optionalDependencies"].as_object().into_iter().flat_map(|names| names.keys())
+        self.0["optionalDependencies"]
+            .as_object()
+            .into_iter()
+            .flat_map(|names| names.keys())
     }
 
     /// The member that the program of this name runs.
@@ -46,7 +64,12 @@ impl Manifest {
         let is_meant = |declared: &str| declared.rsplit('/').next() == Some(name);
         match &self.0["bin"] {
             Value::String(member) => is_meant(self.0["name"].as_str()?).then_some(member),
-            programs => programs.as_object()?.iter().find(|(declared, _)| is_meant(declared))?.1.as_str(),
+            programs => programs
+                .as_object()?
+                .iter()
+                .find(|(declared, _)| is_meant(declared))?
+                .1
+                .as_str(),
         }
     }
 }

@@ -40,9 +40,18 @@ impl Prove for Npm {
     fn install(&self, archive: &Contents, prefix: &[u8], package: &Package) -> Contents {
         let below = |member: &Member| member.moved_to(&[prefix, &member.path].concat());
         let mut members: Vec<Member> = archive.members().iter().map(below).collect();
-        let manifest = archive.for_installer.files.get(manifest::NAME).filter(|_| !package.launchers.is_empty());
+        let manifest = archive
+            .for_installer
+            .files
+            .get(manifest::NAME)
+            .filter(|_| !package.launchers.is_empty());
         if let Some(manifest) = manifest.and_then(|bytes| Manifest::parse(bytes)) {
-            members.extend(package.launchers.iter().flat_map(|shim| shims::members(shim, &manifest)));
+            members.extend(
+                package
+                    .launchers
+                    .iter()
+                    .flat_map(|shim| shims::members(shim, &manifest)),
+            );
         }
         archive.installed_as(members)
     }
@@ -66,7 +75,8 @@ impl Prove for Npm {
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
         matches!(situation, Situation::VersionNotAvailable).then(|| {
-            "Check that `npm pack` can get this version, or supply its tarball with --from.".to_owned()
+            "Check that `npm pack` can get this version, or supply its tarball with --from."
+                .to_owned()
         })
     }
 }
@@ -89,7 +99,10 @@ impl Environments for Npm {
     }
 
     fn installed_name<'a>(&self, package: &'a Package) -> Cow<'a, str> {
-        let name = package.prefix.as_ref().and_then(|folder| layout::name_of(&folder.0));
+        let name = package
+            .prefix
+            .as_ref()
+            .and_then(|folder| layout::name_of(&folder.0));
         String::from_utf8_lossy(name.unwrap_or_default())
     }
 
@@ -99,7 +112,9 @@ impl Environments for Npm {
 
     fn package_manager_at(&self, path: &[u8]) -> Option<&'static str> {
         let outermost = layout::name_of(layout::packages_around(path).next()?)?;
-        ["npm", "pnpm", "yarn", "corepack"].into_iter().find(|name| name.as_bytes() == outermost)
+        ["npm", "pnpm", "yarn", "corepack"]
+            .into_iter()
+            .find(|name| name.as_bytes() == outermost)
     }
 
     fn makes_link(&self, path: &[u8], destination: &[u8], locks: &[&PackageIndex]) -> bool {

@@ -28,16 +28,21 @@ const FOR_WINDOWS: [&str; 2] = [
 /// What the shim may be, if the package has a program of its name.
 pub(super) fn members(shim: &Launcher, manifest: &Manifest) -> Vec<Member> {
     let path = &shim.path.0;
-    let program = str::from_utf8(last_name(path)).ok().and_then(|name| manifest.program(name));
+    let program = str::from_utf8(last_name(path))
+        .ok()
+        .and_then(|name| manifest.program(name));
     let Some(program) = program.filter(|_| layout::is_in_bin(path)) else {
         return Vec::new();
     };
     let scripts = match &shim.substitutions[..] {
-        [target, node_path] if leads_to(target, path, program) && is_node_path(node_path) => scripts(target, node_path),
+        [target, node_path] if leads_to(target, path, program) && is_node_path(node_path) => {
+            scripts(target, node_path)
+        }
         // With no acceptable paths, this stands for a shim that the observed one is not.
         _ => scripts(program, "")[..1].to_vec(),
     };
-    let member = |script: &String| Member::written(manifest::NAME, path, script.as_bytes(), Role::Written);
+    let member =
+        |script: &String| Member::written(manifest::NAME, path, script.as_bytes(), Role::Written);
     scripts.iter().map(member).collect()
 }
 
@@ -50,7 +55,9 @@ fn leads_to(target: &str, shim: &[u8], program: &str) -> bool {
 
 fn is_node_path(folders: &str) -> bool {
     let is_modules = |folder: &str| {
-        folder.starts_with('/') && is_quotable(folder) && last_name(folder.as_bytes()) == MODULES.as_bytes()
+        folder.starts_with('/')
+            && is_quotable(folder)
+            && last_name(folder.as_bytes()) == MODULES.as_bytes()
     };
     folders.is_empty() || folders.split(':').all(is_modules)
 }
@@ -94,7 +101,9 @@ fi
 /// The way to the program, and `NODE_PATH`. These are hints, for [`members`] to judge.
 pub(crate) fn substitutions(script: &str) -> Option<[&str; 2]> {
     let target = script.rsplit_once("\"$basedir/")?.1.split('"').next()?;
-    let node_path = script.split_once("export NODE_PATH=\"").and_then(|(_, rest)| rest.split('"').next());
+    let node_path = script
+        .split_once("export NODE_PATH=\"")
+        .and_then(|(_, rest)| rest.split('"').next());
     Some([target, node_path.unwrap_or_default()])
 }
 
@@ -113,9 +122,20 @@ mod tests {
     #[test]
     fn neither_path_leaves_node_modules_or_carries_code() {
         let leads = |target| leads_to(target, b"/p/node_modules/.bin/a", "./cli.js");
-        let targets = ["../a/cli.js", "../@s/a/cli.js", "../../a/cli.js", "../a/b.js", "../$(x)/cli.js"];
+        let targets = [
+            "../a/cli.js",
+            "../@s/a/cli.js",
+            "../../a/cli.js",
+            "../a/b.js",
+            "../$(x)/cli.js",
+        ];
         assert_eq!(targets.map(leads), [true, true, false, false, false]);
-        let paths = ["/p/node_modules:/q/node_modules", "/p/node_modules:/p", "/`x`/node_modules", "node_modules"];
+        let paths = [
+            "/p/node_modules:/q/node_modules",
+            "/p/node_modules:/p",
+            "/`x`/node_modules",
+            "node_modules",
+        ];
         assert_eq!(paths.map(is_node_path), [true, false, false, false]);
     }
 }

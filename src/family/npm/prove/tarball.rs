@@ -12,9 +12,14 @@ use crate::encoding::tarball;
 use crate::resources::limits::{self, Capped};
 use crate::verify::layout;
 use crate::verify::proof::reading::IsCancelled;
-use crate::verify::proof::{ArchiveFormat, Contents, Extent, Fault, Member, Role, Unpacking, Wanted};
+use crate::verify::proof::{
+    ArchiveFormat, Contents, Extent, Fault, Member, Role, Unpacking, Wanted,
+};
 
-pub(crate) const TARBALL: ArchiveFormat = ArchiveFormat { name: super::FAMILY, unpack };
+pub(crate) const TARBALL: ArchiveFormat = ArchiveFormat {
+    name: super::FAMILY,
+    unpack,
+};
 
 /// npm looks this far for the end of a program's first line.
 const FIRST_LINE: u64 = 2048;
@@ -28,27 +33,49 @@ fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Conte
     tarball::stream(tar, |entry| {
         let (kind, path) = (entry.header().entry_type(), entry.path_bytes().into_owned());
         unpacking.count(&path)?;
-        let Some(name) = installed_name(&path).filter(|_| kind.is_file() || kind.is_contiguous()) else {
+        let Some(name) = installed_name(&path).filter(|_| kind.is_file() || kind.is_contiguous())
+        else {
             return Ok(());
         };
         let mode = entry.header().mode().unwrap_or(0) & 0o777;
         let forms = if name == manifest::NAME {
-            vec![Member::regular(&name, unpacking.keep(&name, entry)?, Role::Fixed)]
+            vec![Member::regular(
+                &name,
+                unpacking.keep(&name, entry)?,
+                Role::Fixed,
+            )]
         } else {
             forms(&name, entry)?
         };
-        by_name.insert(name, forms.into_iter().map(|form| Member { mode, ..form }).collect());
+        by_name.insert(
+            name,
+            forms
+                .into_iter()
+                .map(|form| Member { mode, ..form })
+                .collect(),
+        );
         Ok::<_, Fault>(())
     })?;
 
     let mut input = unpacking.for_installer;
-    let manifest = input.files.get(manifest::NAME).and_then(|bytes| Manifest::parse(bytes));
-    let Some((package, manifest)) = manifest.and_then(|manifest| Some((manifest.identity()?, manifest))) else {
-        return Err(Fault::unusable("it has no package.json with a name and a version"));
+    let manifest = input
+        .files
+        .get(manifest::NAME)
+        .and_then(|bytes| Manifest::parse(bytes));
+    let Some((package, manifest)) =
+        manifest.and_then(|manifest| Some((manifest.identity()?, manifest)))
+    else {
+        return Err(Fault::unusable(
+            "it has no package.json with a name and a version",
+        ));
     };
     // For a package with this file, npm runs node-gyp unasked.
     input.runs_script = manifest.has_install_script() || by_name.contains_key(&b"binding.gyp"[..]);
-    let members = by_name.into_values().flatten().flat_map(with_renamed).collect();
+    let members = by_name
+        .into_values()
+        .flatten()
+        .flat_map(with_renamed)
+        .collect();
     let mut contents = Contents::new(package, None, members, Extent::Whole);
     contents.for_installer = input;
     Ok(contents)
@@ -56,7 +83,9 @@ fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Conte
 
 fn installed_name(path: &[u8]) -> Option<Vec<u8>> {
     let name = layout::relative(&path[memchr::memchr(b'/', path)?..]);
-    let stays_inside = name.split(|byte| *byte == b'/').all(|part| !matches!(part, b".." | b""));
+    let stays_inside = name
+        .split(|byte| *byte == b'/')
+        .all(|part| !matches!(part, b".." | b""));
     (stays_inside && !path.ends_with(b"/")).then_some(name)
 }
 
@@ -65,9 +94,14 @@ fn installed_name(path: &[u8]) -> Option<Vec<u8>> {
 fn forms(name: &[u8], mut bytes: impl Read) -> io::Result<Vec<Member>> {
     let mut head = Vec::new();
     bytes.by_ref().take(FIRST_LINE).read_to_end(&mut head)?;
-    let end = memchr::memchr(b'\n', &head).filter(|end| head.starts_with(b"#!") && head[..*end].ends_with(b"\r"));
+    let end = memchr::memchr(b'\n', &head)
+        .filter(|end| head.starts_with(b"#!") && head[..*end].ends_with(b"\r"));
     let Some(end) = end else {
-        return Ok(vec![Member::regular(name, Digest::of_reader(head.chain(bytes))?, Role::Fixed)]);
+        return Ok(vec![Member::regular(
+            name,
+            Digest::of_reader(head.chain(bytes))?,
+            Role::Fixed,
+        )]);
     };
     let mut fixed = Sha256::new_with_prefix([&head[..end - 1], &head[end..]].concat());
     let (mut whole, mut size) = (Sha256::new_with_prefix(&head), head.len() as u64);
@@ -88,7 +122,18 @@ fn with_renamed(member: Member) -> Vec<Member> {
     if layout::last_name(&member.name) != b".gitignore" {
         return vec![member];
     }
-    let either = Member { role: Role::Control, ..member };
-    let path = [layout::parent(&either.path), b"/.npmignore"].concat().into();
-    vec![Member { path, ..either.clone() }, either]
+    let either = Member {
+        role: Role::Control,
+        ..member
+    };
+    let path = [layout::parent(&either.path), b"/.npmignore"]
+        .concat()
+        .into();
+    vec![
+        Member {
+            path,
+            ..either.clone()
+        },
+        either,
+    ]
 }

@@ -14,7 +14,12 @@ pub(super) fn install(archive: &Contents, library: &[u8], launchers: &[Launcher]
     let bin = scripts_folder(library);
     let is_in_bin = |launcher: &&Launcher| canonical(parent(&launcher.path.0)) == canonical(&bin);
     let interpreters: HashMap<&[u8], &str> = (launchers.iter().filter(is_in_bin))
-        .map(|launcher| (last_name(&launcher.path.0), launcher.substitutions.first().map_or("", String::as_str)))
+        .map(|launcher| {
+            (
+                last_name(&launcher.path.0),
+                launcher.substitutions.first().map_or("", String::as_str),
+            )
+        })
         .collect();
     let below = |folder: &[u8], name: &[u8]| [folder, b"/", name].concat();
 
@@ -41,11 +46,23 @@ pub(super) fn install(archive: &Contents, library: &[u8], launchers: &[Launcher]
     let declared = wheel::metadata_file(&archive.for_installer, b"entry_points.txt");
     let declared = String::from_utf8_lossy(declared.unwrap_or_default());
     let entry_points = scripts::entry_points(&declared);
-    let source = archive.members().iter().find(|member| matches!(wheel::parts(&member.name), Part::Metadata(b"entry_points.txt")));
+    let source = archive.members().iter().find(|member| {
+        matches!(
+            wheel::parts(&member.name),
+            Part::Metadata(b"entry_points.txt")
+        )
+    });
     for (name, interpreter) in interpreters {
-        let Some((entry_point, source)) = scripts::find(&entry_points, name).zip(source) else { continue };
+        let Some((entry_point, source)) = scripts::find(&entry_points, name).zip(source) else {
+            continue;
+        };
         for script in entry_point.scripts(interpreter) {
-            members.push(Member::written(&source.name, &below(&bin, name), script.as_bytes(), Role::Written));
+            members.push(Member::written(
+                &source.name,
+                &below(&bin, name),
+                script.as_bytes(),
+                Role::Written,
+            ));
         }
     }
     archive.installed_as(members)
@@ -56,10 +73,22 @@ fn rewritten(member: &Member, source: &[u8], path: &[u8], interpreter: &str) -> 
     let body = memchr::memchr(b'\n', source).map_or(&[][..], |end| &source[end + 1..]);
     // Where the first line is the simple one, other bytes contradict the wheel. Otherwise the
     // installer may have written a header that is not known here.
-    let role = if scripts::has_simple_header(interpreter) { Role::Fixed } else { Role::Written };
-    let mut forms = vec![Member { role, ..member.moved_to(path) }];
+    let role = if scripts::has_simple_header(interpreter) {
+        Role::Fixed
+    } else {
+        Role::Written
+    };
+    let mut forms = vec![Member {
+        role,
+        ..member.moved_to(path)
+    }];
     for header in scripts::headers(interpreter) {
-        forms.push(Member::written(&member.name, path, &[header.as_bytes(), body].concat(), role));
+        forms.push(Member::written(
+            &member.name,
+            path,
+            &[header.as_bytes(), body].concat(),
+            role,
+        ));
     }
     forms
 }

@@ -18,12 +18,16 @@ pub(crate) fn scripts_folder(library: &[u8]) -> Vec<u8> {
 }
 
 pub(crate) fn is_package_folder(path: &[u8]) -> bool {
-    PACKAGE_FOLDERS.iter().any(|name| last_name(path) == name.as_bytes())
+    PACKAGE_FOLDERS
+        .iter()
+        .any(|name| last_name(path) == name.as_bytes())
 }
 
 /// Whether a path ends in a name such as `python3.12`.
 pub(crate) fn is_interpreter(path: &[u8]) -> bool {
-    [&b"python"[..], b"pypy"].iter().any(|name| last_name(path).starts_with(name))
+    [&b"python"[..], b"pypy"]
+        .iter()
+        .any(|name| last_name(path).starts_with(name))
 }
 
 /// Whether it is a package's metadata, or a note that an installer left.
@@ -38,5 +42,6 @@ pub(crate) fn is_record(path: &[u8]) -> bool {
 pub(super) fn is_usual_link(path: &[u8], destination: &[u8]) -> bool {
     let has_kind = |is_kind: fn(&[u8]) -> bool| is_kind(path) && is_kind(destination);
     up_to_folder(path, PACKAGE_FOLDERS).is_none()
-        && (has_kind(is_package_folder) || (last_name(parent(path)) == b"bin" && is_interpreter(destination)))
+        && (has_kind(is_package_folder)
+            || (last_name(parent(path)) == b"bin" && is_interpreter(destination)))
 }

@@ -54,7 +54,8 @@ impl Prove for Pypi {
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
         matches!(situation, Situation::VersionNotAvailable).then(|| {
-            "Check that `pip download` can get this version, or supply its wheel with --from.".to_owned()
+            "Check that `pip download` can get this version, or supply its wheel with --from."
+                .to_owned()
         })
     }
 }
@@ -74,6 +75,14 @@ impl Environments for Pypi {
 
     fn package_folder_names(&self) -> &'static [&'static str] {
         layout::PACKAGE_FOLDERS
+    }
+
+    /// `1.0` is `1.0.0`, and a requirement without a local part such as `+cpu` admits any.
+    fn is_same_version(&self, locked: &str, installed: &str) -> bool {
+        let public = installed.split('+').next().unwrap_or(installed);
+        let equals =
+            |version: &str| names::compare_versions(locked, version) == Some(Ordering::Equal);
+        locked == installed || equals(installed) || equals(public)
     }
 
     fn is_build(&self, file_name: &str, package: &PackageId) -> bool {

@@ -21,9 +21,17 @@ const FORMS: [(&[&str], &str, &str); 5] = [
     // The `installer` library, which Poetry and PDM use, and early releases of uv.
     (&[CODING, "import re\n"], "\"", BY_PATTERN),
     // pip 25.2 and 25.3.
-    (&[], "'", "    if sys.argv[0].endswith('.exe'):\n        sys.argv[0] = sys.argv[0][:-4]\n"),
+    (
+        &[],
+        "'",
+        "    if sys.argv[0].endswith('.exe'):\n        sys.argv[0] = sys.argv[0][:-4]\n",
+    ),
     // pip 26.
-    (&[], "'", "    sys.argv[0] = sys.argv[0].removesuffix('.exe')\n"),
+    (
+        &[],
+        "'",
+        "    sys.argv[0] = sys.argv[0].removesuffix('.exe')\n",
+    ),
     // uv.
     (&[CODING], "\"", BY_TWO_SUFFIXES),
 ];
@@ -73,22 +81,35 @@ pub(super) fn entry_points(text: &str) -> HashMap<&str, EntryPoint<'_>> {
         {
             // Extras can follow, in brackets.
             let function = rest.split('[').next().unwrap_or(rest).trim();
-            declared.insert(name.trim(), EntryPoint { module: module.trim(), function });
+            declared.insert(
+                name.trim(),
+                EntryPoint {
+                    module: module.trim(),
+                    function,
+                },
+            );
         }
     }
     declared
 }
 
 /// pip also installs its own script under names with the interpreter's version.
-pub(super) fn find<'s, 'a>(declared: &'s HashMap<&str, EntryPoint<'a>>, name: &[u8]) -> Option<&'s EntryPoint<'a>> {
+pub(super) fn find<'s, 'a>(
+    declared: &'s HashMap<&str, EntryPoint<'a>>,
+    name: &[u8],
+) -> Option<&'s EntryPoint<'a>> {
     let name = str::from_utf8(name).ok()?;
     let without_version = name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
-    declared.get(name).or_else(|| declared.get("pip").filter(|_| without_version == "pip"))
+    declared
+        .get(name)
+        .or_else(|| declared.get("pip").filter(|_| without_version == "pip"))
 }
 
 /// A space would let the kernel or the shell take part of the path as an argument.
 pub(super) fn has_simple_header(interpreter: &str) -> bool {
-    interpreter.starts_with('/') && is_plain_path(interpreter, &[]) && is_interpreter(interpreter.as_bytes())
+    interpreter.starts_with('/')
+        && is_plain_path(interpreter, &[])
+        && is_interpreter(interpreter.as_bytes())
 }
 
 /// Each way in which installers begin a script for this interpreter.
@@ -102,9 +123,15 @@ pub(super) fn headers(interpreter: &str) -> Vec<String> {
     } else if !interpreter.starts_with('/') {
         return Vec::new();
     }
-    let mut headers = vec![through_shell(format!("'{interpreter}'")), through_shell(format!("\"{interpreter}\""))];
+    let mut headers = vec![
+        through_shell(format!("'{interpreter}'")),
+        through_shell(format!("\"{interpreter}\"")),
+    ];
     if has_simple_header(interpreter) {
-        headers.extend([through_shell(interpreter.to_owned()), format!("#!{interpreter}\n")]);
+        headers.extend([
+            through_shell(interpreter.to_owned()),
+            format!("#!{interpreter}\n"),
+        ]);
     }
     headers
 }
@@ -115,7 +142,11 @@ pub(crate) fn interpreter_of(script: &str) -> Option<&str> {
         Some(rest) => rest.split_once(THROUGH_SHELL[1])?.0,
         None => script.strip_prefix("#!")?.split('\n').next()?,
     };
-    Some(word.strip_prefix(OWN_FOLDER).unwrap_or(word).trim_matches(['\'', '"']))
+    Some(
+        word.strip_prefix(OWN_FOLDER)
+            .unwrap_or(word)
+            .trim_matches(['\'', '"']),
+    )
 }
 
 #[cfg(test)]
@@ -124,19 +155,37 @@ mod tests {
 
     #[test]
     fn each_header_gives_its_interpreter_back() {
-        for (interpreter, forms) in [("/v/bin/python3", 4), ("/my env/bin/python", 2), ("python", 1)] {
+        for (interpreter, forms) in [
+            ("/v/bin/python3", 4),
+            ("/my env/bin/python", 2),
+            ("python", 1),
+        ] {
             let headers = headers(interpreter);
-            let found: Vec<_> = headers.iter().map(|header| interpreter_of(header)).collect();
+            let found: Vec<_> = headers
+                .iter()
+                .map(|header| interpreter_of(header))
+                .collect();
             assert_eq!(found, vec![Some(interpreter); forms]);
         }
     }
 
     #[test]
     fn an_interpreter_carries_no_code() {
-        for path in ["/v/python\rimport evil", "/coding=utf-7/python", "/$(evil)/python", "/a'/python", "/bin/perl", "../python"] {
+        for path in [
+            "/v/python\rimport evil",
+            "/coding=utf-7/python",
+            "/$(evil)/python",
+            "/a'/python",
+            "/bin/perl",
+            "../python",
+        ] {
             assert_eq!(headers(path), [""; 0], "{path}");
         }
         let with_arguments = headers("/usr/bin/env -S evil /python");
-        assert!(with_arguments.iter().all(|header| header.starts_with("#!/bin/sh\n")));
+        assert!(
+            with_arguments
+                .iter()
+                .all(|header| header.starts_with("#!/bin/sh\n"))
+        );
     }
 }

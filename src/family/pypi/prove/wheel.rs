@@ -10,9 +10,14 @@ use crate::resources::limits::{self, Budget, Capped};
 use crate::verify::layout;
 use crate::verify::observation::PackageId;
 use crate::verify::proof::reading::IsCancelled;
-use crate::verify::proof::{ArchiveFormat, Contents, Extent, Fault, InstallerInput, Member, Role, Unpacking, Wanted};
+use crate::verify::proof::{
+    ArchiveFormat, Contents, Extent, Fault, InstallerInput, Member, Role, Unpacking, Wanted,
+};
 
-pub(crate) const WHEEL: ArchiveFormat = ArchiveFormat { name: super::FAMILY, unpack };
+pub(crate) const WHEEL: ArchiveFormat = ArchiveFormat {
+    name: super::FAMILY,
+    unpack,
+};
 
 /// How a script begins whose first line the installer replaces.
 pub(super) const UNSET_INTERPRETER: &[u8] = b"#!python";
@@ -34,20 +39,28 @@ fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Conte
         }
         let mut head = Vec::new();
         let mut entry = unpacked.charging(entry);
-        entry.by_ref().take(UNSET_INTERPRETER.len() as u64).read_to_end(&mut head)?;
+        entry
+            .by_ref()
+            .take(UNSET_INTERPRETER.len() as u64)
+            .read_to_end(&mut head)?;
         let is_read = match parts(&name) {
             Part::Metadata(name) => matches!(name, b"METADATA" | b"WHEEL" | b"entry_points.txt"),
             Part::Data(b"scripts", _) => head == UNSET_INTERPRETER,
             Part::Data(..) | Part::Library => false,
         };
         let content = head.chain(entry);
-        let hashed = if is_read { unpacking.keep(&name, content)? } else { Digest::of_reader(content)? };
+        let hashed = if is_read {
+            unpacking.keep(&name, content)?
+        } else {
+            Digest::of_reader(content)?
+        };
         members.push(Member::regular(&name, hashed, role(&name)));
     }
     let input = unpacking.for_installer;
     let package = metadata_file(&input, b"METADATA").zip(metadata_file(&input, b"WHEEL"));
     let package = package.and_then(|(metadata, wheel)| identity(metadata, wheel));
-    let package = package.ok_or_else(|| Fault::unusable("it is no wheel: it lacks a name, a version or tags"))?;
+    let package = package
+        .ok_or_else(|| Fault::unusable("it is no wheel: it lacks a name, a version or tags"))?;
     let mut contents = Contents::new(package, None, members, Extent::Whole);
     contents.for_installer = input;
     Ok(contents)
@@ -55,7 +68,10 @@ fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Conte
 
 fn name_of(raw: &[u8]) -> Result<Vec<u8>, Fault> {
     if raw.split(|byte| *byte == b'/').any(|part| part == b"..") {
-        return Err(Fault::unusable(format!("its member {} leads out of it", text::shortened(&text::lossless(raw), 200))));
+        return Err(Fault::unusable(format!(
+            "its member {} leads out of it",
+            text::shortened(&text::lossless(raw), 200)
+        )));
     }
     Ok(layout::relative(raw))
 }
@@ -65,7 +81,7 @@ fn role(name: &[u8]) -> Role {
         // The installer lists there what it has written.
         Part::Metadata(b"RECORD") => Role::Placeholder,
         // It compiles the sources anew.
-        _ if layout::is_bytecode(name) && layout::last_name(layout::parent(name)) == b"__pycache__" => Role::Written,
+        _ if layout::is_cached_bytecode(name) => Role::Written,
         _ => Role::Fixed,
     }
 }
@@ -94,7 +110,8 @@ pub(super) fn parts(name: &[u8]) -> Part<'_> {
 
 pub(super) fn metadata_file<'a>(input: &'a InstallerInput, wanted: &[u8]) -> Option<&'a [u8]> {
     let mut files = input.files.iter();
-    let found = files.find(|(name, _)| matches!(parts(name), Part::Metadata(name) if name == wanted));
+    let found =
+        files.find(|(name, _)| matches!(parts(name), Part::Metadata(name) if name == wanted));
     found.map(|(_, bytes)| &bytes[..])
 }
 
@@ -107,13 +124,21 @@ pub(crate) fn identity(metadata: &[u8], wheel: &[u8]) -> Option<PackageId> {
         architecture: compressed(headers(&wheel, "Tag"))?,
     };
     let fields = [&package.name, &package.version, &package.architecture];
-    fields.iter().all(|field| limits::NAME.check(field.len()).is_ok()).then_some(package)
+    fields
+        .iter()
+        .all(|field| limits::NAME.check(field.len()).is_ok())
+        .then_some(package)
 }
 
 /// The values of one header. The headers end at the first empty line.
 fn headers<'a>(text: &'a str, wanted: &str) -> impl Iterator<Item = &'a str> {
-    let fields = text.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
-    fields.filter(move |(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim())
+    let fields = text
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .filter_map(|line| line.split_once(':'));
+    fields
+        .filter(move |(name, _)| name.eq_ignore_ascii_case(wanted))
+        .map(|(_, value)| value.trim())
 }
 
 pub(super) fn tags_in_name(file_name: &str) -> Option<String> {
@@ -140,7 +165,8 @@ mod tests {
 
     #[test]
     fn a_name_and_a_wheel_file_give_the_same_tags_in_any_order() {
-        let wheel = b"Tag: cp311-abi3-manylinux_2_17_x86_64\r\nTag: cp311-abi3-manylinux2014_x86_64\r\n";
+        let wheel =
+            b"Tag: cp311-abi3-manylinux_2_17_x86_64\r\nTag: cp311-abi3-manylinux2014_x86_64\r\n";
         let package = identity(b"Name: A_b\nVersion: 1.0RC1\n\nName: body", wheel).unwrap();
         let name = "a_b-1.0rc1-7-cp311-abi3-manylinux_2_17_x86_64.manylinux2014_x86_64.whl";
         assert_eq!([package.name, package.version], ["a-b", "1.0rc1"]);

@@ -88,7 +88,9 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
 
 fn chain_state(family: &dyn Prove, chain: &Chain) -> ChainState {
     if family.environments().is_some() {
-        return chain.lock.map_or(ChainState::NotApproved, |_| ChainState::Approved);
+        return chain
+            .lock
+            .map_or(ChainState::NotApproved, |_| ChainState::Approved);
     }
     match (
         &chain.assessment,

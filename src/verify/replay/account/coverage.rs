@@ -114,11 +114,17 @@ fn of_reading(observation: &Observation, interpreters: &str) -> Vec<String> {
         let unseen = "Code that is in no file, as with -c, eval and pipes; code in a file whose name \
             does not show it; configuration; data in memory.";
         let steered = imports.steered.iter().map(|change| {
-            format!("How the job runs unwatched. {}", text::shortened(change, 400))
+            format!(
+                "How the job runs unwatched. {}",
+                text::shortened(change, 400)
+            )
         });
         return [unseen.to_owned()].into_iter().chain(steered).collect();
     }
-    let is_watched = observation.launch.as_ref().is_some_and(|launch| launch.capture != Capture::Snapshot);
+    let is_watched = observation
+        .launch
+        .as_ref()
+        .is_some_and(|launch| launch.capture != Capture::Snapshot);
     let remedy = if is_watched {
         "Add --imports to cover that code."
     } else {

@@ -59,6 +59,16 @@ pub(in crate::verify::replay) fn describe(
         detail: None,
         next_step: None,
         member: compared.map(|(_, member)| text::lossless(&member.name)),
+        by_installer: compared
+            .zip(file.sha256)
+            .is_some_and(|((proof, _), sha256)| {
+                proof
+                    .archive()
+                    .contents
+                    .for_installer
+                    .wrote
+                    .contains(&sha256)
+            }),
         source_package: claimant
             .and_then(|claimant| Some(text::shortened(claimant.source.as_ref()?, 200))),
         package,
@@ -80,7 +90,11 @@ pub(in crate::verify::replay) fn difference(
     proof: Proof<'_>,
     member: &Member,
 ) -> String {
-    let approved = if proof.voucher().is_a_signer() { "signed" } else { "locked" };
+    let approved = if proof.voucher().is_a_signer() {
+        "signed"
+    } else {
+        "locked"
+    };
     if file.kind != Kind::Regular {
         return format!(
             "the {approved} archive has a regular file here, and this is {}",
@@ -98,8 +112,11 @@ pub(in crate::verify::replay) fn difference(
     };
     let (sha256, size) = member.bytes().unzip();
     let (signed, observed) = (describe(sha256, size), describe(file.sha256, file.size));
-    let difference = format!("the {approved} SHA-256 is {signed}, and the observed one is {observed}");
-    let (Some(DatabaseSum::Agrees), Some(manager)) = (file.database_sum, proof.family().package_manager()) else {
+    let difference =
+        format!("the {approved} SHA-256 is {signed}, and the observed one is {observed}");
+    let (Some(DatabaseSum::Agrees), Some(manager)) =
+        (file.database_sum, proof.family().package_manager())
+    else {
         return difference;
     };
     format!(

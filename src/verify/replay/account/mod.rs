@@ -13,8 +13,8 @@ use super::proofs::Proofs;
 use crate::encoding::json;
 use crate::verify::trust;
 use crate::verify::verdict::{
-    BundleIdentity, File, Finding, Lock, Missing, ObservationIdentity, Outcome, PolicyIdentity, Status,
-    Summary, Tool, Verdict,
+    BundleIdentity, File, Finding, Lock, Missing, ObservationIdentity, Outcome, PolicyIdentity,
+    Status, Summary, Tool, Verdict,
 };
 
 /// What a replay has decided.

@@ -143,7 +143,10 @@ fn every_obstacle_needs_an_excuse_of_its_own() {
 fn an_excused_breakpoint_does_not_make_stale_metadata_current() {
     let stale = Facts {
         in_memory: InMemory::Explained(obstacle(Reason::Breakpoint)),
-        ..facts(OnDisk::Confirmed(Confirmed::assumed(Strength::Stale)), PinMatch::None)
+        ..facts(
+            OnDisk::Confirmed(Confirmed::assumed(Strength::Stale)),
+            PinMatch::None,
+        )
     };
     assert_eq!(decided(stale, Reason::ALL), "breakpoint excused blocks");
 }
@@ -161,7 +164,10 @@ fn a_list_fills_in_where_no_archive_speaks_and_overrides_no_contradiction() {
             ["locked", "locked", "locked"],
         ]
     );
-    assert_eq!(listed(InLists::OtherHash), [["mismatch blocks", "mismatch blocks", "pinned"]; 5]);
+    assert_eq!(
+        listed(InLists::OtherHash),
+        [["mismatch blocks", "mismatch blocks", "pinned"]; 5]
+    );
 }
 
 #[test]

@@ -16,10 +16,12 @@ pub(super) fn about_collection(observation: &Observation, files: &[File]) -> Vec
             format!("The observation is not whole: {loss}"),
         ));
     }
-    if !files
-        .iter()
-        .any(|file| matches!(file.status, Status::Verified | Status::Locked | Status::Pinned))
-    {
+    if !files.iter().any(|file| {
+        matches!(
+            file.status,
+            Status::Verified | Status::Locked | Status::Pinned
+        )
+    }) {
         let is_sampled = observation
             .launch
             .as_ref()

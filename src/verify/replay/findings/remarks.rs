@@ -88,7 +88,11 @@ fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
             manager.checksum,
             text::some_of(paths, 20)
         );
-        Some(Finding::new(Effect::Note, Code::DatabaseSumDiffers, message))
+        Some(Finding::new(
+            Effect::Note,
+            Code::DatabaseSumDiffers,
+            message,
+        ))
     };
     by_package.into_iter().filter_map(note).collect()
 }

@@ -19,7 +19,10 @@ pub(in crate::verify::replay) struct Listing<'a> {
 }
 
 /// The lists whose `paths` take in this one.
-pub(super) fn at<'a>(path: &Spellings, policy: &'a Policy) -> impl Iterator<Item = (usize, &'a Lock, &'a LockedFiles)> {
+pub(super) fn at<'a>(
+    path: &Spellings,
+    policy: &'a Policy,
+) -> impl Iterator<Item = (usize, &'a Lock, &'a LockedFiles)> {
     let locks = policy.locks.iter().enumerate();
     let lists = locks.filter_map(|(position, lock)| Some((position, lock, lock.files()?)));
     lists.filter(|(_, lock, _)| path.absolute.iter().any(|path| lock.covers(path)))
@@ -27,12 +30,18 @@ pub(super) fn at<'a>(path: &Spellings, policy: &'a Policy) -> impl Iterator<Item
 
 /// A list that describes a folder whole, in which this path lies.
 pub(super) fn enclosing<'a>(path: &Spellings, policy: &'a Policy) -> Option<&'a Lock> {
-    at(path, policy).find(|(.., files)| files.encloses(path)).map(|(_, lock, _)| lock)
+    at(path, policy)
+        .find(|(.., files)| files.encloses(path))
+        .map(|(_, lock, _)| lock)
 }
 
 impl<'a> Listing<'a> {
     /// Where several lists have the path, the reviewer has approved each of their hashes.
-    pub(in crate::verify::replay) fn of(file: &observation::File, path: &Spellings, policy: &'a Policy) -> Option<Self> {
+    pub(in crate::verify::replay) fn of(
+        file: &observation::File,
+        path: &Spellings,
+        policy: &'a Policy,
+    ) -> Option<Self> {
         let found = match file.kind {
             Kind::Regular => Some(file.sha256.filter(|_| file.problem.is_none())?),
             // The process chose the name.
@@ -40,15 +49,31 @@ impl<'a> Listing<'a> {
             _ => None,
         };
         let listed = at(path, policy).flat_map(|(position, lock, files)| {
-            files.hashes(path).iter().map(move |listed| ((position, lock), *listed))
+            files
+                .hashes(path)
+                .iter()
+                .map(move |listed| ((position, lock), *listed))
         });
         let (lock, listed) = listed.min_by_key(|(_, listed)| Some(*listed) != found)?;
-        let answer = if Some(listed) == found { InLists::SameHash } else { InLists::OtherHash };
-        Some(Self { answer, lock, listed })
+        let answer = if Some(listed) == found {
+            InLists::SameHash
+        } else {
+            InLists::OtherHash
+        };
+        Some(Self {
+            answer,
+            lock,
+            listed,
+        })
     }
 
     /// Names the list in the verdict, if the file's status comes from it.
-    pub(in crate::verify::replay) fn describe(&self, observed: &observation::File, binding: &Binding<'_>, file: &mut File) {
+    pub(in crate::verify::replay) fn describe(
+        &self,
+        observed: &observation::File,
+        binding: &Binding<'_>,
+        file: &mut File,
+    ) {
         let (position, lock) = self.lock;
         match (self.answer, file.status, binding) {
             (InLists::SameHash, Status::Locked, Binding::Equal(..)) => {}
@@ -64,7 +89,10 @@ impl<'a> Listing<'a> {
                     |sha256| format!("the observed one is {sha256}"),
                 );
                 file.lock = Some(position);
-                file.detail = Some(format!("{} has the SHA-256 {} for it, and {found}", lock.file, self.listed));
+                file.detail = Some(format!(
+                    "{} has the SHA-256 {} for it, and {found}",
+                    lock.file, self.listed
+                ));
                 file.next_step = Some(AFTER_MISMATCH.to_owned());
             }
             _ => {}
