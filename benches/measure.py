@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
-DISTPROOF = str(PROJECT / "target/release/distproof")
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
+DISTPROOF = os.environ.get("DISTPROOF", str(TARGET / "release/distproof"))
 
 Command = Sequence[str]
 

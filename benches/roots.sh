@@ -6,7 +6,7 @@
 # Needs root, mmdebstrap, python3, a release build, and Debian's mirror in apt's sources. Roots that
 # are already in FOLDER are used again.
 set -euo pipefail
-distproof=$(realpath "$(dirname "$0")/../target/release/distproof")
+distproof=$(realpath "${CARGO_TARGET_DIR:-$(dirname "$0")/../target}/release/distproof")
 mkdir -p "$1" && cd "$1"
 export DISTPROOF_HOME=$PWD/home
 # shellcheck disable=SC2016

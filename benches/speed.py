@@ -4,6 +4,7 @@
     benches/speed.py FOLDER [PART...]
 
 Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, time, make and gcc.
+The part `imports` also needs what real_jobs.py does.
 What it prepares in FOLDER is used again.
 """
 
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import evidence
+import real_jobs
 from measure import DISTPROOF, PROJECT, build, compare, faster, memory, row, shell, within
 
 
@@ -85,6 +87,21 @@ def watch() -> None:
         row(f"`--capture {prefix[-2]}`, 2,000 processes", cost, "unwatched", plain, f"{added:.2f} ms added to each")
 
 
+def imports() -> None:
+    for name, rounds in [("uv", 600), ("npm", 30_000)]:
+        real_jobs.install(name)
+        job = real_jobs.JOBS[name]
+        inside = ["env", "-C", name, f"ROUNDS={rounds}"]
+        watchers = {
+            "`observe --imports`": ["observe", "--force", "-o", "watched.json", "--imports"],
+            "`observe --imports --capture notify`": ["observe", "--force", "-o", "watched.json", "--imports", "--capture", "notify"],
+            "`check --lock`": ["check", "--policy", "gate.toml", *job.flags],
+        }
+        plain, *costs = compare(inside + job.command, *([*inside, DISTPROOF, *flags, "--", *job.command] for flags in watchers.values()), runs=3)
+        for watcher, cost in zip(watchers, costs):
+            within(f"{watcher}, {job.title}", cost, "unwatched", plain)
+
+
 def ledger() -> None:
     large, small = evidence.ledger("ledger-large", 100_000), evidence.ledger("ledger-small", 1_000)
     append = f'exec {DISTPROOF} ledger add story "story-$$-$RANDOM" --link story-0 --ledger "$0"'
@@ -97,7 +114,7 @@ def ledger() -> None:
         row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, batch, scale, watch, ledger)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, batch, scale, watch, imports, ledger)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

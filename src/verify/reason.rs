@@ -161,6 +161,9 @@ impl Reason {
     /// Whether an excuse with `when = ["*"]` covers it. An excuse for a project's folder is not
     /// meant for what somebody has slipped into the environment that lies there.
     pub(crate) fn is_covered_by_wildcard(self) -> bool {
-        !matches!(self, Self::NotInLock | Self::Bytecode)
+        !matches!(
+            self,
+            Self::NotInLock | Self::LauncherDiffers | Self::Bytecode
+        )
     }
 }

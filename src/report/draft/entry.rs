@@ -1,7 +1,8 @@
 //! What blocks a pass at one path, and the pin or excuse that would lift it.
 
-use super::quoting::{path_pattern, quoted, quoted_list};
+use super::quoting::{literal_pattern, path_pattern, quoted, quoted_list};
 use crate::encoding::digest::Digest;
+use crate::verify::observation::below;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{File, Missing};
 
@@ -39,6 +40,14 @@ impl Blocker {
 
     pub(super) fn of_missing(missing: &Missing) -> Option<Self> {
         Self::new(unescaped(&missing.path), Reason::Missing, Remedy::Excuse)
+    }
+
+    /// With a pattern that begins with `./`, if the path lies in that folder.
+    pub(super) fn within(mut self, working_folder: Option<&[u8]>) -> Self {
+        if let Some(rest) = working_folder.and_then(|folder| below(&self.path, folder)) {
+            self.entry.pattern = literal_pattern(&[b".", rest].concat());
+        }
+        self
     }
 
     /// `None` if no pattern can name the path.

@@ -63,7 +63,14 @@ fn blocking_files(verdict: &Verdict) -> impl Iterator<Item = &File> {
 fn blockers(verdict: &Verdict, refusals: &Refusals) -> Vec<Blocker> {
     let files = blocking_files(verdict).filter(|file| refusals.of(file).is_none());
     let missing = verdict.missing.iter().filter(|missing| missing.blocking);
-    (files.filter_map(Blocker::of_file))
+    // A project is checked out in many places, so its files go by their paths within it.
+    let launch = verdict
+        .subject
+        .launch
+        .as_ref()
+        .filter(|_| verdict.subject.imports.is_some());
+    let project = launch.map(|launch| launch.working_folder.as_bytes());
+    (files.filter_map(|file| Some(Blocker::of_file(file)?.within(project))))
         .chain(missing.filter_map(Blocker::of_missing))
         .collect()
 }
@@ -92,7 +99,9 @@ fn refusal_paragraphs(verdict: &Verdict, refusals: &Refusals) -> Vec<Vec<String>
         let mut lines = explanation(&format!("No entry is drafted for {count}: {why}"));
         // Evidence is lacking for whole packages, so those make the shorter list.
         match refusal {
-            Refusal::EvidenceUnused(_) if files.len() > MOST_TO_READ => {
+            Refusal::EvidenceUnused(_)
+                if files.len() > MOST_TO_READ || files.iter().all(|file| file.imported) =>
+            {
                 lines.extend(list_by_package(&files))
             }
             Refusal::ArchiveNotKept => {

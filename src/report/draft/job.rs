@@ -20,7 +20,7 @@ const FEWEST_IN_A_TOOLCHAIN: usize = 3;
 /// An excuse names this many of a project's files and folders. With more, it is for all of them.
 const MOST_NAMES: usize = 8;
 
-/// A blocking file that nobody claims.
+/// A blocking file for which no publisher or lock speaks.
 struct Unclaimed<'a> {
     file: &'a File,
     path: Vec<u8>,
@@ -43,10 +43,14 @@ pub(super) fn tables(verdict: &Verdict, refusals: &Refusals) -> Vec<Table> {
             path,
         }
     };
-    let is_unclaimed = |file: &&File| {
-        file.blocking
-            && refusals.of(file).is_none()
-            && matches!(file.reason(), Some(Reason::NotPackaged | Reason::Relocated))
+    let is_unclaimed = |file: &&File| match file.reason() {
+        _ if !file.blocking => false,
+        Some(Reason::NotPackaged | Reason::Relocated) => refusals.of(file).is_none(),
+        // A vendor's package of a runtime brings its package manager along.
+        Some(Reason::VersionNotAvailable) => {
+            folder_of_package_manager(&file.path_bytes()).is_some()
+        }
+        _ => false,
     };
     let files = verdict.files.iter().filter(is_unclaimed).map(unclaimed);
     let (built, found): (Vec<_>, Vec<_>) = files.partition(|own| !own.file.written_by.is_empty());
@@ -82,20 +86,20 @@ fn toolchains<'f, 'a>(files: &'f [Unclaimed<'a>]) -> BTreeMap<&'f [u8], Vec<&'f 
 
 /// The folder of the package manager that the file is part of, or else the one above its `bin`.
 fn top_of_toolchain(path: &[u8]) -> Option<&[u8]> {
+    let above_bin = Some(parent(parent(path))).filter(|_| last_name(parent(path)) == b"bin");
+    folder_of_package_manager(path)
+        .or(above_bin)
+        .filter(|top| !matches!(*top, b"" | b"/usr"))
+}
+
+fn folder_of_package_manager(path: &[u8]) -> Option<&[u8]> {
     let mut rules = family::ALL
         .iter()
         .filter_map(|family| family.environments());
-    let of_manager = rules.find_map(|rules| {
-        let (name, holder) = (
-            rules.package_manager_at(path)?,
-            up_to_folder(path, rules.package_folder_names())?,
-        );
-        path.get(..holder.len() + 1 + name.len())
-    });
-    let above_bin = Some(parent(parent(path))).filter(|_| last_name(parent(path)) == b"bin");
-    of_manager
-        .or(above_bin)
-        .filter(|top| !matches!(*top, b"" | b"/usr"))
+    rules.find_map(|rules| {
+        let holder = up_to_folder(path, rules.package_folder_names())?;
+        path.get(..holder.len() + 1 + rules.package_manager_at(path)?.len())
+    })
 }
 
 /// The trial takes the observed files for the list, which the reviewer has yet to write.
@@ -129,11 +133,14 @@ fn list_of(folder: &[u8], files: &[&Unclaimed<'_>]) -> Table {
     .concat();
     Table {
         explanation: format!(
-            "The job used {} from a toolchain that no package ships. On a machine where you trust \
-             it, write its list beside this policy with: distproof policy lock {} -o {name}",
-            counted(files.len(), "file"),
-            shell_bytes(folder)
+            "The job used {} of a toolchain for which there is no signed evidence. On a machine \
+             where you trust it, write its list beside this policy:",
+            counted(files.len(), "file")
         ),
+        command: Some(format!(
+            "distproof policy lock {} -o {name}",
+            shell_bytes(folder)
+        )),
         lines: vec!["[[lock]]".to_owned(), format!("file = {}", quoted(&name))],
         file: Some((name, list)),
     }
@@ -213,6 +220,7 @@ fn excuse(explanation: String, pattern: &str, condition: Option<&str>, reason: &
     Table {
         explanation,
         lines,
+        command: None,
         file: None,
     }
 }

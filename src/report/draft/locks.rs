@@ -46,6 +46,7 @@ pub(super) fn tables(observation: &Observation, home: &Path) -> Vec<Table> {
                  so review its changes as you review code.",
                 counted(gain, "package")
             ),
+            command: None,
             lines: vec!["[[lock]]".to_owned(), format!("file = {}", quoted(&name))],
             file: Some((name, best.bytes.clone())),
         });

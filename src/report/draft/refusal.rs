@@ -139,6 +139,10 @@ impl Refusals {
         let has_a_lock = owner.is_some_and(|family| family.environments().is_some());
         match file.reason() {
             Some(Reason::VersionNotAvailable) if has_a_lock => Some(Refusal::ArchiveNotKept),
+            // Pins for the hundreds of modules of one package would go unread.
+            Some(reason @ Reason::VersionNotAvailable) if file.imported => {
+                Some(Refusal::EvidenceUnused(reason))
+            }
             Some(Reason::NotPackaged) if self.in_environments.contains(&file.id) => {
                 Some(Refusal::NoLock)
             }

@@ -59,29 +59,34 @@ impl<'a> Page<'a> {
                     self.item("    ", PLAIN, &tally::by_package(&data, MOST_PACKAGES))?;
                 }
                 Detail::Usual if data.len() > FEW_DATA_FILES => {
-                    self.accepted_code(code)?;
+                    self.list_or_count_imported(&code, FEW_IMPORTED)?;
                     self.count_files("    ", "data file", &data)?;
                 }
-                Detail::Usual => self.accepted_code(files)?,
+                Detail::Usual => self.list_or_count_imported(&files, FEW_IMPORTED)?,
                 Detail::Full => self.list_files("    ", &files)?,
             }
         }
         Ok(())
     }
 
-    /// A project has hundreds of modules of its own, so those are counted by folder.
-    fn accepted_code(&mut self, files: Vec<&File>) -> io::Result<()> {
+    /// An interpreter reads hundreds of modules. If there are more than `few`, they are counted by
+    /// package or by folder.
+    pub(super) fn list_or_count_imported(&mut self, files: &[&File], few: usize) -> io::Result<()> {
         let (imported, mapped): (Vec<&File>, Vec<&File>) =
             files.iter().partition(|file| file.imported);
-        if imported.len() <= FEW_IMPORTED {
-            return self.list_files("    ", &files);
+        if imported.len() <= few {
+            return self.list_files("    ", files);
         }
         self.list_files("    ", &mapped)?;
-        let folders = tally::by_folder(&imported, MOST_FOLDERS);
+        let places = if imported.iter().all(|file| file.package.is_some()) {
+            tally::by_package(&imported, MOST_PACKAGES)
+        } else {
+            tally::by_folder(&imported, MOST_FOLDERS)
+        };
         self.item(
             "    ",
             PLAIN,
-            &format!("{}: {folders}", counted(imported.len(), "imported file")),
+            &format!("{}: {places}", counted(imported.len(), "imported file")),
         )
     }
 

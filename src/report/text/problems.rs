@@ -1,4 +1,5 @@
-//! Everything that stands in the way of a pass. No level of detail shortens this part.
+//! Everything that stands in the way of a pass. Only a crowd of unverified imports is ever counted
+//! instead of listed.
 
 use std::io;
 
@@ -7,6 +8,9 @@ use super::page::{BAD, OPEN, PLAIN, Page};
 use crate::messages::text::counted;
 use crate::report::facts::headline;
 use crate::verify::verdict::{Effect, File, Status};
+
+/// Up to this many imported files that block for one cause are listed unasked.
+const FEW_BLOCKING_IMPORTS: usize = 20;
 
 impl Page<'_> {
     pub(super) fn problems(&mut self) -> io::Result<()> {
@@ -43,7 +47,16 @@ impl Page<'_> {
     fn files_with_causes(&mut self, files: Vec<&File>) -> io::Result<()> {
         for (next_step, files) in grouped(files, File::advice) {
             for (cause, files) in grouped(files, |file| file.cause().unwrap_or_default()) {
-                self.list_files("    ", &files)?;
+                let lists_all =
+                    self.is_full() || files.iter().any(|file| file.status == Status::Mismatch);
+                self.list_or_count_imported(
+                    &files,
+                    if lists_all {
+                        usize::MAX
+                    } else {
+                        FEW_BLOCKING_IMPORTS
+                    },
+                )?;
                 self.paragraph("    why:  ", PLAIN, &format!("{cause}."))?;
             }
             self.paragraph("    next: ", PLAIN, next_step)?;

@@ -48,7 +48,7 @@ fn read_packages(top: &Node) -> Result<Vec<LockedPackage>> {
     let mut project_folders = Vec::new();
     for (path, entry) in entries {
         match folder_name(path) {
-            _ if path.is_empty() || entry.is_true("inBundle") => {}
+            _ if path.is_empty() || is_in_another_tarball(entry, "inBundle") => {}
             None => project_folders.push((path, entry)),
             Some(name) if entry.is_true("link") => {
                 let target = entry.text("resolved")?;
@@ -68,6 +68,11 @@ fn read_packages(top: &Node) -> Result<Vec<LockedPackage>> {
     Ok(packages)
 }
 
+/// What the project itself bundles has the same mark, and comes from a tarball of its own.
+fn is_in_another_tarball(entry: &Node, mark: &str) -> bool {
+    entry.is_true(mark) && entry.get("integrity").is_none()
+}
+
 /// The name under which a path is installed, or `None` if it is not in a `node_modules`.
 fn folder_name(path: &str) -> Option<&str> {
     match path.rsplit_once("/node_modules/") {
@@ -85,7 +90,7 @@ fn installed_package(folder_name: &str, entry: &Node) -> Result<LockedPackage> {
 /// Format 1 nests its entries as the folders are nested.
 fn read_dependencies(parent: &Node, packages: &mut Vec<LockedPackage>) -> Result<()> {
     for (folder_name, entry) in parent.maps("dependencies")? {
-        if !entry.is_true("bundled") {
+        if !is_in_another_tarball(entry, "bundled") {
             packages.push(dependency(folder_name, entry)?);
         }
         read_dependencies(entry, packages)?;

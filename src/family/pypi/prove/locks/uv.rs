@@ -9,8 +9,13 @@ use crate::verify::trust::{LockedArchive, LockedPackage, Origin};
 
 /// A policy and a `Cargo.lock` also start with `version`, but have neither of the other keys.
 pub(super) fn recognises(outline: &Outline<'_>) -> bool {
-    outline.has("", "version")
-        && (outline.has("", "requires-python") || outline.has("", "revision"))
+    let signs = [
+        ("", "requires-python"),
+        ("", "revision"),
+        ("package", "wheels"),
+        ("package", "sdist"),
+    ];
+    outline.has("", "version") && signs.iter().any(|(table, key)| outline.has(table, key))
 }
 
 pub(super) fn read(text: &str) -> Result<Vec<LockedPackage>> {
