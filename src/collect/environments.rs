@@ -8,7 +8,9 @@ use super::database::PackageIds;
 use super::mapped;
 use super::rootfs::RootFs;
 use crate::family;
-use crate::verify::observation::{Claim, File, InstallFolder, Kind, Observation, SubjectPath};
+use crate::verify::observation::{
+    Claim, ENVIRONMENTS, File, InstallFolder, Kind, Observation, SubjectPath,
+};
 
 /// To be called once the root's databases have made their claims.
 pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observation) {
@@ -24,6 +26,13 @@ pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observat
         let found = family.packages_around(root, &paths);
         let mut package_ids = PackageIds::of(observation, root_id, *family);
         for (package, owned) in found.packages {
+            if !observation
+                .requires
+                .iter()
+                .any(|feature| feature == ENVIRONMENTS)
+            {
+                observation.requires.push(ENVIRONMENTS.to_owned());
+            }
             let package = package_ids.record(&package, observation);
             for position in owned {
                 let file = &mut observation.files[ids[position]];

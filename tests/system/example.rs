@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Deb, Repository, Run, Subject, World, shell, write};
+use crate::support::{Deb, Repository, Run, Subject, Tarball, Wheel, World, shell, write};
 
 /// The loader is the only code that runs: it maps the library, says "ready" and waits.
 const LOADER: &str = r#"
@@ -165,6 +165,66 @@ fn the_sample_of_a_root_can_be_made() {
         mkdir sample; cp run.tar verdict.json policy.toml key.asc sample";
     in_a_neutral_folder(&world, script).exits(0);
     if let Ok(folder) = std::env::var("DISTPROOF_ROOT_SAMPLE") {
+        let folder = std::path::absolute(folder).unwrap();
+        shell(
+            &world.path(""),
+            &format!("cp -RT sample '{}'", folder.display()),
+        );
+    }
+}
+
+/// The sample in `testdata/formats/1-locks`.
+#[test]
+#[ignore = "needs root"]
+#[cfg(target_arch = "x86_64")]
+fn the_sample_of_locks_can_be_made() {
+    let (world, wheel, tarball) = (
+        World::with(&[]),
+        Wheel::new("demo", "1.0"),
+        Tarball::new("demo", "1.0.0"),
+    );
+    wheel.install(&world.path("env/site-packages"), &[]);
+    tarball.install(&world.path("node_modules/demo"));
+    write(world.path("repo/wheel"), wheel.bytes());
+    write(world.path("repo/tarball"), tarball.bytes());
+    write(world.path("requirements.txt"), wheel.requirement());
+    let lock = serde_json::json!({"lockfileVersion": 3, "packages": {"node_modules/demo": tarball.entry()}});
+    write(world.path("package-lock.json"), lock.to_string());
+    let locks = ["requirements.txt", "package-lock.json", "tool.sha256"]
+        .map(|file| format!("[[lock]]\nfile = \"{file}\"\n"));
+    let excuse =
+        "[[excuse]]\npath = \"./made.py\"\nwritten_in_run = true\nreason = \"made by the job\"\n";
+    write(
+        world.path("policy.toml"),
+        format!(
+            "version = 1\n[require]\nimports = true\n{}{excuse}",
+            locks.concat()
+        ),
+    );
+
+    let (call, _) = LOADER.split_once("void _start").unwrap();
+    let opens = [
+        "env/site-packages/demo/__init__.py",
+        "node_modules/demo/index.js",
+        "made.py",
+    ]
+    .map(|name| format!("call(2, (long)\"{name}\", 0, 0, 0, 0);"));
+    let steps = format!(
+        "call(3, call(85, (long)\"made.py\", 0644, 0, 0, 0), 0, 0, 0, 0); {}",
+        opens.concat()
+    );
+    write(
+        world.path("tool.c"),
+        format!("{call}void _start(void) {{ {steps} call(60, 0, 0, 0, 0, 0); }}"),
+    );
+    let script = "mkdir tool; cc -Os -s -nostdlib -static -fno-stack-protector -o tool/run tool.c
+        distproof policy lock tool -o tool.sha256
+        distproof check --from repo --offline --policy policy.toml -o run.tar --report json=verdict.json -- tool/run
+        mkdir sample; cp run.tar verdict.json policy.toml requirements.txt package-lock.json tool.sha256 sample";
+    in_a_neutral_folder(&world, script)
+        .exits(0)
+        .says("code files: 3 locked, 1 excused");
+    if let Ok(folder) = std::env::var("DISTPROOF_LOCKS_SAMPLE") {
         let folder = std::path::absolute(folder).unwrap();
         shell(
             &world.path(""),

@@ -29,6 +29,8 @@ use crate::encoding::json::{self, is_false};
 pub(crate) const ENTRIES: &str = "entries";
 /// The feature in `requires` of an observation with [`Observation::imports`].
 pub(crate) const IMPORTS: &str = "imports";
+/// The feature in `requires` of an observation with packages that lie below a prefix.
+pub(crate) const ENVIRONMENTS: &str = "environments";
 
 /// Roots, packages and files refer to each other by `id`, which is the position in their list.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -6,7 +6,13 @@ use crate::messages::error::{Error, Result};
 use crate::resources::limits;
 
 /// The features named in `requires` that this release understands.
-const FEATURES: &[&str] = &["launch", "expected", super::ENTRIES, super::IMPORTS];
+const FEATURES: &[&str] = &[
+    "launch",
+    "expected",
+    super::ENTRIES,
+    super::IMPORTS,
+    super::ENVIRONMENTS,
+];
 
 impl Observation {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
