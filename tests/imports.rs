@@ -42,7 +42,7 @@ fn every_call_that_opens_code_records_it_once() {
 
 #[test]
 fn names_and_first_lines_tell_code_from_data() {
-    let code = "a.al a.bash a.cjs a.class a.mjs a.mts a.ph a.phar a.pl a.pmc a.pth a.pyc a.ts \
+    let code = "a._pth a.al a.bash a.cjs a.class a.mjs a.mts a.ph a.phar a.pl a.pmc a.pth a.pyc a.ts \
                 etc/ld.so.preload node_modules/tool package.json script \
                 v22.9.0-x64-5b7f01aa-0/0badf00d";
     let packaged = "dist-packages/a.txt node_modules/a.d.ts node_modules/x site-packages/a.json";
@@ -66,9 +66,10 @@ fn an_archive_is_code_when_python_reads_it_and_it_lists_a_module() {
     };
     for job in Job::each("cp opens python3") {
         write(job.world.path("code.zip"), archive("module.py"));
+        write(job.world.path("RECORD"), archive("module.py"));
         write(job.world.path("data.zip"), archive("table.csv"));
-        job.run("./python3 -c read code.zip read data.zip")
-            .imports_code("code.zip");
+        job.run("./python3 -c read code.zip read RECORD read data.zip")
+            .imports_code("RECORD code.zip");
         job.run("./opens read code.zip").imports_code("");
     }
 }
@@ -167,6 +168,20 @@ fn the_links_on_the_way_to_recorded_files_are_listed() {
             let found = [&link["id"], &link["kind"], &link["code"]];
             assert_eq!(found, [&json!(id), &json!("symlink"), &json!(true)]);
         }
+    }
+}
+
+#[test]
+fn a_link_that_is_read_and_followed_by_hand_keeps_its_file_in_sight() {
+    let prepare = "cp opens node; mkdir node_modules folder; echo 1 | tee one two >data
+        ln -s one a.js; ln -s ../two node_modules/b; ln -s folder lib";
+    for job in Job::each(prepare) {
+        let seen = job.run(
+            "./node readlink a.js read one readlink node_modules/b read two readlink lib \
+             readlink /proc/self/exe read data",
+        );
+        let links = ["a.js -> one", "lib -> folder", "node_modules/b -> two"];
+        assert_eq!(seen.imports_code("one two").links(), links);
     }
 }
 

@@ -117,6 +117,16 @@ fn a_link_does_not_lead_out_of_a_listed_folder() {
         .job("--imports", "data tool/lib/new.py")
         .exits(3)
         .has("new.py", "link-changed");
+
+    // A list alone is reason enough to watch the way to each file.
+    shell(
+        &world.path(""),
+        "mv tool/bin/compiler compiled.py; echo >>compiled.py; ln -s ../../compiled.py tool/bin/compiler",
+    );
+    world
+        .job("", "code tool/bin/compiler")
+        .exits(1)
+        .has("bin/compiler", "mismatch");
 }
 
 #[test]

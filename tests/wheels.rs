@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::{
     BundleFolder, Run, Server, Wheel, World, edit, flipped, sha256, shell, write,
@@ -138,47 +138,87 @@ fn each_lack_of_a_locked_archive_has_its_own_reason() {
         )
     };
     let registry = "source = { registry = \"https://index.example/simple\" }";
-    for (lock, note, reason) in [
-        (
-            Wheel::new("other", "1.0").requirement(),
-            None,
-            "not-in-lock",
-        ),
-        (Wheel::new("demo", "2.0").requirement(), None, "not-in-lock"),
+    for (lock, reason) in [
+        (Wheel::new("other", "1.0").requirement(), "not-in-lock"),
+        (Wheel::new("demo", "2.0").requirement(), "not-in-lock"),
         (
             format!("demo==1.0 --hash=sha256:{hash}"),
-            None,
             "version-not-available",
         ),
         (
             format!("demo==1.0 --hash=sha1:{}", &hash[..40]),
-            None,
             "weak-digest",
         ),
         (
             uv(&format!(
                 "{registry}\nsdist = {{ url = \"https://index.example/demo-1.0.tar.gz\", hash = \"sha256:{hash}\" }}"
             )),
-            None,
             "built-from-source",
-        ),
-        (
-            uv("source = { editable = \".\" }"),
-            Some(json!({"dir_info": {"editable": true}})),
-            "editable-install",
         ),
     ] {
         let world = installed(&demo(), &[]);
         world.policy("", "");
         write(world.path("requirements.txt"), lock);
-        if let Some(note) = note {
-            write(
-                in_library(&world, "demo-1.0.dist-info/direct_url.json"),
-                note.to_string(),
-            );
-        }
         check(&world).exits(3).has(MODULE, reason);
     }
+}
+
+#[test]
+fn an_editable_install_claims_only_what_such_an_install_writes() {
+    let finder = "import __editable___own_finder; __editable___own_finder.install()";
+    let files = [
+        ("folders.pth", "/app/src\n/app/more\n", "editable-install"),
+        ("finder.pth", finder, "editable-install"),
+        ("__editable___own_finder.py", "", "editable-install"),
+        ("../../../bin/own", "#!/app/python", "editable-install"),
+        ("code.pth", "/app/src\nimport os", "not-in-lock"),
+        ("return.pth", "/app/src\rimport os", "not-in-lock"),
+        ("more.pth", &format!("{finder}; import os"), "not-in-lock"),
+        ("../../../bin/demo.py", "", "not-in-lock"),
+        ("stolen/core.py", "", "not-in-lock"),
+    ];
+    let world = installed(&demo(), &[]);
+    let own =
+        Wheel::new("own", "1.0").metadata("direct_url.json", r#"{"dir_info": {"editable": true}}"#);
+    own.install(&world.in_root(LIBRARY), &files.map(|(name, ..)| name));
+    for (name, content, _) in files {
+        write(in_library(&world, name), content);
+    }
+    let run = check(&world);
+    for (name, _, reason) in files {
+        let name = name.trim_start_matches("../");
+        assert_eq!(run.has(name, reason).file(name)["blocking"], true, "{name}");
+    }
+}
+
+#[test]
+fn metadata_that_loads_plugins_must_be_locked() {
+    let plugin = "[pytest11]\nplugin = demo\n";
+    let world = installed(&demo().metadata("entry_points.txt", plugin), &[]);
+    let add = |entry_points| {
+        let wheel = Wheel::new("added", "1.0").metadata("entry_points.txt", entry_points);
+        wheel.install(&world.in_root(LIBRARY), &[]);
+        fs::remove_dir_all(in_library(&world, "added")).unwrap();
+    };
+    fs::remove_dir_all(in_library(&world, "demo")).unwrap();
+    add("[console_scripts]\ntool = added:main\n");
+    check(&world)
+        .exits(0)
+        .has("demo-1.0.dist-info/entry_points.txt", "locked");
+    add(plugin);
+    check(&world)
+        .exits(3)
+        .has("added-1.0.dist-info/entry_points.txt", "not-in-lock");
+}
+
+#[test]
+fn an_environment_keeps_its_scripts_folder_wherever_its_settings_lie() {
+    let world = installed(&demo(), &[]);
+    shell(
+        &world.in_root("/app/.venv"),
+        "mkdir bin; mv pyvenv.cfg bin; echo >bin/demo.py",
+    );
+    check(&world).exits(3).has("bin/demo.py", "not-in-lock");
 }
 
 #[test]

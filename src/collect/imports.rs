@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::verify::layout;
+
 /// Python, JavaScript and TypeScript, WebAssembly, Java, Perl, Ruby, PHP and shell.
-const CODE_SUFFIXES: [&str; 24] = [
-    "py", "pyc", "pth", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "wasm", "jar",
-    "class", "pm", "pmc", "pl", "ph", "al", "rb", "php", "phar", "sh", "bash",
+const CODE_SUFFIXES: [&str; 25] = [
+    "py", "pyc", "pth", "_pth", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "wasm",
+    "jar", "class", "pm", "pmc", "pl", "ph", "al", "rb", "php", "phar", "sh", "bash",
 ];
 /// TypeScript's declarations, of which nothing runs.
 const DECLARATIONS: [&str; 3] = [".d.ts", ".d.mts", ".d.cts"];
@@ -48,7 +50,7 @@ pub(super) fn is_named_as_code(path: &[u8]) -> bool {
             .any(|end| path.ends_with(end.as_bytes()))
     };
     (has_suffix(path, &CODE_SUFFIXES) && !is_declaration())
-        || file_name(path) == b"package.json"
+        || matches!(file_name(path), b"package.json" | b"pybuilddir.txt")
         || path.ends_with(b"/etc/ld.so.preload")
         || is_compile_cache(path)
 }
@@ -76,6 +78,18 @@ pub(super) fn is_in_package_folder(path: &[u8]) -> bool {
 /// Whether a file with these first bytes is a script. A Rust source can begin with `#![`.
 pub(super) fn begins_as_script(start: &[u8]) -> bool {
     start.starts_with(b"#!") && !start.starts_with(b"#![")
+}
+
+/// Whether it is metadata through which a Python package has other programs load its code.
+pub(super) fn offers_plugins(path: &[u8], file: &File) -> io::Result<bool> {
+    const LONGEST: u64 = 1 << 20;
+    if file_name(path) != b"entry_points.txt" {
+        return Ok(false);
+    }
+    let size = file.metadata()?.len();
+    let mut text = vec![0; size.min(LONGEST) as usize];
+    file.read_exact_at(&mut text, 0)?;
+    Ok(size > LONGEST || layout::declares_plugins(&text))
 }
 
 pub(super) fn is_named_as_python_archive(path: &[u8]) -> bool {
@@ -113,5 +127,6 @@ pub(super) fn may_hold_python(archive: &File) -> io::Result<bool> {
 pub(super) fn is_code_at_rest(path: &[u8], file: &File, start: &[u8]) -> bool {
     begins_as_script(start)
         || is_named_as_code(path)
+        || offers_plugins(path, file).unwrap_or(true)
         || (is_named_as_python_archive(path) && may_hold_python(file).unwrap_or(true))
 }

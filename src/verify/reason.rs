@@ -86,7 +86,7 @@ reasons! {
     NotPackaged = "not-packaged",
         "no package claims the path",
         "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path \
-         to the policy.";
+         to the policy. For what pip or npm installed, or a toolchain, pass a --lock.";
     NotInLock = "not-in-lock",
         "it lies where locked files are installed, and no lock has it",
         "Find out what put it there. Install exactly what the lock says, or add the package to the \
@@ -100,7 +100,8 @@ reasons! {
          `distproof policy lock`.";
     EditableInstall = "editable-install",
         "an editable install wrote it, to point at a project's own folder",
-        "Review it; then pin its hash, or excuse it with when = [\"editable-install\"].";
+        "Review it; then pin its hash, or excuse that one path with \
+         when = [\"editable-install\"].";
     InstallScript = "install-script",
         "its package has an install script, and the locked archive does not ship this file",
         "If that script wrote it, pin its hash, or excuse it with when = [\"install-script\"].";
@@ -163,7 +164,11 @@ impl Reason {
     pub(crate) fn is_covered_by_wildcard(self) -> bool {
         !matches!(
             self,
-            Self::NotInLock | Self::LauncherDiffers | Self::Bytecode
+            Self::NotInLock
+                | Self::LauncherDiffers
+                | Self::Bytecode
+                | Self::EditableInstall
+                | Self::BuiltFromSource
         )
     }
 }

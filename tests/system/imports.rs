@@ -112,11 +112,15 @@ fn node_opens_nothing_unseen_even_when_it_prefers_io_uring() {
 #[test]
 #[ignore = "needs perl, bash and strace"]
 fn perl_and_bash_show_their_scripts_and_packaged_modules() {
-    let prepare = "echo 'use strict; use POSIX; <>' >tool; echo 1 >data; echo : >settings
-        echo 'source settings; text=$(<data); perl -w tool data' >job";
+    let prepare =
+        "echo 'use strict; use POSIX; <>' >tool; echo 1 >data; echo : | tee bare >settings
+        chmod +x bare; echo './bare; source settings; text=$(<data); perl -w tool data' >job";
     for job in Job::each(prepare) {
         let seen = run_judged(&job, "bash -eo pipefail job");
-        let mut files = seen.imports_code("job settings tool").list("files").iter();
+        let mut files = seen
+            .imports_code("bare job settings tool")
+            .list("files")
+            .iter();
         let strict = files.find(|file| file["path"].as_str().unwrap().ends_with("/strict.pm"));
         assert!(strict.unwrap()["claims"].is_array());
     }

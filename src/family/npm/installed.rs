@@ -7,7 +7,7 @@ use super::prove::manifest::{self, Manifest};
 use super::prove::shims;
 use crate::family::installed::{InEnvironments, Installed, Tree};
 use crate::verify::layout::{joined, parent};
-use crate::verify::observation::{Launcher, Package};
+use crate::verify::observation::{InstalledFrom, Launcher, Package};
 
 impl Installed for super::Npm {
     fn is_lock_name(&self, name: &str) -> bool {
@@ -113,10 +113,17 @@ impl Modules<'_> {
     fn add_shim(&mut self, path: &[u8], position: usize) -> Option<()> {
         let script = String::from_utf8(self.tree.read(path).ok()?.bytes).ok()?;
         let [target, node_path] = shims::substitutions(&script)?;
-        let program = self
-            .tree
-            .real_path(&joined(parent(path), target.as_bytes()))?;
-        let found = self.at(layout::packages_around(&program).next_back()?)?;
+        let named = joined(parent(path), target.as_bytes());
+        let program = self.tree.real_path(&named)?;
+        let found = match layout::packages_around(&program).next_back() {
+            Some(folder) => self.at(folder)?,
+            // The way leads through the link to a workspace.
+            None => {
+                let workspace = self.at(layout::packages_around(&named).next_back()?)?;
+                workspace.package.installed_from = Some(InstalledFrom::Editable);
+                workspace
+            }
+        };
         found.owned.push(position);
         found.package.launchers.push(Launcher {
             path: path.into(),

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::prove::layout::{PACKAGE_FOLDERS, is_interpreter, is_record, scripts_folder, top_of};
-use super::prove::{names, scripts, wheel};
+use super::prove::{editable, names, scripts, wheel};
 use crate::family::installed::{InEnvironments, Installed, Tree};
 use crate::resources::limits;
-use crate::verify::layout::{is_bytecode, joined, last_name, parent, up_to_folder};
+use crate::verify::layout::{
+    declares_plugins, is_bytecode, joined, last_name, parent, up_to_folder,
+};
 use crate::verify::observation::{InstalledFrom, Launcher, Package, below};
 
 impl Installed for super::Pypi {
@@ -27,9 +29,15 @@ impl Installed for super::Pypi {
         let mut found = InEnvironments::default();
         for (library, inside) in libraries(tree, paths) {
             let top = top_of(&library);
+            // Python looks for this file beside its program, and one folder up.
+            let is_virtual = || {
+                let places =
+                    [&b"/pyvenv.cfg"[..], b"/bin/pyvenv.cfg"].map(|name| [top, name].concat());
+                places.iter().any(|path| tree.stamp(path).is_some())
+            };
             if top == library {
                 found.install_folders.push(library.clone());
-            } else if tree.stamp(&[top, b"/pyvenv.cfg"].concat()).is_some() {
+            } else if is_virtual() {
                 found.install_folders.push(scripts_folder(&library));
             }
             let library = Library {
@@ -106,6 +114,8 @@ struct Distribution {
     owned: Vec<usize>,
     /// The names of its files and folders directly in the library.
     top_names: HashSet<Vec<u8>>,
+    /// Its `entry_points.txt` was observed, and has other programs load code.
+    offers_plugins: bool,
 }
 
 impl Library<'_> {
@@ -130,6 +140,7 @@ impl Library<'_> {
             own.owned
                 .iter()
                 .any(|position| !is_record(paths[*position]))
+                || own.offers_plugins
                 || (own.package.unlisted && !unowned.is_empty())
                 || own.top_names.iter().any(|name| unowned.contains(&name[..]))
         };
@@ -176,17 +187,37 @@ impl Library<'_> {
             .iter()
             .map(|position: &usize| paths[*position])
             .filter(|path| parent(path) == bin);
+        let installed_from = read(b"direct_url.json").and_then(|note| installed_from(&note));
+        let path_files = (owned.iter().map(|position| paths[*position])).filter(|path| {
+            installed_from == Some(InstalledFrom::Editable) && editable::is_path_file(path)
+        });
+        let launchers = scripts.filter_map(|path| self.launcher(path));
+        let launchers = launchers.chain(path_files.filter_map(|path| self.path_file(path)));
+        let entry_points = b"entry_points.txt";
+        let offers_plugins = (self.positions).contains_key(&joined(dist_info, entry_points)[..])
+            && read(entry_points).is_some_and(|text| declares_plugins(&text));
         let package = Package {
             prefix: Some(self.path.into()),
             unlisted: record.is_empty(),
-            installed_from: read(b"direct_url.json").and_then(|note| installed_from(&note)),
-            launchers: scripts.filter_map(|path| self.launcher(path)).collect(),
+            installed_from,
+            launchers: launchers.collect(),
             ..Package::new(0, 0, identity)
         };
         Some(Distribution {
             package,
             owned,
             top_names,
+            offers_plugins,
+        })
+    }
+
+    /// No archive has an editable install's `.pth` file, so all of its lines are hints.
+    fn path_file(&self, path: &[u8]) -> Option<Launcher> {
+        let text = String::from_utf8(self.tree.read(path).ok()?.bytes).ok()?;
+        limits::PATH.check(text.len()).ok()?;
+        Some(Launcher {
+            path: path.into(),
+            substitutions: text.split('\n').map(str::to_owned).collect(),
         })
     }
 

@@ -80,7 +80,9 @@ fn toolchains<'f, 'a>(files: &'f [Unclaimed<'a>]) -> BTreeMap<&'f [u8], Vec<&'f 
             toolchains.entry(top).or_default().push(own);
         }
     }
-    toolchains.retain(|_, files| files.len() >= FEWEST_IN_A_TOOLCHAIN);
+    let gets_no_pin = |own: &&Unclaimed<'_>| own.file.reason() == Some(Reason::VersionNotAvailable);
+    toolchains
+        .retain(|_, files| files.len() >= FEWEST_IN_A_TOOLCHAIN || files.iter().any(gets_no_pin));
     toolchains
 }
 

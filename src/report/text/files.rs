@@ -103,7 +103,8 @@ impl<'a> Page<'a> {
             });
             match self.layout.detail {
                 Detail::Full => self.list_files("    ", &files)?,
-                Detail::Usual if files.iter().any(|file| file.package.is_some()) => {
+                // A list of files knows no packages, and proves a file without a chain.
+                Detail::Usual if files.iter().any(|file| file.chain.is_some()) => {
                     self.item("    ", PLAIN, &tally::by_package(&files, MOST_PACKAGES))?;
                 }
                 Detail::Usual | Detail::Brief => {}

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use super::Families;
+use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::verify::layout;
 use crate::verify::observation::{Observation, Package, PackageId, SubjectPath};
-use crate::verify::proof::ArchiveFormat;
+use crate::verify::proof::{ArchiveFormat, Contents};
 use crate::verify::trust::{
     Lock, LockedArchive, LockedPackage, LockedPackages, PackageIndex, Policy,
 };
@@ -52,8 +53,20 @@ pub(crate) trait Environments: Sync {
         None
     }
 
-    /// Whether an installer that follows these locks would make a link from one path to the other.
-    fn makes_link(&self, path: &[u8], destination: &[u8], locks: &[&PackageIndex]) -> bool;
+    /// Whether an installer that follows these locks would make the link.
+    fn makes_link(&self, link: &Link<'_>, locks: &[&PackageIndex]) -> bool;
+
+    /// Whether an installer can have written this file for a package that is the project's own.
+    fn may_be_editable(&self, sha256: Digest, path: &[u8], package: &Package) -> bool;
+}
+
+/// A symlink in an environment.
+pub(crate) struct Link<'a> {
+    pub(crate) path: &'a [u8],
+    /// With every further link followed.
+    pub(crate) destination: &'a [u8],
+    /// The locked archives that speak for an observed file there, each with its package's prefix.
+    pub(crate) archives: Vec<(&'a [u8], &'a Contents)>,
 }
 
 /// One family's locks in a policy.

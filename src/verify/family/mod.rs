@@ -11,7 +11,7 @@ mod tests;
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-pub(crate) use self::environments::{Environments, LockScope};
+pub(crate) use self::environments::{Environments, Link, LockScope};
 use super::bundle;
 use super::layout;
 use super::observation::{Distribution, Observation, Package, PackageId};

@@ -5,6 +5,11 @@ pub(crate) fn is_in_configuration_folder(path: &[u8]) -> bool {
     path.starts_with(b"/etc/")
 }
 
+/// Whether a canonical path lies where only the system's package manager installs.
+pub(crate) fn is_left_to_the_system(path: &[u8]) -> bool {
+    path.starts_with(b"/usr/lib") || path.starts_with(b"/usr/share/")
+}
+
 /// Whether a canonical path is one where the system writes files that it derives from packaged
 /// ones. This only picks the words for an unverified data file; it verifies nothing.
 pub(crate) fn is_generated(path: &[u8]) -> bool {
@@ -29,6 +34,17 @@ pub(crate) fn is_generated(path: &[u8]) -> bool {
 /// Whether Python would load the file as compiled code.
 pub(crate) fn is_bytecode(path: &[u8]) -> bool {
     path.ends_with(b".pyc")
+}
+
+/// Whether a Python package's `entry_points.txt` names code for other programs to load, as
+/// pytest loads its plugins.
+pub(crate) fn declares_plugins(entry_points: &[u8]) -> bool {
+    let mut sections = entry_points.split(|byte| *byte == b'[').skip(1);
+    let is_for_scripts = |section: &[u8]| {
+        section.starts_with(b"console_scripts]") || section.starts_with(b"gui_scripts]")
+    };
+    // Brackets also hold a script's extras. An entry after them counts, which errs on the safe side.
+    sections.any(|section| !is_for_scripts(section) && section.contains(&b'='))
 }
 
 /// The part of a path up to the end of its first folder that has one of these names.

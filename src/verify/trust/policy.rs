@@ -92,7 +92,7 @@ impl Policy {
 
     /// Whether `check` should cover imports without being asked.
     pub(crate) fn asks_for_imports(&self) -> bool {
-        self.require.imports || self.locks.iter().any(|lock| lock.files().is_none())
+        self.require.imports || !self.locks.is_empty()
     }
 
     pub(crate) fn asks_for_writers(&self) -> bool {

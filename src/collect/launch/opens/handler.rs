@@ -161,7 +161,8 @@ impl Opens {
         match call {
             FileCall::Open(name, flags) => return self.before_open(caller, &name, flags, catalog),
             FileCall::ReadLink(name) => {
-                read_link::note(&Thread::open(caller.tid)?, &name, catalog)?
+                let reader = &mut self.processes.entry(caller.pid).or_default().reader;
+                read_link::note(&Thread::open(caller.tid)?, &name, reader, catalog)?;
             }
             FileCall::MakeFolder(name) => {
                 let name = name.read(&Thread::open(caller.tid)?)?;

@@ -139,9 +139,14 @@ impl<'a> Invocation<'a> {
             _ if is_shell && parsed.letters.contains(&b's') => parsed.runs_input = true,
             Some(b"-") => parsed.runs_input = true,
             Some(script) => parsed.scripts.push(script),
-            // An option such as `--version` leaves the input unread.
             None => {
-                parsed.runs_input = arguments.is_empty() || (is_shell && !parsed.letters.is_empty())
+                let only_prints = |word: &&[u8]| {
+                    let is_verbose = is_shell || language == Language::Python;
+                    is_among(word, &["--help", "--version"])
+                        || (!is_shell && is_among(word, &["-h", "-V"]))
+                        || (!is_verbose && *word == b"-v")
+                };
+                parsed.runs_input = !arguments.iter().any(only_prints);
             }
         }
         parsed
@@ -152,6 +157,22 @@ impl<'a> Invocation<'a> {
 mod tests {
     use super::Language::{Node, Perl, Php, Python, Ruby, Shell};
     use super::*;
+
+    #[test]
+    fn the_input_is_the_script_unless_an_option_only_prints() {
+        for (language, option, runs_input) in [
+            (Perl, "-w", true),
+            (Perl, "-v", false),
+            (Python, "-v", true),
+            (Python, "-V", false),
+            (Node, "--no-warnings", true),
+            (Shell, "--norc", true),
+            (Shell, "--version", false),
+        ] {
+            let parsed = Invocation::parse(language, &[option.as_bytes()]);
+            assert_eq!(parsed.runs_input, runs_input, "{language:?} {option}");
+        }
+    }
 
     #[test]
     fn the_script_is_told_from_options_and_data() {

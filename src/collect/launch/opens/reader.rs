@@ -1,8 +1,9 @@
 //! One program as a reader of files: which of those that it opens are code.
 
+use std::collections::HashSet;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::Rc;
 
 use rustix::io::Errno;
@@ -19,7 +20,7 @@ use crate::collect::launch::files::links::Link;
 use crate::collect::launch::syscalls::file_call::OpenFlags;
 use crate::collect::mapped::DELETED;
 use crate::collect::process::Thread;
-use crate::collect::{imports, rootfs};
+use crate::collect::{hashing, imports, rootfs};
 
 /// No more of a shell script is searched for the files that it sources.
 const LONGEST_SEARCH: u64 = 1 << 20;
@@ -32,8 +33,8 @@ pub(super) struct Reader {
     pub(super) runs_input: bool,
     /// The scripts among its arguments, as they are spelled there.
     script_names: Vec<Vec<u8>>,
-    /// The files that those names led to when it started.
-    scripts: Vec<Identity>,
+    /// The files that those names led to when it started, and those behind links to code.
+    scripts: HashSet<Identity>,
     sourced: Rc<Sourced>,
     caches: Caches,
 }
@@ -81,7 +82,7 @@ impl Reader {
         for name in invocation.scripts {
             let way = Lookup::of(name).run(thread, catalog);
             if let Ok(End::Found(handle)) = way.map(|way| way.end) {
-                reader.scripts.push(Identity::of(&handle.metadata()?));
+                reader.expect_code(&handle.metadata()?);
             } else if language == Language::Shell {
                 // The shell will look for it along PATH.
                 Rc::make_mut(&mut reader.sourced).add_name(name);
@@ -105,6 +106,13 @@ impl Reader {
             _ => {}
         }
         Ok(reader)
+    }
+
+    /// The file is code by whichever name it is opened.
+    pub(super) fn expect_code(&mut self, file: &Metadata) {
+        if file.is_file() {
+            self.scripts.insert(Identity::of(file));
+        }
     }
 
     /// The error with which an open must fail, to keep Python from its cache.
@@ -163,12 +171,20 @@ impl Reader {
         if metadata.len() == 0 {
             return Ok(by_name);
         }
-        let (file, mut start) = (rootfs::reopen(handle)?, [0; 3]);
+        let (file, mut start) = (rootfs::reopen(handle)?, [0; 4]);
         let length = file.read_at(&mut start, 0)?;
+        // When the kernel refuses to run a file that has no `#!`, bash reads it as a script.
+        let may_be_run_by_shell = self.language == Some(Language::Shell)
+            && metadata.mode() & 0o111 != 0
+            && start != hashing::ELF_MAGIC;
+        // Python imports from a zip file of any name. Asking whether another program has Python
+        // built in takes longer, so that is left to the usual names.
+        let may_be_imported = self.language == Some(Language::Python)
+            || (names.any(imports::is_named_as_python_archive) && runs_python(None, thread));
         let is_code = imports::begins_as_script(&start[..length])
-            || (names.any(imports::is_named_as_python_archive)
-                && runs_python(self.language, thread)
-                && imports::may_hold_python(&file)?);
+            || may_be_run_by_shell
+            || imports::offers_plugins(names.asked, &file)?
+            || (may_be_imported && imports::may_hold_python(&file)?);
         Ok(if is_code { Some(Role::Code) } else { by_name })
     }
 

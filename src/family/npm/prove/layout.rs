@@ -1,11 +1,10 @@
 //! Where npm, pnpm and Yarn put things.
 
-use crate::verify::layout::{last_name, parent, up_to_folder};
-use crate::verify::trust::{Origin, PackageIndex};
+use crate::verify::layout::{last_name, parent};
 
 pub(crate) const MODULES: &str = "node_modules";
 
-fn is_modules(path: &[u8]) -> bool {
+pub(super) fn is_modules(path: &[u8]) -> bool {
     last_name(path) == MODULES.as_bytes()
 }
 
@@ -38,35 +37,6 @@ pub(super) fn is_record(path: &[u8]) -> bool {
         b".package-lock.json" | b".modules.yaml" | b".yarn-integrity" => is_modules(folder),
         b"lock.yaml" => last_name(folder) == b".pnpm",
         _ => is_modules(folder) && name.starts_with(b".pnpm-workspace-state"),
-    }
-}
-
-/// Tarballs hold no links. Installers make them for programs, for workspaces, and in pnpm's case
-/// for every package.
-pub(super) fn is_usual_link(path: &[u8], destination: &[u8], locks: &[&PackageIndex]) -> bool {
-    let stays_inside = up_to_folder(destination, &[MODULES]).is_some();
-    if is_in_bin(path) {
-        let holds_it = |folder: &String| {
-            let folder = format!(
-                "/{}/",
-                folder.trim_start_matches(['.', '/']).trim_end_matches('/')
-            );
-            memchr::memmem::find(destination, folder.as_bytes()).is_some()
-        };
-        return stays_inside || locks.iter().flat_map(|lock| &lock.folders).any(holds_it);
-    }
-    let Some(name) = name_of(path).map(String::from_utf8_lossy) else {
-        return is_modules(path) && is_modules(destination);
-    };
-    let entries = || locks.iter().flat_map(|lock| lock.named(&name));
-    match name_of(destination) {
-        Some(own) => own == name.as_bytes() || entries().any(|entry| entry.name.as_bytes() == own),
-        None if stays_inside => false,
-        // A workspace is the project's own code. It must not stand in for a locked archive.
-        None => {
-            entries().next().is_none()
-                || entries().any(|entry| matches!(entry.origin, Origin::Folder(_)))
-        }
     }
 }
 

@@ -60,16 +60,20 @@ impl Manifest {
     }
 
     /// The member that the program of this name runs.
-    pub(super) fn program(&self, name: &str) -> Option<&str> {
+    pub(super) fn program(&self, name: &str) -> Option<String> {
         let is_meant = |declared: &str| declared.rsplit('/').next() == Some(name);
-        match &self.0["bin"] {
-            Value::String(member) => is_meant(self.0["name"].as_str()?).then_some(member),
-            programs => programs
-                .as_object()?
-                .iter()
-                .find(|(declared, _)| is_meant(declared))?
-                .1
-                .as_str(),
-        }
+        let member = match &self.0["bin"] {
+            Value::String(member) => is_meant(self.0["name"].as_str()?).then_some(&member[..]),
+            Value::Object(programs) => {
+                let mut programs = programs.iter();
+                programs.find(|(name, _)| is_meant(name))?.1.as_str()
+            }
+            Value::Array(members) => {
+                let mut members = members.iter().filter_map(Value::as_str);
+                members.find(|member| is_meant(member))
+            }
+            _ => return Some(format!("{}/{name}", self.0["directories"]["bin"].as_str()?)),
+        };
+        member.map(str::to_owned)
     }
 }

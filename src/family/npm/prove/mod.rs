@@ -1,6 +1,7 @@
 //! An npm package's chain: lock -> `.tgz` -> member.
 
 pub(super) mod layout;
+mod links;
 mod locks;
 pub(super) mod manifest;
 pub(super) mod shims;
@@ -14,9 +15,10 @@ use packageurl::PackageUrl;
 
 use self::manifest::Manifest;
 use super::Npm;
+use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::verify::bundle;
-use crate::verify::family::{Context, Environments, Prove, Situation};
+use crate::verify::family::{Context, Environments, Link, Prove, Situation};
 use crate::verify::observation::{Package, PackageId};
 use crate::verify::proof::{ArchiveFormat, Chain, Contents, Member, locked};
 use crate::verify::trust::{LockedPackages, PackageIndex};
@@ -53,7 +55,10 @@ impl Prove for Npm {
                     .flat_map(|shim| shims::members(shim, &manifest)),
             );
         }
-        archive.installed_as(members)
+        let mut installed = archive.installed_as(members);
+        // The manifest also says which links to programs are right.
+        installed.for_installer.files = archive.for_installer.files.clone();
+        installed
     }
 
     fn purl(&self, package: &PackageId, _: Option<&str>) -> String {
@@ -117,7 +122,12 @@ impl Environments for Npm {
             .find(|name| name.as_bytes() == outermost)
     }
 
-    fn makes_link(&self, path: &[u8], destination: &[u8], locks: &[&PackageIndex]) -> bool {
-        layout::is_usual_link(path, destination, locks)
+    fn makes_link(&self, link: &Link<'_>, locks: &[&PackageIndex]) -> bool {
+        links::is_usual(link, locks)
+    }
+
+    fn may_be_editable(&self, sha256: Digest, path: &[u8], package: &Package) -> bool {
+        let mut own = package.launchers.iter().filter(|shim| shim.path.0 == path);
+        own.any(|shim| shims::starts_a_workspace(shim, sha256, package))
     }
 }

@@ -3,8 +3,9 @@
 
 use super::layout::{self, MODULES};
 use super::manifest::{self, Manifest};
+use crate::encoding::digest::Digest;
 use crate::verify::layout::{joined, last_name, parent};
-use crate::verify::observation::Launcher;
+use crate::verify::observation::{Launcher, Package, below};
 use crate::verify::proof::{Member, Role, is_plain_path};
 
 const FIND_FOLDER: &str = r#"#!/bin/sh
@@ -35,15 +36,28 @@ pub(super) fn members(shim: &Launcher, manifest: &Manifest) -> Vec<Member> {
         return Vec::new();
     };
     let scripts = match &shim.substitutions[..] {
-        [target, node_path] if leads_to(target, path, program) && is_node_path(node_path) => {
+        [target, node_path] if leads_to(target, path, &program) && is_node_path(node_path) => {
             scripts(target, node_path)
         }
         // With no acceptable paths, this stands for a shim that the observed one is not.
-        _ => scripts(program, "")[..1].to_vec(),
+        _ => scripts(&program, "")[..1].to_vec(),
     };
     let member =
         |script: &String| Member::written(manifest::NAME, path, script.as_bytes(), Role::Written);
     scripts.iter().map(member).collect()
+}
+
+/// Whether these are the bytes of a shim whose program lies behind the link to a workspace.
+pub(super) fn starts_a_workspace(shim: &Launcher, sha256: Digest, workspace: &Package) -> bool {
+    let ([target, node_path], Some(link)) = (&shim.substitutions[..], &workspace.prefix) else {
+        return false;
+    };
+    let program = joined(parent(&shim.path.0), target.as_bytes());
+    let has_the_bytes = |script: &String| Digest::of(script.as_bytes()) == sha256;
+    is_quotable(target)
+        && is_node_path(node_path)
+        && below(&program, &link.0).is_some()
+        && scripts(target, node_path).iter().any(has_the_bytes)
 }
 
 /// Whether the way from the shim ends at this member of an installed package.

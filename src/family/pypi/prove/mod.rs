@@ -1,5 +1,6 @@
 //! A wheel's chain: lock -> `.whl` -> member.
 
+pub(super) mod editable;
 mod install;
 pub(super) mod layout;
 mod locks;
@@ -12,9 +13,10 @@ use std::cmp::Ordering;
 use packageurl::PackageUrl;
 
 use super::Pypi;
+use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::verify::bundle;
-use crate::verify::family::{Context, Environments, Prove, Situation};
+use crate::verify::family::{Context, Environments, Link, Prove, Situation};
 use crate::verify::observation::{Package, PackageId};
 use crate::verify::proof::{ArchiveFormat, Chain, Contents, locked};
 use crate::verify::trust::{LockedPackages, PackageIndex};
@@ -97,7 +99,11 @@ impl Environments for Pypi {
         layout::is_record(path)
     }
 
-    fn makes_link(&self, path: &[u8], destination: &[u8], _: &[&PackageIndex]) -> bool {
-        layout::is_usual_link(path, destination)
+    fn makes_link(&self, link: &Link<'_>, _: &[&PackageIndex]) -> bool {
+        layout::is_usual_link(link.path, link.destination)
+    }
+
+    fn may_be_editable(&self, sha256: Digest, path: &[u8], package: &Package) -> bool {
+        editable::may_have_written(sha256, path, package)
     }
 }

@@ -69,7 +69,9 @@ pub(super) fn about_files(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Fin
 
 fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
     let differs = |judged: &&Judged<'_>| {
-        judged.lacks_evidence && judged.observed.database_sum == Some(DatabaseSum::Differs)
+        judged.lacks_evidence
+            && judged.file.status != Status::Locked
+            && judged.observed.database_sum == Some(DatabaseSum::Differs)
     };
     let mut by_package: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
     for Judged { file, claimant, .. } in judged.iter().filter(differs) {

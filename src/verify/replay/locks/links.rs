@@ -5,8 +5,10 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use super::{Locks, lists};
+use crate::verify::family::Link;
 use crate::verify::layout;
 use crate::verify::observation::{File, Kind, SubjectPath, below};
+use crate::verify::proof::Contents;
 use crate::verify::reason::Reason;
 use crate::verify::replay::binding::{Binder, Binding, Bound, what_it_is};
 use crate::verify::replay::standing::spellings;
@@ -132,10 +134,14 @@ impl Locks<'_> {
             let leads_to = layout::canonical(observation.path_in_root(&in_root));
             let stays_in_a_list = lists::enclosing(&own, policy).is_some()
                 && lists::enclosing(&spellings(destination, observation), policy).is_some();
-            if !scope.rules.makes_link(&path, &leads_to, &locks)
-                && !stays_in_a_list
-                && !leads_to_a_system_package()
-            {
+            let link = Link {
+                path: &path,
+                destination: &leads_to,
+                archives: archives_of(&reached(), destination, binder),
+            };
+            let is_a_systems =
+                || layout::is_left_to_the_system(&path) && leads_to_a_system_package();
+            if !scope.rules.makes_link(&link, &locks) && !stays_in_a_list && !is_a_systems() {
                 return stray(
                     Reason::NotInLock,
                     "which no installer makes for a locked package",
@@ -152,4 +158,25 @@ impl Locks<'_> {
         )
         .filter(|_| !is_sound)
     }
+}
+
+/// The archives of the packages in environments that claim the file at a path.
+fn archives_of<'b>(
+    files: &[&'b File],
+    path: &SubjectPath,
+    binder: &Binder<'b>,
+) -> Vec<(&'b [u8], &'b Contents)> {
+    let proofs = binder.proofs;
+    let files = files.iter().filter(|file| file.path == *path);
+    let claimants = files
+        .flat_map(|file| &file.claims)
+        .map(|claim| &proofs.observation.packages[claim.package]);
+    let mut archives = Vec::new();
+    for package in claimants {
+        if let Some(prefix) = &package.prefix {
+            let own = proofs.of(package).iter();
+            archives.extend(own.map(|proof| (&prefix.0[..], &*proof.archive().contents)));
+        }
+    }
+    archives
 }

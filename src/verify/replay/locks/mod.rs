@@ -158,6 +158,15 @@ impl<'a> Locks<'a> {
         if !file.is_code() && environment.is_some_and(|(scope, _)| scope.rules.is_record(&path)) {
             return Some(Binding::Open(Reason::Generated, None));
         }
+        if reason == Reason::EditableInstall {
+            let (package, sha256) = bound.claimant.zip(file.sha256)?;
+            let rules = proofs.family(package).environments()?;
+            let own_path = observation.path_in_root(file);
+            let detail =
+                "an editable install claims it, and no installer writes such a file for one";
+            return (!rules.may_be_editable(sha256, own_path, package))
+                .then(|| not_shipped(Reason::NotInLock, detail));
+        }
         if !matches!(
             reason,
             Reason::NotPackaged | Reason::NotInArchive | Reason::Generated

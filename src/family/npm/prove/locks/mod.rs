@@ -17,6 +17,9 @@ mod yarn;
 use crate::messages::error::{Error, Result};
 use crate::verify::trust::{LockedPackage, LockedPackages, Origin};
 
+/// The name of the one format that says nothing of workspaces.
+pub(super) const YARN: &str = "yarn.lock";
+
 /// Reads a lock, or gives `None` if the text is in none of this family's formats.
 pub(crate) fn read(text: &str) -> Option<Result<LockedPackages>> {
     let (format, packages) = if package_lock::recognises(text) {
@@ -24,7 +27,7 @@ pub(crate) fn read(text: &str) -> Option<Result<LockedPackages>> {
     } else if pnpm::recognises(text) {
         ("pnpm-lock.yaml", pnpm::read(text))
     } else if yarn::recognises(text) {
-        ("yarn.lock", yarn::read(text))
+        (YARN, yarn::read(text))
     } else {
         return None;
     };
