@@ -105,7 +105,7 @@ pub(super) fn blame(file: &Path, lines: Option<RangeInclusive<u64>>) -> Result<V
     Ok(hunks)
 }
 
-/// The hash and the present line number in a header, which reads "HASH OLD NEW [COUNT]".
+/// The hash and the present line number in a header, which reads `HASH OLD NEW [COUNT]`.
 fn blame_header(line: &str) -> Option<(&str, u64)> {
     match line.split(' ').collect::<Vec<_>>()[..] {
         [hash, _, number] | [hash, _, number, _] if is_full_hash(hash) => {

@@ -16,7 +16,7 @@ pub(in crate::report) fn key(signer: &Signer) -> String {
     }
 }
 
-/// The name in "Name <address>", or all of a user ID that has another form.
+/// The name in `Name <address>`, or all of a user ID that has another form.
 fn without_address(user_id: &str) -> &str {
     let name = user_id
         .strip_suffix('>')

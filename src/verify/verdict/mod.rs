@@ -280,7 +280,7 @@ pub enum Status {
     Mismatch,
     /// The policy names its hash.
     Pinned,
-    /// Anything else; [`File::reason`] says what.
+    /// Anything else; the file's reason says what.
     Unverified,
     /// It equals the member at its path in an archive whose hash a lock has, or a locked list has
     /// its path and hash. The reviewer approved it, and no publisher's signature was checked.
