@@ -53,6 +53,19 @@ fn explain_marks_the_link_that_gives_way() {
 }
 
 #[test]
+fn the_script_names_each_blob_of_the_chain() {
+    let world = World::new();
+    let bundle = world.bundle();
+    let script = world.run("explain run.bundle libdemo.so.1 --policy policy.toml --script");
+    for kind in ["metadata", "index", "archive"] {
+        let blob = bundle.path(kind);
+        script
+            .exits(0)
+            .says(blob.file_name().unwrap().to_str().unwrap());
+    }
+}
+
+#[test]
 fn explain_speaks_of_a_missing_file() {
     let world = World::with(&[demo("1.0").file("/usr/bin/gone", "gone")]);
     std::fs::remove_file(world.in_root("/usr/bin/gone")).unwrap();

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::reports::FORMATS;
 use crate::support::{
-    BundleFolder, Deb, LIBRARY, Run, World, demo, flipped, own, sha256, shell, tool, write,
+    BundleFolder, Deb, LIBRARY, Run, Tarball, Wheel, World, demo, flipped, own, sha256, shell,
+    tool, write,
 };
 
 #[test]
@@ -163,4 +164,51 @@ fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
     write(world.in_root(LIBRARY), "\x7fELF evil");
     world.bundle();
     stops(&printed());
+}
+
+#[test]
+#[ignore = "needs unzip"]
+fn the_commands_of_explain_hold_a_file_against_its_lock() {
+    let world = World::with(&[]);
+    let (wheel, tarball) = (Wheel::new("demo", "1.0"), Tarball::new("demo", "1.0.0"));
+    write(world.in_root("/app/.venv/pyvenv.cfg"), "");
+    wheel.install(
+        &world.in_root("/app/.venv/lib/python3.11/site-packages"),
+        &[],
+    );
+    tarball.install(&world.in_root("/app/node_modules/demo"));
+    write(world.path("repo").join(wheel.file_name()), wheel.bytes());
+    write(world.path("repo/demo.tgz"), tarball.bytes());
+    write(world.path("requirements.txt"), wheel.requirement());
+    let lock = json!({"lockfileVersion": 3, "packages": {"node_modules/demo": tarball.entry()}});
+    write(world.path("package-lock.json"), lock.to_string());
+    write(world.path("other.lock"), "another project's hashes");
+
+    let locks = "--lock requirements.txt --lock package-lock.json";
+    let follow = |path: &str, lock: &str| {
+        let explain = format!("explain run.bundle {path} --policy policy.toml {locks} --script");
+        Run::of(
+            Command::new("sh")
+                .args(["-c", &world.run(&explain).stdout])
+                .env("LOCK", lock)
+                .current_dir(world.path("")),
+        )
+    };
+    for path in [
+        "/app/.venv/lib/python3.11/site-packages/demo/__init__.py",
+        "/app/node_modules/demo/index.js",
+    ] {
+        world.check(&format!("{locks} -o run.bundle --force"));
+        follow(path, "").exits(0).says("The chain holds.");
+        follow(path, "other.lock").exits(1);
+
+        write(world.in_root(path), "changed");
+        world.check(&format!("{locks} -o run.bundle --force"));
+        assert!(
+            !follow(path, "")
+                .exits(1)
+                .stdout
+                .contains("Those checks pass")
+        );
+    }
 }

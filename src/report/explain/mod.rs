@@ -83,7 +83,7 @@ fn explain<'a>(verdict: &'a Verdict, bundle: &Bundle, entry: Entry<'a>) -> Expla
 /// The chain of the manifest that has the blob of each step.
 fn listed_in<'b>(bundle: &'b Bundle, steps: &[&Step]) -> Option<&'b bundle::Chain> {
     bundle.manifest.chains.iter().find(|listed| {
-        let is_listed = |step: &&Step| listed.links.iter().any(|link| link.sha256 == step.sha256);
+        let is_listed = |step: &&Step| listed.all_links().any(|link| link.sha256 == step.sha256);
         steps
             .iter()
             .all(|step| step.kind == StepKind::Lock || is_listed(step))
