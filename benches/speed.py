@@ -88,16 +88,17 @@ def watch() -> None:
 
 
 def imports() -> None:
-    for name, rounds in [("uv", 600), ("npm", 30_000)]:
+    for name, rounds in [("uv", 850), ("npm", 10_000)]:
         real_jobs.install(name)
         job = real_jobs.JOBS[name]
-        inside = ["env", "-C", name, f"ROUNDS={rounds}"]
+        # The unwatched job must be free to cache its bytecode, since losing that is part of the cost.
+        inside = ["env", "-C", name, "-u", "PYTHONDONTWRITEBYTECODE", f"ROUNDS={rounds}"]
         watchers = {
             "`observe --imports`": ["observe", "--force", "-o", "watched.json", "--imports"],
             "`observe --imports --capture notify`": ["observe", "--force", "-o", "watched.json", "--imports", "--capture", "notify"],
             "`check --lock`": ["check", "--policy", "gate.toml", *job.flags],
         }
-        plain, *costs = compare(inside + job.command, *([*inside, DISTPROOF, *flags, "--", *job.command] for flags in watchers.values()), runs=3)
+        plain, *costs = compare(inside + job.command, *([*inside, DISTPROOF, *flags, "--", *job.command] for flags in watchers.values()), runs=5)
         for watcher, cost in zip(watchers, costs):
             within(f"{watcher}, {job.title}", cost, "unwatched", plain)
 
