@@ -73,6 +73,13 @@ fn the_page_works_in_a_browser_with_50000_files() {
     .says("the page works");
 }
 
+/// The command that runs a script in the world's folder.
+fn sh(world: &World, script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).current_dir(world.path(""));
+    command
+}
+
 #[test]
 #[ignore = "needs gpgv, dpkg-deb and zstd"]
 fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
@@ -87,13 +94,7 @@ fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
         ));
         Run::of(explain.arg(path)).stdout
     };
-    let run = |script: &str| {
-        Run::of(
-            Command::new("sh")
-                .args(["-c", script])
-                .current_dir(world.path("")),
-        )
-    };
+    let run = |script: &str| Run::of(&mut sh(&world, script));
     world.bundle();
     world.run("retain run.bundle -o run.tar --offline").exits(0);
     world
@@ -108,13 +109,7 @@ fn the_commands_of_explain_pass_on_a_good_bundle_and_stop_on_a_changed_one() {
     assert!(!world.path("pwned").exists());
 
     let world = World::new();
-    let run = |script: &str| {
-        Run::of(
-            Command::new("sh")
-                .args(["-c", script])
-                .current_dir(world.path("")),
-        )
-    };
+    let run = |script: &str| Run::of(&mut sh(&world, script));
     let printed = || {
         world
             .run(&format!(
@@ -187,12 +182,7 @@ fn the_commands_of_explain_hold_a_file_against_its_lock() {
     let locks = "--lock requirements.txt --lock package-lock.json";
     let follow = |path: &str, lock: &str| {
         let explain = format!("explain run.bundle {path} --policy policy.toml {locks} --script");
-        Run::of(
-            Command::new("sh")
-                .args(["-c", &world.run(&explain).stdout])
-                .env("LOCK", lock)
-                .current_dir(world.path("")),
-        )
+        Run::of(sh(&world, &world.run(&explain).stdout).env("LOCK", lock))
     };
     for path in [
         "/app/.venv/lib/python3.11/site-packages/demo/__init__.py",
