@@ -9,5 +9,6 @@ mod imports;
 mod install;
 mod launch;
 mod ledger;
+mod oracles;
 mod reports;
 mod root;
