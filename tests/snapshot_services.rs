@@ -60,8 +60,9 @@ fn a_dropped_version_is_searched_forward_in_debians_snapshots() {
     );
 }
 
-#[test]
-fn ubuntus_snapshots_are_searched_from_the_time_of_installation() {
+/// Checks an Ubuntu root that was installed on `day`, against a service that has the package in
+/// `suite_folder` on 1 June 2024 only. Gives the run and the requests that it made.
+fn check_ubuntu(day: &str, suite_folder: &'static str) -> (Run, Vec<String>) {
     let world = World::new();
     write(
         world.in_root("/etc/os-release"),
@@ -69,43 +70,32 @@ fn ubuntus_snapshots_are_searched_from_the_time_of_installation() {
     );
     shell(
         &world.path("root"),
-        "touch -d 2024-06-08T00:00:00Z var/lib/dpkg/info/*.list",
+        &format!("touch -d {day}T00:00:00Z var/lib/dpkg/info/*.list"),
     );
     Repository {
-        folder: "dists/one-updates",
+        folder: suite_folder,
         ..world.repository.clone()
     }
     .publish(&world.path("repo/ubuntu/20240601T000000Z"));
     let (server, _) = serving(&world, |exchange, folder| exchange.serve(folder));
-    world
-        .run(&format!("{CHECK} --archive http://{}", server.host))
-        .exits(0);
+    let run = world.run(&format!("{CHECK} --archive http://{}", server.host));
+    (run, server.requests())
+}
+
+#[test]
+fn ubuntus_snapshots_are_searched_from_the_time_of_installation() {
+    let (run, requests) = check_ubuntu("2024-06-08", "dists/one-updates");
+    run.exits(0);
     assert_eq!(
-        server.requests()[0],
+        requests[0],
         "/ubuntu/20240608T000000Z/dists/one-updates/InRelease"
     );
 }
 
 #[test]
 fn ubuntus_snapshots_are_searched_after_a_backdated_installation() {
-    let world = World::new();
-    write(
-        world.in_root("/etc/os-release"),
-        "ID=ubuntu\nVERSION_CODENAME=one\n",
-    );
-    shell(
-        &world.path("root"),
-        "touch -d 2024-05-25T00:00:00Z var/lib/dpkg/info/*.list",
-    );
-    Repository {
-        folder: "dists/one-security",
-        ..world.repository.clone()
-    }
-    .publish(&world.path("repo/ubuntu/20240601T000000Z"));
-    let (server, _) = serving(&world, |exchange, folder| exchange.serve(folder));
-    world
-        .run(&format!("{CHECK} --archive http://{}", server.host))
-        .exits(0);
+    let (run, _) = check_ubuntu("2024-05-25", "dists/one-security");
+    run.exits(0);
 }
 
 /// Debian's service, which first saw every package on 1 June 2024 and has one later import.
