@@ -73,7 +73,8 @@ fn the_page_works_in_a_browser_with_50000_files() {
     .says("the page works");
 }
 
-/// The command that runs a script in the world's folder.
+/// The command that runs a script in the world's folder. Unlike `shell`, it does not set `-e`,
+/// because the script of `explain` must stop by itself.
 fn sh(world: &World, script: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", script]).current_dir(world.path(""));
