@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod advice;
+mod apk;
 mod architecture;
 mod at_rest;
 mod attestations;
@@ -36,6 +37,7 @@ mod processes;
 mod record;
 mod reports;
 mod repositories;
+mod rpm;
 mod snapshot_services;
 mod soundness;
 mod store;

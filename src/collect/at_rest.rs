@@ -80,6 +80,7 @@ fn add_family(before: &Reading, root: &RootFs, observation: &mut Observation) {
             recorded_root.diversions = Some(database.diversions());
             recorded_root.path_filters = database.path_filters(root);
         }
+        recorded_root.left_out.extend(database.left_out());
     }
 }
 

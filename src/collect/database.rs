@@ -51,6 +51,11 @@ impl Reading {
         let Some(database) = self.database() else {
             return;
         };
+        for key in database.keys() {
+            if !root.keys.contains(&key) {
+                root.keys.push(key);
+            }
+        }
         if root.family.is_none() {
             root.family = Some(self.family.name().to_owned());
             root.architecture = database.architecture();

@@ -57,7 +57,7 @@ pub(crate) fn compare_with_database(
 }
 
 /// A container's root is reached through one of its processes, for as long as that runs.
-fn reopen(root: &Root, observation: &Observation) -> Option<RootFs> {
+pub(super) fn reopen(root: &Root, observation: &Observation) -> Option<RootFs> {
     let inside = observation
         .processes
         .iter()

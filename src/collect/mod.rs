@@ -20,6 +20,8 @@ mod database;
 #[cfg(target_os = "linux")]
 mod database_sums;
 #[cfg(target_os = "linux")]
+mod description;
+#[cfg(target_os = "linux")]
 mod environments;
 #[cfg(target_os = "linux")]
 pub(crate) mod expectation;
@@ -43,6 +45,8 @@ mod os_release;
 mod process;
 #[cfg(target_os = "linux")]
 mod rootfs;
+#[cfg(target_os = "linux")]
+mod sha512;
 #[cfg(target_os = "linux")]
 mod snapshot;
 #[cfg(target_os = "linux")]

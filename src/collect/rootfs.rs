@@ -13,7 +13,7 @@ use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 
-use super::{hashing, os_release};
+use super::{description, hashing};
 use crate::family::installed::{Content, Stamp, Tree};
 use crate::messages::error::{During, Error, Result};
 use crate::resources::limits;
@@ -248,8 +248,7 @@ impl RootFs {
             id,
             kind,
             path: self.path.clone(),
-            distribution: os_release::distribution(self),
-            ..Root::default()
+            ..description::of(self)
         }
     }
 

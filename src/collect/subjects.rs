@@ -88,6 +88,7 @@ fn observing(
     let mut observation = Observation::empty(subject, Timestamp::now());
     let (collected, own_digest) = rayon::join(|| collect(&mut observation), own_digest);
     collected?;
+    super::sha512::add(&mut observation);
     observation.collector.sha256 = own_digest;
     observation.collector.commit =
         Some(env!("DISTPROOF_SOURCE_COMMIT").to_owned()).filter(|commit| !commit.is_empty());

@@ -8,7 +8,10 @@ use std::io::{self, ErrorKind, Read};
 
 use jiff::Timestamp;
 
-use crate::verify::observation::{DatabaseSum, Diversion, Package, PackageId, PathFilter, split};
+use crate::verify::layout;
+use crate::verify::observation::{
+    DatabaseSum, Diversion, Package, PackageId, PathFilter, SubjectPath, UnsupportedManager, split,
+};
 
 /// A root file system, as a family may read it. Paths are absolute, and no link leads out of it.
 pub(crate) trait Tree: Sync {
@@ -44,6 +47,11 @@ pub(crate) trait Installed {
     /// Reads this family's package database. `None` if the tree has none.
     fn database(&self, _tree: &dyn Tree) -> io::Result<Option<Box<dyn Database>>> {
         Ok(None)
+    }
+
+    /// Set if the tree has a database of this family in a version that is not understood.
+    fn unsupported_manager(&self, _tree: &dyn Tree) -> Option<UnsupportedManager> {
+        None
     }
 
     /// Looks for this family's environments around some observed files. A hint that cannot be read
@@ -116,17 +124,33 @@ pub(crate) trait Database: Sync {
     fn architecture(&self) -> Option<String>;
 
     /// The packages whose lists of files exist and could not be read.
-    fn unreadable_lists(&self) -> Vec<(&Package, &io::Error)>;
+    fn unreadable_lists(&self) -> Vec<(&Package, &io::Error)> {
+        Vec::new()
+    }
 
     /// Where the database contradicts itself, so that it may hide a package. Each entry says so in
     /// whole sentences, with the next step. Any entry keeps a root at rest from passing.
     fn contradictions(&self) -> Vec<String>;
 
     /// Sorted by the path that is diverted.
-    fn diversions(&self) -> Vec<Diversion>;
+    fn diversions(&self) -> Vec<Diversion> {
+        Vec::new()
+    }
 
     /// Which files the package manager was told to leave out.
-    fn path_filters(&self, tree: &dyn Tree) -> Vec<PathFilter>;
+    fn path_filters(&self, _tree: &dyn Tree) -> Vec<PathFilter> {
+        Vec::new()
+    }
+
+    /// The files that the package manager says that it left out, as their packages spell them.
+    fn left_out(&self) -> Vec<SubjectPath> {
+        Vec::new()
+    }
+
+    /// The public keys that the package manager holds, as text.
+    fn keys(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// One file of one package.
@@ -136,6 +160,27 @@ pub(crate) struct OwnedFile {
     /// The path under which the package ships it, if a diversion sends it elsewhere.
     pub(crate) diverted_from: Option<Vec<u8>>,
     pub(crate) configuration: bool,
+}
+
+/// The top-level folders that are links into `/usr` in one tree.
+pub(crate) struct MergedFolders(Vec<&'static str>);
+
+impl MergedFolders {
+    pub(crate) fn of(tree: &dyn Tree) -> Self {
+        let is_merged = |name: &&str| {
+            let (top, below_usr) = (format!("/{name}"), format!("/usr/{name}"));
+            tree.is_same(top.as_bytes(), below_usr.as_bytes())
+        };
+        Self(layout::MERGED.into_iter().filter(is_merged).collect())
+    }
+
+    /// Where a file with this absolute path lies in the tree.
+    pub(crate) fn place(&self, path: &[u8]) -> Vec<u8> {
+        match layout::merged_folder(path.get(1..).unwrap_or_default()) {
+            Some(folder) if self.0.contains(&folder) => layout::canonical(path),
+            _ => path.to_vec(),
+        }
+    }
 }
 
 /// The package manager's own checksums of one package's files.

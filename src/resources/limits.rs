@@ -45,7 +45,7 @@ limits! {
     BUNDLE_KEY_PACKETS: count(1_000), "packets in all keys of a bundle";
     METADATA: bytes(16 * MIB), "size of one signed metadata file";
     ALL_METADATA: bytes(256 * MIB), "size of all signed metadata in a bundle";
-    CHAINS: count(2_000), "signed metadata files in a bundle";
+    CHAINS: count(20_000), "signed metadata files in a bundle";
     SIGNATURES: count(32), "signatures on one metadata file";
     INDEX: bytes(GIB), "decompressed size of an index";
     ALL_INDEXES: bytes(16 * GIB), "decompressed size of all indexes in a bundle";

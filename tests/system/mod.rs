@@ -1,5 +1,6 @@
 //! Tests against the outside: the kernel as root, Debian's own tools and data, and the public corpus.
 
+mod apk;
 mod apt;
 mod corpus;
 mod debian;
@@ -12,3 +13,4 @@ mod ledger;
 mod oracles;
 mod reports;
 mod root;
+mod rpm;

@@ -95,8 +95,9 @@ pub(crate) struct PackageManager {
     pub(crate) name: &'static str,
     /// The algorithm of the checksums in its database.
     pub(crate) checksum: &'static str,
-    /// Where it keeps its database. Data there that no package ships is called generated.
-    pub(crate) database: &'static str,
+    /// The folders in which it may keep its database. Data there that no package ships is called
+    /// generated.
+    pub(crate) database: &'static [&'static str],
 }
 
 pub(crate) enum Situation<'a> {
@@ -104,6 +105,8 @@ pub(crate) enum Situation<'a> {
     VersionNotAvailable,
     /// This suite is frozen, and the bundle has no fresh metadata of its updates.
     FrozenSuite(&'a str),
+    /// No fresh, signed index lists a build that the publisher of this name signed.
+    NotListed(&'a str),
 }
 
 /// The families that a replay can judge. The first is the one that is meant where a document names
@@ -148,12 +151,9 @@ impl Families {
 
     /// Whether a canonical path is one where a system writes files of its own.
     pub(crate) fn is_generated(&self, path: &[u8]) -> bool {
-        let is_in_database = |family: &&dyn Prove| {
-            let database = family
-                .package_manager()
-                .map(|manager| manager.database.as_bytes());
-            database.is_some_and(|database| super::observation::below(path, database).is_some())
-        };
-        layout::is_generated(path) || self.0.iter().any(is_in_database)
+        let managers = self.0.iter().filter_map(|family| family.package_manager());
+        let mut folders = managers.flat_map(|manager| manager.database);
+        let holds_it = |folder: &&str| super::observation::below(path, folder.as_bytes()).is_some();
+        layout::is_generated(path) || folders.any(holds_it)
     }
 }

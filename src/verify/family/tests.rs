@@ -69,12 +69,8 @@ impl Prove for Toy {
         let (header, mut signatures) = (read(&links.links[0]), Packets::default());
         signatures.add(&read(&links.links[1])).unwrap();
         let claims = Claims {
-            origin: None,
-            suites: Vec::new(),
-            own_suites: Vec::new(),
-            updated_suites: Vec::new(),
-            dates: Default::default(),
-            outdated_form: None,
+            family: self.name(),
+            ..Claims::default()
         };
         let archive = blobs.check(sha256, |blob| {
             let signed = Checksums::exactly(sha256, header.len() as u64);

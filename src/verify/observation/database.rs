@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{InstalledFrom, Launcher, SubjectPath};
+use super::{Captured, InstalledFrom, Launcher, SubjectPath};
 use crate::encoding::json::{self, is_false};
 
 /// What tells one built package from another.
@@ -56,7 +56,7 @@ pub(crate) struct Package {
     /// What it was built from, if that has another name or version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<String>,
-    /// The build of its architecture, such as `amd64v3`.
+    /// What tells this build from others of the same version and architecture, such as `amd64v3`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) variant: Option<String>,
     /// The names of the packages whose files it may overwrite.
@@ -72,6 +72,13 @@ pub(crate) struct Package {
     /// Those of its launchers that were observed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) launchers: Vec<Launcher>,
+    /// The signed evidence that the database keeps of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub(crate) evidence: Option<Captured>,
+    /// That evidence gives its files' SHA-512, and not their SHA-256.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) uses_sha512: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +117,8 @@ impl Package {
             unlisted: false,
             installed_from: None,
             launchers: Vec::new(),
+            evidence: None,
+            uses_sha512: false,
         }
     }
 }
@@ -139,6 +148,9 @@ struct StoredPackage {
     installed_from: Option<InstalledFrom>,
     #[serde(default, deserialize_with = "json::list")]
     launchers: Vec<Launcher>,
+    evidence: Option<Captured>,
+    #[serde(default)]
+    uses_sha512: bool,
 }
 
 impl From<StoredPackage> for Package {
@@ -167,6 +179,8 @@ impl From<StoredPackage> for Package {
             unlisted: stored.unlisted,
             installed_from: stored.installed_from,
             launchers: stored.launchers,
+            evidence: stored.evidence,
+            uses_sha512: stored.uses_sha512,
         }
     }
 }
@@ -215,4 +229,14 @@ pub(crate) struct Diversion {
 pub(crate) enum PathFilter {
     Exclude(#[serde(deserialize_with = "json::name")] String),
     Include(#[serde(deserialize_with = "json::name")] String),
+}
+
+/// A package manager that a root uses, and that distproof does not understand.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct UnsupportedManager {
+    #[serde(deserialize_with = "json::name")]
+    pub(crate) name: String,
+    /// The folder that it installs in.
+    pub(crate) folder: SubjectPath,
 }

@@ -1,5 +1,6 @@
 //! The record of what was seen. `docs/formats.md` describes its JSON form.
 
+mod captured;
 mod custody;
 mod database;
 mod environment;
@@ -14,9 +15,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::captured::Captured;
 pub(crate) use self::custody::{Custody, Expected, Place};
 pub(crate) use self::database::{
-    Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State,
+    Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State, UnsupportedManager,
 };
 pub(crate) use self::environment::{InstallFolder, InstalledFrom, Launcher};
 pub use self::imports::Imports;
@@ -145,6 +147,26 @@ pub(crate) struct Root {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub(crate) path_filters: Vec<PathFilter>,
+    /// At rest, the files that its package manager says that it left out.
+    #[serde(
+        default,
+        deserialize_with = "json::files",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub(crate) left_out: Vec<SubjectPath>,
+    /// The public keys that its package manager holds, as text. They approve nothing.
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub(crate) keys: Vec<String>,
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub(crate) unsupported_managers: Vec<UnsupportedManager>,
     #[serde(
         default,
         deserialize_with = "json::list",
@@ -265,6 +287,9 @@ pub(crate) struct File {
     pub(crate) path: SubjectPath,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sha256: Option<Digest>,
+    /// In hexadecimal digits. It is recorded only if the file's package is signed with that hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sha512: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) size: Option<u64>,
     /// Absent where nobody recorded it, which counts as code.

@@ -8,6 +8,7 @@ mod explanation;
 mod installer;
 pub(crate) mod locked;
 pub(crate) mod reading;
+mod tar_members;
 mod wanted;
 
 use std::io;
@@ -21,6 +22,7 @@ pub(crate) use self::installer::{InstallerInput, Unpacking, is_plain_path};
 pub(crate) use self::reading::{
     ArchiveFormat, Direct, IndexEntry, IndexFormat, Readable, Reader, Selection,
 };
+pub(crate) use self::tar_members::read_tar;
 pub(crate) use self::wanted::{Wanted, WantedMembers, matches_by_hash};
 use crate::encoding::compression;
 use crate::resources::limits::Limit;

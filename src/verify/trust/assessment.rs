@@ -2,22 +2,8 @@
 //! them.
 
 use super::approval::{Approval, lapse};
-use super::{Dates, Frozen, KeyState, Objection, Packets, Purpose, Signature, Trust};
+use super::{Claims, Frozen, KeyState, Objection, Packets, Purpose, Signature, Trust};
 use crate::verify::code::Code;
-
-/// What a signed text says of itself.
-pub(crate) struct Claims<'a> {
-    pub(crate) origin: Option<&'a str>,
-    /// Every name that it gives its suite. A publisher's scope is held against these.
-    pub(crate) suites: Vec<&'a str>,
-    /// Those among them that no other suite shares, the most lasting one first.
-    pub(crate) own_suites: Vec<&'a str>,
-    /// The suites whose updates it carries, in lower case.
-    pub(crate) updated_suites: Vec<String>,
-    pub(crate) dates: Dates,
-    /// A form of signature that package managers no longer accept.
-    pub(crate) outdated_form: Option<&'static str>,
-}
 
 /// Only [`Trust::assess`] makes one.
 #[derive(Debug, Clone)]

@@ -5,6 +5,7 @@
 
 mod approval;
 mod assessment;
+mod claims;
 mod document;
 mod fingerprint;
 mod freshness;
@@ -23,7 +24,8 @@ mod unusable_keys;
 mod voucher;
 
 pub(crate) use self::approval::Trust;
-pub(crate) use self::assessment::{Assessment, Claims};
+pub(crate) use self::assessment::Assessment;
+pub(crate) use self::claims::{Claims, Topic};
 #[cfg(test)]
 pub(crate) use self::document::Document;
 pub(crate) use self::document::{Age, Excuse, Expect, Pin};

@@ -11,7 +11,9 @@ use super::status::{Origin, Record, Status};
 use super::{folder, path_filters};
 use crate::family::deb::prove::control_files::DATABASE;
 use crate::family::deb::prove::{md5sums, package};
-use crate::family::installed::{Content, Database, NameFilter, OwnedFile, Stamp, Tree, if_present};
+use crate::family::installed::{
+    Content, Database, MergedFolders, NameFilter, OwnedFile, Stamp, Tree, if_present,
+};
 use crate::messages::text;
 use crate::verify::layout;
 use crate::verify::observation::{Diversion, Package, PathFilter, State};
@@ -25,8 +27,7 @@ pub(super) struct Dpkg {
     disputed: BTreeSet<String>,
     diversions: Diversions,
     info: Info,
-    /// The top-level folders that are links into `/usr` in this tree.
-    merged_folders: Vec<&'static str>,
+    merged_folders: MergedFolders,
 }
 
 struct PackageFiles {
@@ -64,7 +65,7 @@ impl Dpkg {
             disputed,
             diversions,
             info,
-            merged_folders: merged_folders(tree),
+            merged_folders: MergedFolders::of(tree),
         }))
     }
 
@@ -99,14 +100,8 @@ impl Dpkg {
         let listed = [b"/", &layout::relative(listed)[..]].concat();
         let diverted_to = self.diversions.destination(&listed, &package.identity.name);
         let path = diverted_to.unwrap_or(&listed);
-        let is_merged = layout::merged_folder(path.get(1..).unwrap_or_default())
-            .is_some_and(|folder| self.merged_folders.contains(&folder));
         OwnedFile {
-            path: if is_merged {
-                layout::canonical(path)
-            } else {
-                path.to_vec()
-            },
+            path: self.merged_folders.place(path),
             configuration: files.conffiles.contains(&listed),
             diverted_from: diverted_to.is_some().then_some(listed),
         }
@@ -221,14 +216,6 @@ fn state(info: &Info, record: &Record) -> State {
         State::Removed if !looks_removed() => State::Changing,
         stated => stated,
     }
-}
-
-fn merged_folders(tree: &dyn Tree) -> Vec<&'static str> {
-    let is_merged = |name: &&str| {
-        let (top, below_usr) = (format!("/{name}"), format!("/usr/{name}"));
-        tree.is_same(top.as_bytes(), below_usr.as_bytes())
-    };
-    layout::MERGED.into_iter().filter(is_merged).collect()
 }
 
 impl List {

@@ -10,7 +10,7 @@ use super::{Approved, Signed, Unapproved, date};
 use crate::encoding::compression::Compression;
 use crate::messages::text;
 use crate::verify::proof::{Checksums, Fault, Heading};
-use crate::verify::trust::{Assessment, Claims, Dates, Purpose, Trust};
+use crate::verify::trust::{Assessment, Claims, Dates, Purpose, Topic, Trust};
 
 /// A repository's signed metadata; `Mark` says whether anybody vouches for it.
 #[derive(Debug, Clone)]
@@ -125,6 +125,9 @@ impl<Mark> Metadata<Mark> {
                 .map(str::to_owned)
         };
         Claims {
+            family: super::FAMILY,
+            topic: Topic::Repository,
+            has_sha1_link: false,
             origin: heading.origin.as_deref(),
             suites: suite.into_iter().chain(codename).collect(),
             own_suites: own_codename.into_iter().chain(suite).collect(),

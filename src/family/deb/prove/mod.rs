@@ -90,7 +90,7 @@ impl Prove for Deb {
         Some(&PackageManager {
             name: "dpkg",
             checksum: "MD5",
-            database: control_files::DATABASE,
+            database: &[control_files::DATABASE],
         })
     }
 
@@ -106,6 +106,7 @@ impl Prove for Deb {
                  {suite}-security or {suite}-updates. Add one of those to apt's sources, or \
                  supply it with --mirror or --from"
             ),
+            _ => return None,
         })
     }
 }

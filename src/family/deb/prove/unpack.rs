@@ -1,6 +1,5 @@
 //! Reading a `.deb`, deb(5), as a stream: each member is hashed and none is kept.
 
-use std::collections::HashMap;
 use std::io::{self, Read};
 
 use super::ar::Ar;
@@ -9,14 +8,11 @@ use super::package;
 use super::roles::Roles;
 use super::stanza::stanzas;
 use crate::encoding::digest::Digest;
-use crate::encoding::tarball;
-use crate::messages::text;
 use crate::resources::limits;
 use crate::resources::limits::Capped;
-use crate::verify::layout;
 use crate::verify::observation::PackageId;
 use crate::verify::proof::reading::IsCancelled;
-use crate::verify::proof::{ArchiveFormat, Contents, Extent, Fault, Member, Role, Shape, Wanted};
+use crate::verify::proof::{ArchiveFormat, Contents, Fault, Member, Role, Wanted, read_tar};
 
 pub(crate) const DEB: ArchiveFormat = ArchiveFormat {
     name: super::FAMILY,
@@ -35,18 +31,6 @@ impl<R: Read> Read for CancellableReader<'_, R> {
             return Err(io::Error::other("it is no longer wanted"));
         }
         self.reader.read(buffer)
-    }
-}
-
-/// Why a walk through a tar stream ends early.
-enum Stop {
-    Satisfied,
-    Fault(Fault),
-}
-
-impl<T: Into<Fault>> From<T> for Stop {
-    fn from(fault: T) -> Self {
-        Self::Fault(fault.into())
     }
 }
 
@@ -150,69 +134,5 @@ impl Control {
             roles,
             files,
         })
-    }
-}
-
-fn read_tar(
-    reader: impl Read,
-    mut is_last: impl FnMut(&Member) -> bool,
-    mut hash: impl FnMut(&[u8], &mut dyn Read) -> io::Result<(Digest, u64)>,
-) -> Result<(Vec<Member>, Extent), Fault> {
-    let mut members: Vec<Member> = Vec::new();
-    let mut earlier: HashMap<Vec<u8>, usize> = HashMap::new();
-    let (mut count, mut name_bytes) = (0_u64, 0);
-    let walked = tarball::stream(Capped::new(reader, limits::UNPACKED), |entry| {
-        let name = layout::relative(&entry.path_bytes());
-        count += 1;
-        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
-        name_bytes += name.len() + target.len();
-        limits::MEMBERS.allows(count)?;
-        limits::MEMBER_NAMES.allows(name_bytes)?;
-        let kind = entry.header().entry_type();
-        let mut mode = entry.header().mode().unwrap_or(0) & 0o7777;
-        let shape = if kind.is_pax_global_extensions() || name.is_empty() {
-            return Ok(());
-        } else if kind.is_dir() || entry.path_bytes().ends_with(b"/") {
-            Shape::Folder
-        } else if kind.is_symlink() {
-            Shape::Symlink(target.into())
-        } else if kind.is_hard_link() {
-            let linked = earlier
-                .get(&layout::relative(&target))
-                .map(|position| &members[*position]);
-            mode |= linked.map_or(0, |linked| linked.mode);
-            linked.map_or(Shape::Special, |linked| linked.shape.clone())
-        } else if kind.is_file() || kind.is_contiguous() {
-            let (digest, size) = hash(&name, entry)?;
-            if size != entry.size() {
-                return Err(Fault::unusable(format!(
-                    "it ends within the member {}",
-                    text::lossless(&name)
-                ))
-                .into());
-            }
-            Shape::Regular(digest, size)
-        } else {
-            Shape::Special
-        };
-        let path = layout::canonical(&name).into();
-        members.push(Member {
-            name: name.as_slice().into(),
-            path,
-            shape,
-            mode,
-            role: Role::Fixed,
-        });
-        earlier.insert(name, members.len() - 1);
-        if members.last().is_some_and(&mut is_last) {
-            Err(Stop::Satisfied)
-        } else {
-            Ok(())
-        }
-    });
-    match walked {
-        Ok(()) => Ok((members, Extent::Whole)),
-        Err(Stop::Satisfied) => Ok((members, Extent::AsWanted)),
-        Err(Stop::Fault(fault)) => Err(fault),
     }
 }
