@@ -3,14 +3,15 @@
 //! Every answer is a hint. The subject can edit its package database, so an answer only says where
 //! to look for evidence.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, ErrorKind, Read};
 
 use jiff::Timestamp;
 
 use crate::verify::layout;
 use crate::verify::observation::{
-    DatabaseSum, Diversion, Package, PackageId, PathFilter, SubjectPath, UnsupportedManager, split,
+    DatabaseSum, Distribution, Diversion, Package, PackageId, PathFilter, SubjectPath,
+    UnsupportedManager, split,
 };
 
 /// A root file system, as a family may read it. Paths are absolute, and no link leads out of it.
@@ -67,6 +68,11 @@ pub(crate) trait Installed {
 
     /// Whether the package manager would run the file at this path, whatever its mode is.
     fn is_install_script(&self, _tree: &dyn Tree, _path: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether a system that calls itself so has packages of this family. A supplied list says no more.
+    fn is_used_by(&self, _system: &Distribution) -> bool {
         false
     }
 
@@ -130,7 +136,9 @@ pub(crate) trait Database: Sync {
 
     /// Where the database contradicts itself, so that it may hide a package. Each entry says so in
     /// whole sentences, with the next step. Any entry keeps a root at rest from passing.
-    fn contradictions(&self) -> Vec<String>;
+    fn contradictions(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Sorted by the path that is diverted.
     fn diversions(&self) -> Vec<Diversion> {
@@ -243,6 +251,17 @@ impl<'a> NameFilter<'a> {
 
 fn place_in_sketch(name: &[u8]) -> (usize, u64) {
     (name.len() % 64, 1 << (name.last().unwrap_or(&0) % 64))
+}
+
+/// The architecture that most packages have, apart from the one that stands for any.
+pub(crate) fn usual_architecture(packages: &[Package], any: &str) -> Option<String> {
+    let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
+    for package in packages {
+        *votes.entry(&package.identity.architecture).or_default() += 1;
+    }
+    votes.remove(any);
+    let (architecture, _) = votes.into_iter().max_by_key(|(_, count)| *count)?;
+    Some(architecture.to_owned())
 }
 
 /// Turns the error for a path that does not exist into `None`.

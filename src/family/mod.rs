@@ -3,6 +3,7 @@
 //! A family has three parts. `prove` follows a chain of evidence, and is pure and trusted.
 //! `installed` reads hints from a root's package database. `fetch` finds evidence.
 
+mod apk;
 mod deb;
 #[cfg(feature = "cli")]
 pub(crate) mod installed;
@@ -10,22 +11,25 @@ mod npm;
 mod pypi;
 #[cfg(feature = "cli")]
 pub(crate) mod recipe;
+mod rpm;
 
 use crate::messages::error::Result;
 #[cfg(feature = "cli")]
 use crate::retain::{Fetch, Fetchers};
 use crate::verify::family::{Families, Prove};
-use crate::verify::trust::{BuiltIn, LockedPackages};
+use crate::verify::trust::{BuiltIn, BuiltInKeyring, LockedPackages};
 
 /// Every family. The first is the one that is meant where a document names none.
-pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb, &pypi::Pypi, &npm::Npm];
+pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb, &rpm::Rpm, &apk::Apk, &pypi::Pypi, &npm::Npm];
 
 /// The entry points to each family's parsers.
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) mod fuzz {
+    pub use super::apk::fuzz::*;
     pub use super::deb::fuzz::*;
     pub use super::npm::fuzz::*;
     pub use super::pypi::fuzz::*;
+    pub use super::rpm::fuzz::*;
 }
 
 /// All that the command needs of a family.
@@ -47,14 +51,20 @@ pub(crate) fn fetchers() -> Fetchers {
 
 /// The publishers and the readers of locks that come with the program.
 pub(crate) fn built_in() -> BuiltIn {
+    let keyrings = |family: &&'static dyn Family| {
+        let (keyrings, family) = (family.keyrings().iter(), family.name());
+        keyrings.map(move |(name, bytes)| BuiltInKeyring {
+            name,
+            family,
+            bytes,
+        })
+    };
+    let signed = ALL.iter().filter(|family| family.environments().is_none());
     BuiltIn {
         read_lock,
         policy: include_str!("../../policy/built-in.toml"),
-        keyrings: ALL
-            .iter()
-            .flat_map(|family| family.keyrings())
-            .copied()
-            .collect(),
+        keyrings: ALL.iter().flat_map(keyrings).collect(),
+        signed_families: signed.map(|family| family.name()).collect(),
     }
 }
 

@@ -1,8 +1,13 @@
 //! What reports ask of a family, so that other people's tools can take up a verdict.
 
+use std::collections::BTreeSet;
+
 use crate::encoding::digest::Digest;
-use crate::messages::text::shell_bytes;
-use crate::verify::bundle::{self, Bundle, Location};
+use crate::messages::text::{lossless, shell_bytes};
+use crate::retain::Found;
+use crate::verify::bundle::{self, BlobKind, Bundle, Location};
+use crate::verify::layout;
+use crate::verify::trust::{Fingerprint, Keyring};
 use crate::verify::verdict::{Chain, File, Lock, Step};
 
 pub(crate) trait Recipe {
@@ -38,6 +43,75 @@ impl FileChain<'_> {
     /// A command that prints a blob. `None` if the bundle lacks it.
     pub(crate) fn print_blob(&self, digest: Digest) -> Option<String> {
         self.bundle.blobs().get(&digest).map(print_command)
+    }
+
+    /// Lines that succeed if one of the chain's OpenPGP keys signed. `arguments` are gpgv's last ones.
+    pub(crate) fn check_open_pgp(&self, arguments: &str) -> Option<String> {
+        let add_keys: String = (self.key_blobs())
+            // gpgv reads no further in a keyring than to the first key that it does not know.
+            .filter(|(_, keys)| keys.primaries().all(Fingerprint::is_version_4))
+            .map(|(print, _)| format!("{print} >>\"$w/keys.gpg\"\n"))
+            .collect();
+        let fingerprints = Vec::from_iter(self.signing_keys()).join("|");
+        (!fingerprints.is_empty()).then(|| format!(
+            r#"# 1 and 2. One of these keys signed the metadata.
+# Confirm the fingerprints with the publisher; KEYRING may name your own copy.
+cat "${{KEYRING:-/dev/null}}" >"$w/keys.gpg"
+{add_keys}gpgv --homedir "$w" --keyring "$w/keys.gpg" --status-fd 3 {arguments} 3>"$w/status" || true
+if grep BADSIG "$w/status"; then exit 1; fi
+grep -E '^\[GNUPG:\] VALIDSIG .* ({fingerprints})$' "$w/status"
+"#
+        ))
+    }
+
+    /// The fingerprints of the approved signers. Where the policy approves none, they are those of
+    /// all signers, so that the commands still show who signed.
+    pub(crate) fn signing_keys(&self) -> BTreeSet<&str> {
+        let signers = self.judged.signers.iter();
+        let any_approved = signers.clone().any(|signer| signer.approved);
+        signers
+            .filter(|signer| signer.approved || !any_approved)
+            .filter_map(|signer| signer.primary.as_deref())
+            .collect()
+    }
+
+    /// For each blob of keys, the command that prints it and the keys in it.
+    pub(crate) fn key_blobs(&self) -> impl Iterator<Item = (String, Keyring)> {
+        let blobs = self.bundle.manifest.blobs.iter();
+        blobs
+            .filter(|blob| blob.kind == BlobKind::Key)
+            .filter_map(|blob| {
+                let location = self.bundle.blobs().get(&blob.sha256)?;
+                let mut keys = Keyring::default();
+                keys.add(&Found::Stored(blob.sha256, location.clone()).read().ok()?)
+                    .ok()?;
+                Some((print_command(location), keys))
+            })
+    }
+
+    /// The member's name in its exact bytes. For a file that was compared with no member, this gives
+    /// each name under which the package could ship it.
+    pub(crate) fn member_names(&self) -> Vec<Vec<u8>> {
+        let spellings = layout::spellings(&self.file.path_bytes());
+        let mut names = spellings.iter().map(|path| layout::relative(path));
+        let Some(member) = &self.file.member else {
+            return names.collect();
+        };
+        // The verdict escapes the bytes of a name that are not UTF-8. The file's path still has them.
+        let exact = names.find(|name| lossless(name) == *member);
+        vec![exact.unwrap_or_else(|| member.clone().into_bytes())]
+    }
+
+    /// Lines that hold the first of these names below `$w/root` against the observed hash.
+    pub(crate) fn check_unpacked(&self, names: &[Vec<u8>]) -> Option<String> {
+        let unpacked = |name: &Vec<u8>| format!("\"$w/root\"/{}", shell_bytes(name));
+        let candidates = Vec::from_iter(names.iter().map(unpacked)).join(" ");
+        Some(format!(
+            r#"for member in {candidates}; do if [ -f "$member" ]; then break; fi; done; test ! -L "$member"
+sha256sum <"$member" | grep {}
+"#,
+            self.file.sha256?
+        ))
     }
 
     /// Lines that leave the archive in `$w/archive`, and find its hash in the lock. Locks write

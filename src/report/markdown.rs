@@ -106,12 +106,11 @@ fn list(out: &mut dyn Write, heading: &str, items: impl Iterator<Item = String>)
 }
 
 fn chains(out: &mut dyn Write, verdict: &Verdict) -> io::Result<()> {
-    let chains = verdict
-        .chains
-        .iter()
-        .filter(|chain| locks::is_signed(chain))
-        .map(|chain| {
-            let mut lines = vec![inert(&signature::of_chain(chain))];
+    let chains = signature::alike(verdict)
+        .into_iter()
+        .filter(|alike| locks::is_signed(alike.first))
+        .map(|alike| {
+            let (chain, mut lines) = (alike.first, vec![inert(&signature::of_chains(&alike))]);
             lines.extend(
                 chain
                     .signers

@@ -111,6 +111,12 @@ fn terms(publisher: &Publisher) -> Vec<String> {
         scope(publisher),
         counted(publisher.min_signatures, "key")
     )];
+    if !publisher.families.is_empty() {
+        terms.push(format!(
+            "only for packages of the family {}",
+            list(&publisher.families)
+        ));
+    }
     if !publisher.builds_for.is_empty() {
         terms.push(format!("builds for {}", list(&publisher.builds_for)));
     }
@@ -120,6 +126,9 @@ fn terms(publisher: &Publisher) -> Vec<String> {
         terms.push(format!(
             "frozen, and current beside fresh security or updates metadata: {suites}"
         ));
+    }
+    if publisher.allow_sha1 {
+        terms.push("its chains may have a SHA-1 link, under either purpose".to_owned());
     }
     if publisher.allow_weak {
         let warning = "warning: weak signatures (SHA-1, short keys) count for historical purposes";

@@ -1,6 +1,6 @@
 //! What `retain` asks of a package family.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::messages::progress::Progress;
 use crate::store::Store;
 use crate::verify::bundle::{Blob, Chain, Gap};
 use crate::verify::family::Prove;
-use crate::verify::observation::Observation;
+use crate::verify::observation::{Observation, Package};
 use crate::verify::proof::Reader;
 use crate::verify::trust::{Keyring, Trust};
 
@@ -65,6 +65,31 @@ pub(crate) struct Goal<'a> {
     pub(crate) purview: Purview,
     /// Beside each package of the observation, whether it is of this family.
     pub(crate) is_own_package: Vec<bool>,
+}
+
+impl<'a> Goal<'a> {
+    pub(crate) fn own_packages(&self) -> Vec<&'a Package> {
+        let packages = self.observation.packages.iter();
+        packages
+            .filter(|package| self.is_own_package[package.id])
+            .collect()
+    }
+
+    /// The names of the packages that claim a file which may be from another version.
+    pub(crate) fn names_of_uncertain_version(&self) -> HashSet<&'a str> {
+        let Observation {
+            files, packages, ..
+        } = self.observation;
+        let claims = files.iter().flat_map(|file| {
+            file.claims
+                .iter()
+                .filter(|claim| !file.is_bound_to_version(claim))
+        });
+        claims
+            .filter(|claim| self.is_own_package[claim.package])
+            .map(|claim| packages[claim.package].identity.name.as_str())
+            .collect()
+    }
 }
 
 #[derive(Clone, Copy)]

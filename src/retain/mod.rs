@@ -3,6 +3,8 @@
 
 mod family;
 mod found;
+mod guess;
+mod holdings;
 pub(crate) mod http;
 pub(crate) mod locked;
 pub(crate) mod paths;
@@ -15,6 +17,8 @@ use rayon::prelude::*;
 
 pub(crate) use self::family::{Fetch, Goal, Hook, Network, Purview, Request, Retained};
 pub(crate) use self::found::Found;
+pub(crate) use self::guess::claim_listed_files;
+pub(crate) use self::holdings::Holdings;
 use crate::messages::error::{During, Result};
 use crate::store::{Form, Keeping, Record, Store};
 use crate::verify::bundle::{Blob, Bundle, Gap};
@@ -29,12 +33,17 @@ impl Fetchers {
     /// Finds the mistakes in `--from` and `--mirror` that need no search.
     pub(crate) fn check_sources(&self, from: &[PathBuf], mirrors: &[String]) -> Result<()> {
         from.iter().try_for_each(|path| paths::check(path))?;
-        // A line that no family understands gets the first family's explanation.
+        // A line that no family understands gets the explanation of the family that it begins
+        // with, or else of the first one.
         let check = |line: &String| {
-            self.0
-                .iter()
-                .map(|family| family.check_mirror(line))
-                .min_by_key(Result::is_err)
+            let first_word = line.split_whitespace().next().unwrap_or_default();
+            let answers = self.0.iter().map(|family| {
+                let is_meant = first_word.eq_ignore_ascii_case(family.name());
+                (family.check_mirror(line), is_meant)
+            });
+            let (answer, _) =
+                answers.min_by_key(|(answer, is_meant)| (answer.is_err(), !is_meant))?;
+            Some(answer)
         };
         mirrors.iter().filter_map(check).collect()
     }

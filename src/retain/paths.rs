@@ -1,10 +1,12 @@
-//! The files and folders of evidence that the user names.
+//! The files, folders and mirrors of evidence that the user names.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use reqwest::Url;
 use walkdir::{DirEntry, WalkDir};
 
+use super::http::Failure;
 use crate::messages::error::{During, Error, Result};
 
 /// Whether a path can be walked.
@@ -41,4 +43,31 @@ pub(crate) fn files_below(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         );
     }
     Ok(files)
+}
+
+/// The address in a `--mirror` of the form "FAMILY URL".
+pub(crate) fn mirror_address(family: &str, line: &str) -> Result<Url> {
+    let address = match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [first, address] if first.eq_ignore_ascii_case(family) => Url::parse(address).ok(),
+        _ => None,
+    };
+    let is_usable = |url: &Url| ["http", "https", "file"].contains(&url.scheme());
+    // The line can hold a password, so no message repeats it.
+    address.filter(is_usable).ok_or_else(|| {
+        Error::new(
+            format!("--mirror needs one http, https or file address after \"{family}\""),
+            format!("Give the repository in quotation marks: \"{family} URL\"."),
+        )
+    })
+}
+
+impl Failure {
+    /// Says why a mirror did not give this file.
+    pub(crate) fn about(self, file: &str) -> String {
+        match self {
+            Self::NotFound => format!("it has no {file}"),
+            Self::Suspended => format!("it was not asked for {file}, after earlier failures"),
+            Self::Other(why) => format!("{file}: {why}"),
+        }
+    }
 }

@@ -5,12 +5,13 @@ use crate::encoding::digest::Digest;
 use crate::verify::observation::PackageId;
 use crate::verify::proof::{Contents, Extent, InstallerInput, Member, Role, Selection, Shape};
 
-const ROLES: [(Role, &[u8]); 5] = [
+const ROLES: [(Role, &[u8]); 6] = [
     (Role::Fixed, b"f"),
     (Role::Configuration, b"c"),
     (Role::Placeholder, b"p"),
     (Role::Control, b"k"),
     (Role::Written, b"w"),
+    (Role::Generated, b"g"),
 ];
 
 fn put(encoded: &mut Vec<u8>, field: &[u8]) {
@@ -57,6 +58,7 @@ pub(super) fn encode_contents(contents: &Contents) -> Vec<u8> {
             Shape::Regular(sha256, size) => {
                 [b"r", &sha256.bytes()[..], &size.to_le_bytes()].concat()
             }
+            Shape::Sha512(sha512, size) => [b"5", &size.to_le_bytes()[..], sha512].concat(),
             Shape::Symlink(target) => [b"l", &target[..]].concat(),
             Shape::Folder => b"d".to_vec(),
             Shape::Special => b"s".to_vec(),
@@ -126,6 +128,10 @@ fn decode_member([name, path, shape, mode, role]: &[&[u8]; 5]) -> Option<Member>
                 Digest::from_bytes(*sha256),
                 u64::from_le_bytes(size.try_into().ok()?),
             )
+        }
+        [b'5', bytes @ ..] => {
+            let (size, sha512) = bytes.split_first_chunk()?;
+            Shape::Sha512(sha512.into(), u64::from_le_bytes(*size))
         }
         [b'l', target @ ..] => Shape::Symlink(target.into()),
         b"d" => Shape::Folder,

@@ -35,6 +35,10 @@ reasons! {
         "no approved key vouches for the package",
         "Get evidence that an approved key signed, or review the signer and amend the policy; \
          `distproof policy init` drafts one.";
+    NotSigned = "not-signed",
+        "nobody signed the package",
+        "Install a signed build. If you built or reviewed this one, pin each file by hash and \
+         path, or excuse it with when = [\"not-signed\"].";
     EvidenceMissing = "evidence-missing",
         "the bundle lacks a blob of the chain",
         "Replay a thin bundle with --store DIR; otherwise complete it with `distproof retain \
@@ -87,6 +91,9 @@ reasons! {
         "no package claims the path",
         "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path \
          to the policy. For what pip or npm installed, or a toolchain, pass a --lock.";
+    UnsupportedSystem = "unsupported-system",
+        "the system's package manager is not one that distproof understands",
+        "Run the job on a system with Debian, RPM or APK 2 packages.";
     NotInLock = "not-in-lock",
         "it lies where locked files are installed, and no lock has it",
         "Find out what put it there. Install exactly what the lock says, or add the package to the \
@@ -151,6 +158,7 @@ impl Reason {
             self,
             Self::ChainBroken
                 | Self::KeyNotApproved
+                | Self::NotSigned
                 | Self::EvidenceMissing
                 | Self::VersionNotAvailable
                 | Self::OtherDistribution

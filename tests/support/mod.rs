@@ -1,11 +1,14 @@
 //! One builder of signed repositories, installed roots and processes, for all tests.
 
+mod apk;
 mod bundle;
 mod deb;
 mod key;
 mod opens;
 mod packages;
 mod repository;
+mod rpm;
+mod rpm_database;
 mod run;
 mod server;
 mod world;
@@ -15,12 +18,15 @@ use std::path::Path;
 
 use sha2::Digest;
 
+pub(crate) use self::apk::{Apk, BareKey, apk_index};
 pub(crate) use self::bundle::BundleFolder;
 pub(crate) use self::deb::{Deb, compress};
 pub(crate) use self::key::{Key, armor, clearsign};
 pub(crate) use self::opens::{CAPTURES, Job, Seen};
 pub(crate) use self::packages::{Tarball, Wheel};
 pub(crate) use self::repository::Repository;
+pub(crate) use self::rpm::{Rpm, Value as HeaderValue, rpm_repository};
+pub(crate) use self::rpm_database::{DatabaseFormat, write_rpm_database};
 pub(crate) use self::run::{Run, Subject, shell};
 pub(crate) use self::server::{Exchange, Server};
 pub(crate) use self::world::{LIBRARY, World, demo};
@@ -58,6 +64,13 @@ pub(crate) fn tool(name: &str) -> std::process::Command {
         format!("{folder}/bin:{}", std::env::var("PATH").unwrap()),
     );
     command
+}
+
+/// A public test file of RPM, APK or images.
+pub(crate) fn ecosystem_file(path: &str) -> std::path::PathBuf {
+    let folder = std::env::var("DISTPROOF_ECOSYSTEMS")
+        .expect("DISTPROOF_ECOSYSTEMS names the folder of public test files");
+    Path::new(&folder).join(path)
 }
 
 /// A file of the project.

@@ -60,6 +60,15 @@ impl World {
         world
     }
 
+    /// With no package database, and an empty `repo`.
+    pub(crate) fn without_database() -> Self {
+        let world = Self::with(&[]);
+        fs::remove_dir_all(world.in_root("/var/lib/dpkg")).unwrap();
+        fs::remove_dir_all(world.path("repo")).unwrap();
+        fs::create_dir(world.path("repo")).unwrap();
+        world
+    }
+
     /// With this machine's loader and C library as a package, so that a process can run on the root.
     pub(crate) fn runnable(debs: &[Deb]) -> Self {
         let subject = Subject::start(&mut Command::new(Subject::program()));

@@ -17,8 +17,6 @@ use crate::verify::observation::{
 
 pub(super) struct List {
     observation: Observation,
-    /// A list names no package family, so the default one is meant.
-    family: &'static dyn Family,
     package_ids: HashMap<PackageId, usize>,
     /// Keylime names a path once for any number of digests, so this can outgrow the list itself.
     path_bytes: usize,
@@ -32,7 +30,6 @@ impl List {
         let given = given_distribution.map(distribution::parse).transpose();
         Ok(Self {
             observation: Observation::empty(SubjectKind::Supplied, Timestamp::now()),
-            family: family::ALL[0],
             package_ids: HashMap::new(),
             path_bytes: 0,
             given_distribution: given.map_err(|error| error.about("--distribution"))?,
@@ -72,18 +69,29 @@ impl List {
     }
 
     fn package_id(&mut self, listed: PackageId) -> Result<usize> {
-        let identity = self.family.normalise(listed);
+        let identity = self.family().normalise(listed);
         if let Some(id) = self.package_ids.get(&identity) {
             return Ok(*id);
         }
         limits::LIST.check(self.package_ids.len() + 1)?;
         let id = self.observation.packages.len();
         self.observation.packages.push(Package {
-            family: Some(self.family.name().to_owned()),
+            family: Some(self.family().name().to_owned()),
             ..Package::new(id, 0, identity.clone())
         });
         self.package_ids.insert(identity, id);
         Ok(id)
+    }
+
+    /// A list names no package family. It is that of the distribution, or else the default one.
+    fn family(&self) -> &'static dyn Family {
+        let system = self
+            .given_distribution
+            .as_ref()
+            .or(self.listed_distribution.as_ref());
+        let is_used =
+            |family: &&&dyn Family| system.is_some_and(|system| family.is_used_by(system));
+        *family::ALL.iter().find(is_used).unwrap_or(&family::ALL[0])
     }
 
     /// Takes note of a line that is a comment and names the distribution; any other line is passed
@@ -111,8 +119,8 @@ impl List {
         self.observation.roots.push(Root {
             kind: RootKind::Unknown,
             path: SubjectPath(b"/".to_vec()),
+            family: Some(self.family().name().to_owned()),
             distribution: self.given_distribution.or(self.listed_distribution),
-            family: Some(self.family.name().to_owned()),
             ..Root::default()
         });
         Ok(self.observation)

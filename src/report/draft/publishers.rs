@@ -11,7 +11,7 @@ use crate::messages::error::Result;
 use crate::report::policy::validity;
 use crate::resources::limits::{self, Capped};
 use crate::verify::bundle::{BlobKind, Bundle};
-use crate::verify::trust::{Fingerprint, KeyState, Keyring, Policy, Publisher};
+use crate::verify::trust::{Fingerprint, KeyState, Keyring, Policy, Publisher, include_name};
 use crate::verify::verdict::{SignatureState, Verdict};
 
 pub(super) struct Publishers {
@@ -25,6 +25,7 @@ pub(super) struct Publishers {
 #[derive(Default)]
 struct Candidate {
     primaries: BTreeSet<Fingerprint>,
+    families: BTreeSet<String>,
     origin: Option<String>,
     packages: BTreeSet<String>,
 }
@@ -49,8 +50,20 @@ impl Publishers {
     pub(super) fn of_bundle(bundle: &Bundle, verdict: &Verdict) -> Result<Self> {
         let mut candidates: BTreeMap<String, Candidate> = BTreeMap::new();
         for chain in &verdict.chains {
-            let name = chain.origin.as_ref().unwrap_or(&chain.title);
-            let candidate = candidates.entry(name.clone()).or_default();
+            let signer = chain
+                .signers
+                .iter()
+                .find_map(|signer| signer.primary.as_ref());
+            let name = match (&chain.origin, signer) {
+                (Some(origin), _) => origin.clone(),
+                // A bare key has no name, and neither has what it signs.
+                (None, Some(key)) if key.parse().is_ok_and(|key: Fingerprint| key.is_bare()) => {
+                    format!("key {key:.15}")
+                }
+                (None, _) => chain.title.clone(),
+            };
+            let candidate = candidates.entry(name).or_default();
+            candidate.families.insert(chain.family.clone());
             candidate.origin = chain.origin.clone().filter(|origin| !origin.is_empty());
             let primaries = (chain.signers.iter())
                 .filter(|signer| signer.signature() == SignatureState::Good)
@@ -91,7 +104,11 @@ impl Publishers {
             let mut candidates = self.candidates.values();
             candidates.any(|candidate| !candidate.primaries.is_disjoint(&publisher.fingerprints))
         };
-        let found = self.built_in.iter().filter(was_found).map(include_name);
+        let found = self
+            .built_in
+            .iter()
+            .filter(was_found)
+            .map(|publisher| include_name(&publisher.name));
         format!("include = {}", quoted_list(found))
     }
 
@@ -99,7 +116,7 @@ impl Publishers {
         let names = self
             .built_in
             .iter()
-            .map(|publisher| quoted(&include_name(publisher)));
+            .map(|publisher| quoted(&include_name(&publisher.name)));
         let mut lines = explanation(&format!(
             "Publishers whose keys ship with distproof: {}. The next line names those of which a \
              key was found.",
@@ -155,6 +172,15 @@ impl Candidate {
     fn scope_lines(&self) -> Vec<String> {
         let pattern = |name: &String| literal_pattern(name.as_bytes());
         let mut lines = Vec::new();
+        if !self.families.is_empty() {
+            lines.push(format!(
+                "families = {}",
+                quoted_list(self.families.iter().cloned())
+            ));
+        }
+        if self.primaries.iter().any(Fingerprint::is_bare) {
+            lines.push("allow_sha1 = true".to_owned());
+        }
         if let Some(origin) = &self.origin {
             lines.push(format!("origins = {}", quoted_list([pattern(origin)])));
         }
@@ -166,10 +192,6 @@ impl Candidate {
         }
         lines
     }
-}
-
-fn include_name(publisher: &Publisher) -> String {
-    publisher.name.to_ascii_lowercase()
 }
 
 fn primary_key(keys: &Keyring, primary: &Fingerprint) -> Option<KeyState> {

@@ -1,7 +1,10 @@
 //! What a report says of a chain's signatures and its date.
 
+use std::collections::HashMap;
+
+use super::locks;
 use crate::messages::text;
-use crate::verify::verdict::{Chain, ChainState, SignatureState, Signer};
+use crate::verify::verdict::{Chain, ChainState, SignatureState, Signer, Verdict};
 
 /// The key's fingerprint, with its owner's name beside it.
 ///
@@ -51,8 +54,50 @@ pub(in crate::report) fn date(chain: &Chain) -> Option<String> {
     ))
 }
 
+/// Signed chains of which a report says the same. A repository stands alone. Packages that are signed
+/// one by one can be thousands, so those with the same signers and state stand together.
+pub(in crate::report) struct Alike<'a> {
+    pub(in crate::report) first: &'a Chain,
+    /// In the verdict, the first one's among them.
+    pub(in crate::report) positions: Vec<usize>,
+}
+
+pub(in crate::report) fn alike(verdict: &Verdict) -> Vec<Alike<'_>> {
+    let (mut groups, mut places): (Vec<Alike<'_>>, _) = (Vec::new(), HashMap::new());
+    for (position, chain) in verdict.chains.iter().enumerate() {
+        let signers: Vec<String> = chain.signers.iter().map(describe).collect();
+        let step_state = chain.steps.first().map(|step| step.state.name());
+        let key = (
+            &chain.family,
+            &chain.origin,
+            &chain.state,
+            step_state,
+            &chain.not_current,
+            signers,
+        );
+        let place = match chain.is_of_one_package() && locks::is_signed(chain) {
+            true => *places.entry(key).or_insert(groups.len()),
+            false => groups.len(),
+        };
+        match groups.get_mut(place) {
+            Some(group) => group.positions.push(position),
+            None => groups.push(Alike {
+                first: chain,
+                positions: vec![position],
+            }),
+        }
+    }
+    groups
+}
+
 /// What was signed and when, and whether the policy accepts it.
-pub(in crate::report) fn of_chain(chain: &Chain) -> String {
+pub(in crate::report) fn of_chains(alike: &Alike<'_>) -> String {
+    let chain = alike.first;
+    let title = match (alike.positions.len(), &chain.origin) {
+        (1, _) => chain.title.clone(),
+        (count, None) => format!("{count} {} packages", chain.family),
+        (count, Some(origin)) => format!("{count} {} packages of {origin}", chain.family),
+    };
     let state = match (chain.state(), chain.not_current.first()) {
         (ChainState::Approved, Some(why)) => {
             format!("approved, but would not pass as current ({why})")
@@ -66,8 +111,8 @@ pub(in crate::report) fn of_chain(chain: &Chain) -> String {
         (state, _) => state.name().to_owned(),
     };
     match date(chain) {
-        Some(date) => format!("{} {date}: {state}", chain.title),
-        None => format!("{}: {state}", chain.title),
+        Some(date) => format!("{title} {date}: {state}"),
+        None => format!("{title}: {state}"),
     }
 }
 

@@ -84,8 +84,13 @@ fn about_publisher(publisher: &Publisher) -> String {
     } else {
         ""
     };
+    let sha1 = if publisher.allow_sha1 {
+        " Its chains may have a SHA-1 link (allow_sha1)."
+    } else {
+        ""
+    };
     format!(
-        "Whatever {} signs within its scope is accepted, as approved in the policy{}.{keys}",
+        "Whatever {} signs within its scope is accepted, as approved in the policy{}.{keys}{sha1}",
         publisher.name,
         approval(publisher)
     )

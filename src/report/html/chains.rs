@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use crate::messages::text::{counted, printable};
 use crate::report::branch::Branch;
 use crate::report::facts::locks;
+use crate::report::facts::signature::{self, Alike};
 use crate::report::facts::tally::{Standing, Tally};
 use crate::report::links::{self, Link, Role, State};
 use crate::verify::verdict::{File, StepKind, Verdict};
@@ -61,8 +62,24 @@ fn rows(verdict: &Verdict) -> Vec<Row<'_>> {
         }
     }
     let mut rows = Vec::new();
-    for (position, chain) in verdict.chains.iter().enumerate() {
-        for branch in Branch::all(chain) {
+    for Alike {
+        first: chain,
+        positions,
+    } in signature::alike(verdict)
+    {
+        let mut branches = Branch::all(chain);
+        // Chains that stand together have one step each, and share a row.
+        let others = positions
+            .iter()
+            .skip(1)
+            .flat_map(|other| &verdict.chains[*other].steps);
+        if let Some(level) = branches
+            .first_mut()
+            .and_then(|branch| branch.levels.first_mut())
+        {
+            level.extend(others);
+        }
+        for branch in branches {
             let packages = branch
                 .ends()
                 .iter()
@@ -70,7 +87,10 @@ fn rows(verdict: &Verdict) -> Vec<Row<'_>> {
             let files: Vec<&File> = packages
                 .filter_map(|package| by_package.get(&package.identity()))
                 .flatten()
-                .filter(|file| file.chain.is_none_or(|own| own == position))
+                .filter(|file| {
+                    file.chain
+                        .is_none_or(|own| positions.binary_search(&own).is_ok())
+                })
                 .copied()
                 .collect();
             let mut links = links::of_evidence(verdict, &branch, &files);

@@ -11,19 +11,15 @@ impl Page<'_> {
     /// A publisher signs several texts with the same few keys. Unless every signature is wanted,
     /// the approved keys are therefore named once, at the end.
     pub(super) fn chains(&mut self) -> io::Result<()> {
-        let chains = Vec::from_iter(
-            self.verdict
-                .chains
-                .iter()
-                .filter(|chain| locks::is_signed(chain)),
-        );
+        let mut chains = signature::alike(self.verdict);
+        chains.retain(|alike| locks::is_signed(alike.first));
         if !chains.is_empty() {
             self.heading("Signed metadata")?;
         }
         let mut approved: Vec<&Signer> = Vec::new();
-        for chain in chains {
-            self.item("  ", PLAIN, &signature::of_chain(chain))?;
-            for signer in &chain.signers {
+        for alike in &chains {
+            self.item("  ", PLAIN, &signature::of_chains(alike))?;
+            for signer in &alike.first.signers {
                 if signer.counted && !self.is_full() {
                     approved.push(signer);
                 } else {

@@ -10,6 +10,7 @@ use crate::encoding::json;
 use crate::messages::error::Result;
 use crate::resources::limits;
 use crate::verify::observation::PackageId;
+use crate::verify::reason::Reason;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -60,6 +61,18 @@ pub(crate) struct Gap {
     /// A signed index listed the version, and downloading was turned off.
     #[serde(default, skip_serializing_if = "json::is_false")]
     pub(crate) not_downloaded: bool,
+}
+
+impl Gap {
+    pub(crate) fn new(family: &str, package: &PackageId, reason: Reason, detail: &str) -> Self {
+        Self {
+            family: Some(family.to_owned()),
+            package: package.clone(),
+            reason: reason.name().to_owned(),
+            detail: detail.to_owned(),
+            not_downloaded: false,
+        }
+    }
 }
 
 impl BlobKind {

@@ -9,7 +9,7 @@ mod environments;
 mod tests;
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub(crate) use self::environments::{Environments, Link, LockScope};
 use super::bundle;
@@ -17,6 +17,7 @@ use super::layout;
 use super::observation::{Distribution, Observation, Package, PackageId};
 use super::proof::{Blobs, Chain, Contents, Heading, Reader, WantedMembers};
 use super::trust::Trust;
+use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 
@@ -57,6 +58,17 @@ pub(crate) trait Prove: Sync {
         stated.unwrap_or(true)
     }
 
+    /// Whether an archive's variant is the one that the installed package should have.
+    fn is_same_build(&self, variant: Option<&String>, installed: &Package) -> bool {
+        variant == installed.variant.as_ref()
+    }
+
+    /// Whether a policy has to ask for this family, by a publisher's `families` or by approving a
+    /// signer. Until it does, its pins and excuses treat the family's files as unpackaged.
+    fn must_be_asked_for(&self) -> bool {
+        false
+    }
+
     /// The package URL. `vendor` is the repository's origin or, failing that, the distribution's
     /// name.
     fn purl(&self, package: &PackageId, vendor: Option<&str>) -> String;
@@ -88,6 +100,8 @@ pub(crate) struct Context<'a> {
     /// The names of the packages whose entries in an index matter.
     pub(crate) names: &'a HashSet<&'a str>,
     pub(crate) wanted: &'a WantedMembers,
+    /// The SHA-256 of each observed file whose SHA-512 was recorded, by the latter.
+    pub(crate) by_sha512: &'a HashMap<&'a str, Digest>,
 }
 
 /// The words with which a verdict speaks of a package manager.
@@ -101,8 +115,12 @@ pub(crate) struct PackageManager {
 }
 
 pub(crate) enum Situation<'a> {
-    /// The bundle has no evidence of the installed version.
-    VersionNotAvailable,
+    /// The bundle has no evidence of the version that is installed on this system.
+    VersionNotAvailable(Option<&'a Distribution>),
+    /// Nobody signed the package, and no signed index lists it.
+    NotSigned,
+    /// The package's files are signed only by a weak hash.
+    WeakDigest,
     /// This suite is frozen, and the bundle has no fresh metadata of its updates.
     FrozenSuite(&'a str),
     /// No fresh, signed index lists a build that the publisher of this name signed.

@@ -188,6 +188,7 @@ fn judge(files: &[[&str; 4]], signer: &Cert, approved: &Cert) -> Result<Verdict>
         approved.fingerprint()
     );
     let built_in = BuiltIn {
+        signed_families: Vec::new(),
         read_lock: |_| None,
         policy: "",
         keyrings: Vec::new(),

@@ -10,6 +10,15 @@ pub(crate) fn is_left_to_the_system(path: &[u8]) -> bool {
     path.starts_with(b"/usr/lib") || path.starts_with(b"/usr/share/")
 }
 
+/// Whether a canonical path lies where a system's package manager may have installed it.
+pub(crate) fn is_in_system_packages_reach(path: &[u8]) -> bool {
+    let is_below = |folder: &str| path.starts_with(folder.as_bytes());
+    ["/boot/", "/etc/", "/opt/", "/usr/"]
+        .into_iter()
+        .any(is_below)
+        && !is_below("/usr/local/")
+}
+
 /// Whether a canonical path is one where the system writes files that it derives from packaged
 /// ones. This only picks the words for an unverified data file; it verifies nothing.
 pub(crate) fn is_generated(path: &[u8]) -> bool {

@@ -18,6 +18,8 @@ pub(crate) enum Break {
     /// The blob contradicts its name or its signed hash.
     Altered(String),
     Unusable(String),
+    /// It knows its files only by a hash that proves nothing.
+    WeakDigest(String),
 }
 
 /// The result of checking one blob. The outer error stops the replay; the inner one is a finding.
@@ -127,7 +129,7 @@ impl<'a> Blobs<'a> {
                 Err(Break::Altered(why) | Break::Unusable(why)) => {
                     Ok(Some((*name, kinds.get(name).copied(), why)))
                 }
-                Ok(()) | Err(Break::Missing) => Ok(None),
+                Ok(()) | Err(Break::Missing | Break::WeakDigest(_)) => Ok(None),
             }
         };
         rest.par_iter()

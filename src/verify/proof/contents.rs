@@ -39,6 +39,8 @@ pub(crate) struct Member {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Shape {
     Regular(Digest, u64),
+    /// A regular file that is signed by its SHA-512, where no observed file has that hash.
+    Sha512(Box<[u8]>, u64),
     Symlink(Box<[u8]>),
     Folder,
     /// A device, a FIFO, or anything else that has no bytes.
@@ -58,6 +60,8 @@ pub(crate) enum Role {
     Control,
     /// The installer writes it, and another installer may write it otherwise or not at all.
     Written,
+    /// The system may write it with any bytes, or leave it out.
+    Generated,
 }
 
 impl Member {

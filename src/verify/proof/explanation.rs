@@ -43,9 +43,8 @@ impl Contents {
             return Explanation::NotShipped;
         };
         match (member.role, nature) {
-            (Role::Configuration | Role::Written, _) | (Role::Placeholder, Nature::Data) => {
-                Explanation::MayDiffer(member)
-            }
+            (Role::Configuration | Role::Written | Role::Generated, _)
+            | (Role::Placeholder, Nature::Data) => Explanation::MayDiffer(member),
             _ => Explanation::Differs(member),
         }
     }

@@ -375,7 +375,7 @@ fn change(file: &File, proof: Proof<'_>, member: &Member) -> String {
             "a link to {}",
             text::shortened(&text::lossless(target), 400)
         ),
-        Shape::Regular(..) => {
+        Shape::Regular(..) | Shape::Sha512(..) => {
             return format!(
                 "one build of {} ships other bytes here, and another none",
                 proof.package()

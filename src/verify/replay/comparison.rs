@@ -68,6 +68,10 @@ impl Observed<'_> {
         !self.file.is_code() && proofs.evidence.families.is_generated(&self.path)
     }
 
+    fn lacks_sha512(&self) -> bool {
+        self.file.kind == Kind::Regular && self.file.sha512.is_none()
+    }
+
     fn explained_by<'a>(&self, proof: Proof<'a>, shipped: &[u8]) -> Explanation<'a> {
         proof
             .archive()
@@ -177,10 +181,9 @@ impl Observed<'_> {
                 Explanation::NotShipped => some_build_lacks_it = true,
             }
         }
-        let Some((proof, member)) = differing
-            .into_iter()
-            .min_by_key(|(_, member)| member.bytes().is_some())
-        else {
+        let Some((proof, member)) = differing.into_iter().min_by_key(|(_, member)| {
+            matches!(member.shape, Shape::Regular(..) | Shape::Sha512(..))
+        }) else {
             return Answer::NotShipped(if claim.configuration {
                 // An earlier version shipped it, and an upgrade leaves configuration behind.
                 Reason::Configuration
@@ -191,7 +194,11 @@ impl Observed<'_> {
             });
         };
         match member.shape {
-            Shape::Regular(..) if some_build_lacks_it => {
+            Shape::Sha512(..) if self.lacks_sha512() => {
+                let detail = "its package is signed with SHA-512, and only its SHA-256 is known";
+                Answer::Unproved(Reason::Unreadable, Some(detail.to_owned()))
+            }
+            Shape::Regular(..) | Shape::Sha512(..) if some_build_lacks_it => {
                 Answer::Changed(Reason::NotInArchive, proof, member)
             }
             Shape::Regular(..) if proofs.lacks_another_build(package, shipped, builds) => {
@@ -199,7 +206,7 @@ impl Observed<'_> {
                      bundle lacks; the retained one has other bytes";
                 Answer::Unproved(Reason::EvidenceMissing, Some(detail.to_owned()))
             }
-            Shape::Regular(..) => Answer::Contradicted(proof, member),
+            Shape::Regular(..) | Shape::Sha512(..) => Answer::Contradicted(proof, member),
             Shape::Symlink(_) if self.file.kind != Kind::Regular => {
                 Answer::Changed(Reason::LinkChanged, proof, member)
             }

@@ -1,6 +1,6 @@
 //! Handing each chain of the manifest to its family, and checking every blob that is left over.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
@@ -12,8 +12,8 @@ use crate::resources::limits::{self, Budget};
 use crate::verify::bundle::{self, BlobKind, Gap};
 use crate::verify::family::{Context, Families, Prove};
 use crate::verify::observation::Observation;
-use crate::verify::proof::{Blobs, Break, Chain, WantedMembers};
-use crate::verify::trust::{Keyring, Trust};
+use crate::verify::proof::{Blobs, Break, Chain, StepOutcome, WantedMembers};
+use crate::verify::trust::{Assessment, Keyring, Signature, Trust};
 
 /// All that a bundle's blobs turned out to be.
 pub(super) struct Evidence<'a> {
@@ -29,6 +29,8 @@ pub(super) struct Evidence<'a> {
     /// Contradicting their names, and on no chain that reached them.
     pub(super) altered: Vec<Altered>,
     pub(super) relies_on_cache: bool,
+    /// The families that the policy would have to ask for, and does not.
+    pub(super) unasked: Vec<&'static str>,
 }
 
 /// A blob's name, its role if the manifest gives one, and how it contradicts that name.
@@ -64,7 +66,10 @@ impl<'a> Evidence<'a> {
             .map(|package| package.identity.name.as_str());
         let names: HashSet<&str> = bundle.package_names().chain(observed).collect();
         let wanted = WantedMembers::of(observation);
+        let files = observation.files.iter();
+        let by_sha512 = files.filter_map(|file| file.sha512.as_deref().zip(file.sha256));
         let context = Context {
+            by_sha512: &by_sha512.collect(),
             blobs: &blobs,
             trust,
             reader,
@@ -83,12 +88,14 @@ impl<'a> Evidence<'a> {
             .collect::<Result<_>>()?;
         let mut chains: Vec<_> = chains.into_iter().flatten().collect();
         count_frozen_suites_as_maintained(&mut chains, trust);
+        count_listed_builds_as_current(&mut chains);
 
         altered.extend(blobs.sweep()?);
         let mut missing = manifest.named_blobs();
         missing.retain(|name, _| !bundle.blobs().contains_key(name));
         Ok(Self {
             families,
+            unasked: unasked(families, &chains, trust),
             archives: Installation::all(&chains, observation, &package_families)?,
             package_families,
             chains,
@@ -116,7 +123,7 @@ fn read_keys(manifest: &bundle::Manifest, blobs: &Blobs<'_>) -> Result<(Keyring,
             // A blob that is no key supplies none, and a signature that needed it says so.
             Ok(bytes) => drop(keys.add_within(&bytes, &packets)),
             Err(Break::Altered(why)) => altered.push((blob.sha256, Some(BlobKind::Key), why)),
-            Err(Break::Missing | Break::Unusable(_)) => {}
+            Err(Break::Missing | Break::Unusable(_) | Break::WeakDigest(_)) => {}
         }
     }
     // This fails if the keys passed their limit.
@@ -140,4 +147,61 @@ fn count_frozen_suites_as_maintained(chains: &mut [(&dyn Prove, Chain)], trust: 
             assessment.count_as_maintained();
         }
     }
+}
+
+/// A build that is signed on its own is current if the bundle has a current index that lists it.
+fn count_listed_builds_as_current(chains: &mut [(&dyn Prove, Chain)]) {
+    let mut indexes: HashMap<_, Vec<&Assessment>> = HashMap::new();
+    for (family, chain) in chains.iter() {
+        for listed in &chain.listed {
+            let build = (family.name(), &listed.package, &listed.variant);
+            indexes.entry(build).or_default().extend(&chain.assessment);
+        }
+    }
+    let with_listings = |(family, chain): &(&dyn Prove, Chain)| {
+        let StepOutcome::Proves(archive) = &chain.steps.first()?.outcome else {
+            return None;
+        };
+        let build = (
+            family.name(),
+            &archive.contents.package,
+            &archive.contents.variant,
+        );
+        let (indexes, mut assessment) = (indexes.get(&build)?, chain.assessment.clone()?);
+        for index in indexes {
+            assessment.count_as_listed_by(index);
+        }
+        Some(assessment)
+    };
+    let amended: Vec<Option<Assessment>> = chains.iter().map(with_listings).collect();
+    for ((_, chain), amended) in chains.iter_mut().zip(amended) {
+        chain.assessment = amended.or(chain.assessment.take());
+    }
+}
+
+fn unasked(
+    families: &Families,
+    chains: &[(&dyn Prove, Chain)],
+    trust: &Trust<'_>,
+) -> Vec<&'static str> {
+    let is_named = |family: &str| {
+        let mut publishers = trust.policy.publishers.iter();
+        publishers.any(|publisher| publisher.families.contains(&family))
+    };
+    let is_signed_by_a_publisher = |family: &str| {
+        let own = chains.iter().filter(|(own, _)| own.name() == family);
+        let assessments = own.filter_map(|(_, chain)| chain.assessment.as_ref());
+        let mut keys = assessments
+            .flat_map(|assessment| &assessment.signatures)
+            .filter_map(Signature::key);
+        keys.any(|key| trust.policy.names_key(&key.primary))
+    };
+    let optional = families
+        .0
+        .iter()
+        .filter(|family| family.must_be_asked_for());
+    optional
+        .map(|family| family.name())
+        .filter(|family| !is_named(family) && !is_signed_by_a_publisher(family))
+        .collect()
 }

@@ -22,6 +22,8 @@ pub(super) struct Exclusions {
     globs: GlobSet,
     /// Beside each glob, whether it excludes.
     excludes: Vec<bool>,
+    /// Single files, by their canonical paths.
+    left_out: HashSet<Vec<u8>>,
 }
 
 impl Exclusions {
@@ -41,14 +43,16 @@ impl Exclusions {
                 excludes.push(matches!(filter, PathFilter::Exclude(_)));
             }
         }
+        let left_out = observation.roots.iter().flat_map(|root| &root.left_out);
         Self {
+            left_out: left_out.map(|path| layout::canonical(&path.0)).collect(),
             globs: globs.build().unwrap_or_default(),
             excludes,
         }
     }
 
     pub(super) fn cover(&self, member: &Member) -> bool {
-        self.cover_path(&[b"/", &*member.name].concat())
+        self.left_out.contains(&*member.path) || self.cover_path(&[b"/", &*member.name].concat())
     }
 
     /// The last rule that matches decides.

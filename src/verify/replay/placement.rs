@@ -132,6 +132,7 @@ impl<'a> Placement<'a> {
         let placements: Vec<Self> = observation
             .packages
             .par_iter()
+            .filter(|package| !proofs.is_unasked(package))
             .filter(should_be_present)
             .map(place)
             .collect();
@@ -220,7 +221,11 @@ impl<'a> Placement<'a> {
             let files = match diverted_to.map_or(at_its_own_path, |path| find(path)) {
                 Ok(files) => files,
                 // A control file can have one of several names, and some images keep none.
-                Err(_) if matches!(member.role, Role::Control | Role::Written) => continue,
+                Err(_)
+                    if matches!(member.role, Role::Control | Role::Written | Role::Generated) =>
+                {
+                    continue;
+                }
                 Err(DeadEnd::Unseen) => continue,
                 Err(DeadEnd::Absent | DeadEnd::Link(_)) => {
                     let every_build_has_it = archives

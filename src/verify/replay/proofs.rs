@@ -114,7 +114,9 @@ impl<'a> Proofs<'a> {
     fn add_gaps(&mut self) {
         for (family, gap) in &self.evidence.gaps {
             let reason = match Reason::named(&gap.reason) {
-                Some(reason @ (Reason::ChainBroken | Reason::BuiltFromSource)) => reason,
+                Some(
+                    reason @ (Reason::ChainBroken | Reason::BuiltFromSource | Reason::NotSigned),
+                ) => reason,
                 _ => Reason::VersionNotAvailable,
             };
             let detail = format!(
@@ -138,6 +140,11 @@ impl<'a> Proofs<'a> {
 
     pub(super) fn family(&self, package: &Package) -> &'static dyn Prove {
         self.evidence.package_families[package.id]
+    }
+
+    /// Whether the policy leaves the package's family alone; see [`Prove::must_be_asked_for`].
+    pub(super) fn is_unasked(&self, package: &Package) -> bool {
+        self.evidence.unasked.contains(&self.family(package).name())
     }
 
     pub(super) fn all(&self) -> &[Proof<'a>] {
@@ -179,7 +186,7 @@ impl<'a> Proofs<'a> {
     /// Whether an archive in this chain is the build that the subject should have installed. Any
     /// other build can confirm a file, and cannot contradict one.
     fn is_own_build(&self, chain: usize, variant: Option<&String>, package: &Package) -> bool {
-        variant == package.variant.as_ref()
+        self.family(package).is_same_build(variant, package)
             && self.built_for.get(&(chain, package.root)) == Some(&true)
     }
 
@@ -251,13 +258,15 @@ impl<'a> Proofs<'a> {
     pub(super) fn next_step(&self, package: &'a Package, reason: Reason) -> Option<String> {
         const DOWNLOAD: &str =
             "Drop --offline, so that the archive can be downloaded; or supply it with --from.";
+        let family = self.family(package);
+        let system = self.observation.roots[package.root].distribution.as_ref();
         match reason {
             Reason::VersionNotAvailable if self.not_downloaded.contains(&self.build(package)) => {
                 Some(DOWNLOAD.to_owned())
             }
-            Reason::VersionNotAvailable => {
-                self.family(package).advice(Situation::VersionNotAvailable)
-            }
+            Reason::VersionNotAvailable => family.advice(Situation::VersionNotAvailable(system)),
+            Reason::NotSigned => family.advice(Situation::NotSigned),
+            Reason::WeakDigest => family.advice(Situation::WeakDigest),
             _ => None,
         }
     }
@@ -279,6 +288,7 @@ fn obstacle_at(step: &Step, chain: &Chain) -> Option<(Reason, String)> {
             Break::Missing => (Reason::EvidenceMissing, format!("the bundle lacks {what}")),
             Break::Altered(_) => (Reason::ChainBroken, format!("{what} was altered")),
             Break::Unusable(why) => (Reason::ChainBroken, format!("{what} proves nothing: {why}")),
+            Break::WeakDigest(why) => (Reason::WeakDigest, why.clone()),
         });
     }
     let approval = &chain.assessment.as_ref()?.approval;

@@ -8,7 +8,8 @@ use super::locks::lists::Listing;
 use super::proofs::Proofs;
 use super::tree::Tree;
 use crate::messages::text;
-use crate::verify::observation::{self, Memory, Observation, SubjectKind, SubjectPath};
+use crate::verify::layout;
+use crate::verify::observation::{self, Memory, Observation, SubjectKind, SubjectPath, below};
 use crate::verify::reason::Reason;
 use crate::verify::trust::{Birth, Excuse, Pin, Policy, Spellings};
 use crate::verify::verdict::File;
@@ -53,7 +54,13 @@ pub(super) fn judge<'a>(
         Spellings::default()
     };
 
+    let is_unasked = !observed.claims.is_empty()
+        && (observed.claims.iter())
+            .all(|claim| proofs.is_unasked(&observation.packages[claim.package]));
     let mut on_disk = on_disk(observed, bound, proofs, tree);
+    if is_unasked {
+        on_disk = as_unpackaged(on_disk);
+    }
     let lacks_evidence =
         matches!(&on_disk, OnDisk::Undecided(obstacle) if obstacle.reason.is_lack_of_evidence());
     if let OnDisk::Undecided(obstacle) | OnDisk::Unsigned(obstacle) = &mut on_disk {
@@ -71,7 +78,11 @@ pub(super) fn judge<'a>(
         in_memory: in_memory(observed),
         forbidden_mode: (added_bits != 0 && policy.require.modes)
             .then(|| Obstacle::new(Reason::ModeChanged, None)),
-        is_required: is_required(observed, bound, policy),
+        is_required: if is_unasked {
+            observed.is_code() || policy.require.all_files
+        } else {
+            is_required(observed, bound, policy)
+        },
     };
     let birth = if observed.written_by.is_empty() {
         Birth::Other
@@ -164,7 +175,42 @@ fn on_disk(
         Binding::Open(reason, detail) if reason.is_lack_of_evidence() => {
             OnDisk::Undecided(Obstacle::new(*reason, detail.clone()))
         }
+        Binding::Open(Reason::NotPackaged, None) => {
+            OnDisk::Unsigned(unpackaged(file, proofs.observation))
+        }
         Binding::Open(reason, detail) => OnDisk::Unsigned(Obstacle::new(*reason, detail.clone())),
+    }
+}
+
+/// Where a package manager that is not understood may have installed the file, the verdict says
+/// that. What accepts an unpackaged file accepts it too.
+fn unpackaged(file: &observation::File, observation: &Observation) -> Obstacle {
+    let mut managers = observation.roots[file.root].unsupported_managers.iter();
+    let path = || layout::canonical(observation.path_in_root(file));
+    let manager = managers.find(|manager| match &manager.folder.0[..] {
+        b"/" => layout::is_in_system_packages_reach(&path()),
+        folder => below(&path(), folder).is_some(),
+    });
+    let Some(manager) = manager else {
+        return Obstacle::new(Reason::NotPackaged, None);
+    };
+    let detail = format!(
+        "the system uses {}, whose packages distproof cannot prove",
+        manager.name
+    );
+    let mut obstacle = Obstacle::new(Reason::UnsupportedSystem, Some(detail));
+    obstacle.excused_as.push(Reason::NotPackaged);
+    obstacle
+}
+
+/// Keeps the reason, and lets pins and excuses apply as if no package claimed the file.
+fn as_unpackaged(on_disk: OnDisk) -> OnDisk {
+    match on_disk {
+        OnDisk::Undecided(mut obstacle) | OnDisk::Unsigned(mut obstacle) => {
+            obstacle.excused_as.push(Reason::NotPackaged);
+            OnDisk::Unsigned(obstacle)
+        }
+        decided => decided,
     }
 }
 

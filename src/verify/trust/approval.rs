@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Check, Claims, KeyState, Keyring, Objection, Policy, Publisher, Purpose, Signature};
+use super::{
+    Check, Claims, KeyState, Keyring, Objection, Policy, Publisher, Purpose, Signature, Topic,
+};
 use crate::verify::code::Code;
 
 /// A policy applied for one purpose at one time.
@@ -109,24 +111,9 @@ impl<'a> Trust<'a> {
             if keys.is_empty() {
                 continue;
             }
-            if keys.len() < publisher.min_signatures {
-                let message = format!(
-                    "{} needs signatures by {} distinct approved keys and has {}",
-                    publisher.name,
-                    publisher.min_signatures,
-                    keys.len()
-                );
-                refusals.push(Objection::new(Code::TooFewSignatures, message));
-            } else if !publisher.covers_repository(claims.origin, &claims.suites) {
-                let message = format!(
-                    "the policy does not approve {} for the origin \"{}\" and the suite \"{}\"",
-                    publisher.name,
-                    claims.origin.unwrap_or_default(),
-                    claims.suites.join("\" or \"")
-                );
-                refusals.push(Objection::new(Code::OutOfScope, message));
-            } else {
-                publishers.push(position);
+            match publisher.refusal(keys.len(), claims) {
+                Some(objection) => refusals.push(objection),
+                None => publishers.push(position),
             }
         }
         if !publishers.is_empty() {
@@ -197,6 +184,41 @@ impl<'a> Trust<'a> {
             Some(objection) if purpose == Purpose::Current => Some(Err(objection)),
             _ => Some(Ok(key)),
         }
+    }
+}
+
+impl Publisher {
+    /// Why it does not vouch for a text that so many of its keys have signed.
+    fn refusal(&self, keys: usize, claims: &Claims<'_>) -> Option<Objection> {
+        let (name, least) = (&self.name, self.min_signatures);
+        let (code, message) = if keys < least {
+            let message =
+                format!("{name} needs signatures by {least} distinct approved keys and has {keys}");
+            (Code::TooFewSignatures, message)
+        } else if !self.covers_family(claims.family) {
+            let message = format!(
+                "the policy does not approve {name} for {} packages",
+                claims.family
+            );
+            (Code::OutOfScope, message)
+        } else if claims.topic != Topic::Listing
+            && !self.covers_repository(claims.origin, &claims.suites)
+        {
+            let (origin, suites) = (
+                claims.origin.unwrap_or_default(),
+                claims.suites.join("\" or \""),
+            );
+            let message = format!(
+                "the policy does not approve {name} for the origin \"{origin}\" and the suite \"{suites}\""
+            );
+            (Code::OutOfScope, message)
+        } else if claims.has_sha1_link && !self.allow_sha1 {
+            let message = format!("the chain has a SHA-1 link, and {name} lacks allow_sha1 = true");
+            (Code::Sha1Link, message)
+        } else {
+            return None;
+        };
+        Some(Objection::new(code, message))
     }
 }
 

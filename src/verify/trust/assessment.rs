@@ -1,8 +1,8 @@
 //! The three decisions about one signed text, side by side, with what an auditor should know of
 //! them.
 
-use super::approval::{Approval, lapse};
-use super::{Claims, Frozen, KeyState, Objection, Packets, Purpose, Signature, Trust};
+use super::approval::Approval;
+use super::{Claims, Frozen, Objection, Packets, Purpose, Signature, Topic, Trust};
 use crate::verify::code::Code;
 
 /// Only [`Trust::assess`] makes one.
@@ -42,35 +42,17 @@ impl Trust<'_> {
         // 3. Do the signatures and the dates still hold today?
         let (current, refusals_today) = self.vouching(&signatures, claims, Purpose::Current);
         let mut not_current = refusals_today;
-        not_current.extend(
-            claims
-                .dates
-                .objections(self.policy.max_age_seconds, self.at),
-        );
+        not_current.extend(match claims.topic {
+            Topic::Build => vec![Objection::not_listed()],
+            _ => (claims.dates).objections(self.policy.max_age_seconds, self.at),
+        });
         not_current.extend(
             claims
                 .outdated_form
                 .map(|form| Objection::new(Code::SignatureFormOutdated, form)),
         );
 
-        let (mut counted, mut notes) = (Vec::new(), Vec::new());
-        for signature in &signatures {
-            let publishers = approval
-                .publishers()
-                .iter()
-                .map(|position| &self.policy.publishers[*position]);
-            let counts = |purpose: Purpose| {
-                publishers
-                    .clone()
-                    .filter_map(move |publisher| self.count(signature, publisher, purpose))
-            };
-            counted.push(counts(self.purpose).any(|count| count.is_ok()));
-            match counts(Purpose::Historical).min_by_key(Result::is_err) {
-                Some(Ok(_)) => notes.extend(self.notes(signature)),
-                Some(Err(objection)) => notes.push(objection),
-                None => {}
-            }
-        }
+        let (counted, notes) = self.remarks(&signatures, &approval, claims);
         Assessment {
             frozen: Frozen::find(self.policy, &current, claims),
             own_suite: claims.own_suites.first().map(|suite| (*suite).to_owned()),
@@ -82,43 +64,5 @@ impl Trust<'_> {
             not_current,
             notes,
         }
-    }
-
-    /// Whether the policy's own keyrings hold the signing key.
-    pub(crate) fn has_in_keyring(&self, key: &KeyState) -> bool {
-        self.policy_copy(key).is_some()
-    }
-
-    /// What keeps a good signature from counting today, though it proves origin.
-    pub(super) fn not_current(&self, signature: &Signature, key: &KeyState) -> Vec<Objection> {
-        let from_keyring = self.policy_copy(key);
-        // The evidence's copy of a key may end its life early, but never extend it.
-        let lapse = lapse(key, self.at).or_else(|| lapse(from_keyring.as_ref()?, self.at));
-        let expired = signature.expires.filter(|end| *end <= self.at).map(|end| {
-            Objection::new(
-                Code::SignatureExpired,
-                format!("the signature by {} expired on {end}", key.primary),
-            )
-        });
-        let from_bundle = from_keyring.is_none().then(|| {
-            let message = format!(
-                "the key {} comes from the bundle, whose author could have stripped a \
-                 revocation; a keyring in the policy closes that gap",
-                key.name()
-            );
-            Objection::new(Code::KeyFromBundle, message)
-        });
-        [lapse, expired, from_bundle]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-
-    fn policy_copy(&self, key: &KeyState) -> Option<KeyState> {
-        self.policy
-            .keys
-            .states(&key.primary)
-            .into_iter()
-            .find(|copy| copy.subkey == key.subkey && copy.can_sign)
     }
 }

@@ -62,6 +62,10 @@ pub(super) struct PublisherTable {
     pub(super) fingerprints: Vec<Spanned<Parsed<Fingerprint>>>,
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub(super) keyring: Option<Spanned<String>>,
+    /// The package families that it may vouch for.
+    #[serde(default, deserialize_with = "some")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub(super) families: Vec<Spanned<String>>,
     #[serde(default, deserialize_with = "some")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub(super) origins: Vec<NamePattern>,
@@ -86,6 +90,9 @@ pub(super) struct PublisherTable {
     pub(super) min_signatures: Option<Spanned<usize>>,
     #[serde(default)]
     pub(super) allow_weak: bool,
+    /// Its chains may have a SHA-1 link, under either purpose.
+    #[serde(default)]
+    pub(super) allow_sha1: bool,
     pub(super) approved_by: Option<String>,
     pub(super) reason: Option<String>,
 }

@@ -9,6 +9,7 @@ use sequoia_openpgp::types::SignatureType;
 use sequoia_openpgp::{Cert, KeyHandle, Packet};
 
 use super::Fingerprint;
+use super::bare_keys::BareKeys;
 use super::key_state::{self, KeyState, PublicKey};
 
 /// Certificates by primary fingerprint. Copies of one certificate are merged, so that a revocation
@@ -16,6 +17,7 @@ use super::key_state::{self, KeyState, PublicKey};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Keyring {
     pub(super) certificates: BTreeMap<Fingerprint, Arc<Entry>>,
+    pub(super) bare: BareKeys,
 }
 
 /// A certificate. Checking its self-signatures is most of the cost of trust, and nearly all that
@@ -112,25 +114,22 @@ impl Keyring {
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        other
-            .certificates
-            .values()
-            .cloned()
-            .for_each(|entry| self.insert(entry));
+        for entry in other.certificates.values() {
+            self.insert(Arc::clone(entry));
+        }
+        for key in &other.bare.keys {
+            self.bare.insert(Arc::clone(key));
+        }
     }
 
     /// The primary key and then its subkeys; empty if the keyring lacks it, or its self-signatures
     /// do not hold.
     pub(crate) fn states(&self, primary: &Fingerprint) -> Vec<KeyState> {
-        let states = self
-            .certificates
-            .get(primary)
-            .into_iter()
-            .flat_map(|entry| entry.states());
-        states
-            .filter(|state| state.unusable.is_none())
-            .cloned()
-            .collect()
+        let certificate = self.certificates.get(primary).into_iter();
+        let states = certificate.flat_map(|entry| entry.states());
+        let states = states.chain(self.bare.get(primary).map(|key| &key.state));
+        let usable = states.filter(|state| state.unusable.is_none());
+        usable.cloned().collect()
     }
 
     /// The keys that a signature names.

@@ -5,18 +5,24 @@
 
 mod approval;
 mod assessment;
+mod bare_key_file;
+mod bare_keys;
 mod claims;
 mod document;
 mod fingerprint;
 mod freshness;
 mod frozen;
+mod key_freshness;
 mod key_state;
 mod keyring;
 mod keyring_file;
+mod listing;
 mod lock;
 mod locked_files;
 mod locked_packages;
+mod packets;
 mod pattern;
+mod pattern_text;
 mod policy;
 mod remarks;
 mod signature;
@@ -39,16 +45,17 @@ pub(crate) use self::locked_files::{LockedFiles, UNDER_COMMENT};
 pub(crate) use self::locked_packages::{
     LockedArchive, LockedHash, LockedPackage, LockedPackages, Origin,
 };
+pub(crate) use self::packets::{BareHash, BareSignature, Packets};
 pub(crate) use self::pattern::Spellings;
-pub(crate) use self::policy::{Birth, BuiltIn, NamedFiles};
+pub(crate) use self::policy::{Birth, BuiltIn, BuiltInKeyring, NamedFiles, include_name};
 pub use self::policy::{Policy, Purpose};
-pub(crate) use self::signature::{Check, Packets, Signature};
+pub(crate) use self::signature::{Check, Signature};
 pub(crate) use self::voucher::{Publisher, Voucher};
 
 use super::code::Code;
 
 /// Why something that might have counted does not: a finding's code and its message.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Objection {
     pub(crate) code: Code,
     pub(crate) message: String,

@@ -24,8 +24,15 @@ pub(crate) struct BuiltIn {
     pub(crate) read_lock: ReadLock,
     /// A policy with a table for each built-in publisher.
     pub(crate) policy: &'static str,
-    /// Their keyrings by name.
-    pub(crate) keyrings: Vec<(&'static str, &'static [u8])>,
+    pub(crate) keyrings: Vec<BuiltInKeyring>,
+    /// The names of the families whose packages are signed.
+    pub(crate) signed_families: Vec<&'static str>,
+}
+
+pub(crate) struct BuiltInKeyring {
+    pub(crate) name: &'static str,
+    pub(crate) family: &'static str,
+    pub(crate) bytes: &'static [u8],
 }
 
 /// The question that a verdict answers.
@@ -90,6 +97,12 @@ impl Policy {
         })
     }
 
+    /// Whether any publisher lists this primary key.
+    pub(crate) fn names_key(&self, key: &Fingerprint) -> bool {
+        let mut publishers = self.publishers.iter();
+        publishers.any(|publisher| publisher.fingerprints.contains(key))
+    }
+
     /// Whether `check` should cover imports without being asked.
     pub(crate) fn asks_for_imports(&self) -> bool {
         self.require.imports || !self.locks.is_empty()
@@ -127,13 +140,13 @@ impl Policy {
             let tables = Document::parse(built_in.policy)?.publisher;
             let known = tables
                 .iter()
-                .map(|table| format!("\"{}\"", table.name.to_lowercase()));
+                .map(|table| format!("\"{}\"", include_name(&table.name)));
             let known = text::some_of(known, usize::MAX);
             let mut tables = tables
                 .into_iter()
                 .zip(built_in.policy.split("[[publisher]]").skip(1));
             let Some((table, text)) =
-                tables.find(|(table, _)| table.name.eq_ignore_ascii_case(name.get_ref().trim()))
+                tables.find(|(table, _)| include_name(&table.name) == include_name(name.get_ref()))
             else {
                 let message = format!(
                     "\"{}\" is not a built-in publisher; they are {known}",
@@ -183,18 +196,23 @@ impl Policy {
     }
 }
 
+/// How `include` names a built-in publisher: in lower case, and without spaces.
+pub(crate) fn include_name(publisher: &str) -> String {
+    publisher.to_lowercase().split_whitespace().collect()
+}
+
 impl BuiltIn {
-    fn keyring(&self, name: &str) -> Result<Vec<u8>> {
-        let found = self.keyrings.iter().find(|(known, _)| *known == name);
+    fn keyring(&self, name: &str) -> Result<&BuiltInKeyring> {
         let missing = || Error::new(format!("there is no keyring {BUILT_IN_PREFIX}{name}"), "");
-        found.map(|(_, bytes)| bytes.to_vec()).ok_or_else(missing)
+        let found = self.keyrings.iter().find(|keyring| keyring.name == name);
+        found.ok_or_else(missing)
     }
 
     fn keyring_names(&self) -> String {
         text::some_of(
             self.keyrings
                 .iter()
-                .map(|(name, _)| format!("{BUILT_IN_PREFIX}{name}")),
+                .map(|keyring| format!("{BUILT_IN_PREFIX}{}", keyring.name)),
             usize::MAX,
         )
     }
@@ -221,14 +239,17 @@ impl Loader<'_> {
         let unusable = |cause: &str| {
             let cause = mistake(self.source, name.span(), cause).cause().to_owned();
             let next_step = format!(
-                "Name a file of OpenPGP public keys relative to the policy, or one of {}. A \
+                "Name a file of OpenPGP or PEM public keys relative to the policy, or one of {}. A \
                  bundle's policy.toml is only a record, and comes without its keyrings.",
                 self.built_in.keyring_names()
             );
             Error::new(cause, next_step)
         };
         let bytes = match name.get_ref().trim().strip_prefix(BUILT_IN_PREFIX) {
-            Some(name) => self.built_in.keyring(name),
+            Some(name) => self
+                .built_in
+                .keyring(name)
+                .map(|keyring| keyring.bytes.to_vec()),
             None => (self.files)(name.get_ref().trim(), limits::KEYRING),
         };
         let bytes = bytes.map_err(|error| unusable(error.cause()).of_kind(error.kind()))?;
@@ -260,7 +281,39 @@ impl Loader<'_> {
         })
     }
 
+    /// A publisher with a built-in keyring is held to that keyring's family, unless it names others.
+    fn families(&self, table: &PublisherTable) -> Result<Vec<&'static str>> {
+        let known = &self.built_in.signed_families;
+        let named = |name: &toml::Spanned<String>| {
+            let is_meant = |known: &&str| known.eq_ignore_ascii_case(name.get_ref().trim());
+            known.iter().copied().find(is_meant).ok_or_else(|| {
+                let known =
+                    text::some_of(known.iter().map(|name| format!("\"{name}\"")), usize::MAX);
+                let message = format!(
+                    "\"{}\" is not a family of signed packages; they are {known}",
+                    name.get_ref()
+                );
+                mistake(self.source, name.span(), message)
+            })
+        };
+        match self.built_in_keyring(table) {
+            Some(keyring) if table.families.is_empty() => Ok(vec![keyring.family]),
+            _ => table.families.iter().map(named).collect(),
+        }
+    }
+
+    fn built_in_keyring(&self, table: &PublisherTable) -> Option<&BuiltInKeyring> {
+        let name = table.keyring.as_ref()?.get_ref().trim();
+        self.built_in
+            .keyring(name.strip_prefix(BUILT_IN_PREFIX)?)
+            .ok()
+    }
+
     fn publisher(&self, table: PublisherTable) -> Result<Publisher> {
+        let (families, built_in) = (
+            self.families(&table)?,
+            self.built_in_keyring(&table).is_some(),
+        );
         let mut fingerprints = BTreeSet::new();
         for fingerprint in table.fingerprints {
             let (span, fingerprint) = (fingerprint.span(), fingerprint.into_inner().0);
@@ -282,6 +335,7 @@ impl Loader<'_> {
         Ok(Publisher {
             name: table.name,
             fingerprints,
+            families,
             origins: table.origins,
             suites: table.suites,
             packages: table.packages,
@@ -294,11 +348,10 @@ impl Loader<'_> {
                 .collect(),
             min_signatures: table.min_signatures.map_or(1, toml::Spanned::into_inner),
             allow_weak: table.allow_weak,
+            allow_sha1: table.allow_sha1,
             approved_by: table.approved_by,
             reason: table.reason,
-            built_in: table
-                .keyring
-                .is_some_and(|name| name.get_ref().trim().starts_with(BUILT_IN_PREFIX)),
+            built_in,
         })
     }
 }

@@ -1,10 +1,46 @@
 //! What an auditor should know about signatures. Nothing here decides whether one counts.
 
-use super::{KeyState, Objection, Signature, Trust};
+use super::approval::Approval;
+use super::{Claims, KeyState, Objection, Purpose, Signature, Trust};
 use crate::messages::text;
 use crate::verify::code::Code;
 
 impl Trust<'_> {
+    /// For each signature whether it counts for a publisher that vouches, and the notes on them all.
+    pub(super) fn remarks(
+        &self,
+        signatures: &[Signature],
+        approval: &Approval,
+        claims: &Claims<'_>,
+    ) -> (Vec<bool>, Vec<Objection>) {
+        let publishers = approval.publishers().iter();
+        let publishers = publishers.map(|position| &self.policy.publishers[*position]);
+        let (mut counted, mut notes) = (Vec::new(), Vec::new());
+        for signature in signatures {
+            let counts = |purpose: Purpose| {
+                publishers
+                    .clone()
+                    .filter_map(move |publisher| self.count(signature, publisher, purpose))
+            };
+            counted.push(counts(self.purpose).any(|count| count.is_ok()));
+            match counts(Purpose::Historical).min_by_key(Result::is_err) {
+                Some(Ok(_)) => notes.extend(self.notes(signature)),
+                Some(Err(objection)) => notes.push(objection),
+                None => {}
+            }
+        }
+        if claims.has_sha1_link {
+            notes.extend(publishers.map(|publisher| {
+                let message = format!(
+                    "the chain has a SHA-1 link, which allow_sha1 accepts from {}",
+                    publisher.name
+                );
+                Objection::new(Code::Sha1Link, message)
+            }));
+        }
+        (counted, notes)
+    }
+
     /// Explains signatures of which the policy knows nothing.
     pub(super) fn strangers(&self, signatures: &[Signature]) -> Objection {
         let approved = || {
@@ -46,6 +82,9 @@ impl Trust<'_> {
             Some(key) => key.primary.to_string(),
             None => format!("{} (no such key is at hand)", signature.issuer),
         };
+        if signatures.is_empty() {
+            return Objection::new(Code::KeyNotApproved, "it has no signature");
+        }
         let signers = text::some_of(signatures.iter().map(name), 3);
         Objection::new(
             Code::KeyNotApproved,
@@ -54,7 +93,7 @@ impl Trust<'_> {
     }
 
     /// For a signature that counts.
-    pub(super) fn notes(&self, signature: &Signature) -> Vec<Objection> {
+    fn notes(&self, signature: &Signature) -> Vec<Objection> {
         let Some(key) = signature.key() else {
             return Vec::new();
         };

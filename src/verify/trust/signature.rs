@@ -5,19 +5,13 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use sequoia_openpgp::crypto::mpi;
+use sequoia_openpgp::packet;
 use sequoia_openpgp::packet::signature::subpacket::SubpacketTag;
-use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
 use sequoia_openpgp::types::{HashAlgorithm, SignatureType};
-use sequoia_openpgp::{Packet, packet};
 
-use super::Keyring;
 use super::key_state::{KeyState, PublicKey, timestamp};
 use super::unusable_keys::{curve_name, unsupported_algorithm};
-use crate::resources::limits;
-
-/// Signature packets, parsed and not yet checked.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Packets(Vec<packet::Signature>);
+use super::{Keyring, Packets};
 
 /// One signature over a document.
 #[derive(Debug, Clone)]
@@ -53,38 +47,12 @@ impl Signature {
 }
 
 impl Packets {
-    /// Adds an armored or binary block, which must hold signatures and nothing else.
-    pub(crate) fn add(&mut self, block: &[u8]) -> Result<(), String> {
-        let damaged = |error| format!("its signature block is damaged ({error})");
-        let mut next = PacketParser::from_bytes(block).map_err(damaged)?;
-        while let PacketParserResult::Some(parser) = next {
-            let (packet, rest) = parser.next().map_err(damaged)?;
-            match packet {
-                Packet::Signature(signature) => self.0.push(signature),
-                other => {
-                    return Err(format!(
-                        "its signature block holds a packet that is no readable signature ({})",
-                        other.tag()
-                    ));
-                }
-            }
-            if limits::SIGNATURES.check(self.0.len()).is_err() {
-                return Err(format!("it is {}", limits::SIGNATURES));
-            }
-            next = rest;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Checks each signature as a detached one over `document`.
     pub(crate) fn check(&self, document: &[u8], keys: &Keyring) -> Vec<Signature> {
-        self.0
-            .par_iter()
-            .map(|signature| examine(signature, document, keys))
+        let open_pgp = self.open_pgp.par_iter();
+        let bare = self.bare.par_iter();
+        (open_pgp.map(|signature| examine(signature, document, keys)))
+            .chain(bare.map(|signature| keys.bare.examine(signature, document)))
             .collect()
     }
 }
@@ -163,7 +131,7 @@ fn check(signature: &packet::Signature, signed: &[u8], key: KeyState) -> Check {
 }
 
 /// The key's algorithm, and whether it is too short for today.
-fn describe(key: &PublicKey) -> (String, bool) {
+pub(super) fn describe(key: &PublicKey) -> (String, bool) {
     let bits = key.mpis().bits().unwrap_or(0);
     match key.mpis() {
         mpi::PublicKey::RSA { .. } => (format!("RSA-{bits}"), bits < 2040),

@@ -15,6 +15,7 @@ use crate::verify::proof::Archive;
 pub(crate) struct Publisher {
     pub(crate) name: String,
     pub(crate) fingerprints: BTreeSet<Fingerprint>,
+    pub(crate) families: Vec<&'static str>,
     pub(crate) origins: Vec<NamePattern>,
     pub(crate) suites: Vec<NamePattern>,
     pub(crate) packages: Vec<NamePattern>,
@@ -25,6 +26,7 @@ pub(crate) struct Publisher {
     pub(crate) frozen: BTreeMap<String, LastSigned>,
     pub(crate) min_signatures: usize,
     pub(crate) allow_weak: bool,
+    pub(crate) allow_sha1: bool,
     pub(crate) approved_by: Option<String>,
     pub(crate) reason: Option<String>,
     /// Its keys came with this program.
@@ -41,8 +43,8 @@ pub(crate) struct Voucher<'a> {
 /// The closed set of ways in which a policy can approve evidence.
 #[derive(Clone, Copy)]
 enum RootOfTrust<'a> {
-    /// Enough keys whose fingerprints a publisher lists have signed.
-    OpenPgp(&'a Assessment),
+    /// Enough keys whose fingerprints a publisher lists have signed: OpenPGP keys, or bare ones.
+    Keys(&'a Assessment),
     /// A lock of the policy has the archive's hash. Nobody signed it.
     Lock(&'a Lock),
 }
@@ -51,7 +53,7 @@ impl<'a> Trust<'a> {
     /// `None` unless a publisher of the policy vouches for the text.
     pub(crate) fn voucher(&self, assessment: &'a Assessment) -> Option<Voucher<'a>> {
         let is_approved = !assessment.approval.publishers().is_empty();
-        is_approved.then(|| self.rooted_in(RootOfTrust::OpenPgp(assessment)))
+        is_approved.then(|| self.rooted_in(RootOfTrust::Keys(assessment)))
     }
 
     /// `None` unless the policy's lock at this position has a hash that the archive was found to have.
@@ -80,7 +82,7 @@ impl<'a> Trust<'a> {
 
 impl<'a> Voucher<'a> {
     pub(crate) fn is_a_signer(self) -> bool {
-        matches!(self.root, RootOfTrust::OpenPgp(_))
+        matches!(self.root, RootOfTrust::Keys(_))
     }
 
     /// Whether it may speak for the member of this package at this canonical path.
@@ -91,7 +93,7 @@ impl<'a> Voucher<'a> {
     /// Whether the signed text is fresh enough for the purpose. A lock does not age.
     pub(crate) fn meets_purpose(self) -> bool {
         match self.root {
-            RootOfTrust::OpenPgp(assessment) => {
+            RootOfTrust::Keys(assessment) => {
                 self.purpose == Purpose::Historical || assessment.not_current.is_empty()
             }
             RootOfTrust::Lock(_) => true,
@@ -105,7 +107,7 @@ impl<'a> Voucher<'a> {
 
     fn covers_for(self, purpose: Purpose, package: &str, path: &[u8]) -> bool {
         match self.root {
-            RootOfTrust::OpenPgp(_) => self
+            RootOfTrust::Keys(_) => self
                 .publishers(purpose)
                 .any(|publisher| publisher.covers_member(package, path)),
             RootOfTrust::Lock(lock) => lock.covers(path),
@@ -123,10 +125,10 @@ impl<'a> Voucher<'a> {
 
     fn publishers(self, purpose: Purpose) -> impl Iterator<Item = &'a Publisher> {
         let positions = match (self.root, purpose) {
-            (RootOfTrust::OpenPgp(assessment), Purpose::Historical) => {
+            (RootOfTrust::Keys(assessment), Purpose::Historical) => {
                 assessment.approval.publishers()
             }
-            (RootOfTrust::OpenPgp(assessment), Purpose::Current) => &assessment.current,
+            (RootOfTrust::Keys(assessment), Purpose::Current) => &assessment.current,
             (RootOfTrust::Lock(_), _) => &[],
         };
         positions
@@ -136,6 +138,10 @@ impl<'a> Voucher<'a> {
 }
 
 impl Publisher {
+    pub(crate) fn covers_family(&self, family: &str) -> bool {
+        in_scope(&self.families, |own| *own == family)
+    }
+
     pub(super) fn covers_repository(&self, origin: Option<&str>, suites: &[&str]) -> bool {
         in_scope(&self.origins, |pattern| {
             origin.is_some_and(|origin| pattern.matches(origin))

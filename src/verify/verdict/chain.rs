@@ -56,6 +56,15 @@ pub struct Chain {
     pub steps: Vec<Step>,
 }
 
+impl Chain {
+    /// Whether what was signed is one package, and not a repository.
+    pub(crate) fn is_of_one_package(&self) -> bool {
+        self.steps
+            .first()
+            .is_some_and(|step| step.package.is_some())
+    }
+}
+
 /// One piece of evidence. Each package family has its own number of steps from a signature to an
 /// archive.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,6 +185,9 @@ pub struct Publisher {
     pub name: String,
     /// Whether its keys came with distproof.
     pub built_in: bool,
+    /// Whether the policy lets its chains have a SHA-1 link.
+    #[serde(default, skip_serializing_if = "crate::encoding::json::is_false")]
+    pub allow_sha1: bool,
     /// Who approved it, by the policy's account.
     pub approved_by: Option<String>,
     /// Why.

@@ -96,7 +96,7 @@ impl Prove for Deb {
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
         Some(match situation {
-            Situation::VersionNotAvailable => String::from(
+            Situation::VersionNotAvailable(_) => String::from(
                 "Upgrade the package, or supply this version with --from or --mirror. If its \
                  mirror has dropped it, --archive debian (or ubuntu) looks it up; that needs the \
                  network, so leave out any --offline.",

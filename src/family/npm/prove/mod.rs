@@ -79,7 +79,7 @@ impl Prove for Npm {
     }
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
-        matches!(situation, Situation::VersionNotAvailable).then(|| {
+        matches!(situation, Situation::VersionNotAvailable(_)).then(|| {
             "Check that `npm pack` can get this version, or supply its tarball with --from."
                 .to_owned()
         })

@@ -55,7 +55,7 @@ impl Prove for Pypi {
     }
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
-        matches!(situation, Situation::VersionNotAvailable).then(|| {
+        matches!(situation, Situation::VersionNotAvailable(_)).then(|| {
             "Check that `pip download` can get this version, or supply its wheel with --from."
                 .to_owned()
         })

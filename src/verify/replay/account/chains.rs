@@ -39,6 +39,7 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
             verdict::Publisher {
                 name: publisher.name.clone(),
                 built_in: publisher.built_in,
+                allow_sha1: publisher.allow_sha1,
                 approved_by: publisher.approved_by.clone(),
                 reason: publisher.reason.clone(),
             }
@@ -92,20 +93,17 @@ fn chain_state(family: &dyn Prove, chain: &Chain) -> ChainState {
             .lock
             .map_or(ChainState::NotApproved, |_| ChainState::Approved);
     }
-    match (
-        &chain.assessment,
-        chain.steps.first().and_then(Step::broken),
-    ) {
+    // The signature is judged apart from the strength of what it signs.
+    let broken = chain.steps.first().and_then(Step::broken);
+    match (&chain.assessment, broken) {
         (_, Some(Break::Missing)) => ChainState::Missing,
         (_, Some(Break::Altered(_))) => ChainState::Altered,
-        (_, Some(Break::Unusable(_))) | (None, None) => ChainState::Unusable,
-        (Some(assessment), None) if assessment.approval.forgery.is_some() => {
-            ChainState::BadSignature
-        }
-        (Some(assessment), None) if assessment.approval.publishers().is_empty() => {
+        (_, Some(Break::Unusable(_))) | (None, _) => ChainState::Unusable,
+        (Some(assessment), _) if assessment.approval.forgery.is_some() => ChainState::BadSignature,
+        (Some(assessment), _) if assessment.approval.publishers().is_empty() => {
             ChainState::NotApproved
         }
-        (Some(_), None) => ChainState::Approved,
+        (Some(_), _) => ChainState::Approved,
     }
 }
 
@@ -114,7 +112,7 @@ fn step_state(step: &Step) -> StepState {
         StepOutcome::Holds | StepOutcome::Proves(_) => StepState::Intact,
         StepOutcome::Broken(Break::Missing) => StepState::Missing,
         StepOutcome::Broken(Break::Altered(_)) => StepState::Altered,
-        StepOutcome::Broken(Break::Unusable(_)) => StepState::Unusable,
+        StepOutcome::Broken(Break::Unusable(_) | Break::WeakDigest(_)) => StepState::Unusable,
         StepOutcome::NotReached => StepState::NotReached,
     }
 }
@@ -174,13 +172,7 @@ fn signer(signature: &Signature, counted: bool, trust: &Trust<'_>) -> verdict::S
             }
             .to_owned()
         }),
-        approved: key.is_some_and(|key| {
-            trust
-                .policy
-                .publishers
-                .iter()
-                .any(|publisher| publisher.fingerprints.contains(&key.primary))
-        }),
+        approved: key.is_some_and(|key| trust.policy.names_key(&key.primary)),
         counted,
     }
 }

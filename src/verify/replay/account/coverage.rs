@@ -183,6 +183,17 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
              leave out."
         ));
     }
+    let left_out: usize = observation
+        .roots
+        .iter()
+        .map(|root| root.left_out.len())
+        .sum();
+    if left_out > 0 {
+        limits.push(format!(
+            "The absence of {}, which the package manager says that it left out.",
+            counted(left_out, "file")
+        ));
+    }
     for unchecked in observation
         .roots
         .iter()

@@ -4,7 +4,7 @@ use super::chains;
 use crate::encoding::digest::Digest;
 use crate::messages::text;
 use crate::verify::observation::{self, DatabaseSum, Kind, Memory};
-use crate::verify::proof::Member;
+use crate::verify::proof::{Member, Shape};
 use crate::verify::replay::binding::{Bound, what_it_is};
 use crate::verify::replay::installation::Proof;
 use crate::verify::replay::proofs::Proofs;
@@ -100,6 +100,10 @@ pub(in crate::verify::replay) fn difference(
             "the {approved} archive has a regular file here, and this is {}",
             what_it_is(file)
         );
+    }
+    if let (Shape::Sha512(signed, _), Some(observed)) = (&member.shape, &file.sha512) {
+        let (signed, observed) = (hex::encode(signed), text::shortened(observed, 128));
+        return format!("the {approved} SHA-512 is {signed}, and the observed one is {observed}");
     }
     let describe = |sha256: Option<Digest>, size: Option<u64>| {
         let size = size

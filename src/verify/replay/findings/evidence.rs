@@ -1,7 +1,7 @@
 //! Findings about the chains: broken steps, signatures that do not count, and metadata that is not
 //! current.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::DISTRUST;
 use crate::messages::text::{self, counted};
@@ -27,20 +27,25 @@ pub(super) fn about_chains(
         .filter(|file| file.blocking && file.status != Status::Mismatch)
         .filter_map(|file| file.chain)
         .collect();
-    for (position, (family, chain)) in evidence.chains.iter().enumerate() {
-        findings.extend(about_steps(chain));
+    for Alike { positions, title } in alike(evidence) {
+        let chains = || positions.iter().map(|position| &evidence.chains[*position]);
+        findings.extend(chains().flat_map(|(_, chain)| about_steps(chain)));
+        let Some((family, chain)) = chains().next() else {
+            continue;
+        };
         let Some(assessment) = &chain.assessment else {
             continue;
         };
-        findings.extend(about_signatures(&chain.heading.title, assessment, trust));
+        findings.extend(about_signatures(&title, assessment, trust));
         if trust.purpose == Purpose::Current && trust.voucher(assessment).is_some() {
             // Metadata that is not current matters only where a file depends on it.
-            let effect = if relied_on.contains(&position) {
+            let effect = if positions.iter().any(|chain| relied_on.contains(chain)) {
                 Effect::Incomplete
             } else {
                 Effect::Note
             };
-            findings.extend(about_freshness(*family, chain, assessment, effect, trust));
+            let signed = (*family, chain, assessment);
+            findings.extend(about_freshness(&title, signed, effect, trust));
         }
     }
     for (name, kind, why) in &evidence.altered {
@@ -86,6 +91,63 @@ pub(super) fn about_chains(
     findings
 }
 
+/// Chains of which the findings would say the same.
+struct Alike {
+    positions: Vec<usize>,
+    title: String,
+}
+
+/// A repository stands alone. Packages that are signed one by one can be thousands, so those with
+/// the same objections stand together.
+fn alike(evidence: &Evidence<'_>) -> Vec<Alike> {
+    let (mut groups, mut places): (Vec<Vec<usize>>, _) = (Vec::new(), HashMap::new());
+    for (position, (family, chain)) in evidence.chains.iter().enumerate() {
+        let is_of_one_package = chain
+            .steps
+            .first()
+            .is_some_and(|step| step.package.is_some());
+        let place = match chain.assessment.as_ref().filter(|_| is_of_one_package) {
+            Some(assessment) => {
+                let approval = &assessment.approval;
+                let signers = assessment
+                    .signatures
+                    .iter()
+                    .map(|signature| &signature.issuer);
+                let objections = [
+                    &approval.refusals,
+                    &assessment.notes,
+                    &assessment.not_current,
+                ];
+                let key = (
+                    family.name(),
+                    Vec::from_iter(signers),
+                    &approval.forgery,
+                    objections,
+                );
+                *places.entry(key).or_insert(groups.len())
+            }
+            None => groups.len(),
+        };
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(position);
+    }
+    let titled = |positions: Vec<usize>| {
+        let chains = positions.iter().map(|chain| &evidence.chains[*chain].1);
+        let packages = chains
+            .clone()
+            .filter_map(|chain| chain.steps.first()?.package.as_ref());
+        let title = match positions.len() {
+            1 => chains.map(|chain| chain.heading.title.as_str()).collect(),
+            count => format!(
+                "Each of {count} packages ({})",
+                text::some_of(packages.map(|package| &package.name), 3)
+            ),
+        };
+        Alike { positions, title }
+    };
+    groups.into_iter().map(titled).collect()
+}
+
 /// A step that proves nothing is a note here: the files that needed it are what blocks.
 fn about_steps(chain: &Chain) -> impl Iterator<Item = Finding> {
     chain.steps.iter().filter_map(|step| {
@@ -119,13 +181,14 @@ fn about_steps(chain: &Chain) -> impl Iterator<Item = Finding> {
                 );
                 Some(Finding::new(Effect::Note, if_unusable, message))
             }
-            Break::Missing => None,
+            Break::Missing | Break::WeakDigest(_) => None,
         }
     })
 }
 
 fn about_signatures(title: &str, assessment: &Assessment, trust: &Trust<'_>) -> Vec<Finding> {
     if let Some(forgery) = &assessment.approval.forgery {
+        let title = title.replacen("Each of", "each of", 1);
         let message = format!(
             "The signed metadata of {title} was altered: {}. {DISTRUST}",
             forgery.message
@@ -165,18 +228,23 @@ fn about_signatures(title: &str, assessment: &Assessment, trust: &Trust<'_>) -> 
 }
 
 fn about_freshness(
-    family: &dyn Prove,
-    chain: &Chain,
-    assessment: &Assessment,
+    title: &str,
+    (family, chain, assessment): (&dyn Prove, &Chain, &Assessment),
     effect: Effect,
     trust: &Trust<'_>,
 ) -> Vec<Finding> {
-    let title = &chain.heading.title;
     let remedy_for_age = || remedy_for_age(family, chain, assessment);
     let mut findings = Vec::new();
     for objection in &assessment.not_current {
         let remedy = match objection.code {
             _ if objection.is_about_age() => remedy_for_age(),
+            Code::NotListed => {
+                let publisher = assessment.approval.publishers().first();
+                let name =
+                    publisher.map_or("", |position| &trust.policy.publishers[*position].name);
+                let advice = family.advice(Situation::NotListed(name));
+                advice.unwrap_or_else(|| "Retain a fresh index".to_owned())
+            }
             Code::MetadataExpired | Code::MetadataFromFuture | Code::MetadataUndated => {
                 "Retain fresh metadata".to_owned()
             }

@@ -62,9 +62,28 @@ pub(super) fn about_files(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Fin
         );
         findings.push(Finding::new(Effect::Note, Reason::PinDiffers, message));
     }
+    findings.extend(unasked_families(proofs));
     findings.extend(database_sums(judged, proofs));
     findings.extend(excuses_in_system_folders(judged, proofs.observation));
     findings
+}
+
+fn unasked_families(proofs: &Proofs<'_>) -> Vec<Finding> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    let packages = proofs.observation.packages.iter();
+    for package in packages.filter(|package| proofs.is_unasked(package)) {
+        *counts.entry(proofs.family(package).name()).or_default() += 1;
+    }
+    let note = |(family, count): (&str, usize)| {
+        let message = format!(
+            "The subject has {}, and the policy approves no publisher of that family, so its pins \
+             and excuses treat their files as unpackaged. To prove them, add their publisher to \
+             `include`, or give a [[publisher]] the setting families = [\"{family}\"].",
+            text::counted(count, &format!("{family} package"))
+        );
+        Finding::new(Effect::Note, Code::FamilyNotApproved, message)
+    };
+    counts.into_iter().map(note).collect()
 }
 
 fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
