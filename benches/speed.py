@@ -4,7 +4,7 @@
     benches/speed.py FOLDER [PART...]
 
 Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, time, make and gcc.
-The part `imports` also needs what real_jobs.py does.
+The part `rpm` also needs rpm, and the part `imports` what real_jobs.py does.
 What it prepares in FOLDER is used again.
 """
 
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import evidence
 import real_jobs
+import rpm_root
 from measure import DISTPROOF, PROJECT, build, compare, faster, memory, row, shell, within
 
 
@@ -41,6 +42,17 @@ def check() -> None:
         faster(f"`check --cache --pid`, {name}", ours, "`dpkg -V`", dpkg)
     ours, debsums = compare([DISTPROOF, "check", "--cache", "--root", "minimal"], ["debsums", "--root", "minimal"])
     faster("`check --cache --root`, minimal Debian", ours, "`debsums`", debsums)
+
+
+def rpm() -> None:
+    rpm_root.make()
+    command = [DISTPROOF, "check", "--root", "rpm-root", "--policy", "rpm-policy.toml"]
+    # Owners are not distproof's business, and a root without its users would make rpm object to them.
+    verify = ["rpm", "--root", os.path.abspath("rpm-root"), "--dbpath", "/var/lib/rpm", "-Va", "--nodeps", "--nouser", "--nogroup"]
+    first_run = ["sh", "-ec", 'rm -rf empty; DISTPROOF_HOME=empty exec "$@"', "sh", *command]
+    ours, first, theirs = compare(command, first_run, verify)
+    within(f"`check --root`, RPM, in {memory(command)} MiB", ours, "`rpm -Va`", theirs)
+    within("`check --root`, RPM, with an empty store", first, "`rpm -Va`", theirs)
 
 
 def batch() -> None:
@@ -115,7 +127,7 @@ def ledger() -> None:
         row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, batch, scale, watch, imports, ledger)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, rpm, batch, scale, watch, imports, ledger)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

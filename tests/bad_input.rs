@@ -135,7 +135,7 @@ fn documents_that_cannot_be_understood_are_refused() {
     });
     replay(&world, "run.bundle").exits(2).says("package 7");
     world.bundle().edit_json("manifest.json", |manifest| {
-        manifest["chains"][0]["family"] = json!("rpm")
+        manifest["chains"][0]["family"] = json!("pacman")
     });
     replay(&world, "run.bundle").exits(2).says("newer release");
     write(

@@ -56,7 +56,7 @@ fn a_mistake_is_refused_with_its_place() {
         ),
         ("max_age = \"6m\"", "", "line 2, column 11", "not an age"),
         (
-            "include = [\"fedora\"]",
+            "include = [\"gentoo\"]",
             "",
             "line 2, column 12",
             "built-in publisher",

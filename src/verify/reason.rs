@@ -93,7 +93,7 @@ reasons! {
          to the policy. For what pip or npm installed, or a toolchain, pass a --lock.";
     UnsupportedSystem = "unsupported-system",
         "the system's package manager is not one that distproof understands",
-        "Run the job on a system with Debian, RPM or APK 2 packages.";
+        "Run the job on a system whose packages distproof can prove; the manual lists them.";
     NotInLock = "not-in-lock",
         "it lies where locked files are installed, and no lock has it",
         "Find out what put it there. Install exactly what the lock says, or add the package to the \

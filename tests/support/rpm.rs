@@ -164,9 +164,13 @@ impl Rpm {
 
     /// In the list that format 6 brought.
     pub(crate) fn signed_by_all(self, keys: &[&Key]) -> Self {
-        let sign = |key: &&Key| BASE64_STANDARD.encode(packet(&key.sign(&self.header())));
-        let list = Value::Texts(keys.iter().map(sign).collect());
-        self.noting(278, list)
+        let signatures = Vec::from_iter(keys.iter().map(|key| key.sign(&self.header())));
+        self.with_signatures(&signatures)
+    }
+
+    pub(crate) fn with_signatures(self, signatures: &[Signature]) -> Self {
+        let encode = |signature| BASE64_STANDARD.encode(packet(signature));
+        self.noting(278, Value::Texts(signatures.iter().map(encode).collect()))
     }
 
     fn parts(&self) -> (u32, &str, &str) {

@@ -67,6 +67,10 @@ fn ndb(rows: &[Vec<u8>]) -> Vec<u8> {
         blobs.extend([&head(b"BlbS", [number, 1, row.len()])[..], row].concat());
         blobs.resize(blobs.len().next_multiple_of(16), 0);
     }
+    assert!(
+        table.len() <= 4096,
+        "one page of slots is enough for most tests"
+    );
     table.resize(4096, 0);
     [table, blobs].concat()
 }

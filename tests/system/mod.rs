@@ -11,6 +11,7 @@ mod install;
 mod launch;
 mod ledger;
 mod oracles;
+mod public_files;
 mod reports;
 mod root;
 mod rpm;

@@ -1,7 +1,12 @@
-//! The commands that repeat a chain by hand, with `gpgv` and `rpm`.
+//! The commands that repeat a chain by hand, with `rpm` and `gpgv` or `sqv`.
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use crate::encoding::digest::Digest;
 use crate::family::recipe::{FileChain, Recipe, print_command};
 use crate::messages::text::shell_bytes;
+use crate::retain::Found;
+use crate::verify::trust::{Fingerprint, Packets};
 
 /// rpm reads a header only inside a package file. These bytes make it one: a lead, and a signature
 /// header with one entry that says nothing.
@@ -13,11 +18,8 @@ impl Recipe for super::Rpm {
         let ([header], [_, signatures]) = (chain.steps, &chain.listed.links[..]) else {
             return None;
         };
-        let (print_header, print_signatures) = (
-            chain.print_blob(header.sha256)?,
-            chain.print_blob(signatures.sha256)?,
-        );
-        let check_signature = chain.check_open_pgp(r#""$w/header.sig" "$w/header""#)?;
+        let print_header = chain.print_blob(header.sha256)?;
+        let check_signature = check_signature(chain, signatures.sha256)?;
         let identity = shell_bytes(header.package.as_ref()?.identity().join(" ").as_bytes());
         let paths: Vec<String> = chain
             .member_names()
@@ -28,7 +30,6 @@ impl Recipe for super::Rpm {
         let print_observation = print_command(chain.bundle.observation_location()?);
         Some(format!(
             r#"{print_header} >"$w/header"
-{print_signatures} >"$w/header.sig"
 {check_signature}# 3. The header is this package's. rpm reads it behind the lead of a package file.
 {{ {PRINT_LEAD}
   cat "$w/header"; }} >"$w/package.rpm"
@@ -46,4 +47,35 @@ digest=$(query '[%{{FILEDIGESTS}}\n]' | sed -n "${{line:?}}p"); echo "$digest"
     fn syft_metadata_type(&self) -> Option<&'static str> {
         Some("rpm-db-entry")
     }
+}
+
+/// gpgv reads no signature of version 6, nor any that stands beside one. So it is given the older
+/// ones alone, and sqv is used where none of those counts.
+fn check_signature(chain: &FileChain<'_>, signatures: Digest) -> Option<String> {
+    let is_older = |key: &&str| key.parse().is_ok_and(|key: Fingerprint| key.is_version_4());
+    let keys = chain.signing_keys();
+    if !keys.iter().any(is_older) {
+        let add_keys: String = chain
+            .key_blobs()
+            .map(|(print, _)| format!("{print} >>\"$w/keys.pgp\"\n"))
+            .collect();
+        let (print_signatures, fingerprints) = (
+            chain.print_blob(signatures)?,
+            Vec::from_iter(keys).join("|"),
+        );
+        return (!fingerprints.is_empty()).then(|| format!(
+            r#"# 1 and 2. One of these keys signed the header. Confirm the fingerprints with the publisher.
+{add_keys}{print_signatures} >"$w/header.sig"
+sqv --keyring "$w/keys.pgp" --signature-file "$w/header.sig" "$w/header" | grep -xE '{fingerprints}'
+"#
+        ));
+    }
+    let blob = Found::Stored(signatures, chain.bundle.blobs().get(&signatures)?.clone());
+    let mut packets = Packets::default();
+    packets.add(&blob.read().ok()?).ok()?;
+    let older = BASE64_STANDARD.encode(packets.before_version_6());
+    let check = chain.check_open_pgp(r#""$w/header.sig" "$w/header""#)?;
+    Some(format!(
+        "echo {older} | base64 -d >\"$w/header.sig\"\n{check}"
+    ))
 }

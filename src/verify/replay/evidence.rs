@@ -179,6 +179,7 @@ fn count_listed_builds_as_current(chains: &mut [(&dyn Prove, Chain)]) {
     }
 }
 
+/// Empty if the policy accepts no unpackaged file, since asking then changes nothing.
 fn unasked(
     families: &Families,
     chains: &[(&dyn Prove, Chain)],
@@ -196,6 +197,10 @@ fn unasked(
             .filter_map(Signature::key);
         keys.any(|key| trust.policy.names_key(&key.primary))
     };
+    let policy = trust.policy;
+    if policy.pins.is_empty() && policy.excuses.is_empty() && policy.locks.is_empty() {
+        return Vec::new();
+    }
     let optional = families
         .0
         .iter()

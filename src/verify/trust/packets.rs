@@ -1,6 +1,7 @@
 //! Reading signatures. Nothing here checks one.
 
 use sequoia_openpgp::parse::{PacketParser, PacketParserResult, Parse};
+use sequoia_openpgp::serialize::SerializeInto;
 use sequoia_openpgp::{Packet, packet};
 
 use super::{Fingerprint, Keyring};
@@ -65,6 +66,16 @@ impl Packets {
         limits::SIGNATURES
             .check(count)
             .map_err(|_| format!("it is {}", limits::SIGNATURES))
+    }
+
+    /// The OpenPGP signatures of the versions before 6, which older tools read, in binary form.
+    pub(crate) fn before_version_6(&self) -> Vec<u8> {
+        let older = self
+            .open_pgp
+            .iter()
+            .filter(|signature| signature.version() < 6);
+        let packets = older.filter_map(|signature| Packet::from(signature.clone()).to_vec().ok());
+        packets.flatten().collect()
     }
 
     /// The primary keys of the certificates that the OpenPGP signatures name.

@@ -39,7 +39,13 @@ pub(super) fn compare(left: &str, right: &str) -> Option<Ordering> {
     let order = by_segments(left_epoch, right_epoch)
         .then(by_segments(left, right))
         .then(by_release);
-    (!left.is_empty() && !right.is_empty()).then_some(order)
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._+~^-".contains(&byte);
+    let is_version = |text: &str| !text.is_empty() && text.bytes().all(is_allowed);
+    let mut parts = [left, right]
+        .into_iter()
+        .chain(left_release)
+        .chain(right_release);
+    parts.all(is_version).then_some(order)
 }
 
 /// From the oldest to the newest.
@@ -111,6 +117,8 @@ mod tests {
         for (left, right) in [("1.01-1", "1_1-1"), ("0:1-1", "1-1"), ("1.0", "1.0-7")] {
             assert_eq!(compare(left, right), Some(Ordering::Equal));
         }
-        assert_eq!(compare("", "1"), None);
+        for text in ["", "3.*", "1-"] {
+            assert_eq!(compare(text, "1"), None, "{text}");
+        }
     }
 }
