@@ -61,8 +61,8 @@ pub(super) struct Sources {
     /// (repeatable)
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// A repository to fetch from without apt, as an apt source line: "deb URL SUITE COMPONENT..."
-    /// (repeatable)
+    /// A repository to fetch from: "deb URL SUITE COMPONENT...", "rpm URL", "apk URL", alpine or
+    /// wolfi (repeatable)
     #[arg(long, value_name = "SOURCE")]
     mirror: Vec<String>,
     /// Look for dropped versions in a snapshot archive, which learns what is installed
@@ -72,7 +72,7 @@ pub(super) struct Sources {
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
-    /// Use only --from, the store and what apt already has on disk
+    /// Use only --from, the store and what the package manager already has on disk
     #[arg(long)]
     offline: bool,
 }

@@ -3,7 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Deb, Repository, Run, Subject, Tarball, Wheel, World, shell, write};
+use crate::support::{
+    Apk, BareKey, DatabaseFormat, Deb, Repository, Rpm, Run, Subject, Tarball, Wheel, World,
+    apk_index, rpm_repository, shell, write, write_rpm_database,
+};
 
 /// The loader is the only code that runs: it maps the library, says "ready" and waits.
 const LOADER: &str = r#"
@@ -225,6 +228,62 @@ fn the_sample_of_locks_can_be_made() {
         .exits(0)
         .says("code files: 3 locked, 1 excused");
     if let Ok(folder) = std::env::var("DISTPROOF_LOCKS_SAMPLE") {
+        let folder = std::path::absolute(folder).unwrap();
+        shell(
+            &world.path(""),
+            &format!("cp -RT sample '{}'", folder.display()),
+        );
+    }
+}
+
+/// The sample in `testdata/formats/1-systems`.
+#[test]
+#[ignore = "needs root"]
+fn the_sample_of_rpm_and_apk_can_be_made() {
+    let (world, key) = (World::without_database(), &BareKey::pair()[0]);
+    let mut with_sha512 = Rpm::new("second", "1:2-1").file("/usr/bin/second", "\x7fELF 2");
+    with_sha512.algorithm = 10;
+    let rpms = [
+        Rpm::new("first", "1-1").file("/usr/bin/first", "\x7fELF 1"),
+        with_sha512,
+    ];
+    rpms.iter()
+        .for_each(|package| package.unpack(&world.path("root")));
+    rpm_repository(
+        &world.path("repo"),
+        &Vec::from_iter(&rpms),
+        "2026-01-01",
+        Some(&world.key),
+    );
+    let rows = rpms.map(|package| package.signed(&world.key).row());
+    write_rpm_database(&world.in_root("/var/lib/rpm"), DatabaseFormat::Ndb, &rows);
+
+    let apks = ["third", "fourth"]
+        .map(|name| Apk::new(name, "1-r0").file(&format!("/usr/bin/{name}"), "\x7fELF"));
+    apks.iter()
+        .for_each(|package| package.install(&world.path("root")));
+    write(world.path("repo/signed.apk"), apks[0].signed(key));
+    write(world.path("repo/unsigned.apk"), apks[1].unsigned());
+    write(
+        world.path("repo/APKINDEX.tar.gz"),
+        apk_index(&Vec::from_iter(&apks), key),
+    );
+    write(world.path("key.pem"), key.pem());
+    let second = format!(
+        "name = \"Bare\"\nkeyring = \"key.pem\"\nfingerprints = [\"{}\"]\nallow_sha1 = true",
+        key.fingerprint()
+    );
+    world.policy(
+        "purpose = \"current\"\nmax_age = \"30d\"",
+        &format!("families = [\"rpm\"]\n\n[[publisher]]\n{second}"),
+    );
+    let script = "distproof check --root root --from repo --offline --policy policy.toml --at 2026-01-02 -o run.tar --report json=verdict.json
+        mkdir sample; cp run.tar verdict.json policy.toml key.asc key.pem sample
+        cp -r repo root/var/lib/rpm/Packages.db root/lib/apk/db/installed sample";
+    in_a_neutral_folder(&world, script)
+        .exits(0)
+        .says("code files: 4 verified");
+    if let Ok(folder) = std::env::var("DISTPROOF_SYSTEMS_SAMPLE") {
         let folder = std::path::absolute(folder).unwrap();
         shell(
             &world.path(""),

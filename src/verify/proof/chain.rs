@@ -74,6 +74,15 @@ pub(crate) struct Listed {
     pub(crate) signed: Option<Checksums>,
 }
 
+impl Chain {
+    /// Whether what was signed is one package, and not a repository.
+    pub(crate) fn is_of_one_package(&self) -> bool {
+        self.steps
+            .first()
+            .is_some_and(|step| step.package.is_some())
+    }
+}
+
 impl Step {
     pub(crate) fn broken(&self) -> Option<&Break> {
         match &self.outcome {

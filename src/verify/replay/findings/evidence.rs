@@ -36,7 +36,7 @@ pub(super) fn about_chains(
         let Some(assessment) = &chain.assessment else {
             continue;
         };
-        findings.extend(about_signatures(&title, assessment, trust));
+        findings.extend(about_signatures(&title, chain, assessment, trust));
         if trust.purpose == Purpose::Current && trust.voucher(assessment).is_some() {
             // Metadata that is not current matters only where a file depends on it.
             let effect = if positions.iter().any(|chain| relied_on.contains(chain)) {
@@ -102,11 +102,11 @@ struct Alike {
 fn alike(evidence: &Evidence<'_>) -> Vec<Alike> {
     let (mut groups, mut places): (Vec<Vec<usize>>, _) = (Vec::new(), HashMap::new());
     for (position, (family, chain)) in evidence.chains.iter().enumerate() {
-        let is_of_one_package = chain
-            .steps
-            .first()
-            .is_some_and(|step| step.package.is_some());
-        let place = match chain.assessment.as_ref().filter(|_| is_of_one_package) {
+        let place = match chain
+            .assessment
+            .as_ref()
+            .filter(|_| chain.is_of_one_package())
+        {
             Some(assessment) => {
                 let approval = &assessment.approval;
                 let signers = assessment
@@ -186,11 +186,23 @@ fn about_steps(chain: &Chain) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn about_signatures(title: &str, assessment: &Assessment, trust: &Trust<'_>) -> Vec<Finding> {
+fn about_signatures(
+    title: &str,
+    chain: &Chain,
+    assessment: &Assessment,
+    trust: &Trust<'_>,
+) -> Vec<Finding> {
     if let Some(forgery) = &assessment.approval.forgery {
+        const TAMPERED: &str = "Unless the bundle was altered later, this is what the subject \
+             installed or recorded: treat the subject as tampered with.";
+        let advice = if chain.is_of_one_package() {
+            TAMPERED
+        } else {
+            DISTRUST
+        };
         let title = title.replacen("Each of", "each of", 1);
         let message = format!(
-            "The signed metadata of {title} was altered: {}. {DISTRUST}",
+            "The signed metadata of {title} was altered: {}. {advice}",
             forgery.message
         );
         return vec![Finding::new(Effect::Fail, forgery.code, message)];
