@@ -96,12 +96,16 @@ fn proved_packages(verdict: &Verdict) -> impl Iterator<Item = Value> {
         .iter()
         .filter(|file| matches!(file.status, Status::Verified | Status::Locked))
     {
-        if let (Some(package), Some(archive)) = (&file.package, archive_of(file, verdict)) {
+        if let Some(package) = &file.package {
+            let archive = archive_of(file, verdict);
             by_url.insert(&package.purl, (&package.name, archive, file.status));
         }
     }
     by_url.into_iter().map(|(url, (name, archive, status))| {
-        let mut descriptor = json!({ "uri": url, "name": name, "digest": { "sha256": archive } });
+        let mut descriptor = json!({ "uri": url, "name": name });
+        if let Some(archive) = archive {
+            descriptor["digest"] = json!({ "sha256": archive });
+        }
         if status == Status::Locked {
             descriptor["annotations"] = json!({ "status": status });
         }
@@ -109,7 +113,8 @@ fn proved_packages(verdict: &Verdict) -> impl Iterator<Item = Value> {
     })
 }
 
-/// The digest of the intact archive that a file was compared with.
+/// The digest of the intact archive that a file was compared with. A file that a signed header
+/// proves has none.
 fn archive_of(file: &File, verdict: &Verdict) -> Option<Digest> {
     let archive = verdict.chains.get(file.chain?)?.steps.iter().find(|step| {
         step.kind == StepKind::Archive

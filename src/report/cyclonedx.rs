@@ -10,7 +10,7 @@ use super::facts::{file, record, trust};
 use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
 use crate::family;
-use crate::verify::verdict::{File, Package, Root, Status, StepState, Verdict};
+use crate::verify::verdict::{File, Package, Root, Status, StepKind, StepState, Verdict};
 
 pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
     let bill = match result {
@@ -198,6 +198,7 @@ fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
 fn intact_archives(package: &Package, verdict: &Verdict) -> BTreeSet<Digest> {
     let steps = verdict.chains.iter().flat_map(|chain| &chain.steps);
     steps
+        .filter(|step| step.kind == StepKind::Archive)
         .filter(|step| step.state == StepState::Intact && step.package.as_ref() == Some(package))
         .map(|step| step.sha256)
         .collect()

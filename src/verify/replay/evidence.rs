@@ -1,19 +1,19 @@
 //! Handing each chain of the manifest to its family, and checking every blob that is left over.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::Replay;
 use super::installation::Installation;
+use super::{Replay, currency};
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::resources::limits::{self, Budget};
 use crate::verify::bundle::{self, BlobKind, Gap};
 use crate::verify::family::{Context, Families, Prove};
 use crate::verify::observation::Observation;
-use crate::verify::proof::{Blobs, Break, Chain, StepOutcome, WantedMembers};
-use crate::verify::trust::{Assessment, Keyring, Signature, Trust};
+use crate::verify::proof::{Blobs, Break, Chain, WantedMembers};
+use crate::verify::trust::{Keyring, Signature, Trust};
 
 /// All that a bundle's blobs turned out to be.
 pub(super) struct Evidence<'a> {
@@ -87,8 +87,8 @@ impl<'a> Evidence<'a> {
             .map(follow)
             .collect::<Result<_>>()?;
         let mut chains: Vec<_> = chains.into_iter().flatten().collect();
-        count_frozen_suites_as_maintained(&mut chains, trust);
-        count_listed_builds_as_current(&mut chains);
+        currency::count_frozen_suites_as_maintained(&mut chains, trust);
+        currency::count_listed_builds_as_current(&mut chains);
 
         altered.extend(blobs.sweep()?);
         let mut missing = manifest.named_blobs();
@@ -129,54 +129,6 @@ fn read_keys(manifest: &bundle::Manifest, blobs: &Blobs<'_>) -> Result<(Keyring,
     // This fails if the keys passed their limit.
     packets.spend(0)?;
     Ok((keys, altered))
-}
-
-/// A frozen suite's age stops counting if the bundle has current metadata of its updates.
-fn count_frozen_suites_as_maintained(chains: &mut [(&dyn Prove, Chain)], trust: &Trust<'_>) {
-    let is_maintained = |(family, chain): &(&dyn Prove, Chain)| {
-        let frozen = chain.assessment.as_ref()?.frozen.as_ref()?;
-        let of_its_family = chains
-            .iter()
-            .filter(|(other, _)| other.name() == family.name());
-        let mut others = of_its_family.filter_map(|(_, other)| other.assessment.as_ref());
-        Some(others.any(|other| frozen.is_maintained_by(other, trust.policy)))
-    };
-    let maintained: Vec<Option<bool>> = chains.iter().map(is_maintained).collect();
-    for ((_, chain), is_maintained) in chains.iter_mut().zip(maintained) {
-        if let (Some(assessment), Some(true)) = (&mut chain.assessment, is_maintained) {
-            assessment.count_as_maintained();
-        }
-    }
-}
-
-/// A build that is signed on its own is current if the bundle has a current index that lists it.
-fn count_listed_builds_as_current(chains: &mut [(&dyn Prove, Chain)]) {
-    let mut indexes: HashMap<_, Vec<&Assessment>> = HashMap::new();
-    for (family, chain) in chains.iter() {
-        for listed in &chain.listed {
-            let build = (family.name(), &listed.package, &listed.variant);
-            indexes.entry(build).or_default().extend(&chain.assessment);
-        }
-    }
-    let with_listings = |(family, chain): &(&dyn Prove, Chain)| {
-        let StepOutcome::Proves(archive) = &chain.steps.first()?.outcome else {
-            return None;
-        };
-        let build = (
-            family.name(),
-            &archive.contents.package,
-            &archive.contents.variant,
-        );
-        let (indexes, mut assessment) = (indexes.get(&build)?, chain.assessment.clone()?);
-        for index in indexes {
-            assessment.count_as_listed_by(index);
-        }
-        Some(assessment)
-    };
-    let amended: Vec<Option<Assessment>> = chains.iter().map(with_listings).collect();
-    for ((_, chain), amended) in chains.iter_mut().zip(amended) {
-        chain.assessment = amended.or(chain.assessment.take());
-    }
 }
 
 /// Empty if the policy accepts no unpackaged file, since asking then changes nothing.

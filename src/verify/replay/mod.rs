@@ -5,6 +5,7 @@ mod account;
 mod binding;
 mod comparison;
 mod confirmation;
+mod currency;
 mod decision;
 mod entries;
 mod evidence;

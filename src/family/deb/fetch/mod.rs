@@ -4,7 +4,6 @@ mod apt;
 mod examiner;
 mod folder;
 mod gather;
-mod guess;
 mod hook;
 mod import;
 mod mirror;
@@ -21,10 +20,11 @@ use std::path::Path;
 use self::examiner::Examiner;
 use self::places::Places;
 use super::Deb;
+use super::prove::{DEB, FAMILY, Form};
 use crate::messages::error::Result;
-use crate::retain::{Fetch, Goal, Hook, Request, Retained};
+use crate::retain::{Fetch, Found, Goal, Hook, Request, Retained, claim_listed_files};
 use crate::verify::observation::Observation;
-use crate::verify::proof::WantedMembers;
+use crate::verify::proof::{Wanted, WantedMembers};
 use crate::verify::trust::{Keyring, Trust};
 
 impl Fetch for Deb {
@@ -56,7 +56,13 @@ impl Fetch for Deb {
     }
 
     fn guess_packages(&self, list: &mut Observation, request: &Request<'_>) -> Result<()> {
-        guess::guess_packages(list, request)
+        let folder = folder::Folder::walk(request.from)?;
+        let archives: Vec<&Found> = folder.all(Form::Archive).collect();
+        let unpack = |archive: &&Found| {
+            (DEB.unpack)(&mut archive.open().ok()?, &Wanted::Everything, &|| false).ok()
+        };
+        claim_listed_files(list, FAMILY, &archives, unpack, request);
+        Ok(())
     }
 
     fn machine_keys(&self) -> Keyring {
