@@ -61,6 +61,12 @@ pub(crate) trait Installed {
         InEnvironments::default()
     }
 
+    /// Whether this family is likely to read the file at this path. An image keeps such files in
+    /// memory, and has to decompress a layer again for any other.
+    fn may_read(&self, _path: &[u8]) -> bool {
+        false
+    }
+
     /// The checksums that the package manager keeps for one package's files.
     fn checksums(&self, _tree: &dyn Tree, _package: &Package) -> Option<Box<dyn Checksums>> {
         None

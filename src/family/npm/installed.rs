@@ -17,6 +17,10 @@ impl Installed for super::Npm {
         )
     }
 
+    fn may_read(&self, path: &[u8]) -> bool {
+        path.ends_with(b"/package.json") || parent(path).ends_with(b"/.bin")
+    }
+
     fn packages_around(&self, tree: &dyn Tree, paths: &[&[u8]]) -> InEnvironments {
         let mut modules = Modules {
             tree,

@@ -21,6 +21,14 @@ impl Installed for super::Pypi {
         is_requirements || name.ends_with(".lock") || name.starts_with("pylock.")
     }
 
+    fn may_read(&self, path: &[u8]) -> bool {
+        let folder = last_name(parent(path));
+        folder.ends_with(b".dist-info")
+            || path.ends_with(b".pth")
+            // Scripts, apart from those of the system's own packages.
+            || (folder == b"bin" && !matches!(parent(path), b"/bin" | b"/usr/bin"))
+    }
+
     fn packages_around(&self, tree: &dyn Tree, paths: &[&[u8]]) -> InEnvironments {
         let mut positions: HashMap<&[u8], Vec<usize>> = HashMap::new();
         for (position, path) in paths.iter().enumerate() {

@@ -67,6 +67,9 @@ pub(crate) struct Package {
     /// The database has no list of its files.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) unlisted: bool,
+    /// Only the files that the database lists were installed, and the others are absent by design.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) partial: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) installed_from: Option<InstalledFrom>,
     /// Those of its launchers that were observed.
@@ -115,6 +118,7 @@ impl Package {
             replaces: Vec::new(),
             state: State::Installed,
             unlisted: false,
+            partial: false,
             installed_from: None,
             launchers: Vec::new(),
             evidence: None,
@@ -145,6 +149,8 @@ struct StoredPackage {
     state: State,
     #[serde(default)]
     unlisted: bool,
+    #[serde(default)]
+    partial: bool,
     installed_from: Option<InstalledFrom>,
     #[serde(default, deserialize_with = "json::list")]
     launchers: Vec<Launcher>,
@@ -177,6 +183,7 @@ impl From<StoredPackage> for Package {
             replaces: stored.replaces,
             state: stored.state,
             unlisted: stored.unlisted,
+            partial: stored.partial,
             installed_from: stored.installed_from,
             launchers: stored.launchers,
             evidence: stored.evidence,

@@ -85,9 +85,20 @@ pub(super) fn list(
             excuse,
         }
     };
+    let listed_and_absent: HashSet<Vec<u8>> = (observation.roots.iter())
+        .flat_map(|root| {
+            root.unchecked
+                .iter()
+                .flat_map(|unchecked| &unchecked.missing)
+        })
+        .map(|path| layout::canonical(&path.0))
+        .collect();
     let by_archives = placement
         .absent
         .iter()
+        .filter(|absent| {
+            !absent.package.partial || listed_and_absent.contains(&*absent.member.path)
+        })
         .filter(|absent| !exclusions.cover(absent.member))
         .map(|absent| {
             let package = chains::package(

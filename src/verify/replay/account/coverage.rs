@@ -171,6 +171,17 @@ fn at_rest(observation: &Observation, placement: &Placement<'_>) -> Vec<String> 
             text::some_of(names, 5)
         ));
     }
+    let partial = observation
+        .packages
+        .iter()
+        .filter(|package| package.partial);
+    let partial = text::some_of(partial.map(|package| &package.identity.name), 5);
+    if !partial.is_empty() {
+        limits.push(format!(
+            "The absence of files from the packages that the database says were installed only in \
+             part: {partial}."
+        ));
+    }
     let filters = observation.roots.iter().flat_map(|root| &root.path_filters);
     let excluded = filters.filter_map(|filter| match filter {
         PathFilter::Exclude(pattern) => Some(pattern),
