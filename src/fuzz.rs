@@ -11,6 +11,14 @@ use crate::verify::observation::Observation;
 use crate::verify::trust::Keyring;
 use crate::{Bundle, Options, Policy, replay};
 
+struct Silent;
+
+impl crate::messages::progress::Progress for Silent {
+    fn stage(&self, _: &str, _: usize) {}
+    fn step(&self) {}
+    fn notice(&self, _: &str) {}
+}
+
 fn empty_policy() -> Policy {
     Policy::parse("version = 1".to_owned(), &|_, _| Ok(Vec::new()))
         .expect("the least policy parses")
@@ -73,16 +81,15 @@ pub fn bundle(input: &[u8]) {
     }
 }
 
+/// What a container image and a registry control: archives, layers, documents and challenges.
+pub fn image(input: &[u8]) {
+    crate::collect::image::fuzz::parse(input, &Silent);
+}
+
 /// What a subject controls: text from `/proc`, and a root's package databases. The input is cut at
 /// each zero byte, and the parts are in turn the path of a file in the root and its content.
 #[cfg(target_os = "linux")]
 pub fn subject(input: &[u8]) {
-    struct Silent;
-    impl crate::messages::progress::Progress for Silent {
-        fn stage(&self, _: &str, _: usize) {}
-        fn step(&self) {}
-        fn notice(&self, _: &str) {}
-    }
     crate::collect::parse_proc_text(input);
     let root = tempfile::tempdir().expect("a temporary folder");
     let parts: Vec<&[u8]> = input.split(|byte| *byte == 0).collect();
@@ -137,6 +144,7 @@ mod tests {
             ("policy", policy),
             ("bundle", bundle),
             ("subject", subject),
+            ("image", image),
             ("pypi", pypi),
             ("npm", npm),
         ] {

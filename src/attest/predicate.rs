@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::attested::{Attested, OUTCOME_FIELD, PROGRAM_URI};
-use super::{Statement, provenance};
+use super::{Statement, provenance, resource};
 use crate::encoding::json::FORMAT_VERSION;
 use crate::encoding::names::named_enum;
 use crate::messages::error::{Error, Result};
@@ -24,12 +24,23 @@ impl Predicate {
     pub(crate) fn statement(self, verdict: &Verdict) -> Result<Statement> {
         let attested = Attested::of(verdict);
         let (subjects, predicate) = match self {
-            Self::Verdict => (attested.evidence(), json!(verdict)),
-            Self::VerificationSummary => (attested.evidence(), summary(verdict, &attested)),
+            Self::Verdict => (subjects(verdict, &attested), json!(verdict)),
+            Self::VerificationSummary => {
+                (subjects(verdict, &attested), summary(verdict, &attested))
+            }
             Self::Provenance => provenance::subjects_and_predicate(verdict, &attested)?,
         };
         Ok(Statement::new(subjects, self.name(), predicate))
     }
+}
+
+/// The image, if there is one, and the bundle's manifest and observation. An image's index is no
+/// subject, since its other images were not checked.
+fn subjects(verdict: &Verdict, attested: &Attested) -> Vec<serde_json::Value> {
+    let subject = &verdict.subject;
+    let image = (subject.image.iter().zip(&subject.roots))
+        .map(|(image, root)| resource(&root.path, image.digest()));
+    image.chain(attested.evidence()).collect()
 }
 
 /// Reads back what [`Predicate::statement`] wrote.

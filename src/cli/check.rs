@@ -23,13 +23,14 @@ use crate::verify::verdict::DigestSource;
 /// Observe a subject, retain its evidence and judge it
 #[derive(clap::Args)]
 #[command(
-    override_usage = "distproof check [OPTIONS] -- <COMMAND>...\n       distproof check [OPTIONS] <--pid <PID>|--all|--root <DIR>>",
+    override_usage = "distproof check [OPTIONS] -- <COMMAND>...\n       distproof check [OPTIONS] <--pid <PID>|--all|--root <DIR>|--image <IMAGE>>",
     after_help = "\
 Examples:
   distproof check -- sleep 0
   distproof check --policy gate.toml -o run.tar -- make test
   distproof check --pid 1234 -o run.bundle --policy audit.toml
-  distproof check --root ./image --brief"
+  distproof check --root ./rootfs --brief
+  distproof check --image app.tar --policy gate.toml"
 )]
 pub(super) struct Arguments {
     /// Keep the proof in a bundle: a folder, or one file if the name ends in .tar
@@ -61,7 +62,6 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         recording,
         ..
     } = arguments;
-    #[cfg(target_os = "linux")]
     crate::collect::prepare();
     let destination = arguments
         .output
@@ -90,9 +90,9 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         imports: policy.asks_for_imports(),
         writes: policy.asks_for_writers(),
     };
-    let mut observation = arguments
-        .subject
-        .observe(&written, command_output, watch, terminal)?;
+    let pulling = arguments.sources.pulling();
+    let observed =
+        (arguments.subject).observe(&written, command_output, watch, pulling, terminal)?;
     let workspace = Workspace::open_or_temporary(terminal)?;
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();
@@ -102,9 +102,9 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         Workload::OneBundle
     });
     let request = workspace.request(&arguments.sources, &memo, terminal);
-    let retained = family::fetchers().retain(&observation, &judging.trust(&policy), &request)?;
-    #[cfg(target_os = "linux")]
-    crate::collect::compare_with_database(&mut observation, retained.unconfirmed.iter().copied());
+    let retained =
+        family::fetchers().retain(&observed.observation, &judging.trust(&policy), &request)?;
+    let mut observation = observed.with_database_sums(retained.unconfirmed.iter().copied())?;
     let bytes = observation.to_json()?;
     if destination.is_some() {
         // What is kept is judged as a later replay will read it.

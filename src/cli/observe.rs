@@ -1,11 +1,14 @@
 //! `distproof observe`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use super::retain::DEFAULT_TIMEOUT;
 use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
 use super::{Exit, existing};
 use crate::collect::Watch;
+use crate::collect::image::Pulling;
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
@@ -17,7 +20,7 @@ use crate::verify::observation::Observation;
 #[derive(clap::Args)]
 #[command(
     override_usage = "distproof observe -o <FILE> [OPTIONS] -- <COMMAND>...
-       distproof observe -o <FILE> [OPTIONS] <--pid <PID>|--all|--root <DIR>>",
+       distproof observe -o <FILE> [OPTIONS] <--pid <PID>|--all|--root <DIR>|--image <IMAGE>>",
     after_help = "\
 Keep the digest apart from the file: `replay --observation-digest` holds the bundle against it.
 
@@ -39,16 +42,16 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let mut observation = arguments.subject.observe(
+    let observed = arguments.subject.observe(
         &[&arguments.output],
         CommandOutput::Stderr,
         Watch::default(),
+        Pulling::Allowed(Duration::from_secs(DEFAULT_TIMEOUT)),
         terminal,
     )?;
     // It is not known yet which files the evidence will leave open.
-    let every_file = 0..observation.files.len();
-    #[cfg(target_os = "linux")]
-    crate::collect::compare_with_database(&mut observation, every_file);
+    let every_file = 0..observed.observation.files.len();
+    let observation = observed.with_database_sums(every_file)?;
     let bytes = observation.to_json()?;
     disk::write(&arguments.output, &bytes, existing)?;
     terminal.clear();

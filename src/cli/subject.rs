@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::terminal::Terminal;
 use crate::collect::Watch;
+use crate::collect::image::{self, OpenImage, Platform, Pulling};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
+use crate::messages::text;
 use crate::verify::observation::{Capture, Expected, Observation};
 
 #[derive(clap::Args)]
@@ -25,10 +27,18 @@ pub(super) struct Subject {
     /// Every regular file of a root file system at rest
     #[arg(long, value_name = "DIR", group = "what")]
     root: Option<PathBuf>,
+    /// Every regular file of a container image: the PATH or PATH:TAG of a layout or an archive, or
+    /// docker://HOST/NAME:TAG in a registry
+    #[arg(long, value_name = "IMAGE", group = "what")]
+    image: Option<OsString>,
+    /// Which image of several to take, such as linux/arm64; by default, that for this machine
+    #[arg(long, value_name = "OS/ARCH", conflicts_with_all = ["command", "pid", "all", "root"])]
+    platform: Option<Platform>,
     /// Files below DIR belong to the system installed there, though the process did not enter it
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["all", "root"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["all", "root", "image"])]
     sysroot: Option<PathBuf>,
-    /// Also cover the code that interpreters read, such as Python modules; with a command or --root
+    /// Also cover the code that interpreters read, such as Python modules; with a command, --root
+    /// or --image
     #[arg(long)]
     imports: bool,
     /// Something to say about the subject, kept apart from what was observed (repeatable)
@@ -42,7 +52,7 @@ pub(super) struct Subject {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With a command")]
-#[group(conflicts_with_all = ["pid", "all", "root"])]
+#[group(conflicts_with_all = ["pid", "all", "root", "image"])]
 struct Launching {
     /// How to watch: "trace" (the default); "notify" for debuggers and sanitizers; "snapshot"
     /// where both are refused
@@ -61,7 +71,7 @@ struct Launching {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --pid, the verdict fails unless the process has")]
-#[group(conflicts_with_all = ["command", "all", "root"])]
+#[group(conflicts_with_all = ["command", "all", "root", "image"])]
 struct Expecting {
     /// This executable
     #[arg(long, value_name = "PATH")]
@@ -83,6 +93,29 @@ pub(super) enum CommandOutput {
     Stdout,
     /// To standard error, because a program is going to read our own standard output.
     Stderr,
+}
+
+/// An observation, and what is needed to read its files once more.
+pub(super) struct Observed {
+    pub(super) observation: Observation,
+    image: Option<OpenImage>,
+}
+
+impl Observed {
+    /// Completes the observation: these files are compared with their package manager's checksums.
+    pub(super) fn with_database_sums(
+        mut self,
+        files: impl IntoIterator<Item = usize>,
+    ) -> Result<Observation> {
+        match &self.image {
+            Some(image) => image.compare_with_database(&mut self.observation, files)?,
+            #[cfg(target_os = "linux")]
+            None => crate::collect::compare_with_database(&mut self.observation, files),
+            #[cfg(not(target_os = "linux"))]
+            None => {}
+        }
+        Ok(self.observation)
+    }
 }
 
 pub(super) fn key_and_value(text: &str) -> Result<(String, String), String> {
@@ -124,13 +157,46 @@ impl Subject {
         written: &[&Path],
         command_output: CommandOutput,
         asked: Watch,
+        pulling: Pulling,
         terminal: &Terminal,
-    ) -> Result<Observation> {
+    ) -> Result<Observed> {
         let watch = self.watch(asked)?;
         let labels = with_distinct_keys(&self.label, "--label")?;
-        let mut observation = self.collect(written, command_output, watch, terminal)?;
+        self.refuse_an_image_as_root()?;
+        let (mut observation, image) = match &self.image {
+            Some(reference) => {
+                let request = image::Request {
+                    reference,
+                    platform: self.platform.as_ref(),
+                    pulling,
+                };
+                let (observation, image) = image::observe(&request, watch, terminal)?;
+                (observation, Some(image))
+            }
+            None => (
+                self.collect(written, command_output, watch, terminal)?,
+                None,
+            ),
+        };
         observation.labels = labels;
-        Ok(observation)
+        Ok(Observed { observation, image })
+    }
+
+    fn refuse_an_image_as_root(&self) -> Result<()> {
+        let Some(root) = &self.root else {
+            return Ok(());
+        };
+        let name = root.to_string_lossy();
+        if !image::looks_like_an_image(root) && !name.starts_with("docker://") {
+            return Ok(());
+        }
+        let name = text::shell_word(&text::without_credentials(&name));
+        Err(Error::new(
+            format!(
+                "{name} is an image or a tar file, and --root takes the folder of a root file system"
+            ),
+            format!("Use --image {name}."),
+        ))
     }
 
     fn watch(&self, asked: Watch) -> Result<Watch> {
@@ -201,8 +267,8 @@ impl Subject {
         _: &Terminal,
     ) -> Result<Observation> {
         Err(Error::new(
-            "only Linux can be observed",
-            "Run this command on the subject's machine; `retain` and `replay` run anywhere.",
+            "processes and roots can only be observed on Linux",
+            "Run this command on the subject's machine; --image, `retain` and `replay` work anywhere.",
         ))
     }
 }

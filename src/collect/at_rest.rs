@@ -1,24 +1,73 @@
-//! The package hints for a root at rest: every package, and how it was installed.
+//! The record of a root at rest, on disk or in an image: every entry, every package, and how it was
+//! installed.
 
 use super::claims::{self, Applies};
 use super::database::{PackageIds, Reading, Unchanged};
-use super::environments;
-use super::rootfs::RootFs;
+use super::root_tree::RootTree;
+use super::{Watch, environments};
 use crate::family::Family;
-use crate::verify::observation::{Kind, Observation, Package, State};
+use crate::verify::observation::{
+    self, File, Kind, Observation, Package, Root, State, SubjectPath, Unchecked,
+};
 
 /// An observation at rest has one root.
 const ROOT_ID: usize = 0;
+
+pub(super) const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
+
+/// Whether a regular file with this mode and these first bytes is code, even without imports.
+pub(super) fn is_program(mode: u32, start: [u8; 4]) -> bool {
+    mode & 0o111 != 0 || start == ELF_MAGIC
+}
+
+/// Records the root and all that was `found` in it, sorted by path. [`DatabasesBefore::annotate`]
+/// completes the record.
+pub(super) fn record(
+    root: Root,
+    mut found: Vec<File>,
+    mounts: Vec<SubjectPath>,
+    watch: Watch,
+    observation: &mut Observation,
+) {
+    let count = |kinds: &[Kind]| {
+        let of_kind = found.iter().filter(|entry| kinds.contains(&entry.kind));
+        of_kind.count() as u64
+    };
+    let unchecked = Unchecked {
+        symlinks: count(&[Kind::Symlink]),
+        special_files: count(&[Kind::Device, Kind::Fifo, Kind::Socket]),
+        missing: Vec::new(),
+        mounts,
+    };
+    observation.roots.push(Root {
+        id: ROOT_ID,
+        unchecked: Some(unchecked),
+        ..root
+    });
+    observation.requires.push(observation::ENTRIES.to_owned());
+    if watch.imports {
+        observation.imports = Some(observation::Imports::default());
+        observation.requires.push(observation::IMPORTS.to_owned());
+    }
+
+    // Entries get their claims as files do, and then go into a list of their own.
+    let entries: Vec<File> = (found.extract_if(.., |file| file.kind != Kind::Regular)).collect();
+    found.extend(entries);
+    for (id, file) in found.iter_mut().enumerate() {
+        file.id = id;
+    }
+    observation.files = found;
+}
 
 /// Every family's database as it was before the walk. An upgrade may run meanwhile.
 pub(super) struct DatabasesBefore(Vec<Reading>);
 
 impl DatabasesBefore {
-    pub(super) fn read(root: &RootFs) -> Self {
+    pub(super) fn read(root: &dyn RootTree) -> Self {
         Self(Reading::of_every_family(root))
     }
 
-    pub(super) fn annotate(self, root: &RootFs, observation: &mut Observation) {
+    pub(super) fn annotate(self, root: &dyn RootTree, observation: &mut Observation) {
         for before in &self.0 {
             add_family(before, root, observation);
             mark_install_scripts(before.family, root, observation);
@@ -26,12 +75,14 @@ impl DatabasesBefore {
         environments::annotate(root, ROOT_ID, observation);
         // Both readings of a database can fail in the same way.
         observation.losses.dedup();
+        let regular = (observation.files).partition_point(|file| file.kind == Kind::Regular);
+        observation.entries = observation.files.split_off(regular);
     }
 }
 
 /// A package that changed during the walk is recorded as it was and as it is, and no file is bound
 /// to either version.
-fn add_family(before: &Reading, root: &RootFs, observation: &mut Observation) {
+fn add_family(before: &Reading, root: &dyn RootTree, observation: &mut Observation) {
     let after = (!before.is_current(root)).then(|| Reading::new(before.family, root));
     let unchanged = after
         .as_ref()
@@ -85,7 +136,7 @@ fn add_family(before: &Reading, root: &RootFs, observation: &mut Observation) {
 }
 
 /// What a package manager would run is code, even if it is a link or has no execute bit.
-fn mark_install_scripts(family: &dyn Family, root: &RootFs, observation: &mut Observation) {
+fn mark_install_scripts(family: &dyn Family, root: &dyn RootTree, observation: &mut Observation) {
     for file in &mut observation.files {
         if file.kind != Kind::Folder
             && !file.is_code()
@@ -96,7 +147,7 @@ fn mark_install_scripts(family: &dyn Family, root: &RootFs, observation: &mut Ob
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use std::fs;
     use std::path::Path;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::database::{PackageIds, Reading};
-use super::rootfs::{Inode, RootFs};
+use super::root_tree::{Inode, RootTree};
 use crate::family::installed::{Database, NameFilter, OwnedFile};
 use crate::verify::observation::{
     Claim, File, Kind, Observation, Package, State, SubjectPath, split,
@@ -31,7 +31,7 @@ struct Found<'a> {
 /// Adds claims to the files of one root, from its databases as they are now. `is_replaced` is asked
 /// about each file after the databases have been read.
 pub(super) fn annotate(
-    root: &RootFs,
+    root: &dyn RootTree,
     root_id: usize,
     observation: &mut Observation,
     is_replaced: impl Fn(&[u8], &File) -> bool,
@@ -61,7 +61,7 @@ pub(super) fn annotate(
 /// For a root at rest, the result is the paths that installed packages list and that do not exist.
 pub(super) fn add(
     reading: &Reading,
-    root: Option<&RootFs>,
+    root: Option<&dyn RootTree>,
     root_id: usize,
     observation: &mut Observation,
     applies: impl Fn(&File, &[u8], &Package) -> Applies,
@@ -155,7 +155,7 @@ impl<'d, 'o> Search<'d, 'o> {
     }
 
     /// Each step looks only at the files that the steps before it left without a claim.
-    fn claims(&self, root: Option<&RootFs>) -> Vec<Found<'d>> {
+    fn claims(&self, root: Option<&dyn RootTree>) -> Vec<Found<'d>> {
         let claimed = |found: &[Found<'_>]| found.iter().map(|found| found.file).collect();
         let mut found = self.at_listed_paths();
         if let Some(root) = root {
@@ -185,7 +185,11 @@ impl<'d, 'o> Search<'d, 'o> {
     ///
     /// Thousands of files can share one name, so they are matched by the inode of their folder, and
     /// each folder is looked up only once.
-    fn behind_moved_folders(&self, root: &RootFs, claimed: &HashSet<usize>) -> Vec<Found<'d>> {
+    fn behind_moved_folders(
+        &self,
+        root: &dyn RootTree,
+        claimed: &HashSet<usize>,
+    ) -> Vec<Found<'d>> {
         let mut unclaimed_by_name: HashMap<&[u8], Vec<(&[u8], usize)>> = HashMap::new();
         for (path, files) in &self.observed {
             let (folder, name) = split(path);
@@ -258,7 +262,7 @@ impl<'d, 'o> Search<'d, 'o> {
         found
     }
 
-    fn missing_paths(&self, root: &RootFs) -> Vec<SubjectPath> {
+    fn missing_paths(&self, root: &dyn RootTree) -> Vec<SubjectPath> {
         let mut unobserved: Vec<&[u8]> = self
             .listed()
             .filter(|(package, _)| package.state == State::Installed)
@@ -269,7 +273,7 @@ impl<'d, 'o> Search<'d, 'o> {
         unobserved.dedup();
         unobserved
             .into_par_iter()
-            .filter(|path| root.find_link(path).is_err())
+            .filter(|path| !root.has_entry(path))
             .map(Into::into)
             .collect()
     }
@@ -286,11 +290,11 @@ fn claim(package: &Package, owned: &OwnedFile) -> Claim {
 }
 
 /// The folder that a path leads to, if there is a symlink on the way.
-fn inode_behind_link(root: &RootFs, folder: &[u8]) -> Option<Inode> {
-    match root.find_direct(folder) {
-        Ok(_) => None,
-        Err(_) => root.inode_at(folder),
+fn inode_behind_link(root: &dyn RootTree, folder: &[u8]) -> Option<Inode> {
+    if root.is_reached_without_links(folder) {
+        return None;
     }
+    root.inode_at(folder)
 }
 
 /// The path up to where its last component begins to name a version or a type.

@@ -1,19 +1,14 @@
 //! Hints from environments: which wheel or npm package owns each file that no system package does.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
 use super::database::PackageIds;
-use super::mapped;
-use super::rootfs::RootFs;
+use super::root_tree::RootTree;
 use crate::family;
 use crate::verify::observation::{
     Claim, ENVIRONMENTS, File, InstallFolder, Kind, Observation, SubjectPath,
 };
 
 /// To be called once the root's databases have made their claims.
-pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observation) {
+pub(super) fn annotate(root: &dyn RootTree, root_id: usize, observation: &mut Observation) {
     let is_unclaimed =
         |file: &&File| file.root == root_id && file.kind == Kind::Regular && file.claims.is_empty();
     let unclaimed = observation.files.iter().filter(is_unclaimed);
@@ -39,7 +34,7 @@ pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observat
                 // The hints were read after the file was, so they may be about its successor.
                 let inode = file.device.zip(file.inode);
                 let uncertain =
-                    inode.is_some_and(|inode| !mapped::is_at(root, paths[position], inode));
+                    inode.is_some_and(|inode| !root.has_mapped_file_at(paths[position], inode));
                 file.claims.push(Claim {
                     package,
                     uncertain,
@@ -74,10 +69,12 @@ pub(super) fn annotate(root: &RootFs, root_id: usize, observation: &mut Observat
 
 /// For a launch that has ended. A root that the job made for itself may be gone by now, or show
 /// other files from outside. Hints that do not fit leave a file unverified.
+#[cfg(target_os = "linux")]
 pub(super) fn annotate_after_launch(observation: &mut Observation) {
+    use std::os::unix::ffi::OsStrExt;
     for id in 0..observation.roots.len() {
-        let path = Path::new(OsStr::from_bytes(&observation.roots[id].path.0));
-        if let Ok(root) = RootFs::at(path) {
+        let path = std::path::Path::new(std::ffi::OsStr::from_bytes(&observation.roots[id].path.0));
+        if let Ok(root) = super::rootfs::RootFs::at(path) {
             annotate(&root, id, observation);
         }
     }

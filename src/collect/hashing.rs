@@ -13,7 +13,6 @@ use crate::resources::limits;
 use crate::verify::observation::Problem;
 
 const ATTEMPTS: usize = 3;
-pub(super) const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
 /// Changes whenever a write through the file system changes the bytes.
 pub(super) type Stamp = (u64, u64, u64, [i64; 4]);

@@ -1,8 +1,6 @@
 //! Which files hold code for an interpreter. `docs/imports.md` has the same as a table.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use crate::verify::layout;
 
@@ -16,6 +14,30 @@ const DECLARATIONS: [&str; 3] = [".d.ts", ".d.mts", ".d.cts"];
 const PYTHON_ARCHIVES: [&str; 4] = ["zip", "egg", "whl", "pyz"];
 pub(super) const NODE_MODULES: &str = "node_modules";
 const PACKAGE_FOLDERS: [&str; 3] = [NODE_MODULES, "site-packages", "dist-packages"];
+const ENTRY_POINTS: &[u8] = b"entry_points.txt";
+/// The record that ends a zip file has 22 bytes, and a comment can follow it.
+const END_RECORD: u64 = 22 + 0xffff;
+const LONGEST_LISTING: u64 = 16 << 20;
+/// No more of a file than this much of its end decides whether it has code.
+pub(super) const LONGEST_END: u64 = LONGEST_LISTING + END_RECORD;
+
+/// The content of a file, on disk or from an image.
+pub(super) trait RandomAccess {
+    fn size(&self) -> io::Result<u64>;
+
+    fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+}
+
+#[cfg(target_os = "linux")]
+impl RandomAccess for std::fs::File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(self, buffer, offset)
+    }
+}
 
 /// The path's components, the last one first.
 fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -81,14 +103,14 @@ pub(super) fn begins_as_script(start: &[u8]) -> bool {
 }
 
 /// Whether it is metadata through which a Python package has other programs load its code.
-pub(super) fn offers_plugins(path: &[u8], file: &File) -> io::Result<bool> {
+pub(super) fn offers_plugins(path: &[u8], file: &impl RandomAccess) -> io::Result<bool> {
     const LONGEST: u64 = 1 << 20;
-    if file_name(path) != b"entry_points.txt" {
+    if file_name(path) != ENTRY_POINTS {
         return Ok(false);
     }
-    let size = file.metadata()?.len();
+    let size = file.size()?;
     let mut text = vec![0; size.min(LONGEST) as usize];
-    file.read_exact_at(&mut text, 0)?;
+    file.read_exactly(&mut text, 0)?;
     Ok(size > LONGEST || layout::declares_plugins(&text))
 }
 
@@ -98,15 +120,12 @@ pub(super) fn is_named_as_python_archive(path: &[u8]) -> bool {
 
 /// Whether Python may be able to import from a zip file. Only one that certainly lists no module
 /// counts as data.
-pub(super) fn may_hold_python(archive: &File) -> io::Result<bool> {
-    /// The record that ends a zip file has 22 bytes, and a comment can follow it.
-    const END_RECORD: u64 = 22 + 0xffff;
-    const LONGEST_LISTING: u64 = 16 << 20;
-    let size = archive.metadata()?.len();
+pub(super) fn may_hold_python(archive: &impl RandomAccess) -> io::Result<bool> {
+    let size = archive.size()?;
     let last = |length: u64| {
         let length = length.min(size);
         let mut bytes = vec![0; length as usize];
-        archive.read_exact_at(&mut bytes, size - length)?;
+        archive.read_exactly(&mut bytes, size - length)?;
         Ok::<_, io::Error>(bytes)
     };
     let end = last(END_RECORD)?;
@@ -123,10 +142,19 @@ pub(super) fn may_hold_python(archive: &File) -> io::Result<bool> {
     }
 }
 
-/// At rest nobody reads the file, so it is code if it would be code for any reader.
-pub(super) fn is_code_at_rest(path: &[u8], file: &File, start: &[u8]) -> bool {
-    begins_as_script(start)
-        || is_named_as_code(path)
-        || offers_plugins(path, file).unwrap_or(true)
+/// Whether its name or its first bytes make it code for some reader. At rest nobody reads a file, so
+/// it is code if this or [`has_code`] holds.
+pub(super) fn is_plainly_code(path: &[u8], start: &[u8]) -> bool {
+    begins_as_script(start) || is_named_as_code(path)
+}
+
+/// Whether [`has_code`] would look into a file of this name.
+pub(super) fn content_decides(path: &[u8]) -> bool {
+    file_name(path) == ENTRY_POINTS || is_named_as_python_archive(path)
+}
+
+/// Whether its content makes it code for some reader. One that cannot be read counts as code.
+pub(super) fn has_code(path: &[u8], file: &impl RandomAccess) -> bool {
+    offers_plugins(path, file).unwrap_or(true)
         || (is_named_as_python_archive(path) && may_hold_python(file).unwrap_or(true))
 }

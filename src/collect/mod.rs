@@ -1,34 +1,34 @@
-//! Making an observation of a subject: live processes, a launched command, a root file system, or
-//! another collector's list.
+//! Making an observation of a subject: live processes, a launched command, a root file system, a
+//! container image, or another collector's list.
 //!
-//! A list can be read or made on any platform. All the rest needs Linux.
+//! Lists and images can be read on any platform. All the rest needs Linux.
 
+mod at_rest;
+mod claims;
+mod database;
+mod description;
+mod environments;
 pub(crate) mod folder_list;
+pub(crate) mod image;
+mod imports;
+mod observing;
+mod os_release;
+mod root_tree;
+mod sha512;
 pub(crate) mod supplied;
 mod watch;
 
+pub(crate) use self::observing::prepare;
 pub(crate) use self::watch::Watch;
 
 #[cfg(target_os = "linux")]
-mod at_rest;
-#[cfg(target_os = "linux")]
-mod claims;
-#[cfg(target_os = "linux")]
 pub(crate) mod custody;
 #[cfg(target_os = "linux")]
-mod database;
-#[cfg(target_os = "linux")]
 mod database_sums;
-#[cfg(target_os = "linux")]
-mod description;
-#[cfg(target_os = "linux")]
-mod environments;
 #[cfg(target_os = "linux")]
 pub(crate) mod expectation;
 #[cfg(target_os = "linux")]
 mod hashing;
-#[cfg(target_os = "linux")]
-mod imports;
 #[cfg(target_os = "linux")]
 pub(crate) mod launch;
 #[cfg(target_os = "linux")]
@@ -40,13 +40,9 @@ mod maps;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]
-mod os_release;
-#[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]
 mod rootfs;
-#[cfg(target_os = "linux")]
-mod sha512;
 #[cfg(target_os = "linux")]
 mod snapshot;
 #[cfg(target_os = "linux")]
@@ -58,7 +54,7 @@ mod walk;
 pub(crate) use self::{
     database_sums::compare_with_database,
     local_packages::{guess_packages, installed},
-    subjects::{command, host, prepare, processes, root},
+    subjects::{command, host, processes, root},
 };
 
 /// Runs the parsers of text from `/proc`.

@@ -13,14 +13,13 @@ use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 
-use super::{description, hashing};
+pub(super) use super::root_tree::Inode;
+use super::root_tree::RootTree;
+use super::{description, hashing, mapped};
 use crate::family::installed::{Content, Stamp, Tree};
 use crate::messages::error::{During, Error, Result};
 use crate::resources::limits;
 use crate::verify::observation::{Root, RootKind, SubjectPath, below};
-
-/// Device and inode number.
-pub(super) type Inode = (u64, u64);
 
 pub(super) struct RootFs {
     folder: File,
@@ -230,11 +229,6 @@ impl RootFs {
         self.resolve(path, OFlags::NOFOLLOW, ResolveFlags::NO_SYMLINKS)
     }
 
-    /// The inode that a path leads to, with every link followed.
-    pub(super) fn inode_at(&self, path: &[u8]) -> Option<Inode> {
-        Some(inode(&self.find(path).ok()?.metadata().ok()?))
-    }
-
     pub(super) fn kind_beside(&self, host: &Self) -> RootKind {
         if self.inode == host.inode {
             RootKind::Host
@@ -303,5 +297,23 @@ impl Tree for RootFs {
     fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
         self.inode_at(left)
             .is_some_and(|left| Some(left) == self.inode_at(right))
+    }
+}
+
+impl RootTree for RootFs {
+    fn inode_at(&self, path: &[u8]) -> Option<Inode> {
+        Some(inode(&self.find(path).ok()?.metadata().ok()?))
+    }
+
+    fn has_entry(&self, path: &[u8]) -> bool {
+        self.find_link(path).is_ok()
+    }
+
+    fn is_reached_without_links(&self, folder: &[u8]) -> bool {
+        self.find_direct(folder).is_ok()
+    }
+
+    fn has_mapped_file_at(&self, path: &[u8], inode: ([u32; 2], u64)) -> bool {
+        mapped::is_at(self, path, inode)
     }
 }

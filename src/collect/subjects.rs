@@ -1,15 +1,10 @@
-//! One entry point for each kind of subject, and what every observation says of its collector.
+//! One entry point for each kind of subject on a running Linux.
 
-use std::fs;
 use std::path::Path;
-use std::sync::OnceLock;
-
-use jiff::Timestamp;
 
 use super::rootfs::RootFs;
 use super::snapshot::Snapshot;
 use super::{Watch, launch, process, walk};
-use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::verify::observation::{Observation, SubjectKind};
@@ -67,32 +62,12 @@ pub(crate) fn root(folder: &Path, watch: Watch, progress: &dyn Progress) -> Resu
     })
 }
 
-/// Starts the work that every observation needs, whatever its subject, and returns at once.
-pub(crate) fn prepare() {
-    rayon::spawn(|| _ = own_digest());
-}
-
-fn own_digest() -> Option<Digest> {
-    static DIGEST: OnceLock<Option<Digest>> = OnceLock::new();
-    *DIGEST.get_or_init(|| {
-        let executable = fs::File::open("/proc/self/exe").ok()?;
-        let (digest, _size) = Digest::of_reader(executable).ok()?;
-        Some(digest)
-    })
-}
-
 fn observing(
     subject: SubjectKind,
     collect: impl FnOnce(&mut Observation) -> Result<()> + Send,
 ) -> Result<Observation> {
-    let mut observation = Observation::empty(subject, Timestamp::now());
-    let (collected, own_digest) = rayon::join(|| collect(&mut observation), own_digest);
-    collected?;
-    super::sha512::add(&mut observation);
-    observation.collector.sha256 = own_digest;
-    observation.collector.commit =
-        Some(env!("DISTPROOF_SOURCE_COMMIT").to_owned()).filter(|commit| !commit.is_empty());
-    observation.collector.uid = Some(rustix::process::geteuid().as_raw());
-    observation.ended_at = Timestamp::now();
+    let (observation, ()) = super::observing::observing(subject, |observation| {
+        collect(observation).map(|()| super::sha512::add(observation))
+    })?;
     Ok(observation)
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use rayon::prelude::*;
 use rustix::fs::FileType;
 
-use super::at_rest::DatabasesBefore;
+use super::at_rest::{self, DatabasesBefore};
 use super::hashing::{self, Care, Hashed};
 use super::rootfs::{self, RootFs};
 use super::{Watch, imports};
@@ -14,7 +14,7 @@ use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::resources::limits;
 use crate::verify::observation::{
-    self, File, Kind, Observation, Problem, ReadVia, Root, RootKind, SubjectPath, Unchecked,
+    File, Kind, Observation, Problem, ReadVia, RootKind, SubjectPath,
 };
 
 pub(super) fn observe(
@@ -34,54 +34,24 @@ pub(super) fn observe(
 
     progress.stage("Hashing files", paths.len());
     let read = |path: Vec<u8>| read(root, path, watch).inspect(|_| progress.step());
-    let found: Vec<File> = paths
+    let mut found: Vec<File> = paths
         .into_par_iter()
         .with_max_len(16)
         .filter_map(read)
         .collect();
-    let (files, mut entries): (Vec<File>, Vec<File>) = found
-        .into_iter()
-        .partition(|file| file.kind == Kind::Regular);
     for (folder, error) in unlistable {
-        if let Ok(position) = entries.binary_search_by(|entry| entry.path.cmp(&folder)) {
-            entries[position].problem = Some(hashing::unreadable(&error));
+        if let Ok(position) = found.binary_search_by(|entry| entry.path.cmp(&folder))
+            && found[position].kind != Kind::Regular
+        {
+            found[position].problem = Some(hashing::unreadable(&error));
         }
         observation
             .losses
             .push(format!("cannot list {folder}: {error}. Run as root."));
     }
-    let count = |kinds: &[Kind]| {
-        entries
-            .iter()
-            .filter(|entry| kinds.contains(&entry.kind))
-            .count() as u64
-    };
-    let unchecked = Unchecked {
-        symlinks: count(&[Kind::Symlink]),
-        special_files: count(&[Kind::Device, Kind::Fifo, Kind::Socket]),
-        missing: Vec::new(),
-        mounts,
-    };
-    observation.roots.push(Root {
-        unchecked: Some(unchecked),
-        ..root.describe(0, RootKind::Folder)
-    });
-    observation.requires.push(observation::ENTRIES.to_owned());
-    if watch.imports {
-        observation.imports = Some(observation::Imports::default());
-        observation.requires.push(observation::IMPORTS.to_owned());
-    }
-
-    // Entries get their claims as files do, and then go into a list of their own.
-    let regular = files.len();
-    observation.files = files
-        .into_iter()
-        .chain(entries)
-        .enumerate()
-        .map(|(id, file)| File { id, ..file })
-        .collect();
+    let described = root.describe(0, RootKind::Folder);
+    at_rest::record(described, found, mounts, watch, observation);
     databases.annotate(root, observation);
-    observation.entries = observation.files.split_off(regular);
     Ok(())
 }
 
@@ -181,8 +151,10 @@ fn measure(root: &RootFs, file: &mut File, watch: Watch) -> io::Result<Option<Pr
         Ok(hashed) => hashed,
         Err(problem) => return Ok(Some(problem)),
     };
-    let is_import = || imports::is_code_at_rest(&file.path.0, &opened, &start);
-    let is_program = metadata.mode() & 0o111 != 0 || start == hashing::ELF_MAGIC;
+    let is_import = || {
+        imports::is_plainly_code(&file.path.0, &start) || imports::has_code(&file.path.0, &opened)
+    };
+    let is_program = at_rest::is_program(metadata.mode(), start);
     file.code = Some(is_program || (watch.imports && is_import()));
     (file.sha256, file.size, file.mode) = (
         Some(digest),

@@ -36,7 +36,7 @@ pub(super) struct VerdictFacts {
     pub(super) not_covered: Vec<String>,
     #[serde(flatten)]
     used: UsedPackages,
-    /// Of each file and archive. With these, a search need not open the attached verdict.
+    /// Of each file and archive, and of an image. With these, a search need not open the attached verdict.
     digests: BTreeSet<Digest>,
 }
 
@@ -79,6 +79,8 @@ impl VerdictFacts {
             .filter(|step| step.kind == StepKind::Archive)
             .map(|archive| archive.sha256);
         let files = verdict.files.iter().filter_map(|file| file.sha256);
+        let image = verdict.subject.image.iter();
+        let image = image.flat_map(|image| [image.digest(), image.config]);
         Self {
             outcome: verdict.outcome,
             command_failed: verdict.command_failed(),
@@ -88,7 +90,7 @@ impl VerdictFacts {
             not_verified: worst_unverified(&verdict.files),
             not_covered: verdict.not_covered.clone(),
             used: UsedPackages::of(&verdict.files),
-            digests: files.chain(archives).collect(),
+            digests: files.chain(archives).chain(image).collect(),
         }
     }
 }

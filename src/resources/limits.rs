@@ -62,6 +62,16 @@ limits! {
     DECODER: bytes(128 * MIB), "memory of one decompressor";
     DATABASE_FILE: bytes(256 * MIB), "size of one file of a package database";
     PATH_FILTERS: count(1_000), "path-exclude and path-include rules that are applied";
+    IMAGE_DOCUMENT: bytes(16 * MIB), "size of an image's index, manifest or configuration";
+    IMAGE_DOCUMENTS: count(2_000), "manifests that an image's indexes list";
+    IMAGE_LAYERS: count(500), "layers in an image";
+    IMAGE_BYTES: bytes(64 * GIB), "size of all layers of an image, stored or decompressed";
+    IMAGE_ENTRIES: count(2_000_000), "members and implied folders in all layers of an image";
+    IMAGE_PATH: bytes(4 * KIB), "length of a path or of a link's target in an image";
+    IMAGE_NAMES: bytes(256 * MIB), "size of all names in an image";
+    IMAGE_STEPS: count(200_000_000), "names that are followed in all look-ups in an image";
+    IMAGE_KEPT: bytes(128 * MIB), "size of the files of an image that are kept in memory";
+    IMAGE_READ_AGAIN: bytes(256 * GIB), "size of all that is read again from an image's layers";
     ENVELOPE: bytes(512 * MIB), "size of an attestation";
     RECORD: bytes(64 * MIB), "size of one ledger record";
     ATTACHMENT: bytes(GIB), "size of a file attached to a record";

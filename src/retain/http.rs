@@ -8,8 +8,9 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use reqwest::Url;
-use reqwest::blocking::{Client, Response};
+use reqwest::blocking::{Client, ClientBuilder, Response};
+use reqwest::header::HeaderMap;
+use reqwest::{StatusCode, Url};
 use tempfile::TempDir;
 
 use super::retry::{History, Trouble, Turn};
@@ -40,6 +41,20 @@ pub(crate) enum Failure {
     /// The server was not asked, since an earlier request failed for good and has said why.
     Suspended,
     Other(String),
+}
+
+/// What a server said, if that is neither "not found" nor a failure that may pass.
+pub(crate) enum Answer {
+    /// A local file with the body.
+    Served(PathBuf, HeaderMap),
+    Other(StatusCode, HeaderMap),
+}
+
+/// Whether the proxy variables apply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    AnyProxy,
+    Direct,
 }
 
 /// Why one attempt failed.
@@ -91,13 +106,28 @@ pub(crate) fn below(base: &Url, path: &str) -> Option<Url> {
 impl Http {
     /// `timeout` is how long a server may stay silent.
     pub(crate) fn new(timeout: Duration) -> Result<Self> {
+        Self::with(timeout, |builder| builder)
+    }
+
+    /// For a caller that sends credentials, and so decides itself where a redirect may lead.
+    pub(crate) fn without_redirects(timeout: Duration, route: Route) -> Result<Self> {
+        Self::with(timeout, |builder| {
+            let builder = builder.redirect(reqwest::redirect::Policy::none());
+            match route {
+                Route::AnyProxy => builder,
+                Route::Direct => builder.no_proxy(),
+            }
+        })
+    }
+
+    fn with(timeout: Duration, adjust: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Self> {
         // ring lacks post-quantum key exchange, and builds far faster than aws-lc. Integrity rests
         // on the signatures, not on TLS. Installing fails only if a provider is there, and that one
         // serves.
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = || {
-            Client::builder()
+            adjust(Client::builder())
                 .user_agent(concat!("distproof/", env!("CARGO_PKG_VERSION")))
                 .timeout(timeout)
                 .referer(false)
@@ -132,12 +162,29 @@ impl Http {
                 .filter(|path| path.is_file())
                 .ok_or(Failure::NotFound);
         }
+        match self.ask(url, &HeaderMap::new(), most, turn)? {
+            Answer::Served(path, _) => Ok(path),
+            Answer::Other(StatusCode::UNAUTHORIZED, _) => Err(Failure::Other(
+                "it answered 401; check the user and password in the address".to_owned(),
+            )),
+            Answer::Other(status, _) => Err(Failure::Other(format!("it answered {status}"))),
+        }
+    }
+
+    /// As [`Self::get`], with headers, and for a caller that acts on other answers too.
+    pub(crate) fn ask(
+        &self,
+        url: &Url,
+        headers: &HeaderMap,
+        most: u64,
+        turn: Turn,
+    ) -> Result<Answer, Failure> {
         let (count, freed) = &self.under_way;
         let lock = || count.lock().unwrap_or_else(PoisonError::into_inner);
         *freed
             .wait_while(lock(), |count| *count >= AT_ONCE)
             .unwrap_or_else(PoisonError::into_inner) += 1;
-        let result = self.with_retries(url, most, turn);
+        let result = self.with_retries(url, headers, most, turn);
         *lock() -= 1;
         freed.notify_one();
         result
@@ -158,13 +205,19 @@ impl Http {
         )
     }
 
-    fn with_retries(&self, url: &Url, most: u64, turn: Turn) -> Result<PathBuf, Failure> {
+    fn with_retries(
+        &self,
+        url: &Url,
+        headers: &HeaderMap,
+        most: u64,
+        turn: Turn,
+    ) -> Result<Answer, Failure> {
         let mut backoff = self
             .with_history(url, |history| history.begin_request(turn))
             .ok_or(Failure::Suspended)?;
         let answer = loop {
-            match self.attempt(url, most) {
-                Ok(path) => break Ok(path),
+            match self.attempt(url, headers, most) {
+                Ok(answer) => break Ok(answer),
                 Err(Setback::Final(failure)) => break Err(failure),
                 Err(Setback::Passing {
                     trouble,
@@ -184,8 +237,9 @@ impl Http {
         answer
     }
 
-    fn attempt(&self, url: &Url, most: u64) -> Result<PathBuf, Setback> {
-        let response = self.client.get(url.clone()).send().map_err(|error| {
+    fn attempt(&self, url: &Url, headers: &HeaderMap, most: u64) -> Result<Answer, Setback> {
+        let request = self.client.get(url.clone()).headers(headers.clone());
+        let response = request.send().map_err(|error| {
             let is_final = error.is_redirect() || error.is_builder();
             let why = root_cause(&error.without_url());
             if is_final {
@@ -196,8 +250,9 @@ impl Http {
         })?;
         let why = format!("it answered {}", response.status());
         let retry_after = retry_after(&response).unwrap_or_default();
-        Err(match response.status().as_u16() {
-            200 => return self.save(response, most),
+        let (status, headers) = (response.status(), response.headers().clone());
+        Err(match status.as_u16() {
+            200 => return Ok(Answer::Served(self.save(response, most)?, headers)),
             404 | 410 => Setback::Final(Failure::NotFound),
             429 | 503 => Setback::Passing {
                 trouble: Trouble::Busy,
@@ -209,10 +264,7 @@ impl Http {
                 why,
                 retry_after,
             },
-            401 => Setback::Final(Failure::Other(
-                "it answered 401; check the user and password in the address".to_owned(),
-            )),
-            _ => Setback::Final(Failure::Other(why)),
+            _ => return Ok(Answer::Other(status, headers)),
         })
     }
 

@@ -6,6 +6,7 @@ mod corpus;
 mod debian;
 mod example;
 mod guides;
+mod images;
 mod imports;
 mod install;
 mod launch;

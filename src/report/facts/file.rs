@@ -31,6 +31,9 @@ pub(in crate::report) fn why(file: &File) -> String {
             .as_ref()
             .map(|reason| format!("excused by the policy: {reason}")),
         writers(file),
+        (file.layer)
+            .filter(|_| file.blocking || !Standing::of(file).is_proved())
+            .map(|layer| format!("it came with {layer}")),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("; ")
 }

@@ -26,7 +26,12 @@ pub(in crate::report) fn title(verdict: &Verdict) -> String {
         format!("process {} ({})", process.pid, process.executable)
     } else if subject.is(SubjectKind::Root) {
         format!(
-            "the root {}",
+            "the {} {}",
+            if subject.image.is_some() {
+                "image"
+            } else {
+                "root"
+            },
             subject.roots.first().map_or("", |root| &root.path)
         )
     } else if subject.is(SubjectKind::Supplied) {
@@ -48,7 +53,11 @@ pub(in crate::report) fn fields(verdict: &Verdict) -> Vec<Field> {
         .as_ref()
         .map(of_launch)
         .unwrap_or_default();
-    fields.extend(digests(verdict).map(|(name, digest)| (name, format!("sha256:{digest}"))));
+    fields.extend(
+        digests(verdict)
+            .into_iter()
+            .map(|(name, digest)| (name, format!("sha256:{digest}"))),
+    );
 
     let time = verdict.evaluated_at.strftime("%Y-%m-%d %H:%M:%S UTC");
     let (collector, verifier) = (&verdict.subject.collector, &verdict.verifier);
@@ -67,12 +76,23 @@ pub(in crate::report) fn fields(verdict: &Verdict) -> Vec<Field> {
     fields
 }
 
-pub(in crate::report) fn digests(verdict: &Verdict) -> [(&'static str, Digest); 3] {
-    [
+pub(in crate::report) fn digests(verdict: &Verdict) -> Vec<(&'static str, Digest)> {
+    let of_image = verdict.subject.image.iter().flat_map(|image| {
+        let parts = [
+            ("image", image.manifest),
+            ("image-id", Some(image.config)),
+            ("image-index", image.index),
+        ];
+        parts
+            .into_iter()
+            .filter_map(|(name, digest)| Some((name, digest?)))
+    });
+    let own = [
         ("observation", verdict.observation.sha256),
         ("bundle", verdict.bundle.sha256),
         ("policy", verdict.policy.sha256),
-    ]
+    ];
+    of_image.chain(own).collect()
 }
 
 pub(in crate::report) fn release(tool: &Tool) -> String {

@@ -46,7 +46,8 @@ impl Page<'_> {
     /// Each cause and each next step is said once, below the files that share it.
     fn files_with_causes(&mut self, files: Vec<&File>) -> io::Result<()> {
         for (next_step, files) in grouped(files, File::advice) {
-            for (cause, files) in grouped(files, |file| file.cause().unwrap_or_default()) {
+            let by_cause = grouped(files, |file| (file.cause().unwrap_or_default(), file.layer));
+            for ((cause, layer), files) in by_cause {
                 let lists_all =
                     self.is_full() || files.iter().any(|file| file.status == Status::Mismatch);
                 self.list_or_count_imported(
@@ -57,6 +58,9 @@ impl Page<'_> {
                         FEW_BLOCKING_IMPORTS
                     },
                 )?;
+                if let Some(layer) = layer {
+                    self.line(&[(PLAIN, &format!("    from: {layer}"))])?;
+                }
                 self.paragraph("    why:  ", PLAIN, &format!("{cause}."))?;
             }
             self.paragraph("    next: ", PLAIN, next_step)?;

@@ -4,6 +4,7 @@ mod captured;
 mod custody;
 mod database;
 mod environment;
+mod image;
 mod imports;
 mod launch;
 mod path;
@@ -21,6 +22,7 @@ pub(crate) use self::database::{
     Claim, DatabaseSum, Diversion, Package, PackageId, PathFilter, State, UnsupportedManager,
 };
 pub(crate) use self::environment::{InstallFolder, InstalledFrom, Launcher};
+pub use self::image::Image;
 pub use self::imports::Imports;
 pub use self::launch::{Account, Capture, Content, Declared, Launch};
 pub(crate) use self::path::{SubjectPath, below, split};
@@ -53,6 +55,9 @@ pub(crate) struct Observation {
     pub(crate) labels: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) launch: Option<Launch>,
+    /// Present if the root at rest is that of a container image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) image: Option<Image>,
     /// Absent if the code that interpreters read was not covered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) imports: Option<Imports>,
@@ -186,7 +191,7 @@ pub(crate) enum RootKind {
     Container,
     /// A folder that the subject used without entering it: its files' paths begin with `path`.
     Sysroot,
-    /// A folder read at rest.
+    /// A folder or a container image, read at rest.
     Folder,
     /// The machine on which a supplied list was made.
     Unknown,
@@ -309,6 +314,9 @@ pub(crate) struct File {
     /// The text of a symlink.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) target: Option<SubjectPath>,
+    /// In an image, the position among its `layers` of the one that brought it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) layer: Option<usize>,
     /// A `#!` script that a launched process executed. It counts as code, and is not mapped.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) script: bool,
@@ -438,6 +446,12 @@ impl File {
     pub(crate) fn is_bound_to_version(&self, claim: &Claim) -> bool {
         !claim.uncertain && !self.replaced
     }
+
+    /// The claim whose package's own checksum should fit these bytes.
+    pub(crate) fn claim_with_checksum(&self) -> Option<&Claim> {
+        let fits = |claim: &&Claim| self.is_bound_to_version(claim) && !claim.configuration;
+        self.claims.iter().find(fits)
+    }
 }
 
 impl Observation {
@@ -458,6 +472,7 @@ impl Observation {
             ended_at: now,
             labels: BTreeMap::new(),
             launch: None,
+            image: None,
             imports: None,
             expected: None,
             custody: None,

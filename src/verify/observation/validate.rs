@@ -67,6 +67,10 @@ impl Observation {
             roots.chain(self.processes.iter().map(|process| process.root)),
             self.roots.len(),
         )?;
+        if let Some(image) = &self.image {
+            let layers = files().filter_map(|file| file.layer);
+            known("layer", layers, image.layers.len())?;
+        }
         let claims = files().flat_map(|file| &file.claims);
         known(
             "package",

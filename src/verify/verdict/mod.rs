@@ -15,12 +15,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::chain::{Archive, Chain, Index, Publisher, Signer, Step, StepKind, StepState};
 pub(crate) use self::states::{ChainState, MemoryState, SignatureState};
-pub use self::subject::{Custody, Process, Root, Skipped, Subject, Tool};
+pub use self::subject::{Custody, Layer, Process, Root, Skipped, Subject, Tool};
 pub use self::tree::{Link, Missing};
 use crate::encoding::digest::Digest;
 use crate::encoding::names::Named;
 use crate::verify::code::Code;
-pub use crate::verify::observation::{Account, Capture, Content, Declared, Imports, Launch};
+pub use crate::verify::observation::{Account, Capture, Content, Declared, Image, Imports, Launch};
 use crate::verify::reason::{AFTER_FILE_MISMATCH, AFTER_MEMORY_MISMATCH, Reason};
 use crate::verify::trust::Purpose;
 
@@ -246,6 +246,9 @@ pub struct File {
     /// The position in [`Verdict::locks`] of the lock that it was held against.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<usize>,
+    /// In a container image, the layer that brought it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<Layer>,
     /// Whether it was read, and neither mapped nor executed.
     #[serde(default, skip_serializing_if = "crate::encoding::json::is_false")]
     pub imported: bool,

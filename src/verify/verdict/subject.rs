@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Summary};
 use crate::encoding::digest::Digest;
-use crate::verify::observation::{Imports, Launch};
+use crate::verify::observation::{Image, Imports, Launch};
 
 /// What was observed, and by what.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,10 @@ pub struct Subject {
     /// The run, if the collector launched the subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
+    /// The container image, if the root at rest is that of one. The root's `path` says where it was
+    /// found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     /// Present if the code that interpreters read is among the files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub imports: Option<Imports>,
@@ -39,6 +43,33 @@ pub struct Subject {
     pub processes: Vec<Process>,
     /// The processes that were passed over.
     pub skipped: Vec<Skipped>,
+}
+
+/// One layer of a container image.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Layer {
+    /// The lowest layer is number 1.
+    pub number: usize,
+    /// As in [`Image::layers`].
+    pub sha256: Digest,
+}
+
+impl Layer {
+    /// The layer at this position of an image.
+    pub(crate) fn of(image: &Image, position: usize) -> Option<Self> {
+        Some(Self {
+            sha256: *image.layers.get(position)?,
+            number: position + 1,
+        })
+    }
+}
+
+impl std::fmt::Display for Layer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "layer {} (sha256:{})", self.number, self.sha256)
+    }
 }
 
 /// A program.

@@ -144,9 +144,8 @@ impl Roots {
                         add_claims_across_change(before, root, id, observation, ages);
                     }
                     root => {
-                        claims::add(before, root.as_ref(), id, observation, |_, _, _| {
-                            Applies::Yes
-                        });
+                        let root = root.as_ref().map(|root| root as _);
+                        claims::add(before, root, id, observation, |_, _, _| Applies::Yes);
                     }
                 }
             }

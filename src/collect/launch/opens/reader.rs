@@ -20,7 +20,7 @@ use crate::collect::launch::files::links::Link;
 use crate::collect::launch::syscalls::file_call::OpenFlags;
 use crate::collect::mapped::DELETED;
 use crate::collect::process::Thread;
-use crate::collect::{hashing, imports, rootfs};
+use crate::collect::{at_rest, imports, rootfs};
 
 /// No more of a shell script is searched for the files that it sources.
 const LONGEST_SEARCH: u64 = 1 << 20;
@@ -176,7 +176,7 @@ impl Reader {
         // When the kernel refuses to run a file that has no `#!`, bash reads it as a script.
         let may_be_run_by_shell = self.language == Some(Language::Shell)
             && metadata.mode() & 0o111 != 0
-            && start != hashing::ELF_MAGIC;
+            && start != at_rest::ELF_MAGIC;
         // Python imports from a zip file of any name. Asking whether another program has Python
         // built in takes longer, so that is left to the usual names.
         let may_be_imported = self.language == Some(Language::Python)

@@ -1,14 +1,14 @@
 //! dpkg's database at one moment: its packages, and where the files of each one lie.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use rayon::prelude::*;
 
 use super::diversions::Diversions;
 use super::info::{self, Info};
-use super::status::{Origin, Record, Status};
-use super::{folder, path_filters};
+use super::status::{Disputed, Origin, Record, Status};
+use super::{chisel, folder, path_filters};
 use crate::family::deb::prove::control_files::DATABASE;
 use crate::family::deb::prove::{md5sums, package};
 use crate::family::installed::{
@@ -19,12 +19,11 @@ use crate::verify::layout;
 use crate::verify::observation::{Diversion, Package, PathFilter, State};
 
 pub(super) struct Dpkg {
-    stamps: [Option<Stamp>; 5],
+    stamps: Vec<Option<Stamp>>,
     packages: Vec<Package>,
     /// In the order of `packages`.
     files: Vec<PackageFiles>,
-    /// See [`Status::disputed`].
-    disputed: BTreeSet<String>,
+    disputed: Disputed,
     diversions: Diversions,
     info: Info,
     merged_folders: MergedFolders,
@@ -38,7 +37,7 @@ struct PackageFiles {
 
 /// The file that names a package's files.
 enum List {
-    /// dpkg's own, with a path on each line.
+    /// dpkg's own, or what Chisel's manifest gives, with a path on each line.
     Paths(Content),
     /// A distroless image has only the MD5 sums.
     Sums(Content),
@@ -172,11 +171,19 @@ impl Database for Dpkg {
                 text::some_of(forgotten, 5)
             ));
         }
-        if !self.disputed.is_empty() {
+        if !self.disputed.by_distroless.is_empty() {
             contradictions.push(format!(
                 "{DATABASE}/status.d gives a second version or state for {}, which was ignored. \
                  Remove the stanza that is out of date, there or in {DATABASE}/status.",
-                text::some_of(self.disputed.clone(), 5)
+                text::some_of(&self.disputed.by_distroless, 5)
+            ));
+        }
+        if !self.disputed.by_chisel.is_empty() {
+            contradictions.push(format!(
+                "{} gives a second version or state for {}, which was ignored. Build the root \
+                 with one version of each package.",
+                chisel::MANIFEST,
+                text::some_of(&self.disputed.by_chisel, 5)
             ));
         }
         contradictions
@@ -194,9 +201,14 @@ impl Database for Dpkg {
 /// Completes what a stanza says with what the package's other files in the database say.
 fn read_package(tree: &dyn Tree, info: &Info, record: Record) -> (Package, PackageFiles) {
     let (list, state) = (List::read(tree, info, &record), state(info, &record));
+    let (list, partial) = match (list, record.sliced) {
+        (Ok(None), Some(sliced)) => (Ok(Some(List::Paths(sliced))), true),
+        (list, _) => (list, false),
+    };
     let found = list.as_ref().ok().and_then(Option::as_ref);
     let package = Package {
         state,
+        partial,
         installed_at: found.and_then(|list| list.content().modified_at),
         unlisted: matches!(list, Ok(None)) && state != State::Removed,
         ..record.package
@@ -230,6 +242,7 @@ impl List {
         };
         match &record.origin {
             Origin::Dpkg => paths(),
+            Origin::Chisel => Ok(None),
             Origin::Distroless(name) => sums(name),
             Origin::Both(name) => match paths()? {
                 None => sums(name),

@@ -20,10 +20,12 @@ pub(super) fn list(tree: &dyn Tree, name: &[u8]) -> io::Result<Vec<Vec<u8>>> {
     Ok(if_present(tree.list(&path(&[name])))?.unwrap_or_default())
 }
 
-/// The stamps of all that dpkg changes when it changes a package.
-pub(super) fn stamps(tree: &dyn Tree) -> [Option<Stamp>; 5] {
-    ["status", "status.d", "updates", "diversions", "info"]
-        .map(|name| tree.stamp(&path(&[name.as_bytes()])))
+/// The stamps of all that dpkg or Chisel changes when it changes a package.
+pub(super) fn stamps(tree: &dyn Tree) -> Vec<Option<Stamp>> {
+    let own = ["status", "status.d", "updates", "diversions", "info"];
+    let paths = own.map(|name| path(&[name.as_bytes()])).into_iter();
+    let paths = paths.chain([super::chisel::MANIFEST.into()]);
+    paths.map(|path| tree.stamp(&path)).collect()
 }
 
 /// The lines of a file that has one value on each, without their line feeds.

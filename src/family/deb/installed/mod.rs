@@ -1,5 +1,6 @@
 //! Hints from dpkg's database. dpkg itself is never run.
 
+mod chisel;
 mod database;
 mod diversions;
 mod folder;
@@ -13,6 +14,7 @@ use std::io;
 
 use self::database::Dpkg;
 use self::sums::Md5Sums;
+use super::prove::control_files::DATABASE;
 use super::prove::package;
 use crate::family::installed::{Checksums, Database, Installed, Release, Tree};
 use crate::verify::observation::{Package, PackageId};
@@ -20,6 +22,20 @@ use crate::verify::observation::{Package, PackageId};
 impl Installed for super::Deb {
     fn database(&self, tree: &dyn Tree) -> io::Result<Option<Box<dyn Database>>> {
         Ok(Dpkg::read(tree)?.map(|database| Box::new(database) as _))
+    }
+
+    fn may_read(&self, path: &[u8]) -> bool {
+        let is_in_database = path.starts_with(DATABASE.as_bytes());
+        let is_unused = || {
+            if path.starts_with(&info::path(b"")) {
+                !path.ends_with(b".list") && !path.ends_with(b".md5sums")
+            } else {
+                path.ends_with(b"-old") || path.ends_with(b"/available")
+            }
+        };
+        (is_in_database && !is_unused())
+            || path.starts_with(b"/etc/dpkg/")
+            || path == chisel::MANIFEST.as_bytes()
     }
 
     fn checksums(&self, tree: &dyn Tree, package: &Package) -> Option<Box<dyn Checksums>> {

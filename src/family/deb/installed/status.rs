@@ -1,4 +1,5 @@
-//! Which packages are installed, according to `status`, its journal `updates`, and `status.d`.
+//! Which packages are installed, according to `status`, its journal `updates`, `status.d`, and
+//! Chisel's manifest.
 //!
 //! `status.d` is not dpkg's. Distroless images have it in place of a database, with one stanza and
 //! one file of MD5 sums for each package.
@@ -7,10 +8,11 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 
+use super::chisel::{self, Sliced};
 use super::folder;
 use crate::family::deb::prove::package;
 use crate::family::deb::prove::stanza::{Stanza, lines, stanzas};
-use crate::family::installed::Tree;
+use crate::family::installed::{Content, Tree};
 use crate::messages::text;
 use crate::verify::observation::{Package, PackageId, State};
 
@@ -20,8 +22,14 @@ const MOST_REPLACED: usize = 2_000;
 pub(super) struct Status {
     /// The packages that have files on disk, sorted by name and architecture.
     pub(super) records: Vec<Record>,
-    /// The names of the packages to which `status.d` gives a second version or state.
-    pub(super) disputed: BTreeSet<String>,
+    pub(super) disputed: Disputed,
+}
+
+/// The names of the packages to which a second source gives another version or state.
+#[derive(Default)]
+pub(super) struct Disputed {
+    pub(super) by_distroless: BTreeSet<String>,
+    pub(super) by_chisel: BTreeSet<String>,
 }
 
 /// What a stanza says of one package.
@@ -29,6 +37,8 @@ pub(super) struct Record {
     pub(super) package: Package,
     pub(super) conffiles: HashSet<Vec<u8>>,
     pub(super) origin: Origin,
+    /// The paths that Chisel installed of it.
+    pub(super) sliced: Option<Content>,
 }
 
 /// Where a package's stanza stands. A name is that of its file in `status.d`.
@@ -37,13 +47,15 @@ pub(super) enum Origin {
     Distroless(Vec<u8>),
     /// In both places, which agree.
     Both(Vec<u8>),
+    /// It has no stanza.
+    Chisel,
 }
 
 /// By name and architecture. `None` stands for a package of which nothing is on disk.
 type Records = BTreeMap<(String, String), Option<Record>>;
 
 impl Status {
-    /// `None` if the tree has none of the three.
+    /// `None` if the tree has none of the four.
     pub(super) fn read(tree: &dyn Tree) -> io::Result<Option<Self>> {
         let mut own = Vec::from_iter(folder::read(tree, &[b"status"])?);
         // While dpkg works, or after it was interrupted, its journal is newer than `status`.
@@ -59,7 +71,8 @@ impl Status {
                 distroless.extend(file.map(|file| (name, file)));
             }
         }
-        if own.is_empty() && distroless.is_empty() {
+        let sliced = chisel::read(tree)?;
+        if own.is_empty() && distroless.is_empty() && sliced.is_empty() {
             return Ok(None);
         }
 
@@ -67,9 +80,12 @@ impl Status {
         for file in &own {
             records.extend(records_in(&file.bytes));
         }
-        let mut disputed = BTreeSet::new();
+        let mut disputed = Disputed::default();
         for (name, file) in &distroless {
-            add_distroless(name, &file.bytes, &mut records, &mut disputed);
+            add_distroless(name, &file.bytes, &mut records, &mut disputed.by_distroless);
+        }
+        for package in sliced {
+            add_sliced(package, &mut records, &mut disputed.by_chisel);
         }
         Ok(Some(Self {
             records: records.into_values().flatten().collect(),
@@ -101,6 +117,35 @@ fn add_distroless(
                 {
                     known.origin = Origin::Both(name.to_vec());
                 }
+            }
+        }
+    }
+}
+
+/// As a file in `status.d`, the manifest never changes a package that is known already. Some images
+/// have both, since scanners read only dpkg's status.
+fn add_sliced(
+    Sliced { identity, list }: Sliced,
+    records: &mut Records,
+    disputed: &mut BTreeSet<String>,
+) {
+    match records.entry((identity.name.clone(), identity.architecture.clone())) {
+        Vacant(place) => {
+            place.insert(Some(Record {
+                package: Package::new(0, 0, identity),
+                conffiles: HashSet::new(),
+                origin: Origin::Chisel,
+                sliced: Some(list),
+            }));
+        }
+        Occupied(known)
+            if version_and_state(known.get()) != Some((&identity.version, State::Installed)) =>
+        {
+            disputed.insert(identity.name);
+        }
+        Occupied(mut known) => {
+            if let Some(known) = known.get_mut() {
+                known.sliced = Some(list);
             }
         }
     }
@@ -144,6 +189,7 @@ fn record(stanza: Stanza<'_>, identity: PackageId) -> Option<Record> {
             .map(conffile_path)
             .collect(),
         origin: Origin::Dpkg,
+        sliced: None,
     })
 }
 

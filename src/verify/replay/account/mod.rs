@@ -82,6 +82,10 @@ pub(super) fn verdict(
         missing,
         findings,
     };
+    let image = observation.image.iter();
+    verdict
+        .not_covered
+        .extend(image.flat_map(subject::outside_of));
     verdict.scope = scope::paragraph(&verdict);
     verdict
 }

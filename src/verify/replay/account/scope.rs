@@ -63,7 +63,15 @@ fn subject(verdict: &Verdict) -> String {
         }
         (Some(SubjectKind::Root), _) => {
             let path = subject.roots.first().map_or("", |root| &root.path);
-            format!("At {when} the root file system {path} held {files}.")
+            let Some(image) = &subject.image else {
+                return format!("At {when} the root file system {path} held {files}.");
+            };
+            let platform = (image.platform.as_ref()).map(|platform| format!(", for {platform}"));
+            format!(
+                "At {when} the image {path} (sha256:{}{}) held {files}.",
+                image.digest(),
+                platform.unwrap_or_default()
+            )
         }
         (Some(SubjectKind::Processes), [process]) => {
             let user = process

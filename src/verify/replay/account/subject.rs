@@ -1,6 +1,6 @@
 //! The verdict's account of what was observed, with a result for each process.
 
-use crate::verify::observation::{self, Observation};
+use crate::verify::observation::{self, Image, Observation};
 use crate::verify::verdict::{File, Finding, Link, Outcome, Process, Root, Skipped, Subject, Tool};
 
 pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Finding]) -> Subject {
@@ -22,6 +22,7 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
             commit: collector.commit.clone(),
         },
         launch: observation.launch.clone(),
+        image: observation.image.clone(),
         imports: observation.imports.clone(),
         custody: super::custody::judge(observation),
         roots: observation.roots.iter().map(root).collect(),
@@ -39,6 +40,16 @@ pub(super) fn describe(observation: &Observation, files: &[File], findings: &[Fi
             })
             .collect(),
     }
+}
+
+/// What a verdict on an image's files does not cover.
+pub(super) fn outside_of(image: &Image) -> impl Iterator<Item = String> {
+    let own = "The image's configuration, such as its entry point and environment; who built or \
+        signed the image; and files that a later layer replaces or deletes.";
+    let others = image
+        .index
+        .map(|index| format!("Any other image of the index sha256:{index}."));
+    [own.to_owned()].into_iter().chain(others)
 }
 
 pub(super) fn links(observation: &Observation) -> Option<Vec<Link>> {
