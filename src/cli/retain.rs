@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::judging::Judging;
 use super::terminal::Terminal;
 use super::{Exit, existing};
+use crate::collect::image::Pulling;
 use crate::collect::supplied::{is_observation, read_list};
 use crate::encoding::digest::Digest;
 use crate::family;
@@ -19,6 +20,9 @@ use crate::store::{Access, Destination, Form, Store, Workload};
 use crate::verify::bundle::{Bundle, Chain};
 use crate::verify::observation::{Observation, PackageId};
 use crate::verify::proof::Reader;
+
+/// In seconds.
+pub(super) const DEFAULT_TIMEOUT: u64 = 30;
 
 /// Keep the signed evidence for an observation in a bundle
 #[derive(clap::Args)]
@@ -68,8 +72,8 @@ pub(super) struct Sources {
     /// Look for dropped versions in a snapshot archive, which learns what is installed
     #[arg(long, value_name = "debian|ubuntu|URL")]
     archive: Option<String>,
-    /// How long a mirror or snapshot archive may stay silent
-    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    /// How long a mirror, snapshot archive or registry may stay silent
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
     /// Use only --from, the store and what the package manager already has on disk
@@ -78,6 +82,14 @@ pub(super) struct Sources {
 }
 
 impl Sources {
+    pub(super) fn pulling(&self) -> Pulling {
+        if self.offline {
+            Pulling::Forbidden
+        } else {
+            Pulling::Allowed(Duration::from_secs(self.timeout))
+        }
+    }
+
     pub(super) fn names_paths(&self) -> bool {
         !self.from.is_empty()
     }

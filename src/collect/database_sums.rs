@@ -26,11 +26,7 @@ pub(crate) fn compare_with_database(
 ) {
     let mut by_package: BTreeMap<usize, Vec<(&File, &Claim)>> = BTreeMap::new();
     for file in files.into_iter().map(|id| &observation.files[id]) {
-        if let Some(claim) = file
-            .claims
-            .iter()
-            .find(|claim| file.is_bound_to_version(claim) && !claim.configuration)
-        {
+        if let Some(claim) = file.claim_with_checksum() {
             by_package
                 .entry(claim.package)
                 .or_default()

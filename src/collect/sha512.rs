@@ -3,15 +3,18 @@
 
 use std::io::Read;
 
-use rayon::prelude::*;
 use sha2::{Digest as _, Sha256, Sha512};
 
-use super::{database_sums, rootfs};
 use crate::encoding::digest::{Digest, in_chunks};
 use crate::verify::observation::{File, Observation};
 
 /// A file that is no longer what was observed is left without one.
+#[cfg(target_os = "linux")]
 pub(super) fn add(observation: &mut Observation) {
+    use rayon::prelude::*;
+
+    use super::{database_sums, rootfs};
+
     let files: Vec<&File> = wanted(observation).collect();
     if files.is_empty() {
         return;
@@ -31,7 +34,7 @@ pub(super) fn add(observation: &mut Observation) {
     }
 }
 
-fn wanted(observation: &Observation) -> impl Iterator<Item = &File> {
+pub(super) fn wanted(observation: &Observation) -> impl Iterator<Item = &File> {
     observation.files.iter().filter(|file| {
         let mut packages = file.claims.iter().map(|claim| claim.package);
         packages.any(|package| observation.packages[package].uses_sha512)
@@ -39,7 +42,7 @@ fn wanted(observation: &Observation) -> impl Iterator<Item = &File> {
 }
 
 /// `None` unless `content` has the SHA-256 that was observed.
-fn of(file: &File, content: impl Read) -> Option<Box<str>> {
+pub(super) fn of(file: &File, content: impl Read) -> Option<Box<str>> {
     let (mut sha256, mut sha512) = (Sha256::new(), Sha512::new());
     let update = |chunk: &[u8]| {
         sha256.update(chunk);

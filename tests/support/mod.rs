@@ -3,6 +3,7 @@
 mod apk;
 mod bundle;
 mod deb;
+mod image;
 mod key;
 mod opens;
 mod packages;
@@ -21,6 +22,7 @@ use sha2::Digest;
 pub(crate) use self::apk::{Apk, BareKey, apk_index};
 pub(crate) use self::bundle::BundleFolder;
 pub(crate) use self::deb::{Deb, compress};
+pub(crate) use self::image::{Image, Layer};
 pub(crate) use self::key::{Key, armor, clearsign};
 pub(crate) use self::opens::{CAPTURES, Job, Seen};
 pub(crate) use self::packages::{Tarball, Wheel};

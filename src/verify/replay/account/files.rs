@@ -8,7 +8,7 @@ use crate::verify::proof::{Member, Shape};
 use crate::verify::replay::binding::{Bound, what_it_is};
 use crate::verify::replay::installation::Proof;
 use crate::verify::replay::proofs::Proofs;
-use crate::verify::verdict::{File, MemoryState, Status};
+use crate::verify::verdict::{File, Layer, MemoryState, Status};
 
 /// The facts of a file, before any judgement.
 pub(in crate::verify::replay) fn describe(
@@ -74,6 +74,8 @@ pub(in crate::verify::replay) fn describe(
         package,
         chain: compared.map(|(proof, _)| proof.chain()),
         lock: compared.and_then(|(proof, _)| proofs.chain(proof.chain()).lock),
+        layer: (proofs.observation.image.as_ref().zip(file.layer))
+            .and_then(|(image, position)| Layer::of(image, position)),
         imported: file.imported,
         written_by: file.written_by.iter().map(ToString::to_string).collect(),
         memory: memory.map(|state| state.name().to_owned()),
