@@ -37,6 +37,10 @@ impl Installed for super::Apk {
         Ok(ApkDatabase::read(tree)?.map(|database| Box::new(database) as _))
     }
 
+    fn may_read(&self, path: &[u8]) -> bool {
+        path.starts_with(b"/etc/apk/") || path.ends_with(b"/apk/db/installed")
+    }
+
     fn unsupported_manager(&self, tree: &dyn Tree) -> Option<UnsupportedManager> {
         ApkDatabase::read(tree)
             .ok()??

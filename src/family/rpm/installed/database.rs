@@ -12,7 +12,7 @@ use crate::family::installed::{
 };
 use crate::family::rpm::prove::DATABASE_FOLDERS;
 use crate::resources::limits;
-use crate::verify::observation::{Package, SubjectPath};
+use crate::verify::observation::{Package, SubjectPath, split};
 
 /// How often a database is read again because rpm wrote to it meanwhile.
 const ATTEMPTS: usize = 3;
@@ -29,6 +29,12 @@ enum Format {
     Sqlite,
     Ndb,
     Berkeley,
+}
+
+/// Whether a database in some format, or its log, would be read from this path.
+pub(super) fn is_part(path: &[u8]) -> bool {
+    let (folder, name) = split(path.strip_suffix(b"-wal").unwrap_or(path));
+    folder.ends_with(b"/rpm/") && FORMATS.iter().any(|(_, known)| known.as_bytes() == name)
 }
 
 pub(super) struct RpmDatabase {

@@ -33,6 +33,10 @@ impl Installed for super::Rpm {
         Ok(RpmDatabase::read(tree)?.map(|database| Box::new(database) as _))
     }
 
+    fn may_read(&self, path: &[u8]) -> bool {
+        database::is_part(path)
+    }
+
     fn is_used_by(&self, system: &Distribution) -> bool {
         DISTRIBUTIONS.iter().any(|id| system.is_like(id))
     }
