@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use tar::EntryType;
 
 use crate::support::{
-    Deb, Image, LIBRARY, Layer, Tarball, Wheel, World, compress, demo, flipped, sha256, write,
+    DatabaseFormat, Deb, Image, LIBRARY, Layer, Rpm, Tarball, Wheel, World, compress, demo,
+    flipped, sha256, write, write_rpm_database,
 };
 
 const MANIFEST_WALL: &str = "var/lib/chisel/manifest.wall";
@@ -174,7 +175,6 @@ fn the_manifest_and_not_the_index_is_a_subject_of_attestations() {
 fn a_ledger_finds_a_check_by_the_digest_of_its_image() {
     let world = World::new();
     let digest = hex_of(&world.lay_out(&world.image([]))).to_owned();
-    world.run("ledger init --ledger ledger").exits(0);
     world.check_image("layout --ledger ledger").exits(0);
     let run = world.run(&format!("lineage sha256:{digest} --ledger ledger"));
     run.exits(0).says("verdict");
@@ -407,6 +407,35 @@ fn root_on_an_image_says_to_use_image() {
         }
     }
     world.check_image("root").exits(2).says("use --root");
+}
+
+#[test]
+fn an_rpm_image_is_proved_with_sha512_digests_and_hard_links() {
+    const TWIN: &str = "/usr/lib/twin.so";
+    let world = World::without_database();
+    let mut package = Rpm::new("libdemo", "1.0-1")
+        .file(LIBRARY, "\x7fELF")
+        .file(TWIN, "\x7fELF");
+    package.algorithm = 10;
+    package.unpack(&world.path("root"));
+    let rows = [package.signed(&world.key).row()];
+    write_rpm_database(
+        &world.in_root("/var/lib/rpm"),
+        DatabaseFormat::SqliteWithLog,
+        &rows,
+    );
+    world.lay_out(&world.image([Layer::new().hard_link(TWIN, LIBRARY)]));
+    world
+        .check_image("layout")
+        .exits(0)
+        .has(LIBRARY, "verified")
+        .has(TWIN, "verified");
+    world.lay_out(&world.image([changed()]));
+    world
+        .check_image("layout")
+        .exits(1)
+        .has(LIBRARY, "mismatch")
+        .has(TWIN, "verified");
 }
 
 #[test]
