@@ -145,6 +145,8 @@ mod tests {
             ("bundle", bundle),
             ("subject", subject),
             ("image", image),
+            ("rpm", rpm),
+            ("apk", apk),
             ("pypi", pypi),
             ("npm", npm),
         ] {

@@ -57,8 +57,8 @@ impl Fetch for Deb {
 
     fn guess_packages(&self, list: &mut Observation, request: &Request<'_>) -> Result<()> {
         let folder = folder::Folder::walk(request.from)?;
-        let archives: Vec<&Found> = folder.all(Form::Archive).collect();
-        let unpack = |archive: &&Found| {
+        let archives: Vec<Found> = folder.all(Form::Archive).collect();
+        let unpack = |archive: &Found| {
             (DEB.unpack)(&mut archive.open().ok()?, &Wanted::Everything, &|| false).ok()
         };
         claim_listed_files(list, FAMILY, &archives, unpack, request);
