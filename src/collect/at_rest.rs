@@ -147,7 +147,8 @@ fn mark_install_scripts(family: &dyn Family, root: &dyn RootTree, observation: &
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use std::fs;
     use std::path::Path;
