@@ -416,3 +416,36 @@ fn a_system_whose_package_manager_is_not_understood_says_so() {
         world.check("").exits(0);
     }
 }
+
+#[test]
+fn a_small_database_cannot_spell_out_countless_long_paths() {
+    let world = World::without_database();
+    let record = format!(
+        "P:bomb\nV:1\nA:x86_64\nF:{}\n{}",
+        "a".repeat(60_000),
+        "R:b\n".repeat(2000)
+    );
+    write(world.in_root("/lib/apk/db/installed"), record);
+    world
+        .check("")
+        .exits(3)
+        .finds("database-unreadable")
+        .says("64 MiB");
+}
+
+#[test]
+fn a_locked_root_passes_under_the_built_in_policy_without_its_packages() {
+    let world = World::without_database();
+    write(
+        world.in_root("/lib/apk/db/installed"),
+        "P:only-links\nV:1\nA:x86_64\nS:1\nC:Q1AAAAAAAAAAAAAAAAAAAAAAAAAAA=\n",
+    );
+    write(world.in_root("/usr/lib/libown.so"), "\x7fELF own");
+    write(
+        world.path("list"),
+        format!("{}  /usr/lib/libown.so\n", sha256("\x7fELF own")),
+    );
+    world
+        .run("check --root root --offline --lock list")
+        .exits(0);
+}

@@ -374,11 +374,17 @@ fn a_platform_is_chosen_through_nested_indexes_and_past_attestations() {
     // An engine would run this one, whatever its annotation says.
     arm["annotations"] = json!({ "vnd.docker.reference.type": "attestation-manifest" });
     arm["platform"] = amd["platform"].clone();
-    layout.tag(&[("v1", &layout.index(&[arm, layout.image(&world.image([]))]))]);
-    world
-        .check_image("layout --platform linux/amd64")
-        .exits(2)
-        .says("2 images that fit");
+    for system in ["linux", ""] {
+        arm["platform"]["os"] = system.into();
+        layout.tag(&[(
+            "v1",
+            &layout.index(&[arm.clone(), layout.image(&world.image([]))]),
+        )]);
+        world
+            .check_image("layout --platform linux/amd64")
+            .exits(2)
+            .says("2 images that fit");
+    }
 }
 
 #[test]

@@ -222,6 +222,44 @@ fn a_file_that_only_some_engines_take_away_keeps_an_image_from_passing() {
 }
 
 #[test]
+fn a_folder_that_one_layer_deletes_and_makes_again_keeps_an_image_from_passing() {
+    let world = World::new();
+    let (new, opaque) = (Layer::new, "opt/app/.wh..wh..opq");
+    let added = || new().file("opt/app/old", "data");
+    let outcome = |layers: Vec<Layer>| {
+        world.lay_out(&world.image([added()].into_iter().chain(layers)));
+        world.check_image("layout")
+    };
+    for layers in [
+        vec![new().file("opt/.wh.app", "").folder("opt/app")],
+        vec![new().file("opt/.wh.app", "").file("opt/app/new", "")],
+        vec![new().folder("opt/app").file("opt/.wh.app", "")],
+        vec![new().file("opt/app", "").folder("opt/app")],
+        vec![new().file(opaque, "").file("opt/app", "").folder("opt/app")],
+        vec![new().file(".wh..wh..opq", "")],
+        vec![
+            new().header(EntryType::Symlink, "opt/link", 0o777, 0, "app"),
+            new().file("opt/link/new", "data"),
+            new().folder("opt/link"),
+        ],
+    ] {
+        outcome(layers).exits(3).says("Engines differ");
+    }
+    for layers in [
+        vec![new().file("opt/.wh.app", ""), new().folder("opt/app")],
+        vec![
+            new()
+                .file("opt/.wh.app", "")
+                .folder("opt/app")
+                .file(opaque, ""),
+        ],
+        vec![new().file("opt/app", "now a file")],
+    ] {
+        outcome(layers).exits(0);
+    }
+}
+
+#[test]
 fn a_layer_that_no_engine_would_apply_is_an_error_that_stays_text() {
     let world = World::new();
     let new = Layer::new;

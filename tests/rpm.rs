@@ -341,7 +341,7 @@ fn links_modes_and_missing_files_are_judged() {
     let package = demo()
         .link("/usr/lib/libdemo.so", "libdemo.so.1")
         .file("/usr/share/doc/README", "text");
-    let world = system(&[package.clone()]);
+    let world = system(std::slice::from_ref(&package));
     world.policy("[require]\nmodes = true\nno_missing = true", "");
     world.check("").exits(0);
     fs::remove_file(world.in_root("/usr/share/doc/README")).unwrap();
@@ -490,15 +490,16 @@ fn a_damaged_database_keeps_the_root_from_passing() {
     let row = demo().signed(&world.key).row();
     let view = "CREATE VIEW Packages AS WITH RECURSIVE t(blob) AS (SELECT x'00' UNION ALL SELECT blob FROM t) SELECT blob FROM t";
     let folder = world.in_root("/var/lib/rpm");
-    let damages: [&dyn Fn(); 4] = [
+    let computed = "CREATE TABLE Packages (hnum INTEGER, blob AS (zeroblob(hnum))); INSERT INTO Packages VALUES (9)";
+    let with_schema = |schema: &str| {
+        let connection = rusqlite::Connection::open(folder.join("rpmdb.sqlite")).unwrap();
+        connection.execute_batch(schema).unwrap()
+    };
+    let damages: [&dyn Fn(); 5] = [
         &|| record(&world, &[row.clone(), b"no header".to_vec()]),
         &|| write(folder.join("rpmdb.sqlite"), "no database"),
-        &|| {
-            rusqlite::Connection::open(folder.join("rpmdb.sqlite"))
-                .unwrap()
-                .execute_batch(view)
-                .unwrap()
-        },
+        &|| with_schema(view),
+        &|| with_schema(computed),
         &|| {
             write_rpm_database(
                 &folder,
@@ -517,9 +518,18 @@ fn a_damaged_database_keeps_the_root_from_passing() {
         world
             .check("")
             .exits(3)
-            .finds("collection-incomplete")
+            .finds("database-unreadable")
             .says("rpm's database is damaged");
     }
+    // Without the database, a policy that pins the code passes, unless it asks for the family.
+    let pin = format!(
+        "[[pin]]\nsha256 = \"{}\"\nreason = \"reviewed\"",
+        sha256(fs::read(world.in_root(LIBRARY)).unwrap())
+    );
+    world.policy("", &pin);
+    world.check("").exits(0).finds("database-unreadable");
+    world.policy("include = [\"fedora\"]", &pin);
+    world.check("").exits(3).finds("database-unreadable");
 }
 
 #[test]

@@ -70,7 +70,14 @@ pub(super) fn add(
     reading.describe_root(recorded_root);
     let root_at_rest = root.filter(|_| recorded_root.unchecked.is_some());
     let losses = reading.losses(&recorded_root.path);
-    observation.losses.extend(losses);
+    if reading.family.must_be_asked_for() {
+        let by_family = losses
+            .into_iter()
+            .map(|loss| (reading.family.name().to_owned(), loss));
+        recorded_root.unread_databases.extend(by_family);
+    } else {
+        observation.losses.extend(losses);
+    }
     let Some(database) = reading.database() else {
         return Vec::new();
     };

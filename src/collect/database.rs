@@ -76,10 +76,11 @@ impl Reading {
     /// What could not be read, as entries for an observation's `losses`.
     pub(super) fn losses(&self, root: &SubjectPath) -> Vec<String> {
         let loss = |what: &str, error: &io::Error| {
-            format!(
-                "cannot read {what} in the root {root}: {error}. Run as root, or repair the \
-                 database."
-            )
+            let next_step = match error.kind() {
+                io::ErrorKind::PermissionDenied => "Run as root",
+                _ => "Repair the database",
+            };
+            format!("cannot read {what} in the root {root}: {error}. {next_step}.")
         };
         let lost_list = |(package, error): (&Package, &io::Error)| {
             loss(&format!("the file list of {}", package.identity), error)

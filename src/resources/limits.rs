@@ -57,6 +57,7 @@ limits! {
     UNPACKED: bytes(128 * GIB), "decompressed size of an archive";
     MEMBERS: count(1_000_000), "members in one archive";
     PREFIXED_MEMBERS: count(2_000_000), "members of all packages that are installed below a prefix";
+    DATABASE_PATHS: bytes(64 * MIB), "size of all paths in an RPM or APK database";
     MEMBER_NAMES: bytes(128 * MIB), "size of all member names in one archive";
     TAR_HEADER: bytes(MIB), "size of the headers before one tar member";
     DECODER: bytes(128 * MIB), "memory of one decompressor";

@@ -21,6 +21,7 @@ named_enum! {
         UnexpectedProcess = "unexpected-process",
         BlobMissing = "blob-missing",
         CollectionIncomplete = "collection-incomplete",
+        DatabaseUnreadable = "database-unreadable",
         PackageContentsUnknown = "package-contents-unknown",
         NothingVerified = "nothing-verified",
         ProcessesSurvived = "processes-survived",

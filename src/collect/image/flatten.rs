@@ -26,20 +26,30 @@ pub(super) struct Flattener {
     layer: usize,
     entries: Budget,
     names: Budget,
-    /// The files that were written through a link of a lower layer.
+    /// The files that were written through a link of a lower layer, and those links.
     through_links: Vec<EntryId>,
-    /// The first entry that such a write, or such a whiteout, has taken away.
-    disputed: Option<EntryId>,
+    /// The folders of lower layers that this layer has deleted or replaced.
+    removed: Vec<EntryId>,
+    disputed: Option<Dispute>,
 }
 
 /// The result of applying all layers.
 pub(super) struct Flattened {
     pub(super) system: FileSystem,
-    /// An entry that is gone here, and that an engine may still show.
-    ///
-    /// Docker's overlay driver unpacks each layer into a folder of its own, where the links of lower
-    /// layers do not exist. So what is written or deleted through such a link has another place there.
-    pub(super) disputed: Option<EntryId>,
+    /// The first one that was found.
+    pub(super) disputed: Option<Dispute>,
+}
+
+/// An entry that is gone here, and that an engine may still show. Engines with an overlay file system
+/// unpack each layer into a folder of its own, and leave the merging to the kernel.
+#[derive(Clone, Copy)]
+pub(super) enum Dispute {
+    /// The links of lower layers do not exist in such a folder. So what is written or deleted through
+    /// one has another place there.
+    BehindLink(EntryId),
+    /// Such a folder cannot hold both a whiteout and a folder of the same name, and its top cannot be
+    /// opaque. So the kernel goes on showing what lower layers had there.
+    RemadeFolder(EntryId),
 }
 
 /// Each is the position of the last layer that did so.
@@ -49,13 +59,15 @@ struct Marks {
     written: Option<usize>,
     /// Removed all that lower layers had put below it.
     emptied: Option<usize>,
+    /// Marked this very folder as opaque.
+    opaque: Option<usize>,
 }
 
 /// The deepest folder that exists on the way to a path, and the names that remain.
 struct Way {
     folder: EntryId,
     missing: Vec<Vec<u8>>,
-    crosses_a_lower_link: bool,
+    lower_links: Vec<EntryId>,
 }
 
 impl Flattener {
@@ -67,6 +79,7 @@ impl Flattener {
             entries: Budget::new(limits::IMAGE_ENTRIES),
             names: Budget::new(limits::IMAGE_NAMES),
             through_links: Vec::new(),
+            removed: Vec::new(),
             disputed: None,
         }
     }
@@ -79,15 +92,45 @@ impl Flattener {
                 error.about(format_args!("layer {}, {path}", self.layer + 1))
             })?;
         }
+        for folder in std::mem::take(&mut self.removed) {
+            if self.disputed.is_none() && self.is_remade(folder)? {
+                self.disputed = Some(Dispute::RemadeFolder(folder));
+            }
+        }
         self.layer += 1;
         Ok(())
+    }
+
+    /// Whether this layer has a folder in the place of one that it removed, with no opaque mark on
+    /// it or above it.
+    fn is_remade(&self, removed: EntryId) -> Result<bool> {
+        let Entry { parent, name, .. } = &self.system.entries[removed];
+        let now = self.system.child(*parent, name);
+        let Some(mut folder) = now.filter(|now| self.system.is_folder(*now)) else {
+            return Ok(false);
+        };
+        while folder != ROOT && self.marks[folder].opaque != Some(self.layer) {
+            self.system.steps.spend(1)?;
+            folder = self.system.entries[folder].parent;
+        }
+        Ok(folder == ROOT)
+    }
+
+    /// Notes that an entry is about to be deleted or replaced.
+    fn note_removal(&mut self, entry: Option<EntryId>) {
+        let had_content = |entry: &EntryId| {
+            let found = &self.system.entries[*entry];
+            found.layer < self.layer
+                && (!found.children.is_empty() || self.marks[*entry].emptied == Some(self.layer))
+        };
+        self.removed.extend(entry.filter(had_content));
     }
 
     pub(super) fn finish(self) -> Result<Flattened> {
         let mut disputed = self.disputed;
         for entry in self.through_links {
             if disputed.is_none() && !self.system.is_present(entry)? {
-                disputed = Some(entry);
+                disputed = Some(Dispute::BehindLink(entry));
             }
         }
         let system = self.system;
@@ -104,17 +147,19 @@ impl Flattener {
             };
         };
         let way = self.way_to(folders)?;
-        let crosses_a_lower_link = way.crosses_a_lower_link;
-        if crosses_a_lower_link && self.disputed.is_none() {
-            self.disputed = self.taken_away(&way, name, &member.header.kind);
+        let lower_links = way.lower_links.clone();
+        if !lower_links.is_empty() && self.disputed.is_none() {
+            let taken = self.taken_away(&way, name, &member.header.kind);
+            self.disputed = taken.map(Dispute::BehindLink);
         }
         if let Some(hidden) = name.strip_prefix(WHITEOUT) {
             return self.white_out(&way, hidden);
         }
         let folder = self.make_folders(way)?;
         self.write(folder, name, blob, member)?;
-        if crosses_a_lower_link && !matches!(member.header.kind, MemberKind::Folder) {
+        if !lower_links.is_empty() && !matches!(member.header.kind, MemberKind::Folder) {
             self.through_links.extend(self.system.child(folder, name));
+            self.through_links.extend(lower_links);
         }
         Ok(())
     }
@@ -169,7 +214,8 @@ impl Flattener {
                 self.system.inodes[self.system.entries[old].inode] = inode;
                 self.mark_written(old);
             }
-            _ => {
+            old => {
+                self.note_removal(old);
                 self.add_new(folder, name, inode)?;
             }
         }
@@ -178,6 +224,7 @@ impl Flattener {
 
     /// A hard link shares the inode that its target has now, and keeps it if the target is replaced.
     fn link(&mut self, folder: EntryId, name: &[u8], target: &[u8], mode: u32) -> Result<()> {
+        self.note_removal(self.system.child(folder, name));
         self.system.entries[folder].children.remove(name);
         let path = cleaned(target);
         let found = match path.split_last() {
@@ -203,15 +250,25 @@ impl Flattener {
     fn white_out(&mut self, way: &Way, hidden: &[u8]) -> Result<()> {
         match hidden {
             b"" | b"." | b".." => return Err(damaged("it is a whiteout that names no file")),
-            OPAQUE if way.missing.is_empty() => self.empty_of_lower_layers(way.folder),
-            OPAQUE => {}
-            _ => match self.existing(way, hidden) {
-                Some(entry) if self.marks[entry].written == Some(self.layer) => {
-                    self.empty_of_lower_layers(entry);
+            OPAQUE if way.missing.is_empty() => {
+                if way.folder == ROOT && self.layer > 0 {
+                    self.disputed.get_or_insert(Dispute::RemadeFolder(ROOT));
                 }
-                Some(_) => _ = self.system.entries[way.folder].children.remove(hidden),
-                None => {}
-            },
+                self.marks[way.folder].opaque = Some(self.layer);
+                self.empty_of_lower_layers(way.folder);
+            }
+            OPAQUE => {}
+            _ => {
+                let entry = self.existing(way, hidden);
+                self.note_removal(entry);
+                match entry {
+                    Some(entry) if self.marks[entry].written == Some(self.layer) => {
+                        self.empty_of_lower_layers(entry);
+                    }
+                    Some(_) => _ = self.system.entries[way.folder].children.remove(hidden),
+                    None => {}
+                }
+            }
         }
         Ok(())
     }
@@ -236,7 +293,7 @@ impl Flattener {
         let system = &self.system;
         let mut ahead: Vec<&[u8]> = folders.iter().rev().copied().collect();
         let (mut folder, mut missing, mut links) = (ROOT, Vec::new(), 0);
-        let mut crosses_a_lower_link = false;
+        let mut lower_links = Vec::new();
         while let Some(name) = ahead.pop() {
             system.steps.spend(1)?;
             let child = system.child(folder, name).filter(|_| missing.is_empty());
@@ -249,7 +306,7 @@ impl Flattener {
                 }
                 (_, Some((child, Shape::Folder))) => folder = child,
                 (_, Some((link, Shape::Symlink(target)))) => {
-                    crosses_a_lower_link |= system.entries[link].layer < self.layer;
+                    lower_links.extend((system.entries[link].layer < self.layer).then_some(link));
                     links += 1;
                     if links > MOST_LINKS {
                         return Err(damaged("the way to it is a loop of links"));
@@ -266,7 +323,7 @@ impl Flattener {
         Ok(Way {
             folder,
             missing,
-            crosses_a_lower_link,
+            lower_links,
         })
     }
 

@@ -77,7 +77,11 @@ impl Platform {
             )
         });
         Self {
-            os: self.os.to_ascii_lowercase(),
+            // containerd takes an entry that names no system for its own.
+            os: match self.os.as_str() {
+                "" => "linux".to_owned(),
+                os => os.to_ascii_lowercase(),
+            },
             architecture: architecture.to_owned(),
             variant: variant.map(str::to_owned),
         }

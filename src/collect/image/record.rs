@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use super::file_system::{EntryId, Shape, Stored};
+use super::flatten::Dispute;
 use super::tar_reader::discard;
 use super::tree::ImageTree;
 use crate::collect::at_rest::{self, DatabasesBefore};
@@ -41,16 +42,28 @@ pub(super) fn as_root_at_rest(
     };
     at_rest::record(root, found, Vec::new(), watch, observation);
     DatabasesBefore::read(tree).annotate(tree, observation);
-    observation.losses.extend(tree.disputed.map(|entry| {
-        format!(
-            "{} of layer {} is replaced or deleted, and a link of a lower layer is on the way to it. \
-             Engines differ in whether it is still there. Build the image so that each layer \
-             names its files by their real paths.",
-            text::shortened(&text::lossless(&tree.system.path_of(entry)), 200),
-            tree.system.entries[entry].layer + 1
-        )
-    }));
+    observation
+        .losses
+        .extend(tree.disputed.map(|dispute| in_words(dispute, tree)));
     Ok(())
+}
+
+fn in_words(dispute: Dispute, tree: &ImageTree) -> String {
+    let (Dispute::BehindLink(entry) | Dispute::RemadeFolder(entry)) = dispute;
+    let path = text::shortened(&text::lossless(&tree.system.path_of(entry)), 200);
+    match dispute {
+        Dispute::BehindLink(_) => format!(
+            "{path} of layer {} is replaced or deleted, and it is a link that a layer wrote \
+             through, or lies behind one. Engines differ in what is there. Build the image so that \
+             each layer names its files by their real paths.",
+            tree.system.entries[entry].layer + 1
+        ),
+        Dispute::RemadeFolder(_) => format!(
+            "one layer deletes the folder /{} and makes it again. Engines differ in whether its \
+             earlier files are still there. Do the two in separate layers.",
+            path.trim_start_matches('/')
+        ),
+    }
 }
 
 fn describe(tree: &ImageTree, path: Vec<u8>, entry: EntryId) -> File {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::blob;
 use super::damage::{damaged, unreadable};
 use super::file_system::{EntryId, FileSystem, LastLink, Shape, Stored, names};
-use super::flatten::{Flattened, Flattener};
+use super::flatten::{Dispute, Flattened, Flattener};
 use super::kept::Kept;
 use super::layer::{Allowance, Hashing, Layer};
 use super::tar_reader::discard;
@@ -27,7 +27,7 @@ const SMALL_NEIGHBOUR: u64 = 1 << 20;
 pub(super) struct ImageTree {
     pub(super) system: FileSystem,
     /// See [`Flattened::disputed`].
-    pub(super) disputed: Option<EntryId>,
+    pub(super) disputed: Option<Dispute>,
     /// Each distinct layer once.
     layers: Vec<Layer>,
     /// Tells this tree's stamps from those of any other.

@@ -80,7 +80,11 @@ impl ApkDatabase {
         tree: &dyn Tree,
     ) -> io::Result<Self> {
         let (mut by_identity, mut has_version_3) = (BTreeMap::new(), false);
+        let paths = limits::Budget::new(limits::DATABASE_PATHS);
         records::each(text, |record| {
+            // One long folder with many names must not fill the memory.
+            let lengths = files_in(record).map(|(folder, name)| (folder.len() + name.len()) as u64);
+            (paths.spend(lengths.sum())).map_err(|_| io::Error::other(limits::DATABASE_PATHS))?;
             let package = package_of(record)
                 .ok_or_else(|| io::Error::other("a record of apk's has no name or version"))?;
             if is_of_version_3(record) {
@@ -115,28 +119,29 @@ impl ApkDatabase {
         })
     }
 
-    /// Each `R` line names a file in the folder of the last `F` line.
     fn files_of(&self, record: Record<'_>, filter: &NameFilter<'_>) -> Vec<OwnedFile> {
-        let (mut files, mut folder, mut name_bytes) = (Vec::new(), &b""[..], 0);
-        for (letter, value) in record.fields() {
-            if letter == b'F' {
-                folder = value;
-            } else if letter == b'R' && filter.admits(value) {
-                // One long folder with many names must not fill the memory. The archive names the rest.
-                name_bytes += folder.len() + value.len();
-                if limits::MEMBER_NAMES.check(name_bytes).is_err() {
-                    break;
-                }
-                let path = [b"/", &layout::relative(&[folder, b"/", value].concat())[..]].concat();
-                files.push(OwnedFile {
-                    configuration: layout::is_in_configuration_folder(&path),
-                    path: self.merged_folders.place(&path),
-                    diverted_from: None,
-                });
+        let owned = |(folder, name): (&[u8], &[u8])| {
+            let path = [b"/", &layout::relative(&[folder, b"/", name].concat())[..]].concat();
+            OwnedFile {
+                configuration: layout::is_in_configuration_folder(&path),
+                path: self.merged_folders.place(&path),
+                diverted_from: None,
             }
-        }
-        files
+        };
+        let files = files_in(record).filter(|(_, name)| filter.admits(name));
+        files.map(owned).collect()
     }
+}
+
+/// Each `R` line names a file in the folder of the last `F` line.
+fn files_in(record: Record<'_>) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut folder = &b""[..];
+    record.fields().filter_map(move |(letter, value)| {
+        if letter == b'F' {
+            folder = value;
+        }
+        (letter == b'R').then_some((folder, value))
+    })
 }
 
 impl Database for ApkDatabase {

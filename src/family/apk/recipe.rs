@@ -37,11 +37,11 @@ impl Recipe for super::Apk {
 {print_package} >"$w/package.apk"
 tail -c +{control_start} "$w/package.apk" | head -c {control_length} >"$w/control.gz"
 tail -c +{data_start} "$w/package.apk" >"$w/data.gz"
-{vouch}# 4. The control stream is this package's, and has the hash of the data.
+{vouch}# The control stream is this package's, and has the hash of the data.
 tar -xzOf "$w/control.gz" .PKGINFO >"$w/info"
 grep -xF -e {name} "$w/info"; grep -xF -e {version} "$w/info"
 grep -x "datahash = $(sha256sum <"$w/data.gz" | cut -c-64)" "$w/info"
-# 5. Its member has the hash that was observed.
+# Its member has the hash that was observed.
 mkdir "$w/root"; tar -xzf "$w/data.gz" --no-same-owner --warning=no-unknown-keyword -C "$w/root"
 {check_member}"#
         ))
@@ -59,7 +59,7 @@ fn check_index(chain: &FileChain<'_>, index: &Step) -> Option<String> {
     Some(format!(
         r#"{print_index} >"$w/index"
 tail -c +{signed_start} "$w/index" >"$w/index.gz"
-{check_signature}# 3. The index lists the SHA-1 of the control stream.
+{check_signature}# The index lists the SHA-1 of the control stream.
 tar -xzOf "$w/index.gz" APKINDEX | grep -xF "C:Q1$(openssl dgst -sha1 -binary <"$w/control.gz" | base64)"
 "#
     ))

@@ -7,6 +7,7 @@ use super::installed::row::Row;
 use super::installed::{berkeley, ndb};
 use super::prove::repomd::Repomd;
 use super::prove::{SignedText, primary};
+use crate::resources::limits::{self, Budget};
 use crate::verify::family::Prove;
 
 /// A package file, a database, one of its rows, a repository's XML, and a version.
@@ -23,7 +24,9 @@ pub fn rpm(input: &[u8]) {
         .flatten()
         .flatten();
     for row in rows.chain([input.to_vec()]) {
-        if let Ok(Row::Package(package, installation)) = Row::parse(&row) {
+        if let Ok(Row::Package(package, installation)) =
+            Row::parse(&row, &Budget::new(limits::DATABASE_PATHS))
+        {
             installation.left_out(&package);
         }
     }

@@ -178,6 +178,14 @@ pub(crate) struct Root {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub(crate) install_folders: Vec<InstallFolder>,
+    /// By family, why its database could not be read. Only families that a policy has to ask for
+    /// are here; for any other, that is one of the observation's losses.
+    #[serde(
+        default,
+        deserialize_with = "json::map",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub(crate) unread_databases: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -137,10 +137,6 @@ fn unasked(
     chains: &[(&dyn Prove, Chain)],
     trust: &Trust<'_>,
 ) -> Vec<&'static str> {
-    let is_named = |family: &str| {
-        let mut publishers = trust.policy.publishers.iter();
-        publishers.any(|publisher| publisher.families.contains(&family))
-    };
     let is_signed_by_a_publisher = |family: &str| {
         let own = chains.iter().filter(|(own, _)| own.name() == family);
         let assessments = own.filter_map(|(_, chain)| chain.assessment.as_ref());
@@ -159,6 +155,6 @@ fn unasked(
         .filter(|family| family.must_be_asked_for());
     optional
         .map(|family| family.name())
-        .filter(|family| !is_named(family) && !is_signed_by_a_publisher(family))
+        .filter(|family| !policy.names_family(family) && !is_signed_by_a_publisher(family))
         .collect()
 }

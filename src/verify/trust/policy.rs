@@ -103,6 +103,12 @@ impl Policy {
         publishers.any(|publisher| publisher.fingerprints.contains(key))
     }
 
+    /// Whether a reviewer has approved a publisher for this family by name.
+    pub(crate) fn names_family(&self, family: &str) -> bool {
+        let mut publishers = self.publishers.iter();
+        !self.built_in && publishers.any(|publisher| publisher.families.contains(&family))
+    }
+
     /// Whether `check` should cover imports without being asked.
     pub(crate) fn asks_for_imports(&self) -> bool {
         self.require.imports || !self.locks.is_empty()

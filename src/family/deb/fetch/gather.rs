@@ -69,7 +69,9 @@ pub(super) fn gather(
         .map(|bundle| Stored::in_bundle(bundle, store))
         .collect();
     let folder = Folder::walk(&paths)?;
-    if folder.is_empty() && !paths.is_empty() {
+    // Another family may have a use for them.
+    let are_meant_for_it = !goal.is_own_package.is_empty() && !goal.is_own_package.contains(&false);
+    if folder.is_empty() && !paths.is_empty() && are_meant_for_it {
         progress.notice("--from names no signed metadata, index, archive or key");
     }
     let stored = Stored::in_store(store);

@@ -83,7 +83,7 @@ pub(super) fn keep_for(
         .chain(earlier.iter().map(|repository| (repository, false)));
     for (repository, is_named) in all {
         if chosen.iter().any(|other| other.signed == repository.signed)
-            || !(is_named || !unlisted.is_empty())
+            || (!is_named && unlisted.is_empty())
         {
             continue;
         }

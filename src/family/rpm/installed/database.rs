@@ -79,9 +79,10 @@ impl RpmDatabase {
         limits::LIST
             .check(rows.len())
             .map_err(|_| io::Error::other(limits::LIST))?;
+        let paths = limits::Budget::new(limits::DATABASE_PATHS);
         let rows: Vec<Row> = rows
             .into_par_iter()
-            .map(|row| Row::parse(&row))
+            .map(|row| Row::parse(&row, &paths))
             .collect::<io::Result<_>>()?;
 
         let (mut by_identity, mut keys) = (BTreeMap::new(), Vec::new());

@@ -10,6 +10,7 @@ use crate::family::rpm::prove::header::{Header, Tag};
 use crate::family::rpm::prove::{Algorithm, Build, ListedFile, SignedText};
 use crate::family::rpm::signed_header::split_captured;
 use crate::messages::text;
+use crate::resources::limits::{self, Budget};
 use crate::verify::layout;
 use crate::verify::observation::{Package, SubjectPath};
 
@@ -31,7 +32,9 @@ pub(crate) struct Installation {
 }
 
 impl Row {
-    pub(crate) fn parse(bytes: &[u8]) -> io::Result<Self> {
+    /// A header names each folder once, so its paths can be far longer than it is. They are charged to
+    /// `paths` before any is spelled out.
+    pub(crate) fn parse(bytes: &[u8], paths: &Budget) -> io::Result<Self> {
         let stored = Header::without_magic(bytes).ok_or_else(|| damaged("a row is no header"))?;
         if stored.text(Tag::Name) == Some("gpg-pubkey") && stored.strings(Tag::BaseNames).is_empty()
         {
@@ -54,6 +57,10 @@ impl Row {
         let as_installed = Build::of(stored)
             .and_then(|stored| stored.files())
             .unwrap_or_default();
+        let length = |file: &ListedFile<'_>| (file.folder.len() + file.name.len()) as u64;
+        let lengths = [&files, &as_installed].map(|files| files.iter().map(length).sum::<u64>());
+        (paths.spend(lengths[0].max(lengths[1])))
+            .map_err(|_| io::Error::other(limits::DATABASE_PATHS))?;
         let is_moved = |(signed, installed): (&ListedFile<'_>, &ListedFile<'_>)| {
             (signed.folder, signed.name) != (installed.folder, installed.name)
         };

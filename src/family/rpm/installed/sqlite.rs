@@ -21,7 +21,7 @@ pub(super) fn rows(database: &[u8], log: Option<&[u8]>) -> io::Result<Vec<Vec<u8
     let most = database.len() + log.map_or(0, <[u8]>::len);
     let rows = Connection::open(&copy).and_then(|connection| read(&connection, most));
     rows.map_err(|error| damaged(&error.to_string()))?
-        .ok_or_else(|| damaged("its rows are larger than its file"))
+        .ok_or_else(|| damaged("its rows are computed, or larger than its file"))
 }
 
 /// The subject wrote the schema, so nothing in it may run, and the rows may take `unread` bytes.
@@ -34,6 +34,11 @@ fn read(connection: &Connection, mut unread: usize) -> rusqlite::Result<Option<V
         i32::try_from(unread).unwrap_or(i32::MAX),
     )?;
     connection.execute_batch("PRAGMA cell_size_check = ON; PRAGMA synchronous = OFF")?;
+    // A generated column is an expression, and a virtual table has hidden columns.
+    const COMPUTED: &str = "SELECT 1 FROM pragma_table_xinfo('Packages') WHERE hidden";
+    if connection.prepare(COMPUTED)?.exists([])? {
+        return Ok(None);
+    }
     let mut query = connection.prepare("SELECT blob FROM Packages")?;
     let mut rows = Vec::new();
     for row in query.query_map([], |row| row.get::<_, Vec<u8>>(0))? {

@@ -63,6 +63,7 @@ pub(super) fn about_files(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Fin
         findings.push(Finding::new(Effect::Note, Reason::PinDiffers, message));
     }
     findings.extend(unasked_families(proofs));
+    findings.extend(unread_databases(proofs));
     findings.extend(database_sums(judged, proofs));
     findings.extend(excuses_in_system_folders(judged, proofs.observation));
     findings
@@ -70,7 +71,8 @@ pub(super) fn about_files(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Fin
 
 fn unasked_families(proofs: &Proofs<'_>) -> Vec<Finding> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    let packages = proofs.observation.packages.iter();
+    // The built-in policy has every publisher, so there is nothing to advise.
+    let packages = (proofs.observation.packages.iter()).filter(|_| !proofs.trust.policy.built_in);
     for package in packages.filter(|package| proofs.is_unasked(package)) {
         *counts.entry(proofs.family(package).name()).or_default() += 1;
     }
@@ -84,6 +86,23 @@ fn unasked_families(proofs: &Proofs<'_>) -> Vec<Finding> {
         Finding::new(Effect::Note, Code::FamilyNotApproved, message)
     };
     counts.into_iter().map(note).collect()
+}
+
+/// Its files are unpackaged, as they would be had the database been deleted.
+fn unread_databases(proofs: &Proofs<'_>) -> Vec<Finding> {
+    let roots = proofs.observation.roots.iter();
+    let finding = |(family, loss): (&String, &String)| {
+        let effect = match proofs.trust.policy.names_family(family) {
+            true => Effect::Incomplete,
+            false => Effect::Note,
+        };
+        let message = format!("The collector {}", text::shortened(loss, 1000));
+        Finding::new(effect, Code::DatabaseUnreadable, message)
+    };
+    roots
+        .flat_map(|root| &root.unread_databases)
+        .map(finding)
+        .collect()
 }
 
 fn database_sums(judged: &[Judged<'_>], proofs: &Proofs<'_>) -> Vec<Finding> {
