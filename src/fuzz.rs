@@ -147,6 +147,7 @@ mod tests {
             ("image", image),
             ("rpm", rpm),
             ("apk", apk),
+            ("generic", generic),
             ("pypi", pypi),
             ("npm", npm),
         ] {

@@ -91,7 +91,7 @@ fn only_its_own_folder_names_a_family() {
         lines,
         [
             "family/mod.rs: mod deb;",
-            "family/mod.rs: pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb, &rpm::Rpm, &apk::Apk, &pypi::Pypi, &npm::Npm];",
+            "family/mod.rs: &deb::Deb,",
             "family/mod.rs: pub use super::deb::fuzz::*;",
         ]
     );

@@ -7,12 +7,13 @@ use distproof::{Bundle, ErrorKind, Options, Policy, Purpose, replay};
 
 use crate::support::{World, own};
 
-const SAMPLES: [(&str, &str); 5] = [
+const SAMPLES: [(&str, &str); 6] = [
     ("testdata/formats/1", "run.tar"),
     ("testdata/formats/1/launch", "run.bundle"),
     ("testdata/formats/1-entries", "run.tar"),
     ("testdata/formats/1-locks", "run.tar"),
     ("testdata/formats/1-systems", "run.tar"),
+    ("testdata/formats/1-provenance", "run.tar"),
 ];
 
 /// The library reads everything anew, and the command remembers what it has read.

@@ -1,6 +1,7 @@
 //! No edit outside the observation makes unsigned bytes verified, or lets a mismatched file through.
 //! Nor does any edit of the subject's own package database.
 
+mod builders;
 mod subject;
 
 use std::cell::Cell;

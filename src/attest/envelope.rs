@@ -1,35 +1,19 @@
-//! The DSSE envelope, version 1.
+//! Putting this program's statements into DSSE envelopes, and taking them out.
 
 use std::fmt::Display;
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
-use serde::{Deserialize, Serialize};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{PrivateKey, PublicKeys, STATEMENT_TYPE, Statement};
 use crate::encoding::digest::Digest;
+use crate::encoding::dsse::{
+    Envelope, IN_TOTO, Signature, decode_base64, pre_authentication_encoding,
+};
 use crate::encoding::{json, saved_text};
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::{disk, limits};
-
-const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Envelope {
-    payload_type: String,
-    payload: String,
-    signatures: Vec<Signature>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Signature {
-    /// Nobody signed this, so it is never read.
-    #[serde(skip_deserializing)]
-    keyid: String,
-    sig: String,
-}
 
 pub(crate) enum Opened {
     Signed {
@@ -41,27 +25,13 @@ pub(crate) enum Opened {
     NotSigned(String),
 }
 
-/// The bytes that a signature covers.
-fn pre_authentication_encoding(payload_type: &str, payload: &[u8]) -> Vec<u8> {
-    let (type_length, length) = (payload_type.len(), payload.len());
-    let header = format!("DSSEv1 {type_length} {payload_type} {length} ");
-    [header.as_bytes(), payload].concat()
-}
-
-/// DSSE allows the standard and the URL-safe alphabet. Padding may be left out.
-fn decode_base64(encoded: &str) -> Option<Vec<u8>> {
-    let unpadded = encoded.trim().trim_end_matches('=');
-    let standard = unpadded.replace('-', "+").replace('_', "/");
-    BASE64_STANDARD_NO_PAD.decode(standard).ok()
-}
-
 /// Signs a statement, and gives its envelope as one line of JSON.
 pub(crate) fn seal(statement: &Statement, key: &PrivateKey) -> Result<Vec<u8>> {
     let payload = json::canonical(statement)?;
     json::check_shape(&payload)?;
-    let message = pre_authentication_encoding(PAYLOAD_TYPE, &payload);
+    let message = pre_authentication_encoding(IN_TOTO, &payload);
     let envelope = Envelope {
-        payload_type: PAYLOAD_TYPE.to_owned(),
+        payload_type: IN_TOTO.to_owned(),
         payload: BASE64_STANDARD.encode(payload),
         signatures: vec![Signature {
             keyid: key.public().id().to_string(),
@@ -83,7 +53,7 @@ pub(crate) fn open(path: &Path, keys: &PublicKeys) -> Result<Opened> {
     json::check_shape(&payload).map_err(|error| error.about(path.display()))?;
     let statement: Statement = serde_json::from_slice(&payload)
         .map_err(|error| wrong_file(path, "is signed, but holds no in-toto statement", error))?;
-    if envelope.payload_type != PAYLOAD_TYPE || statement.statement_type != STATEMENT_TYPE {
+    if envelope.payload_type != IN_TOTO || statement.statement_type != STATEMENT_TYPE {
         let found = format!("{} of {}", statement.statement_type, envelope.payload_type);
         let problem = "is signed, but holds no in-toto Statement v1";
         return Err(wrong_file(path, problem, found));
@@ -108,9 +78,7 @@ impl Envelope {
     fn signed_payload(&self, keys: &PublicKeys) -> Option<(Vec<u8>, Digest)> {
         let payload = decode_base64(&self.payload)?;
         let message = pre_authentication_encoding(&self.payload_type, &payload);
-        let signatures: Vec<Vec<u8>> = (self.signatures.iter())
-            .filter_map(|signature| decode_base64(&signature.sig))
-            .collect();
+        let signatures = self.decoded_signatures();
         let signer = keys.usable.iter().find(|key| {
             signatures
                 .iter()
@@ -144,15 +112,4 @@ fn why_not_signed(path: &Path, keys: &PublicKeys) -> String {
         message += &format!(" {others} could not be tried: {}.", error.cause());
     }
     format!("{message} Check that {check}, the file was altered.")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_encoding_is_that_of_the_specifications_example() {
-        assert_eq!(
-            super::pre_authentication_encoding("http://example.com/HelloWorld", b"hello world"),
-            b"DSSEv1 29 http://example.com/HelloWorld 11 hello world"
-        );
-    }
 }

@@ -1,4 +1,4 @@
-//! Ed25519 and ECDSA P-256 keys, as openssl writes them.
+//! The key that signs, which is Ed25519 or ECDSA P-256, and the keys that may have signed.
 
 use std::path::Path;
 
@@ -6,8 +6,8 @@ use ed25519_dalek::pkcs8 as ed25519_pkcs8;
 use p256::ecdsa;
 use p256::pkcs8 as p256_pkcs8;
 
-use super::key_file::{HOW_TO_MAKE_A_KEY, KeyBlock, key_blocks, refusal};
-use crate::encoding::digest::Digest;
+use crate::encoding::key_file::{HOW_TO_MAKE_A_KEY, key_blocks, refusal};
+use crate::encoding::public_key::PublicKey;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::{disk, limits};
@@ -15,11 +15,6 @@ use crate::resources::{disk, limits};
 pub(crate) enum PrivateKey {
     Ed25519(ed25519_dalek::SigningKey),
     P256(ecdsa::SigningKey),
-}
-
-pub(crate) enum PublicKey {
-    Ed25519(ed25519_dalek::VerifyingKey),
-    P256(ecdsa::VerifyingKey),
 }
 
 /// The keys of one file, of which any may have signed.
@@ -104,6 +99,8 @@ impl PublicKeys {
         let (mut usable, mut unusable) = (Vec::new(), Vec::new());
         for block in key_blocks(bytes, path)? {
             match PublicKey::in_block(&block, path) {
+                // Nothing that this program signs is signed with RSA.
+                Ok(PublicKey::Rsa(_)) => unusable.push(unsupported(path, "PUBLIC KEY")),
                 Ok(key) => usable.push(key),
                 Err(error) => unusable.push(error),
             }
@@ -111,56 +108,6 @@ impl PublicKeys {
         match unusable.first() {
             Some(error) if usable.is_empty() => Err(error.clone()),
             _ => Ok(Self { usable, unusable }),
-        }
-    }
-}
-
-impl PublicKey {
-    fn in_block(block: &KeyBlock, path: &Path) -> Result<Self> {
-        if block.is_private {
-            return Err(refusal(
-                path,
-                "holds a private key, and verifying needs only the public one",
-                "Make that with `openssl pkey -in KEY.pem -pubout -out PUBLIC.pem`.",
-            ));
-        }
-        let pem = block.pem(path)?;
-        Self::from_der(pem.contents()).ok_or_else(|| unsupported(path, pem.tag()))
-    }
-
-    fn from_der(der: &[u8]) -> Option<Self> {
-        if let Ok(key) = ed25519_pkcs8::DecodePublicKey::from_public_key_der(der) {
-            return Some(Self::Ed25519(key));
-        }
-        let key = p256_pkcs8::DecodePublicKey::from_public_key_der(der).ok()?;
-        Some(Self::P256(key))
-    }
-
-    /// The SHA-256 of the key in DER, as `openssl pkey -pubin -outform DER` writes it.
-    pub(crate) fn id(&self) -> Digest {
-        let der = match self {
-            Self::Ed25519(key) => ed25519_pkcs8::EncodePublicKey::to_public_key_der(key)
-                .map(|der| der.into_vec())
-                .ok(),
-            Self::P256(key) => p256_pkcs8::EncodePublicKey::to_public_key_der(key)
-                .map(|der| der.into_vec())
-                .ok(),
-        };
-        Digest::of(&der.unwrap_or_default())
-    }
-
-    /// Whether this key made the signature over the message.
-    pub(super) fn verifies(&self, signature: &[u8], message: &[u8]) -> bool {
-        match self {
-            Self::Ed25519(key) => ed25519_dalek::Signature::from_slice(signature)
-                .is_ok_and(|signature| key.verify_strict(message, &signature).is_ok()),
-            Self::P256(key) => {
-                let signature = ecdsa::Signature::from_der(signature)
-                    .or_else(|_| ecdsa::Signature::from_slice(signature));
-                signature.is_ok_and(|signature| {
-                    ecdsa::signature::Verifier::verify(key, message, &signature).is_ok()
-                })
-            }
         }
     }
 }

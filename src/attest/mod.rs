@@ -6,7 +6,6 @@ mod attested;
 mod comparison;
 mod envelope;
 mod key;
-mod key_file;
 mod predicate;
 mod provenance;
 mod verification;

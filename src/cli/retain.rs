@@ -61,7 +61,8 @@ pub(super) struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sources")]
 pub(super) struct Sources {
-    /// A file or folder of evidence: a repository tree, a bundle, or loose files under any names
+    /// A file or folder of evidence: a repository tree, a bundle, or loose packages, archives and
+    /// attestations under any names
     /// (repeatable)
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,

@@ -5,6 +5,7 @@
 
 mod apk;
 mod deb;
+mod generic;
 #[cfg(feature = "cli")]
 pub(crate) mod installed;
 mod npm;
@@ -20,13 +21,21 @@ use crate::verify::family::{Families, Prove};
 use crate::verify::trust::{BuiltIn, BuiltInKeyring, LockedPackages};
 
 /// Every family. The first is the one that is meant where a document names none.
-pub(crate) const ALL: &[&dyn Family] = &[&deb::Deb, &rpm::Rpm, &apk::Apk, &pypi::Pypi, &npm::Npm];
+pub(crate) const ALL: &[&dyn Family] = &[
+    &deb::Deb,
+    &rpm::Rpm,
+    &apk::Apk,
+    &pypi::Pypi,
+    &npm::Npm,
+    &generic::Generic,
+];
 
 /// The entry points to each family's parsers.
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub(crate) mod fuzz {
     pub use super::apk::fuzz::*;
     pub use super::deb::fuzz::*;
+    pub use super::generic::fuzz::*;
     pub use super::npm::fuzz::*;
     pub use super::pypi::fuzz::*;
     pub use super::rpm::fuzz::*;

@@ -154,6 +154,8 @@ fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
         Status::Locked,
         Status::Verified,
     ];
+    let built = files.iter().find(|file| file.attestation.is_some());
+    let attestation = built.and_then(|file| verdict.attestations.get(file.attestation?));
     let worst = worst_first.into_iter().find(has);
     let equals_a_member = |file: &&File| file.status == Status::Locked && file.chain.is_some();
     let is_proved = (has(&Status::Verified) || files.iter().any(equals_a_member))
@@ -186,6 +188,10 @@ fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
         },
         "properties": properties([
             ("distproof:status", worst.map(Status::name)),
+            ("distproof:builder", built.and_then(|file| file.builder.as_deref())),
+            ("distproof:repository", attestation.and_then(|built| built.repository.as_deref())),
+            ("distproof:commit", attestation.and_then(|built| built.commit.as_deref())),
+            ("distproof:workflow", attestation.and_then(|built| built.workflow.as_deref())),
             ("syft:package:metadataType", syft_type),
             ("syft:metadata:source", Some(source_name)),
             ("syft:metadata:sourceVersion", Some(source_version)),

@@ -4,10 +4,12 @@ use serde::{Serialize, Serializer};
 
 use super::branch::Branch;
 use super::facts::tally::Standing;
-use super::facts::{locks, signature, trust};
+use super::facts::{locks, provenance, signature, trust};
 use crate::messages::text::counted;
 use crate::verify::trust::Purpose;
-use crate::verify::verdict::{Chain, ChainState, File, Status, Step, StepKind, StepState, Verdict};
+use crate::verify::verdict::{
+    Attestation, Chain, ChainState, File, Status, Step, StepKind, StepState, Verdict,
+};
 
 /// A link names this many keys, steps or files, and counts the rest.
 const MOST_NAMED: usize = 8;
@@ -28,6 +30,7 @@ pub(super) enum State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Key,
+    Builder,
     Step(StepKind),
     File,
 }
@@ -74,6 +77,7 @@ impl Role {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Key => "key",
+            Self::Builder => "builder",
             Self::Step(kind) => kind.name(),
             Self::File => "file",
         }
@@ -94,6 +98,11 @@ pub(super) fn of_evidence(verdict: &Verdict, branch: &Branch<'_>, files: &[&File
         .iter()
         .filter_map(|steps| of_level(steps))
         .collect();
+    if let Some(attestation) =
+        (branch.chain.attestation).and_then(|position| verdict.attestations.get(position))
+    {
+        return [of_builder(attestation)].into_iter().chain(steps).collect();
+    }
     if !locks::is_signed(branch.chain) {
         let missing = Link {
             role: Role::Step(StepKind::Lock),
@@ -107,6 +116,17 @@ pub(super) fn of_evidence(verdict: &Verdict, branch: &Branch<'_>, files: &[&File
         add_signature(signed, verdict, branch.chain, files);
     }
     [of_keys(branch.chain)].into_iter().chain(steps).collect()
+}
+
+pub(super) fn of_builder(attestation: &Attestation) -> Link {
+    Link {
+        role: Role::Builder,
+        state: match attestation.refusal {
+            Some(_) => State::Open,
+            None => State::Holds,
+        },
+        facts: provenance::facts(attestation),
+    }
 }
 
 fn of_keys(chain: &Chain) -> Link {

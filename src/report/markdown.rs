@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::facts::tally::{self, Standing};
-use super::facts::{file, findings, headline, locks, record, signature, trust};
+use super::facts::{file, findings, headline, locks, provenance, record, signature, trust};
 use super::{Detail, Layout, Replayed};
 use crate::messages::text::{counted, printable};
 use crate::verify::verdict::{Effect, File, Finding, Verdict};
@@ -108,7 +108,7 @@ fn list(out: &mut dyn Write, heading: &str, items: impl Iterator<Item = String>)
 fn chains(out: &mut dyn Write, verdict: &Verdict) -> io::Result<()> {
     let chains = signature::alike(verdict)
         .into_iter()
-        .filter(|alike| locks::is_signed(alike.first))
+        .filter(|alike| locks::has_signed_text(alike.first))
         .map(|alike| {
             let (chain, mut lines) = (alike.first, vec![inert(&signature::of_chains(&alike))]);
             lines.extend(
@@ -120,6 +120,12 @@ fn chains(out: &mut dyn Write, verdict: &Verdict) -> io::Result<()> {
             lines.join("\n  - ")
         });
     list(out, "Signed metadata", chains)?;
+    let attestations = provenance::describe(verdict)
+        .into_iter()
+        .map(|(title, facts)| {
+            Vec::from_iter([title].iter().chain(&facts).map(|line| inert(line))).join("\n  - ")
+        });
+    list(out, "Provenance", attestations)?;
     list(
         out,
         "Locks",
@@ -162,7 +168,13 @@ fn files(out: &mut dyn Write, verdict: &Verdict, detail: Detail) -> io::Result<(
     };
     let signed_in = |file: &File| {
         let chain = file.chain.and_then(|position| verdict.chains.get(position));
-        chain.map(|chain| chain.title.clone()).unwrap_or_default()
+        let by_builder = file
+            .builder
+            .as_ref()
+            .map(|name| format!("provenance by {name}"));
+        by_builder
+            .or(chain.map(|chain| chain.title.clone()))
+            .unwrap_or_default()
     };
     proved_files(out, ["Locked", "locked in"], &locked, detail, locked_in)?;
     proved_files(out, ["Verified", "signed in"], &verified, detail, signed_in)

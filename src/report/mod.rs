@@ -3,6 +3,7 @@
 //! Every format accounts for every file, and says what is not covered.
 
 mod branch;
+mod builders;
 mod csv;
 mod cyclonedx;
 pub(crate) mod diff;

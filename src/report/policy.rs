@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 
+use super::builders;
 use crate::messages::text::{self, counted};
 use crate::verify::reason::Reason;
 use crate::verify::trust::{
@@ -33,7 +34,8 @@ pub(crate) fn describe(policy: &Policy, at: Timestamp) -> Vec<String> {
             lines.extend(indented(key_lines(policy, primary, at)));
         }
     }
-    if policy.publishers.is_empty() {
+    lines.extend(policy.builders.iter().flat_map(builders::describe));
+    if policy.publishers.is_empty() && policy.builders.is_empty() {
         lines.push(String::new());
         lines.push("warning: no publisher is approved, so no file can be verified.".to_owned());
     }
@@ -49,7 +51,7 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
     lines.into_iter().map(|line| format!("  {line}"))
 }
 
-fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     text::some_of(items.into_iter().map(|item| item.to_string()), usize::MAX)
 }
 
@@ -230,6 +232,12 @@ fn rules(policy: &Policy) -> Vec<String> {
         lines.push(format!("Revoked   {key}"));
     }
     lines.extend(policy.locks.iter().flat_map(lock_lines));
+    lines.extend(
+        policy
+            .archives
+            .iter()
+            .map(|rule| builders::archive(rule, policy)),
+    );
     for pin in &policy.pins {
         let place = match &pin.path {
             Some(path) => format!(" at {path}, even against its package"),

@@ -49,9 +49,7 @@ impl<'a, Form: PartialEq + Send> Holdings<'a, Form> {
         store: &'a Store,
         recognise: fn(&[u8]) -> Option<Form>,
     ) -> Result<Self> {
-        let (bundles, others): (Vec<_>, Vec<_>) =
-            from.iter().cloned().partition(|path| Bundle::is_at(path));
-        let bundles: Vec<Bundle> = bundles.iter().map(Bundle::open).collect::<Result<_>>()?;
+        let (bundles, others) = paths::bundles_and_others(from)?;
         let classify = |path: PathBuf| {
             let head = head_of(&path)?;
             let keys = || Keyring::recognises(&head).then_some(Recognised::Keys);
@@ -114,17 +112,19 @@ impl<'a, Form: PartialEq + Send> Holdings<'a, Form> {
         ))
     }
 
+    /// The blobs of one kind in the store and in the named bundles.
+    pub(crate) fn blobs_of(&self, kind: BlobKind) -> Vec<Found> {
+        let listed = self.listed.values().filter(|blob| blob.kind == kind);
+        let digests: BTreeSet<Digest> = listed.map(|blob| blob.sha256).collect();
+        digests
+            .into_iter()
+            .filter_map(|digest| self.find(digest))
+            .collect()
+    }
+
     /// Every key at hand, with those that the subject's package manager holds. They approve nothing.
     pub(crate) fn keys(&self, roots: &[Root]) -> Keyring {
-        let mut digests: Vec<&Blob> = self
-            .listed
-            .values()
-            .filter(|blob| blob.kind == BlobKind::Key)
-            .collect();
-        digests.sort();
-        let blobs = digests
-            .into_iter()
-            .filter_map(|blob| self.find(blob.sha256));
+        let blobs = self.blobs_of(BlobKind::Key).into_iter();
         let files = blobs.chain(self.loose_keys.iter().map(|path| Found::named(path)));
         let of_roots = roots
             .iter()

@@ -8,6 +8,7 @@ mod holdings;
 pub(crate) mod http;
 pub(crate) mod locked;
 pub(crate) mod paths;
+pub(crate) mod provenance;
 pub(crate) mod retry;
 
 use std::collections::BTreeSet;

@@ -8,6 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::http::Failure;
 use crate::messages::error::{During, Error, Result};
+use crate::verify::bundle::{self, Bundle};
 
 /// Whether a path can be walked.
 pub(super) fn check(path: &Path) -> Result<()> {
@@ -24,6 +25,34 @@ pub(super) fn check(path: &Path) -> Result<()> {
         fs::read_dir(path).during("read evidence from", path)?;
     }
     Ok(())
+}
+
+/// Opens the bundles among the paths. A tar file without an observation is an archive like any other.
+pub(crate) fn bundles_and_others(paths: &[PathBuf]) -> Result<(Vec<Bundle>, Vec<PathBuf>)> {
+    let (mut bundles, mut others) = (Vec::new(), Vec::new());
+    for path in paths {
+        match Bundle::is_at(path).then(|| Bundle::open(path)) {
+            Some(Err(error)) if path.is_dir() || has_observation(path) => return Err(error),
+            Some(Ok(bundle)) => bundles.push(bundle),
+            Some(Err(_)) | None => others.push(path.clone()),
+        }
+    }
+    Ok((bundles, others))
+}
+
+fn has_observation(tar: &Path) -> bool {
+    let search = || {
+        let mut archive = tar::Archive::new(fs::File::open(tar).ok()?);
+        let mut entries = archive.entries_with_seek().ok()?.map_while(Result::ok);
+        entries
+            .find(|entry| {
+                entry
+                    .path()
+                    .is_ok_and(|path| path.ends_with(bundle::OBSERVATION))
+            })
+            .map(drop)
+    };
+    search().is_some()
 }
 
 /// Every regular file, in the order of their names. A path that cannot be opened is an error.

@@ -233,7 +233,8 @@ fn only_installed(record: &Record, installed: &BTreeSet<PackageId>) -> Record {
         .map(|(digest, _)| digest)
         .collect();
     left.blobs.retain(|blob| {
-        linked.contains(&blob.sha256) || (blob.kind == BlobKind::Key && !linked.is_empty())
+        linked.contains(&blob.sha256)
+            || (matches!(blob.kind, BlobKind::Key | BlobKind::Attestation) && !linked.is_empty())
     });
     left
 }

@@ -91,6 +91,10 @@ reasons! {
         "no package claims the path",
         "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path \
          to the policy. For what pip or npm installed, or a toolchain, pass a --lock.";
+    ProvenanceMissing = "provenance-missing",
+        "no provenance of an approved builder names it",
+        "Supply its provenance with --from. If the builder signed none for these bytes, find out \
+         where they came from.";
     UnsupportedSystem = "unsupported-system",
         "the system's package manager is not one that distproof understands",
         "Run the job on a system whose packages distproof can prove; the manual lists them.";
@@ -173,6 +177,7 @@ impl Reason {
         !matches!(
             self,
             Self::NotInLock
+                | Self::ProvenanceMissing
                 | Self::LauncherDiffers
                 | Self::Bytecode
                 | Self::EditableInstall

@@ -1,6 +1,7 @@
 //! One builder of signed repositories, installed roots and processes, for all tests.
 
 mod apk;
+mod builder;
 mod bundle;
 mod deb;
 mod image;
@@ -20,6 +21,7 @@ use std::path::Path;
 use sha2::Digest;
 
 pub(crate) use self::apk::{Apk, BareKey, apk_index};
+pub(crate) use self::builder::{Builder, COMMIT, SLSA, envelope, provenance, signed_bytes};
 pub(crate) use self::bundle::BundleFolder;
 pub(crate) use self::deb::{Deb, compress};
 pub(crate) use self::image::{Image, Layer};
@@ -68,7 +70,7 @@ pub(crate) fn tool(name: &str) -> std::process::Command {
     command
 }
 
-/// A public test file of RPM, APK or images.
+/// A public test file of RPM, APK, images or Sigstore.
 pub(crate) fn ecosystem_file(path: &str) -> std::path::PathBuf {
     let folder = std::env::var("DISTPROOF_ECOSYSTEMS")
         .expect("DISTPROOF_ECOSYSTEMS names the folder of public test files");

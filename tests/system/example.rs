@@ -4,9 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use crate::support::{
-    Apk, BareKey, DatabaseFormat, Deb, Repository, Rpm, Run, Subject, Tarball, Wheel, World,
-    apk_index, rpm_repository, shell, write, write_rpm_database,
+    Apk, BareKey, Builder, DatabaseFormat, Deb, Layer, Repository, Rpm, Run, Subject, Tarball,
+    Wheel, World, apk_index, rpm_repository, shell, write, write_rpm_database,
 };
+use crate::unpacked;
 
 /// The loader is the only code that runs: it maps the library, says "ready" and waits.
 const LOADER: &str = r#"
@@ -283,7 +284,35 @@ fn the_sample_of_rpm_and_apk_can_be_made() {
     in_a_neutral_folder(&world, script)
         .exits(0)
         .says("code files: 4 verified");
-    if let Ok(folder) = std::env::var("DISTPROOF_SYSTEMS_SAMPLE") {
+    keep_sample(&world, "DISTPROOF_SYSTEMS_SAMPLE");
+}
+
+/// The sample in `testdata/formats/1-provenance`.
+#[test]
+#[ignore = "needs root"]
+fn the_sample_of_an_image_with_provenance_can_be_made() {
+    let (world, release) = (unpacked::unpacked(), Builder::new("Release"));
+    unpacked::publish_sums(&world, &world.key, &unpacked::tarball("1"));
+    write(
+        world.path("repo/server.json"),
+        release.attest("server", "\x7fELF server"),
+    );
+    world.lay_out(&world.image([Layer::new().file("opt/app/server", "\x7fELF server")]));
+    world.policy(
+        "",
+        &(release.table(&world, "paths = [\"/opt/app/**\"]") + &unpacked::signed_by("Example")),
+    );
+    let script = "distproof check --image layout --from repo --offline --policy policy.toml -o run.tar --report json=verdict.json
+        mkdir sample; cp run.tar verdict.json policy.toml key.asc Release.pem repo/{server.json,SUMS,tool.tgz} sample";
+    in_a_neutral_folder(&world, script)
+        .exits(0)
+        .says("code files: 3 verified");
+    keep_sample(&world, "DISTPROOF_PROVENANCE_SAMPLE");
+}
+
+/// Copies the world's `sample` to the folder that a variable names, if it is set.
+fn keep_sample(world: &World, variable: &str) {
+    if let Ok(folder) = std::env::var(variable) {
         let folder = std::path::absolute(folder).unwrap();
         shell(
             &world.path(""),

@@ -34,7 +34,7 @@ fn follow(page: &str, setting: &str) {
 }
 
 /// In an empty folder, with this machine's settings for pip and npm, and with uv and pnpm at hand.
-fn with_registries(world: &World, script: &str) -> Command {
+pub(super) fn with_registries(world: &World, script: &str) -> Command {
     let program = Path::new(env!("CARGO_BIN_EXE_distproof"));
     let tools = std::env::var("DISTPROOF_TOOLS")
         .expect("DISTPROOF_TOOLS names the folder that .ci/tools fills");
@@ -99,6 +99,12 @@ fn an_agents_change_is_followed_to_its_approval() {
         "docs/guides/agent.md",
         "git config --file .gitconfig user.name Test; git config --file .gitconfig user.email test@example.org",
     );
+}
+
+#[test]
+#[ignore = "needs make, openssl and Debian's mirror"]
+fn a_service_is_proved_from_its_build_to_an_audit() {
+    follow("docs/guides/service.md", "");
 }
 
 #[test]

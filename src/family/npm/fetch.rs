@@ -5,12 +5,15 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use reqwest::Url;
+
 use super::Npm;
 use super::prove::FAMILY;
 use crate::encoding::saved_text;
 use crate::messages::error::Result;
 use crate::resources::{disk, limits};
-use crate::retain::locked::client::{Launcher, Miss, is_plain_word};
+use crate::retain::http::{self, Failure};
+use crate::retain::locked::client::{Get, Launcher, Miss, Published, is_plain_word};
 use crate::retain::locked::{self, Client, Want};
 use crate::retain::{Fetch, Goal, Request, Retained};
 use crate::verify::family::{LockScope, Prove};
@@ -24,6 +27,7 @@ impl Fetch for Npm {
             &LockScope::new(FAMILY, &Self, trust.policy),
             &NpmClient,
             goal,
+            &trust,
             request,
         )
     }
@@ -71,14 +75,7 @@ impl Client for NpmClient {
         folder: &Path,
         launcher: &Launcher,
     ) -> Result<(), Miss> {
-        let npm = launcher
-            .find("npm")
-            .into_iter()
-            .next()
-            .ok_or(Miss::NotInstalled)?;
-        // With a package.json, this folder is the project, and npm looks for none further up.
-        fs::write(folder.join("package.json"), "{}").map_err(|_| Miss::Failed)?;
-        fs::write(folder.join(".npmrc"), project_settings(wants)).map_err(|_| Miss::Failed)?;
+        let npm = prepare(wants, folder, launcher)?;
         let specs: Vec<OsString> = wants.iter().filter_map(|want| spec(want)).collect();
         if specs.is_empty() {
             return Err(Miss::NoSuchArchive);
@@ -93,6 +90,7 @@ impl Client for NpmClient {
         .map(OsString::from);
         launcher
             .run(&npm, &[&flags[..], &specs].concat(), folder)
+            .map(drop)
             .map_err(|said| {
                 let says = |codes: &[&str]| codes.iter().any(|code| said.contains(code));
                 if says(&["ETARGET", "E404"]) {
@@ -110,6 +108,47 @@ impl Client for NpmClient {
                 }
             })
     }
+
+    fn index(&self, want: &Want<'_>, folder: &Path, launcher: &Launcher) -> Option<Url> {
+        let npm = spec(want).and(prepare(&[want], folder, launcher).ok())?;
+        let scope = want.package.name.split_once('/');
+        let of_scope = scope.map(|(scope, _)| format!("{scope}:registry"));
+        let setting = |key: String| {
+            let arguments = ["config", "get", "--no-update-notifier", &key].map(OsString::from);
+            Url::parse(launcher.run(&npm, &arguments, folder).ok()?.trim()).ok()
+        };
+        of_scope
+            .into_iter()
+            .chain(["registry".to_owned()])
+            .find_map(setting)
+    }
+
+    fn provenance(
+        &self,
+        archive: &Published<'_>,
+        index: &Url,
+        get: Get<'_>,
+    ) -> Result<Vec<u8>, Failure> {
+        let (name, version) = (&archive.package.name, &archive.package.version);
+        let mut url = http::below(index, "-/npm/v1/attestations").ok_or(Failure::NotFound)?;
+        // This escapes the slash after a scope, as npm does.
+        (url.path_segments_mut().map_err(|()| Failure::NotFound)?)
+            .push(&format!("{name}@{version}"));
+        get(&url)
+    }
+}
+
+/// Makes the folder a project with the lock's registries, and gives the npm to run in it.
+fn prepare(wants: &[&Want<'_>], folder: &Path, launcher: &Launcher) -> Result<PathBuf, Miss> {
+    let npm = launcher
+        .find("npm")
+        .into_iter()
+        .next()
+        .ok_or(Miss::NotInstalled)?;
+    // With a package.json, this folder is the project, and npm looks for none further up.
+    fs::write(folder.join("package.json"), "{}").map_err(|_| Miss::Failed)?;
+    fs::write(folder.join(".npmrc"), project_settings(wants)).map_err(|_| Miss::Failed)?;
+    Ok(npm)
 }
 
 /// Only a name with an exact version is asked for. npm would take another word for a folder or a

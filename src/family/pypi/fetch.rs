@@ -7,10 +7,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::Pypi;
+use reqwest::Url;
+
 use super::prove::FAMILY;
+use super::{Pypi, provenance};
 use crate::messages::error::Result;
-use crate::retain::locked::client::{Launcher, Miss, is_plain_word};
+use crate::retain::http::Failure;
+use crate::retain::locked::client::{Get, Launcher, Miss, Published, is_plain_word};
 use crate::retain::locked::{self, Client, Want};
 use crate::retain::{Fetch, Goal, Request, Retained, paths};
 use crate::verify::family::LockScope;
@@ -30,6 +33,7 @@ impl Fetch for Pypi {
             &LockScope::new(FAMILY, &Self, trust.policy),
             &Pip,
             goal,
+            &trust,
             request,
         )
     }
@@ -90,10 +94,37 @@ impl Client for Pip {
         ) {
             // Some wheels state other tags than their names do.
             Err(Miss::NoSuchArchive | Miss::Failed) if wants.len() == 1 => {
-                run(&common, folder, launcher)
+                run(&common, folder, launcher).map(drop)
             }
-            result => result,
+            result => result.map(drop),
         }
+    }
+
+    /// pip's help names the index that its settings come to.
+    fn index(&self, _: &Want<'_>, folder: &Path, launcher: &Launcher) -> Option<Url> {
+        let variables = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];
+        let in_help = || {
+            let help = run(
+                &["download", "--help"].map(OsString::from),
+                folder,
+                launcher,
+            )
+            .ok()?;
+            let help = String::from_iter(help.split_whitespace());
+            let (address, _) = help.split_once("PackageIndex(default")?.1.split_once(')')?;
+            Some(address.to_owned())
+        };
+        let address = variables.into_iter().find_map(|name| env::var(name).ok());
+        Url::parse(&address.or_else(in_help)?).ok()
+    }
+
+    fn provenance(
+        &self,
+        archive: &Published<'_>,
+        index: &Url,
+        get: Get<'_>,
+    ) -> Result<Vec<u8>, Failure> {
+        get(&provenance::address(archive, index, get)?)
     }
 
     fn builds_from_source(&self) -> bool {
@@ -138,7 +169,7 @@ fn flags_for(tags: &str) -> Vec<OsString> {
     flags.into_iter().map(OsString::from).collect()
 }
 
-fn run(arguments: &[OsString], folder: &Path, launcher: &Launcher) -> Result<(), Miss> {
+fn run(arguments: &[OsString], folder: &Path, launcher: &Launcher) -> Result<String, Miss> {
     let isolated = ["-I", "-S", "-B", "-c", RUN_PIP].map(OsString::from);
     let in_interpreters = launcher
         .find("python3")
@@ -150,7 +181,7 @@ fn run(arguments: &[OsString], folder: &Path, launcher: &Launcher) -> Result<(),
     for (program, arguments) in in_interpreters.chain(programs.map(|pip| (pip, arguments.to_vec())))
     {
         match launcher.run(&program, &arguments, folder) {
-            Ok(()) => return Ok(()),
+            Ok(said) => return Ok(said),
             Err(said) if said.contains("No module named") => {}
             Err(said) if said.contains("Retrying") => return Err(Miss::Unreachable),
             Err(said) if said.contains("No matching distribution") => {

@@ -2,12 +2,16 @@
 
 use super::Pypi;
 use super::prove::{scripts, wheel};
+use super::provenance;
 use crate::verify::family::{Environments, Prove};
 use crate::verify::observation::{Launcher, Package};
 use crate::verify::proof::Wanted;
 
 /// A lock file, a script's header, and a wheel as it is installed.
 pub fn pypi(input: &[u8]) {
+    let page = String::from_utf8_lossy(input);
+    let _ = provenance::anchor(&page, "")
+        .map(|anchor| (provenance::link_in(anchor), provenance::text_of(anchor)));
     let text = String::from_utf8_lossy(input);
     let _ = (
         Pypi.read_lock(&text),

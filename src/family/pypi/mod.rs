@@ -8,6 +8,8 @@ pub(super) mod fuzz;
 mod installed;
 mod prove;
 #[cfg(feature = "cli")]
+mod provenance;
+#[cfg(feature = "cli")]
 mod recipe;
 
 pub(super) struct Pypi;

@@ -2,6 +2,7 @@
 
 mod entry;
 mod lines;
+mod provenance;
 mod script;
 
 use serde::Serialize;
@@ -66,7 +67,16 @@ fn explain<'a>(verdict: &'a Verdict, bundle: &Bundle, entry: Entry<'a>) -> Expla
     };
     explanation.links = links_to(verdict, &branch, entry);
     let steps = &branch.levels.concat();
-    if let (Some(file), Some(listed)) = (entry.observed(), listed_in(bundle, steps)) {
+    // An attestation is on no chain of the manifest.
+    let unlisted = bundle::Chain {
+        family: branch.chain.family.clone(),
+        links: Vec::new(),
+    };
+    let is_unlisted = steps.iter().all(|step| step.kind == StepKind::Attestation);
+    let listed = is_unlisted
+        .then_some(&unlisted)
+        .or_else(|| listed_in(bundle, steps));
+    if let (Some(file), Some(listed)) = (entry.observed(), listed) {
         let chain = FileChain {
             bundle,
             lock: branch.chain.lock.and_then(|lock| verdict.locks.get(lock)),
@@ -84,9 +94,9 @@ fn explain<'a>(verdict: &'a Verdict, bundle: &Bundle, entry: Entry<'a>) -> Expla
 fn listed_in<'b>(bundle: &'b Bundle, steps: &[&Step]) -> Option<&'b bundle::Chain> {
     bundle.manifest.chains.iter().find(|listed| {
         let is_listed = |step: &&Step| listed.all_links().any(|link| link.sha256 == step.sha256);
-        steps
-            .iter()
-            .all(|step| step.kind == StepKind::Lock || is_listed(step))
+        steps.iter().all(|step| {
+            matches!(step.kind, StepKind::Lock | StepKind::Attestation) || is_listed(step)
+        })
     })
 }
 
@@ -119,9 +129,18 @@ fn branch_to<'a>(verdict: &'a Verdict, entry: Entry<'_>) -> Option<Branch<'a>> {
 fn links_to(verdict: &Verdict, branch: &Branch<'_>, entry: Entry<'_>) -> Vec<Link> {
     let files = Vec::from_iter(entry.observed());
     let mut links = links::of_evidence(verdict, branch, &files);
-    let of_steps = links.iter_mut().filter(|link| link.role != Role::Key);
+    let of_steps = links
+        .iter_mut()
+        .filter(|link| matches!(link.role, Role::Step(_)));
     for (link, step) in of_steps.zip(branch.levels.iter().flatten()) {
         link.facts.push(format!("sha256:{}", step.sha256));
+    }
+    // The chain of a wheel or an npm package begins at its lock, and its builder stands beside that.
+    let attestation = files
+        .first()
+        .and_then(|file| verdict.attestations.get(file.attestation?));
+    if let Some(attestation) = attestation.filter(|_| branch.chain.attestation.is_none()) {
+        links.insert(0, links::of_builder(attestation));
     }
     let mut last = links::of_files(verdict, branch, &files);
     last.facts = match entry {

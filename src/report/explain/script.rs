@@ -14,7 +14,10 @@ pub(super) fn of(
     chain: &FileChain<'_>,
     bundle_failures: &[&Finding],
 ) -> Option<String> {
-    let commands = family::named(&chain.judged.family)?.commands(chain)?;
+    let mut commands = family::named(&chain.judged.family)?.commands(chain)?;
+    if let Some(position) = chain.file.attestation {
+        commands += &super::provenance::commands(verdict.attestations.get(position)?, chain)?;
+    }
     let print_observation = print_command(chain.bundle.observation_location()?);
     let (observed, digest) = (chain.file.sha256?, verdict.observation.sha256);
     let ending = ending(chain, bundle_failures);

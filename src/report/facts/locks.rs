@@ -6,7 +6,13 @@ use crate::verify::verdict::{Chain, Lock, Status, Verdict};
 
 /// Whether a chain begins at a signature. The others begin at a lock, or lack their lock.
 pub(in crate::report) fn is_signed(chain: &Chain) -> bool {
-    family::named(&chain.family).is_none_or(|family| family.environments().is_none())
+    chain.lock.is_none()
+        && family::named(&chain.family).is_none_or(|family| family.environments().is_none())
+}
+
+/// Whether that signature is a publisher's, and not a builder's.
+pub(in crate::report) fn has_signed_text(chain: &Chain) -> bool {
+    is_signed(chain) && chain.attestation.is_none()
 }
 
 /// For each lock, a line such as "uv.lock approves 412 files: reviewed in pull requests".

@@ -75,7 +75,7 @@ pub(in crate::report) fn alike(verdict: &Verdict) -> Vec<Alike<'_>> {
             &chain.not_current,
             signers,
         );
-        let place = match chain.is_of_one_package() && locks::is_signed(chain) {
+        let place = match chain.is_of_one_package() && locks::has_signed_text(chain) {
             true => *places.entry(key).or_insert(groups.len()),
             false => groups.len(),
         };

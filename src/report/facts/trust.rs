@@ -55,7 +55,11 @@ pub(in crate::report) fn approval(publisher: &Publisher) -> String {
 /// One sentence or two for each thing that the verdict takes on trust.
 pub(in crate::report) fn assumptions(verdict: &Verdict) -> Vec<String> {
     let publishers = verdict.chains.iter().flat_map(|chain| &chain.publishers);
-    let publishers: BTreeSet<String> = publishers.map(about_publisher).collect();
+    let builders = verdict
+        .attestations
+        .iter()
+        .flat_map(|attestation| &attestation.builders);
+    let publishers: BTreeSet<String> = publishers.chain(builders).map(about_publisher).collect();
     let source = if verdict.subject.is(SubjectKind::Supplied) {
         "The author of the supplied list told the truth."
     } else {

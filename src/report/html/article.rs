@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::{chains, files};
 use crate::messages::text::printable;
 use crate::report::facts::tally::Count;
-use crate::report::facts::{findings, headline, record, trust};
+use crate::report::facts::{findings, headline, provenance, record, trust};
 use crate::verify::verdict::{Effect, Finding, Verdict};
 
 /// Further findings are folded away, since the table of files says the same.
@@ -13,6 +13,7 @@ const MOST_FINDINGS: usize = 12;
 
 pub(super) fn of(verdict: &Verdict) -> Markup {
     let notes = findings::with_effect(verdict, Effect::Note);
+    let attestations = provenance::describe(verdict);
     let labels = verdict
         .labels
         .iter()
@@ -23,6 +24,12 @@ pub(super) fn of(verdict: &Verdict) -> Markup {
             section { h2 { (heading) } (finding_list(&problems)) }
         }
         section { h2 { "Chains of evidence" } (chains::picture(verdict)) }
+        @if !attestations.is_empty() {
+            section {
+                h2 { "Provenance" }
+                @for (title, facts) in &attestations { p { (printable(title)) } (list(facts)) }
+            }
+        }
         div.pair {
             section { h2 { "Not covered" } (list(&verdict.not_covered)) }
             section { h2 { "Trust assumptions" } (list(&trust::assumptions(verdict))) }

@@ -126,6 +126,8 @@ fn link_box(link: &Link, proves: Standing) -> Markup {
         Role::Step(StepKind::Index) => "Package index",
         Role::Step(StepKind::Archive) => "Archives",
         Role::Step(StepKind::Lock) => "Lock",
+        Role::Builder => "Builder",
+        Role::Step(StepKind::Attestation) => "Attestation",
         Role::File => "Files",
     };
     let (class, sign) = match link.state {

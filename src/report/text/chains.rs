@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::page::{DIM, PLAIN, Page};
-use crate::report::facts::{locks, signature, trust};
+use crate::report::facts::{locks, provenance, signature, trust};
 use crate::verify::verdict::Signer;
+
+/// Of more attestations than this, only `--verbose` gives the facts.
+const MOST_IN_DETAIL: usize = 5;
 
 impl Page<'_> {
     /// A publisher signs several texts with the same few keys. Unless every signature is wanted,
     /// the approved keys are therefore named once, at the end.
     pub(super) fn chains(&mut self) -> io::Result<()> {
         let mut chains = signature::alike(self.verdict);
-        chains.retain(|alike| locks::is_signed(alike.first));
+        chains.retain(|alike| locks::has_signed_text(alike.first));
         if !chains.is_empty() {
             self.heading("Signed metadata")?;
         }
@@ -33,7 +36,22 @@ impl Page<'_> {
         }
         keys.iter()
             .try_for_each(|key| self.item("    ", DIM, key))?;
+        self.provenance()?;
         self.approvals()
+    }
+
+    fn provenance(&mut self) -> io::Result<()> {
+        let attestations = provenance::describe(self.verdict);
+        if !attestations.is_empty() {
+            self.heading("Provenance")?;
+        }
+        let is_detailed = self.is_full() || attestations.len() <= MOST_IN_DETAIL;
+        for (title, facts) in &attestations {
+            self.item("  ", PLAIN, title)?;
+            let mut facts = facts.iter().filter(|_| is_detailed);
+            facts.try_for_each(|fact| self.item("    ", DIM, fact))?;
+        }
+        Ok(())
     }
 
     /// Who approved each publisher and why, where the policy says so.
@@ -43,7 +61,9 @@ impl Page<'_> {
             .chains
             .iter()
             .flat_map(|chain| &chain.publishers);
+        let attestations = self.verdict.attestations.iter();
         let approvals: BTreeSet<(&str, String)> = publishers
+            .chain(attestations.flat_map(|attestation| &attestation.builders))
             .map(|publisher| (publisher.name.as_str(), trust::approval(publisher)))
             .filter(|(_, approval)| !approval.is_empty())
             .collect();

@@ -7,11 +7,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::Want;
-use crate::verify::family::LockScope;
-use crate::verify::observation::Observation;
+use reqwest::Url;
 
-pub(crate) trait Client {
+use super::Want;
+use crate::encoding::digest::Digest;
+use crate::retain::http::Failure;
+use crate::verify::family::LockScope;
+use crate::verify::observation::{Observation, PackageId};
+
+pub(crate) trait Client: Sync {
     fn name(&self) -> &'static str;
 
     /// The files in its cache that may be the wanted archive.
@@ -21,10 +25,32 @@ pub(crate) trait Client {
     fn download(&self, wants: &[&Want<'_>], folder: &Path, launcher: &Launcher)
     -> Result<(), Miss>;
 
+    /// The index or registry that it would get the package from. `folder` is an empty one to run in.
+    fn index(&self, want: &Want<'_>, folder: &Path, launcher: &Launcher) -> Option<Url>;
+
+    /// What that index serves as the archive's provenance.
+    fn provenance(
+        &self,
+        archive: &Published<'_>,
+        index: &Url,
+        get: Get<'_>,
+    ) -> Result<Vec<u8>, Failure>;
+
     /// Whether it builds a package for which it finds no archive.
     fn builds_from_source(&self) -> bool {
         false
     }
+}
+
+/// Downloads a small file.
+pub(crate) type Get<'a> = &'a dyn Fn(&Url) -> Result<Vec<u8>, Failure>;
+
+/// One archive of a package.
+pub(crate) struct Published<'a> {
+    pub(crate) package: &'a PackageId,
+    pub(crate) sha256: Digest,
+    /// Set if the lock gives it.
+    pub(crate) file_name: Option<&'a str>,
 }
 
 /// Why a client gave no archive. Its own words stay out of the bundle, since they name addresses.
@@ -109,13 +135,13 @@ impl Launcher {
             .collect()
     }
 
-    /// Runs a program in a folder. If it fails, the result is what it wrote to standard error.
+    /// Runs a program in a folder. The result is its standard output or, if it fails, its standard error.
     pub(crate) fn run(
         &self,
         program: &Path,
         arguments: &[OsString],
         folder: &Path,
-    ) -> Result<(), String> {
+    ) -> Result<String, String> {
         let mut command = Command::new(program);
         command
             .args(arguments)
@@ -127,7 +153,9 @@ impl Launcher {
             command.env_remove(variable);
         }
         match command.output() {
-            Ok(output) if output.status.success() => Ok(()),
+            Ok(output) if output.status.success() => {
+                Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+            }
             Ok(output) => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
             Err(error) => Err(error.to_string()),
         }

@@ -3,6 +3,7 @@
 
 pub(crate) mod client;
 mod loose;
+mod provenance;
 mod search;
 
 use std::collections::BTreeMap;
@@ -16,9 +17,10 @@ use crate::verify::bundle::{BlobKind, Chain, Link};
 use crate::verify::family::{Environments, LockScope};
 use crate::verify::observation::PackageId;
 use crate::verify::proof::{Wanted, locked};
-use crate::verify::trust::{Lock, LockedArchive};
+use crate::verify::trust::{Lock, LockedArchive, Trust};
 
 /// One installed build, and the locked archives that it can have come from.
+#[derive(Clone)]
 pub(crate) struct Want<'a> {
     pub(crate) package: &'a PackageId,
     /// Those whose names fit the build come first.
@@ -30,22 +32,31 @@ pub(crate) fn fetch<'a>(
     scope: &LockScope<'a>,
     client: &dyn Client,
     goal: &Goal<'a>,
+    trust: &Trust<'_>,
     request: &Request<'_>,
 ) -> Result<Retained> {
     let wants = wants(scope, goal);
     if wants.is_empty() {
         return Ok(Retained::default());
     }
-    let mut search = Search::new(scope, wants, request);
+    let mut search = Search::new(scope, wants.clone(), request);
     search.in_store()?;
     search.in_named_paths()?;
     search.on_disk(|want| client.cached(want))?;
     search.beside_locks()?;
+    let launcher = &client::Launcher::new(scope, goal.observation);
     if let Some(network) = request.network {
-        search.through_client(client, &client::Launcher::new(scope, goal.observation))?;
+        search.through_client(client, launcher)?;
         search.at_addresses(network.timeout)?;
     }
-    Ok(search.finish(client))
+    let mut retained = search.finish(client);
+    let asking = provenance::Asking {
+        client,
+        launcher,
+        trust,
+    };
+    provenance::add(&mut retained, &wants, &asking, request)?;
+    Ok(retained)
 }
 
 fn wants<'a>(scope: &LockScope<'a>, goal: &Goal<'a>) -> Vec<Want<'a>> {

@@ -12,6 +12,9 @@ use crate::resources::limits;
 use crate::verify::observation::PackageId;
 use crate::verify::reason::Reason;
 
+/// The feature that a manifest requires if it lists an attestation.
+pub(super) const ATTESTATIONS: &str = "attestations";
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Manifest {
@@ -45,6 +48,8 @@ pub(crate) enum BlobKind {
     Signature,
     Index,
     Archive,
+    /// A DSSE envelope or a Sigstore bundle. It is on no chain, since it names its own subjects.
+    Attestation,
 }
 
 /// Why `retain` kept nothing for a package.
@@ -83,13 +88,14 @@ impl BlobKind {
             Self::Signature => "signature",
             Self::Index => "index",
             Self::Archive => "archive",
+            Self::Attestation => "attestation",
         }
     }
 }
 
 impl Manifest {
     pub(crate) fn from_json(bytes: &[u8]) -> Result<Self> {
-        let manifest: Self = json::read(bytes, "manifest", &[])?;
+        let manifest: Self = json::read(bytes, "manifest", &[ATTESTATIONS])?;
         manifest.check()?;
         Ok(manifest)
     }
@@ -102,7 +108,12 @@ impl Manifest {
             .collect()
     }
 
+    pub(crate) fn blobs_of(&self, kind: BlobKind) -> impl Iterator<Item = &Blob> {
+        self.blobs.iter().filter(move |blob| blob.kind == kind)
+    }
+
     fn check(&self) -> Result<()> {
+        limits::CHAINS.check(self.blobs_of(BlobKind::Attestation).count())?;
         limits::CHAINS.check(self.chains.len())?;
         limits::LIST.check(self.chains.iter().flat_map(Chain::blobs).count())?;
         let mut links: BTreeMap<Digest, u64> = BTreeMap::new();
@@ -121,7 +132,9 @@ impl Manifest {
         for blob in &self.blobs {
             match blob.kind {
                 BlobKind::Key => limits::BUNDLE_KEYS,
-                BlobKind::Metadata | BlobKind::Signature => limits::METADATA,
+                BlobKind::Metadata | BlobKind::Signature | BlobKind::Attestation => {
+                    limits::METADATA
+                }
                 BlobKind::Index => limits::INDEX,
                 BlobKind::Archive => limits::ARCHIVE,
             }

@@ -96,9 +96,10 @@ impl Bundle {
         chains: Vec<Chain>,
         gaps: Vec<Gap>,
     ) -> Result<Self> {
+        let has_attestations = blobs.iter().any(|blob| blob.kind == BlobKind::Attestation);
         let manifest_bytes = json::write(&Manifest {
             format_version: json::FORMAT_VERSION,
-            requires: Vec::new(),
+            requires: Vec::from_iter(has_attestations.then(|| manifest::ATTESTATIONS.to_owned())),
             observation_sha256: Digest::of(&observation_bytes),
             blobs,
             chains,

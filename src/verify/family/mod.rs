@@ -32,6 +32,16 @@ pub(crate) trait Prove: Sync {
     /// Evidence that is missing or false is no error. It is recorded in the step where it was met.
     fn follow(&self, links: &bundle::Chain, context: &Context<'_>) -> Result<Vec<Chain>>;
 
+    /// The chains from the bundle's attestations to the observed files that they name.
+    fn follow_attestations(&self, _context: &Context<'_>) -> Result<Vec<Chain>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether its files are copied or unpacked by hand, so that no database lists them.
+    fn has_no_installer(&self) -> bool {
+        false
+    }
+
     /// Set if its packages are approved by a lock, and installed in environments.
     fn environments(&self) -> Option<&'static dyn Environments> {
         None
@@ -94,6 +104,7 @@ pub(crate) trait Prove: Sync {
 
 /// What a family is given to follow a chain.
 pub(crate) struct Context<'a> {
+    pub(crate) observation: &'a Observation,
     pub(crate) blobs: &'a Blobs<'a>,
     pub(crate) trust: &'a Trust<'a>,
     pub(crate) reader: &'a dyn Reader,
@@ -117,6 +128,8 @@ pub(crate) struct PackageManager {
 pub(crate) enum Situation<'a> {
     /// The bundle has no evidence of the version that is installed on this system.
     VersionNotAvailable(Option<&'a Distribution>),
+    /// The policy approves nobody who vouches for the package's archive.
+    NotApproved,
     /// Nobody signed the package, and no signed index lists it.
     NotSigned,
     /// The package's files are signed only by a weak hash.

@@ -90,7 +90,7 @@ impl Prove for Toy {
             outcome: StepOutcome::Proves(archive.unwrap()),
         };
         Ok(vec![Chain {
-            lock: None,
+            top: Top::Signatures,
             sha256,
             heading: Heading::default(),
             assessment: Some(context.trust.assess(&header, &signatures, &claims)),

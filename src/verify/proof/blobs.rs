@@ -22,6 +22,23 @@ pub(crate) enum Break {
     WeakDigest(String),
 }
 
+impl Break {
+    /// A text and its signature, if it has one in a file of its own. That one blob is missing must
+    /// not hide that the other was altered.
+    pub(crate) fn of_pair<T>(
+        text: Result<T, Self>,
+        signature: Option<Result<T, Self>>,
+    ) -> Result<(T, Option<T>), Self> {
+        match (text, signature.transpose()) {
+            (Ok(text), Ok(signature)) => Ok((text, signature)),
+            (Err(altered @ Self::Altered(_)), _) | (_, Err(altered @ Self::Altered(_))) => {
+                Err(altered)
+            }
+            (Err(broken), _) | (_, Err(broken)) => Err(broken),
+        }
+    }
+}
+
 /// The result of checking one blob. The outer error stops the replay; the inner one is a finding.
 pub(crate) type Checked<T> = Result<Result<T, Break>>;
 

@@ -13,16 +13,27 @@ pub(crate) struct Chain {
     /// The blob at its top.
     pub(crate) sha256: Digest,
     pub(crate) heading: Heading,
-    /// What `trust` made of the signatures. Absent if the signed bytes could not be read. The
-    /// chain's archives prove nothing unless this names a voucher.
+    /// What `trust` made of the signatures. Absent if there are none that could be read.
     pub(crate) assessment: Option<Assessment>,
-    /// For a chain that begins at a lock, and not at a signature, that lock's place in the policy.
-    pub(crate) lock: Option<usize>,
+    pub(crate) top: Top,
     /// The first is the one that was signed. Each comes after the one that vouches for it.
     pub(crate) steps: Vec<Step>,
     /// What its indexes list under the names that matter, whether the bundle has those archives or
     /// not.
     pub(crate) listed: Vec<Listed>,
+}
+
+/// Where a chain says that it begins. `trust` decides whether anybody vouches there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Top {
+    /// At the signatures in its assessment, if it has one.
+    Signatures,
+    /// At the lock with this position in the policy.
+    Lock(usize),
+    /// At the attestation with this position, whose subjects are files.
+    Attestation(usize),
+    /// At whatever approves the `[[archive]]` with this position in the policy.
+    Unpacked(usize),
 }
 
 /// What the signed bytes say of themselves.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use sha2::{Digest as _, Sha256, Sha512};
 
 use super::{
-    Archive, ArchiveFormat, Break, Chain, Checksums, Fault, Heading, Step, StepOutcome, Wanted,
+    Archive, ArchiveFormat, Break, Chain, Checksums, Fault, Heading, Step, StepOutcome, Top, Wanted,
 };
 use crate::encoding::digest::{Digest, in_chunks};
 use crate::messages::error::Result;
@@ -120,7 +120,7 @@ fn chain_of_lock<'a>(
     chain(
         lock.digest,
         lock.file.clone(),
-        Some(position),
+        Top::Lock(position),
         steps.collect(),
     )
 }
@@ -128,10 +128,10 @@ fn chain_of_lock<'a>(
 fn chain_without_lock<'a>(archives: impl Iterator<Item = &'a Examined<'a>>) -> Option<Chain> {
     let steps: Vec<Step> = archives.map(|archive| step(archive, None)).collect();
     let title = "Archives that no lock has".to_owned();
-    Some(chain(steps.first()?.sha256, title, None, steps))
+    Some(chain(steps.first()?.sha256, title, Top::Signatures, steps))
 }
 
-fn chain(sha256: Digest, title: String, lock: Option<usize>, steps: Vec<Step>) -> Chain {
+fn chain(sha256: Digest, title: String, top: Top, steps: Vec<Step>) -> Chain {
     let heading = Heading {
         title,
         ..Heading::default()
@@ -140,7 +140,7 @@ fn chain(sha256: Digest, title: String, lock: Option<usize>, steps: Vec<Step>) -
         sha256,
         heading,
         assessment: None,
-        lock,
+        top,
         steps,
         listed: Vec::new(),
     }

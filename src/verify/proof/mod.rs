@@ -8,13 +8,14 @@ mod explanation;
 mod installer;
 pub(crate) mod locked;
 pub(crate) mod reading;
+pub(crate) mod signed;
 mod tar_members;
 mod wanted;
 
 use std::io;
 
 pub(crate) use self::blobs::{Blobs, Break, Checked};
-pub(crate) use self::chain::{Archive, Chain, Heading, Listed, Step, StepOutcome};
+pub(crate) use self::chain::{Archive, Chain, Heading, Listed, Step, StepOutcome, Top};
 pub(crate) use self::checksum::Checksums;
 pub(crate) use self::contents::{Contents, Extent, Member, Role, Shape};
 pub(crate) use self::explanation::{Explanation, Nature};

@@ -206,6 +206,16 @@ impl<'a> Binder<'a> {
             };
             by_path.entry(path).or_default().push(answered);
         }
+        // Nothing that was unpacked by hand speaks for a system package's file.
+        let family = |answered: &Answered<'a>| self.proofs.family(answered.package);
+        let is_a_systems = |answered: &Answered<'a>| {
+            !family(answered).has_no_installer() && family(answered).environments().is_none()
+        };
+        if by_path.values().flatten().any(is_a_systems) {
+            for answers in by_path.values_mut() {
+                answers.retain(|answered| !family(answered).has_no_installer());
+            }
+        }
         by_path
     }
 

@@ -13,7 +13,7 @@ use crate::verify::bundle::{self, BlobKind, Gap};
 use crate::verify::family::{Context, Families, Prove};
 use crate::verify::observation::Observation;
 use crate::verify::proof::{Blobs, Break, Chain, WantedMembers};
-use crate::verify::trust::{Keyring, Signature, Trust};
+use crate::verify::trust::{Attestation, Keyring, Signature, Trust};
 
 /// All that a bundle's blobs turned out to be.
 pub(super) struct Evidence<'a> {
@@ -36,29 +36,25 @@ pub(super) struct Evidence<'a> {
 /// A blob's name, its role if the manifest gives one, and how it contradicts that name.
 type Altered = (Digest, Option<BlobKind>, String);
 
-impl<'a> Evidence<'a> {
-    pub(super) fn gather(
-        replay: &Replay<'a>,
-        observation: &'a Observation,
+/// The chains, before their archives are put where the subject has them.
+pub(super) struct Followed {
+    pub(super) chains: Vec<(&'static dyn Prove, Chain)>,
+    altered: Vec<Altered>,
+}
+
+impl Followed {
+    /// Also gives `trust` the bundle's keys and attestations.
+    pub(super) fn of(
+        replay: &Replay<'_>,
+        observation: &Observation,
         trust: &mut Trust<'_>,
     ) -> Result<Self> {
-        let Replay {
-            bundle,
-            families,
-            reader,
-            ..
-        } = *replay;
-        let manifest = &bundle.manifest;
-        let package_families = families.of_each(observation)?;
-        let gaps = manifest
-            .gaps
-            .iter()
-            .map(|gap| Ok((families.named(gap.family.as_deref())?, gap)));
-        let gaps = gaps.collect::<Result<_>>()?;
-
-        let blobs = Blobs::new(bundle);
+        let (bundle, families) = (replay.bundle, replay.families);
+        let (manifest, blobs) = (&bundle.manifest, Blobs::new(bundle));
         let (keys, mut altered) = read_keys(manifest, &blobs)?;
         trust.supply(&keys);
+        let attestations = read_attestations(manifest, &blobs, trust, &mut altered)?;
+        trust.supply_attestations(attestations);
 
         let observed = observation
             .packages
@@ -69,10 +65,11 @@ impl<'a> Evidence<'a> {
         let files = observation.files.iter();
         let by_sha512 = files.filter_map(|file| file.sha512.as_deref().zip(file.sha256));
         let context = Context {
+            observation,
             by_sha512: &by_sha512.collect(),
             blobs: &blobs,
             trust,
-            reader,
+            reader: replay.reader,
             names: &names,
             wanted: &wanted,
         };
@@ -87,11 +84,29 @@ impl<'a> Evidence<'a> {
             .map(follow)
             .collect::<Result<_>>()?;
         let mut chains: Vec<_> = chains.into_iter().flatten().collect();
+        for family in &families.0 {
+            let followed = family.follow_attestations(&context)?.into_iter();
+            chains.extend(followed.map(|chain| (*family, chain)));
+        }
         currency::count_frozen_suites_as_maintained(&mut chains, trust);
         currency::count_listed_builds_as_current(&mut chains);
-
         altered.extend(blobs.sweep()?);
-        let mut missing = manifest.named_blobs();
+        Ok(Self { chains, altered })
+    }
+}
+
+impl<'a> Evidence<'a> {
+    pub(super) fn new(
+        Followed { chains, altered }: Followed,
+        replay: &Replay<'a>,
+        observation: &'a Observation,
+        trust: &Trust<'_>,
+    ) -> Result<Self> {
+        let (bundle, families) = (replay.bundle, replay.families);
+        let package_families = families.of_each(observation)?;
+        let gaps = bundle.manifest.gaps.iter();
+        let gaps = gaps.map(|gap| Ok((families.named(gap.family.as_deref())?, gap)));
+        let mut missing = bundle.manifest.named_blobs();
         missing.retain(|name, _| !bundle.blobs().contains_key(name));
         Ok(Self {
             families,
@@ -99,12 +114,35 @@ impl<'a> Evidence<'a> {
             archives: Installation::all(&chains, observation, &package_families)?,
             package_families,
             chains,
-            gaps,
+            gaps: gaps.collect::<Result<_>>()?,
             missing: missing.into_iter().collect(),
             altered,
-            relies_on_cache: reader.relies_on_cache(),
+            relies_on_cache: replay.reader.relies_on_cache(),
         })
     }
+}
+
+/// One that is missing or altered is left out, and has a finding of its own.
+fn read_attestations(
+    manifest: &bundle::Manifest,
+    blobs: &Blobs<'_>,
+    trust: &Trust<'_>,
+    altered: &mut Vec<Altered>,
+) -> Result<Vec<Attestation>> {
+    let examine = |blob: &&bundle::Blob| {
+        let read = blobs.read(blob.sha256, limits::METADATA, &blobs.metadata)?;
+        Ok((blob.sha256, read.map(|bytes| trust.examine(&bytes))))
+    };
+    let listed = Vec::from_iter(manifest.blobs_of(BlobKind::Attestation));
+    let mut attestations = Vec::new();
+    for (name, read) in listed.par_iter().map(examine).collect::<Result<Vec<_>>>()? {
+        match read {
+            Ok(attestation) => attestations.push(attestation),
+            Err(Break::Altered(why)) => altered.push((name, Some(BlobKind::Attestation), why)),
+            Err(Break::Missing | Break::Unusable(_) | Break::WeakDigest(_)) => {}
+        }
+    }
+    Ok(attestations)
 }
 
 /// The keys that came with the bundle. They approve nothing.
@@ -114,11 +152,7 @@ fn read_keys(manifest: &bundle::Manifest, blobs: &Blobs<'_>) -> Result<(Keyring,
         Budget::new(limits::BUNDLE_KEYS),
         Budget::new(limits::BUNDLE_KEY_PACKETS),
     );
-    for blob in manifest
-        .blobs
-        .iter()
-        .filter(|blob| blob.kind == BlobKind::Key)
-    {
+    for blob in manifest.blobs_of(BlobKind::Key) {
         match blobs.read(blob.sha256, limits::BUNDLE_KEYS, &bytes)? {
             // A blob that is no key supplies none, and a signature that needed it says so.
             Ok(bytes) => drop(keys.add_within(&bytes, &packets)),

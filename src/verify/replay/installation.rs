@@ -121,17 +121,20 @@ impl<'a> Installation<'a> {
         Ok(installations)
     }
 
-    /// The only way to a [`Proof`]. `None` if nobody vouches for the archive's chain.
-    pub(super) fn proof(&'a self, chains: &'a Chains, trust: &Trust<'a>) -> Option<Proof<'a>> {
+    /// The same for an archive that a chain lists twice.
+    pub(super) fn identity(&self) -> impl Eq + std::hash::Hash {
+        (self.chain, self.prefix, self.archive.digest)
+    }
+
+    /// The only way to a [`Proof`]: one for each who vouches for the archive.
+    pub(super) fn proofs(&'a self, chains: &'a Chains, trust: &Trust<'a>) -> Vec<Proof<'a>> {
         let (family, chain) = &chains[self.chain];
-        let voucher = match chain.lock {
-            Some(lock) => trust.lock_voucher(lock, family.name(), &self.archive),
-            None => trust.voucher(chain.assessment.as_ref()?),
-        };
-        Some(Proof {
+        let proof = |voucher| Proof {
             installation: self,
             family: *family,
-            voucher: voucher?,
-        })
+            voucher,
+        };
+        let vouchers = trust.vouchers(chain, family.name(), &self.archive);
+        vouchers.into_iter().map(proof).collect()
     }
 }

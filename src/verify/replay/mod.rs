@@ -16,14 +16,16 @@ mod missing;
 mod placement;
 mod precedence;
 mod proofs;
+mod provenance;
 mod standing;
 mod tree;
+mod unpacked;
 
 use jiff::Timestamp;
 use rayon::prelude::*;
 
 use self::binding::Binder;
-use self::evidence::Evidence;
+use self::evidence::{Evidence, Followed};
 pub(crate) use self::findings::digest::lookalikes;
 use self::locks::Locks;
 use self::missing::Exclusions;
@@ -87,9 +89,11 @@ impl Replay<'_> {
 
         // 2. Each family follows its chains, step by step, from a signature or a lock to an archive.
         let locks = Locks::new(self, observation);
-        let observation = &*locks.narrow(observation, self.families)?;
-        let mut trust = self.trust(observation)?;
-        let evidence = Evidence::gather(self, observation, &mut trust)?;
+        let observation = locks.narrow(observation, self.families)?;
+        let mut trust = self.trust(&observation)?;
+        let followed = Followed::of(self, &observation, &mut trust)?;
+        let observation = &*unpacked::with_packages(observation, &followed, self)?;
+        let evidence = Evidence::new(followed, self, observation, &trust)?;
 
         // 3. The archives that somebody vouches for say which entries of the subject are theirs.
         let proofs = Proofs::new(observation, &evidence, &trust);

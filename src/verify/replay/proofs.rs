@@ -9,9 +9,9 @@ use super::locks::unlocked;
 use crate::messages::text;
 use crate::verify::family::{LockScope, Prove, Situation};
 use crate::verify::observation::{Observation, Package, PackageId, Root, SubjectPath};
-use crate::verify::proof::{Break, Chain, Listed, Step, StepOutcome};
+use crate::verify::proof::{Break, Chain, Listed, Step, StepOutcome, Top};
 use crate::verify::reason::Reason;
-use crate::verify::trust::{Trust, Voucher};
+use crate::verify::trust::{Assessment, Trust, Voucher};
 use crate::verify::verdict::StepKind;
 
 /// A family's name and a package of it. Every look-up has the family in its key, so that a proof
@@ -96,8 +96,8 @@ impl<'a> Proofs<'a> {
         let mut seen = HashSet::new();
         let installations = self.evidence.archives.iter();
         self.all = installations
-            .filter_map(|installation| installation.proof(&self.evidence.chains, self.trust))
-            .filter(|proof| seen.insert((proof.chain(), proof.prefix(), proof.archive().digest)))
+            .filter(|installation| seen.insert(installation.identity()))
+            .flat_map(|installation| installation.proofs(&self.evidence.chains, self.trust))
             .collect();
         self.all
             .sort_by_key(|proof| !proof.voucher().meets_purpose());
@@ -265,6 +265,7 @@ impl<'a> Proofs<'a> {
                 Some(DOWNLOAD.to_owned())
             }
             Reason::VersionNotAvailable => family.advice(Situation::VersionNotAvailable(system)),
+            Reason::KeyNotApproved => family.advice(Situation::NotApproved),
             Reason::NotSigned => family.advice(Situation::NotSigned),
             Reason::WeakDigest => family.advice(Situation::WeakDigest),
             _ => None,
@@ -283,6 +284,7 @@ fn obstacle_at(step: &Step, chain: &Chain) -> Option<(Reason, String)> {
             StepKind::Index => format!("the index {} of {title}", step.title),
             StepKind::Archive => "the package's archive".to_owned(),
             StepKind::Lock => format!("the lock {title}"),
+            StepKind::Attestation => "the attestation".to_owned(),
         };
         return Some(match broken {
             Break::Missing => (Reason::EvidenceMissing, format!("the bundle lacks {what}")),
@@ -290,6 +292,15 @@ fn obstacle_at(step: &Step, chain: &Chain) -> Option<(Reason, String)> {
             Break::Unusable(why) => (Reason::ChainBroken, format!("{what} proves nothing: {why}")),
             Break::WeakDigest(why) => (Reason::WeakDigest, why.clone()),
         });
+    }
+    let is_refused = |text: &Assessment| text.approval.publishers().is_empty();
+    if matches!(
+        (chain.top, &step.outcome),
+        (Top::Unpacked(_), StepOutcome::NotReached)
+    ) && !chain.assessment.as_ref().is_some_and(is_refused)
+    {
+        let detail = "nothing that the `signed_by` of its [[archive]] signed names the archive";
+        return Some((Reason::KeyNotApproved, detail.to_owned()));
     }
     let approval = &chain.assessment.as_ref()?.approval;
     if let Some(forgery) = &approval.forgery {

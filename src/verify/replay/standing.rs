@@ -6,6 +6,7 @@ use super::confirmation::{Proposal, confirm};
 use super::decision::{Facts, InLists, InMemory, Obstacle, OnDisk, PinMatch, decide};
 use super::locks::lists::Listing;
 use super::proofs::Proofs;
+use super::provenance;
 use super::tree::Tree;
 use crate::messages::text;
 use crate::verify::layout;
@@ -58,6 +59,7 @@ pub(super) fn judge<'a>(
         && (observed.claims.iter())
             .all(|claim| proofs.is_unasked(&observation.packages[claim.package]));
     let mut on_disk = on_disk(observed, bound, proofs, tree);
+    on_disk = provenance::refine(on_disk, observed, bound, proofs);
     if is_unasked {
         on_disk = as_unpackaged(on_disk);
     }
@@ -105,9 +107,11 @@ pub(super) fn judge<'a>(
     if let Some(obstacle) = decision.obstacle {
         file.reason = Some(obstacle.reason.name().to_owned());
         file.detail = obstacle.detail;
-        file.next_step = bound
-            .claimant
-            .and_then(|package| proofs.next_step(package, obstacle.reason));
+        file.next_step = match (bound.claimant, obstacle.reason) {
+            (Some(package), reason) => proofs.next_step(package, reason),
+            (None, Reason::NotInArchive) => Some(provenance::AFTER_ADDITION.to_owned()),
+            (None, _) => None,
+        };
     } else if let Some(Memory::Differs(offset)) = observed.memory {
         file.detail = Some(difference_in_memory(offset));
     } else if let Binding::Contradicted(proof, member) = bound.binding {

@@ -1,9 +1,11 @@
 //! The second decision: did enough approved keys sign, and may their publisher speak for this?
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::provenance::Attestations;
 use super::{
     Check, Claims, KeyState, Keyring, Objection, Policy, Publisher, Purpose, Signature, Topic,
 };
@@ -17,6 +19,7 @@ pub(crate) struct Trust<'a> {
     pub(crate) at: Timestamp,
     /// The policy's keys, merged with those that came with the evidence.
     pub(super) keys: Keyring,
+    pub(super) attestations: Arc<Attestations>,
 }
 
 /// Who vouches for a signed text.
@@ -44,6 +47,7 @@ impl<'a> Trust<'a> {
             purpose,
             at,
             keys: policy.keys.clone(),
+            attestations: Arc::default(),
         }
     }
 
@@ -201,7 +205,7 @@ impl Publisher {
                 claims.family
             );
             (Code::OutOfScope, message)
-        } else if claims.topic != Topic::Listing
+        } else if !matches!(claims.topic, Topic::Listing | Topic::Release)
             && !self.covers_repository(claims.origin, &claims.suites)
         {
             let (origin, suites) = (

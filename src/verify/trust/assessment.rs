@@ -44,6 +44,7 @@ impl Trust<'_> {
         let mut not_current = refusals_today;
         not_current.extend(match claims.topic {
             Topic::Build => vec![Objection::not_listed()],
+            Topic::Release => Vec::new(),
             _ => (claims.dates).objections(self.policy.max_age_seconds, self.at),
         });
         not_current.extend(

@@ -34,4 +34,6 @@ pub(crate) enum Topic {
     /// Which builds a repository has now. It vouches for no file, so `origins` and `suites` do not
     /// restrict it.
     Listing,
+    /// The sums of one release's archives. It has no repository and no date, and does not age.
+    Release,
 }

@@ -12,6 +12,7 @@ use toml::Spanned;
 
 use super::frozen::LastSigned;
 use super::pattern::{NamePattern, PathPattern};
+use super::provenance::tables::{ArchiveTable, BuilderTable};
 use super::{Fingerprint, Purpose};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, ErrorKind, Result};
@@ -39,6 +40,12 @@ pub(crate) struct Document {
     pub(super) revoked: Vec<Parsed<Fingerprint>>,
     #[serde(default)]
     pub(super) publisher: Vec<PublisherTable>,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<BuilderTable>"))]
+    pub(super) builder: Vec<Spanned<BuilderTable>>,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<ArchiveTable>"))]
+    pub(super) archive: Vec<Spanned<ArchiveTable>>,
     #[serde(default)]
     pub(super) require: Require,
     #[serde(default)]
@@ -301,7 +308,7 @@ impl FromStr for Age {
 }
 
 /// A list with something in it. An empty scope could be read as "all" or as "none".
-fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(super) fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     let items = Vec::deserialize(deserializer)?;
@@ -311,20 +318,20 @@ fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Ok(items)
 }
 
-/// A publisher or a lock speaks for files in their own places, wherever a command is launched.
-fn absolute_paths<'de, D: Deserializer<'de>>(
+/// A publisher, a builder or a lock speaks for files in their own places, wherever a command is launched.
+pub(super) fn absolute_paths<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<PathPattern>, D::Error> {
     let patterns: Vec<PathPattern> = some(deserializer)?;
     match patterns.iter().find(|pattern| pattern.is_relative()) {
         Some(pattern) => Err(de::Error::custom(format!(
-            "the paths of a publisher or a lock are absolute, and \"{pattern}\" is not"
+            "the paths of a publisher, a builder or a lock are absolute, and \"{pattern}\" is not"
         ))),
         None => Ok(patterns),
     }
 }
 
-fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+pub(super) fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let words = String::deserialize(deserializer)?.trim().to_owned();
     if words.is_empty() {
         return Err(de::Error::custom(

@@ -107,7 +107,7 @@ fn row(line: &[u8], under: Option<&[u8]>) -> Result<(Vec<u8>, Digest)> {
     ))
 }
 
-fn folder_path(folder: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn folder_path(folder: &[u8]) -> Result<Vec<u8>> {
     let climbs = folder.split(|byte| *byte == b'/').any(|name| name == b"..");
     match folder {
         [b'/', ..] | [b'.'] | [b'.', b'/', ..] if !climbs => {

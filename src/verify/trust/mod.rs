@@ -1,7 +1,8 @@
 //! Whom to believe. Three decisions are made here, each in its own file: the signature is good
 //! ([`signature`]), the key is approved ([`approval`]), and the metadata is fresh enough
 //! ([`freshness`]). [`assessment`] puts them side by side, and [`voucher`] hands the result on.
-//! A [`lock`] is the other root of trust: the reviewer approves hashes, and nobody signs.
+//! There are two other roots of trust: a builder's [`provenance`], and a [`lock`], with which the
+//! reviewer approves hashes that nobody signed.
 
 mod approval;
 mod assessment;
@@ -24,6 +25,8 @@ mod packets;
 mod pattern;
 mod pattern_text;
 mod policy;
+mod provenance;
+mod publisher;
 mod remarks;
 mod signature;
 mod unusable_keys;
@@ -49,8 +52,13 @@ pub(crate) use self::packets::{BareHash, BareSignature, Packets};
 pub(crate) use self::pattern::Spellings;
 pub(crate) use self::policy::{Birth, BuiltIn, BuiltInKeyring, NamedFiles, include_name};
 pub use self::policy::{Policy, Purpose};
+pub(crate) use self::provenance::{
+    ArchiveApproval, ArchiveRule, Attestation, Builder, Credential, Endorsement, Hash, Signer,
+    Subject,
+};
+pub(crate) use self::publisher::Publisher;
 pub(crate) use self::signature::{Check, Signature};
-pub(crate) use self::voucher::{Publisher, Voucher};
+pub(crate) use self::voucher::Voucher;
 
 use super::code::Code;
 

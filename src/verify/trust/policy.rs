@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{Document, Excuse, Expect, LockTable, Pin, PublisherTable, Require, mistake};
 use super::lock::ReadLock;
 use super::pattern::Spellings;
-use super::{Fingerprint, Keyring, Lock, Publisher};
+use super::{ArchiveRule, Builder, Fingerprint, Keyring, Lock, Publisher};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
@@ -64,6 +64,8 @@ pub struct Policy {
     pub(crate) publishers: Vec<Publisher>,
     /// Every publisher's keyring, merged.
     pub(crate) keys: Keyring,
+    pub(crate) builders: Vec<Builder>,
+    pub(crate) archives: Vec<ArchiveRule>,
     pub(crate) require: Require,
     pub(crate) locks: Vec<Lock>,
     pub(crate) pins: Vec<Pin>,
@@ -172,6 +174,16 @@ impl Policy {
         for table in document.publisher {
             publishers.push(loader.publisher(table)?);
         }
+        let builders = document.builder.into_iter();
+        let builders: Vec<Builder> = builders
+            .map(|table| loader.builder(table))
+            .collect::<Result<_>>()?;
+        let archive = |table| loader.archive(table, &builders, &publishers);
+        let archives = document
+            .archive
+            .into_iter()
+            .map(archive)
+            .collect::<Result<_>>()?;
         let locks = document.lock.into_iter().map(|table| loader.lock(table));
         let locks: Vec<Lock> = locks.collect::<Result<_>>()?;
         let mut policy = Self {
@@ -191,6 +203,8 @@ impl Policy {
                 .map(|fingerprint| fingerprint.0)
                 .collect(),
             publishers,
+            builders,
+            archives,
             require: document.require,
             locks: Vec::new(),
             pins: document.pin,
@@ -224,9 +238,9 @@ impl BuiltIn {
     }
 }
 
-struct Loader<'a> {
-    source: &'a str,
-    files: NamedFiles<'a>,
+pub(super) struct Loader<'a> {
+    pub(super) source: &'a str,
+    pub(super) files: NamedFiles<'a>,
     built_in: &'a BuiltIn,
     keys: Keyring,
     /// One line for each input; the policy's digest is that of this text.
@@ -234,7 +248,7 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn record(&mut self, role: &str, bytes: &[u8]) {
+    pub(super) fn record(&mut self, role: &str, bytes: &[u8]) {
         let _ = writeln!(self.inputs, "{}  {role}", Digest::of(bytes));
     }
 

@@ -3,35 +3,10 @@
 //! Only `trust` can make a [`Voucher`], and `replay` uses no archive without one. So a family
 //! cannot approve its own evidence.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::frozen::LastSigned;
-use super::pattern::{NamePattern, PathPattern, Spellings};
-use super::{Assessment, Fingerprint, Lock, Policy, Purpose, Trust};
-use crate::verify::proof::Archive;
-
-/// Keys, and what they may vouch for. An empty scope does not restrict.
-#[derive(Debug, Clone)]
-pub(crate) struct Publisher {
-    pub(crate) name: String,
-    pub(crate) fingerprints: BTreeSet<Fingerprint>,
-    pub(crate) families: Vec<&'static str>,
-    pub(crate) origins: Vec<NamePattern>,
-    pub(crate) suites: Vec<NamePattern>,
-    pub(crate) packages: Vec<NamePattern>,
-    pub(crate) paths: Vec<PathPattern>,
-    /// The systems that its packages are built for. If this is empty, the repository's origin says.
-    pub(crate) builds_for: Vec<NamePattern>,
-    /// By the suite's name in lower case.
-    pub(crate) frozen: BTreeMap<String, LastSigned>,
-    pub(crate) min_signatures: usize,
-    pub(crate) allow_weak: bool,
-    pub(crate) allow_sha1: bool,
-    pub(crate) approved_by: Option<String>,
-    pub(crate) reason: Option<String>,
-    /// Its keys came with this program.
-    pub(crate) built_in: bool,
-}
+use super::pattern::{NamePattern, Spellings};
+use super::provenance::Role;
+use super::{ArchiveApproval, Assessment, Endorsement, Lock, Policy, Publisher, Purpose, Trust};
+use crate::verify::proof::{Archive, Chain, Top};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Voucher<'a> {
@@ -47,6 +22,10 @@ enum RootOfTrust<'a> {
     Keys(&'a Assessment),
     /// A lock of the policy has the archive's hash. Nobody signed it.
     Lock(&'a Lock),
+    /// An `[[archive]]` of the policy has its hash. Nobody signed it.
+    Hash,
+    /// A builder signed provenance that names it.
+    Builder(Endorsement<'a>),
 }
 
 impl<'a> Trust<'a> {
@@ -56,16 +35,51 @@ impl<'a> Trust<'a> {
         is_approved.then(|| self.rooted_in(RootOfTrust::Keys(assessment)))
     }
 
-    /// `None` unless the policy's lock at this position has a hash that the archive was found to have.
-    pub(crate) fn lock_voucher(
+    /// All who vouch for an archive at the bottom of a chain, the signers first.
+    pub(crate) fn vouchers(
         &self,
-        lock: usize,
+        chain: &'a Chain,
         family: &str,
         archive: &Archive,
-    ) -> Option<Voucher<'a>> {
-        let lock = self.policy.locks.get(lock)?;
-        let is_approved = archive.is_in(lock.packages(family)?);
-        is_approved.then(|| self.rooted_in(RootOfTrust::Lock(lock)))
+    ) -> Vec<Voucher<'a>> {
+        let naming_it = || self.naming(archive.digest, archive.signed.sha512.as_deref());
+        let builders = |attestations: &[usize], role| {
+            let endorsements = self.endorsements(attestations, role).into_iter();
+            endorsements.map(RootOfTrust::Builder)
+        };
+        let signed_by = |is_meant: &dyn Fn(&usize) -> bool| {
+            let has_it = |text: &&Assessment| text.approval.publishers().iter().any(is_meant);
+            Vec::from_iter(
+                chain
+                    .assessment
+                    .iter()
+                    .filter(has_it)
+                    .map(RootOfTrust::Keys),
+            )
+        };
+        let roots = match chain.top {
+            Top::Signatures => signed_by(&|_| true),
+            Top::Attestation(position) => builders(&[position], Role::Files).collect(),
+            Top::Lock(position) => {
+                let lock = &self.policy.locks[position];
+                let is_locked = lock
+                    .packages(family)
+                    .is_some_and(|lock| archive.is_in(lock));
+                let lock = is_locked.then_some(RootOfTrust::Lock(lock));
+                builders(&naming_it(), Role::Package).chain(lock).collect()
+            }
+            Top::Unpacked(position) => match self.policy.archives[position].approval {
+                ArchiveApproval::Hash(hash) => {
+                    Vec::from_iter((hash == archive.digest).then_some(RootOfTrust::Hash))
+                }
+                ArchiveApproval::Publisher(named) => signed_by(&|publisher| *publisher == named),
+                ArchiveApproval::Builder(named) => Vec::from_iter(
+                    self.endorsement_by(named, &naming_it())
+                        .map(RootOfTrust::Builder),
+                ),
+            },
+        };
+        roots.into_iter().map(|root| self.rooted_in(root)).collect()
     }
 
     fn rooted_in(&self, root: RootOfTrust<'a>) -> Voucher<'a> {
@@ -82,7 +96,14 @@ impl<'a> Trust<'a> {
 
 impl<'a> Voucher<'a> {
     pub(crate) fn is_a_signer(self) -> bool {
-        matches!(self.root, RootOfTrust::Keys(_))
+        matches!(self.root, RootOfTrust::Keys(_) | RootOfTrust::Builder(_))
+    }
+
+    pub(crate) fn endorsement(self) -> Option<Endorsement<'a>> {
+        match self.root {
+            RootOfTrust::Builder(endorsement) => Some(endorsement),
+            _ => None,
+        }
     }
 
     /// Whether it may speak for the member of this package at this canonical path.
@@ -90,13 +111,13 @@ impl<'a> Voucher<'a> {
         self.covers_for(Purpose::Historical, package, path)
     }
 
-    /// Whether the signed text is fresh enough for the purpose. A lock does not age.
+    /// Whether the signed text is fresh enough for the purpose. Hashes and provenance do not age.
     pub(crate) fn meets_purpose(self) -> bool {
         match self.root {
             RootOfTrust::Keys(assessment) => {
                 self.purpose == Purpose::Historical || assessment.not_current.is_empty()
             }
-            RootOfTrust::Lock(_) => true,
+            _ => true,
         }
     }
 
@@ -111,6 +132,8 @@ impl<'a> Voucher<'a> {
                 .publishers(purpose)
                 .any(|publisher| publisher.covers_member(package, path)),
             RootOfTrust::Lock(lock) => lock.covers(path),
+            RootOfTrust::Hash => true,
+            RootOfTrust::Builder(endorsement) => endorsement.covers(package, path),
         }
     }
 
@@ -129,7 +152,7 @@ impl<'a> Voucher<'a> {
                 assessment.approval.publishers()
             }
             (RootOfTrust::Keys(assessment), Purpose::Current) => &assessment.current,
-            (RootOfTrust::Lock(_), _) => &[],
+            _ => &[],
         };
         positions
             .iter()

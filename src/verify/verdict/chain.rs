@@ -42,6 +42,10 @@ pub struct Chain {
     /// [`Verdict::locks`](super::Verdict::locks).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<usize>,
+    /// If it begins at an attestation, that one's position in
+    /// [`Verdict::attestations`](super::Verdict::attestations).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attestation: Option<usize>,
     /// Whether the purpose `current` accepts it, or would.
     pub current: bool,
     /// Whether it is the last metadata of a suite that the policy lists as frozen.
@@ -102,6 +106,8 @@ pub enum StepKind {
     Archive,
     /// A lock of the policy. It is no blob of the bundle.
     Lock,
+    /// A builder's signed statement.
+    Attestation,
 }
 
 /// Whether a step holds.
@@ -129,6 +135,7 @@ impl StepKind {
             Self::Index => "index",
             Self::Archive => "archive",
             Self::Lock => "lock",
+            Self::Attestation => "attestation",
         }
     }
 }
@@ -176,7 +183,7 @@ pub struct Signer {
     pub counted: bool,
 }
 
-/// A publisher of the policy.
+/// A publisher or a builder of the policy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]

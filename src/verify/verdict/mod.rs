@@ -3,6 +3,7 @@
 //! Reasons, finding codes and the other strings that name a state are open sets: a later release
 //! may add to them.
 
+mod attestation;
 mod chain;
 mod states;
 mod subject;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::attestation::Attestation;
 pub use self::chain::{Archive, Chain, Index, Publisher, Signer, Step, StepKind, StepState};
 pub(crate) use self::states::{ChainState, MemoryState, SignatureState};
 pub use self::subject::{Custody, Layer, Process, Root, Skipped, Subject, Tool};
@@ -52,7 +54,7 @@ pub struct Verdict {
     pub bundle: BundleIdentity,
     /// The policy that was applied.
     pub policy: PolicyIdentity,
-    /// The policy's locks.
+    /// The policy's locks, and then the archives that it approves by their hashes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub locks: Vec<Lock>,
     /// Whether a cache was believed about the contents of indexes and archives.
@@ -72,6 +74,9 @@ pub struct Verdict {
     pub missing: Vec<Missing>,
     /// Every signed text in the bundle, and every lock that has some of its archives.
     pub chains: Vec<Chain>,
+    /// Every attestation in the bundle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attestations: Vec<Attestation>,
     /// What is wrong, open or worth knowing, worst first.
     pub findings: Vec<Finding>,
     /// What the method cannot see.
@@ -246,6 +251,12 @@ pub struct File {
     /// The position in [`Verdict::locks`] of the lock that it was held against.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<usize>,
+    /// The position in [`Verdict::attestations`] of the provenance that names it or its archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attestation: Option<usize>,
+    /// The builder of the policy that signed that provenance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builder: Option<String>,
     /// In a container image, the layer that brought it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layer: Option<Layer>,
@@ -277,7 +288,8 @@ pub struct File {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {
-    /// It equals the member at its path in an archive whose chain holds under an approved key.
+    /// It equals the member at its path in an archive whose chain holds under an approved key, or
+    /// an approved builder's provenance names it or that archive.
     Verified,
     /// Signed bytes contradict it, or its executable pages differ in memory.
     Mismatch,

@@ -12,7 +12,7 @@ use crate::resources::limits;
 use crate::verify::bundle::{self, Link, Location};
 use crate::verify::family::Context;
 use crate::verify::observation::PackageId;
-use crate::verify::proof::{Archive, Chain, Checksums, Fault, Heading, Step, StepOutcome};
+use crate::verify::proof::{Archive, Chain, Checksums, Fault, Heading, Step, StepOutcome, Top};
 use crate::verify::verdict::StepKind;
 
 pub(super) fn follow(links: &bundle::Chain, context: &Context<'_>) -> Result<Chain> {
@@ -45,7 +45,7 @@ fn follow_package(link: &Link, context: &Context<'_>) -> Result<Chain> {
             ..Heading::default()
         },
         assessment,
-        lock: None,
+        top: Top::Signatures,
         steps: vec![step],
         listed: Vec::new(),
     })
@@ -110,7 +110,7 @@ fn follow_index(link: &Link, context: &Context<'_>) -> Result<Chain> {
         sha256: link.sha256,
         heading,
         assessment,
-        lock: None,
+        top: Top::Signatures,
         steps,
         listed,
     })

@@ -3,7 +3,6 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use super::apt::Apt;
 use super::examiner::Examiner;
@@ -19,8 +18,7 @@ use crate::family::deb::prove::package;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::retain::http::Http;
-use crate::retain::{Goal, Request, Retained};
-use crate::verify::bundle::Bundle;
+use crate::retain::{Goal, Request, Retained, paths};
 use crate::verify::observation::{Observation, RootKind};
 use crate::verify::proof::WantedMembers;
 use crate::verify::trust::{Purpose, Trust};
@@ -58,19 +56,17 @@ pub(super) fn gather(
     let snapshots = archive
         .map(|(service, http)| Snapshots::new(service, http, progress))
         .transpose()?;
-    let (bundles, paths): (Vec<PathBuf>, Vec<PathBuf>) = request
-        .from
-        .iter()
-        .cloned()
-        .partition(|path| Bundle::is_at(path));
-    let bundles: Vec<Bundle> = bundles.iter().map(Bundle::open).collect::<Result<_>>()?;
+    let (bundles, paths) = paths::bundles_and_others(request.from)?;
     let bundles: Vec<Stored<'_>> = bundles
         .iter()
         .map(|bundle| Stored::in_bundle(bundle, store))
         .collect();
     let folder = Folder::walk(&paths)?;
     // Another family may have a use for them.
-    let are_meant_for_it = !goal.is_own_package.is_empty() && !goal.is_own_package.contains(&false);
+    let are_meant_for_it = !goal.is_own_package.is_empty()
+        && !goal.is_own_package.contains(&false)
+        && trust.policy.builders.is_empty()
+        && trust.policy.archives.is_empty();
     if folder.is_empty() && !paths.is_empty() && are_meant_for_it {
         progress.notice("--from names no signed metadata, index, archive or key");
     }

@@ -8,7 +8,7 @@ use crate::messages::error::{Error, Result};
 use crate::resources::limits;
 use crate::verify::bundle::{self, ArchiveLink, IndexLink, IndexedChain};
 use crate::verify::family::Context;
-use crate::verify::proof::{Break, Chain, Checked, Fault, Heading, Listed, Step, StepOutcome};
+use crate::verify::proof::{Break, Chain, Checked, Fault, Heading, Listed, Step, StepOutcome, Top};
 use crate::verify::verdict::StepKind;
 
 /// What became of an index and of each archive below it.
@@ -62,7 +62,7 @@ pub(super) fn follow(links: &bundle::Chain, context: &Context<'_>) -> Result<Cha
         sha256: links.metadata,
         heading,
         assessment,
-        lock: None,
+        top: Top::Signatures,
         steps: vec![top],
         listed: Vec::new(),
     };
@@ -91,16 +91,13 @@ fn read_metadata(links: &IndexedChain, context: &Context<'_>) -> Checked<Metadat
         read(links.metadata)?,
         links.signature.map(read).transpose()?,
     );
-    Ok(match (document, signature.transpose()) {
-        (Ok(document), Ok(signature)) => Signed::new(&document, signature.as_deref())
-            .and_then(|signed| Metadata::parse(signed, context.trust.purpose))
-            .map_err(|fault| Break::Unusable(fault.to_string())),
-        // That one blob is missing must not hide that the other was altered.
-        (Err(altered @ Break::Altered(_)), _) | (_, Err(altered @ Break::Altered(_))) => {
-            Err(altered)
-        }
-        (Err(broken), _) | (_, Err(broken)) => Err(broken),
-    })
+    Ok(
+        Break::of_pair(document, signature).and_then(|(document, signature)| {
+            Signed::new(&document, signature.as_deref())
+                .and_then(|signed| Metadata::parse(signed, context.trust.purpose))
+                .map_err(|fault| Break::Unusable(fault.to_string()))
+        }),
+    )
 }
 
 fn follow_index(

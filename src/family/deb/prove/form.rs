@@ -1,6 +1,7 @@
 //! Telling the kinds of evidence apart by their content.
 
-use super::{signed, stanza};
+use super::stanza;
+use crate::verify::proof::signed;
 
 /// What a piece of evidence is, going by its first bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

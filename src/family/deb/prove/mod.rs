@@ -22,7 +22,6 @@ mod metadata;
 pub(crate) mod package;
 mod roles;
 mod scan;
-mod signed;
 pub(crate) mod stanza;
 mod unpack;
 
@@ -33,13 +32,13 @@ pub(crate) use self::form::{Form, recognise};
 pub(crate) use self::index::{Entry, Listing};
 pub(crate) use self::metadata::Metadata;
 pub(crate) use self::roles::md5sums;
-pub(crate) use self::signed::Signed;
 pub(crate) use self::unpack::DEB;
 use super::Deb;
 use crate::messages::error::Result;
 use crate::verify::bundle;
 use crate::verify::family::{Context, PackageManager, Prove, Situation};
 use crate::verify::observation::{Distribution, PackageId};
+pub(crate) use crate::verify::proof::signed::Signed;
 use crate::verify::proof::{Chain, Heading};
 
 /// The family's name in observations and manifests.

@@ -11,7 +11,9 @@ use crate::resources::limits;
 use crate::verify::bundle::{self, BlobKind, Link};
 use crate::verify::family::Context;
 use crate::verify::observation::PackageId;
-use crate::verify::proof::{Archive, Break, Chain, Checksums, Fault, Heading, Step, StepOutcome};
+use crate::verify::proof::{
+    Archive, Break, Chain, Checksums, Fault, Heading, Step, StepOutcome, Top,
+};
 use crate::verify::trust::{Claims, Packets, Topic};
 use crate::verify::verdict::StepKind;
 
@@ -75,7 +77,7 @@ pub(super) fn follow(links: &bundle::Chain, context: &Context<'_>) -> Result<Cha
             ..Heading::default()
         },
         assessment: None,
-        lock: None,
+        top: Top::Signatures,
         steps: Vec::new(),
         listed: Vec::new(),
     };

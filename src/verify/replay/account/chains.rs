@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::provenance;
 use crate::verify::family::Prove;
 use crate::verify::observation::PackageId;
-use crate::verify::proof::{Break, Chain, Step, StepOutcome};
+use crate::verify::proof::{Break, Chain, Step, StepOutcome, Top};
 use crate::verify::trust::{Check, Signature, Trust};
 use crate::verify::verdict::{self, ChainState, SignatureState, StepKind, StepState};
 
@@ -78,7 +79,8 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
             .map(|(signature, counted)| signer(signature, *counted, trust))
             .collect(),
         publishers: publishers.collect(),
-        lock: chain.lock,
+        lock: provenance::lock_of(chain, trust.policy),
+        attestation: provenance::attestation_of(chain, trust),
         current: state == ChainState::Approved && not_current.is_empty(),
         frozen: assessment.is_some_and(|assessment| assessment.frozen.is_some()),
         not_current,
@@ -88,10 +90,19 @@ pub(super) fn describe(family: &dyn Prove, chain: &Chain, trust: &Trust<'_>) -> 
 }
 
 fn chain_state(family: &dyn Prove, chain: &Chain) -> ChainState {
-    if family.environments().is_some() {
-        return chain
-            .lock
-            .map_or(ChainState::NotApproved, |_| ChainState::Approved);
+    let first = chain.steps.first().map(|step| step.kind);
+    if first != Some(StepKind::Metadata)
+        && (family.environments().is_some() || family.has_no_installer())
+    {
+        // Here no text is signed by a publisher, and what nobody approves is not followed.
+        let is_unapproved = |step: &Step| matches!(step.outcome, StepOutcome::NotReached);
+        return match chain.top {
+            Top::Lock(_) => ChainState::Approved,
+            Top::Attestation(_) | Top::Unpacked(_) if !chain.steps.iter().any(is_unapproved) => {
+                ChainState::Approved
+            }
+            _ => ChainState::NotApproved,
+        };
     }
     // The signature is judged apart from the strength of what it signs.
     let broken = chain.steps.first().and_then(Step::broken);

@@ -25,6 +25,13 @@ pub(super) fn not_covered(proofs: &Proofs<'_>, placement: &Placement<'_>) -> Vec
                 .to_owned(),
         ],
     };
+    if (proofs.all().iter()).any(|proof| proof.voucher().endorsement().is_some()) {
+        limits.push(
+            "Whether a builder's source was reviewed, and whether this is the build that should \
+             run here: any bytes that it ever signed are accepted anywhere in its scope."
+                .to_owned(),
+        );
+    }
     limits.push(
         "A kernel or collector that lies, and whether signed code is free of faults or malice."
             .to_owned(),

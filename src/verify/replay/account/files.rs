@@ -1,11 +1,11 @@
 //! The verdict's account of a file, apart from the decision about it.
 
-use super::chains;
+use super::{chains, provenance};
 use crate::encoding::digest::Digest;
 use crate::messages::text;
 use crate::verify::observation::{self, DatabaseSum, Kind, Memory};
 use crate::verify::proof::{Member, Shape};
-use crate::verify::replay::binding::{Bound, what_it_is};
+use crate::verify::replay::binding::{Binding, Bound, what_it_is};
 use crate::verify::replay::installation::Proof;
 use crate::verify::replay::proofs::Proofs;
 use crate::verify::verdict::{File, Layer, MemoryState, Status};
@@ -38,6 +38,11 @@ pub(in crate::verify::replay) fn describe(
     let claimant = bound.claimant.filter(|claimant| {
         compared.is_none_or(|(proof, _)| proof.package().is_same_version(&claimant.identity))
     });
+    // A copy elsewhere has the bytes that a builder made, and not its word.
+    let endorsement = match bound.binding {
+        Binding::Equal(proof, _) | Binding::Contradicted(proof, _) => proof.voucher().endorsement(),
+        _ => None,
+    };
     let memory = file.memory.map(|memory| match memory {
         Memory::Equal => MemoryState::Equal,
         Memory::NotCompared => MemoryState::NotCompared,
@@ -73,7 +78,11 @@ pub(in crate::verify::replay) fn describe(
             .and_then(|claimant| Some(text::shortened(claimant.source.as_ref()?, 200))),
         package,
         chain: compared.map(|(proof, _)| proof.chain()),
-        lock: compared.and_then(|(proof, _)| proofs.chain(proof.chain()).lock),
+        lock: compared.and_then(|(proof, _)| {
+            provenance::lock_of(proofs.chain(proof.chain()), proofs.trust.policy)
+        }),
+        attestation: endorsement.map(|endorsement| endorsement.attestation),
+        builder: endorsement.map(|endorsement| endorsement.builder.name.clone()),
         layer: (proofs.observation.image.as_ref().zip(file.layer))
             .and_then(|(image, position)| Layer::of(image, position)),
         imported: file.imported,

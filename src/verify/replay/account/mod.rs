@@ -4,6 +4,7 @@ pub(super) mod chains;
 mod coverage;
 pub(super) mod custody;
 pub(super) mod files;
+mod provenance;
 mod scope;
 mod subject;
 
@@ -69,13 +70,16 @@ pub(super) fn verdict(
             sha256: replay.policy.digest,
             built_in: replay.policy.built_in,
         },
-        locks: replay.policy.locks.iter().map(lock).collect(),
+        locks: (replay.policy.locks.iter().map(lock))
+            .chain(provenance::hashes_as_locks(&replay.policy.archives))
+            .collect(),
         summary: summary(&files),
         chains: evidence
             .chains
             .iter()
             .map(|(family, chain)| chains::describe(*family, chain, trust))
             .collect(),
+        attestations: provenance::attestations(trust),
         not_covered: coverage::not_covered(proofs, placement),
         files,
         links: subject::links(observation),

@@ -1,6 +1,6 @@
 //! The one paragraph that says how far a verdict reaches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::messages::text::{self, counted};
 use crate::verify::code::Code;
@@ -12,6 +12,7 @@ pub(super) fn paragraph(verdict: &Verdict) -> String {
     let sentences = [
         Some(subject(verdict)),
         matched(verdict),
+        built(verdict),
         open(verdict),
         Some(trust(verdict)),
     ];
@@ -109,6 +110,7 @@ fn matched(verdict: &Verdict) -> Option<String> {
         .iter()
         .flat_map(|chain| &verdict.chains[*chain].publishers)
         .map(|publisher| publisher.name.as_str())
+        .chain(verified().filter_map(|file| file.builder.as_deref()))
         .collect();
     let packages = counted(
         verified()
@@ -131,6 +133,26 @@ fn matched(verdict: &Verdict) -> Option<String> {
         "{which} byte for byte what {} signed, in {packages}.",
         text::some_of(publishers, 5)
     ))
+}
+
+/// Which sources the verified files of each builder came from.
+fn built(verdict: &Verdict) -> Option<String> {
+    let mut builds: BTreeMap<(&str, String), usize> = BTreeMap::new();
+    for file in verdict
+        .files
+        .iter()
+        .filter(|file| file.status == Status::Verified)
+    {
+        if let Some((builder, position)) = file.builder.as_deref().zip(file.attestation) {
+            *builds
+                .entry((builder, verdict.attestations[position].origin()))
+                .or_default() += 1;
+        }
+    }
+    builds.retain(|(_, origin), _| !origin.is_empty());
+    let build =
+        |((builder, origin), count)| format!("{builder} built {}{origin}", counted(count, "file"));
+    (!builds.is_empty()).then(|| format!("{}.", text::some_of(builds.into_iter().map(build), 3)))
 }
 
 fn open(verdict: &Verdict) -> Option<String> {

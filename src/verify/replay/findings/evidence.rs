@@ -167,7 +167,7 @@ fn about_steps(chain: &Chain) -> impl Iterator<Item = Finding> {
                 Code::ArchiveAltered,
                 Code::ArchiveUnusable,
             ),
-            StepKind::Lock => return None,
+            StepKind::Lock | StepKind::Attestation => return None,
         };
         match step.broken()? {
             Break::Altered(why) => {
@@ -331,5 +331,6 @@ fn altered(kind: BlobKind) -> Code {
         BlobKind::Signature => Code::SignatureAltered,
         BlobKind::Index => Code::IndexAltered,
         BlobKind::Archive => Code::ArchiveAltered,
+        BlobKind::Attestation => Code::AttestationAltered,
     }
 }

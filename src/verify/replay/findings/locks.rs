@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use crate::messages::text::counted;
 use crate::verify::code::Code;
+use crate::verify::proof::Top;
 use crate::verify::replay::proofs::Proofs;
 use crate::verify::verdict::{Effect, File, Finding};
 
@@ -21,7 +22,7 @@ pub(super) fn findings(files: &[File], proofs: &Proofs<'_>) -> Vec<Finding> {
         }
     }
     for (family, chain) in &proofs.evidence.chains {
-        if family.environments().is_some() && chain.lock.is_none() {
+        if family.environments().is_some() && !matches!(chain.top, Top::Lock(_)) {
             let message = format!(
                 "The bundle has {} of {} packages that no lock of this policy has. A bundle brings \
                  no lock of its own: review the project's, and pass it with --lock.",

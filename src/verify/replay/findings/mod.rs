@@ -5,6 +5,7 @@ pub(super) mod digest;
 mod evidence;
 mod files;
 mod locks;
+mod provenance;
 mod remarks;
 mod requirements;
 mod run;
@@ -46,6 +47,7 @@ pub(super) fn add_all<'a>(
         .collect();
     findings.extend(files::about_collection(observation, &files));
     findings.extend(locks::findings(&files, proofs));
+    findings.extend(provenance::findings(proofs));
     findings.extend(run::findings(observation));
     findings.extend(requirements::open(observation, proofs.trust.policy));
     findings.extend(files::blocking(&files));

@@ -1,27 +1,27 @@
-//! Separating a signed text from its signatures, by the rules that apt applies.
+//! Separating a signed text from its signatures.
 //!
-//! OpenPGP readers tolerate unsigned text around a signed block, and inline-signed messages. apt
-//! does not, and neither does this. The text that comes out is the one buffer that is both
+//! OpenPGP readers tolerate unsigned text around a signed block, and inline-signed messages.
+//! Package managers do not, and neither does this. The text that comes out is the one buffer that is both
 //! verified and parsed.
 
-use super::stanza::lines;
-use crate::verify::proof::Fault;
+use super::Fault;
+use crate::encoding::saved_text::lines;
 use crate::verify::trust::Packets;
 
-pub(super) const BEGIN_MESSAGE: &[u8] = b"-----BEGIN PGP SIGNED MESSAGE-----";
-pub(super) const BEGIN_SIGNATURE: &[u8] = b"-----BEGIN PGP SIGNATURE-----";
+pub(crate) const BEGIN_MESSAGE: &[u8] = b"-----BEGIN PGP SIGNED MESSAGE-----";
+pub(crate) const BEGIN_SIGNATURE: &[u8] = b"-----BEGIN PGP SIGNATURE-----";
 const END_SIGNATURE: &[u8] = b"-----END PGP SIGNATURE-----";
 
 /// A text and the signatures that claim to cover it.
 #[derive(Debug, Clone)]
 pub(crate) struct Signed {
-    pub(super) text: Vec<u8>,
-    pub(super) signatures: Packets,
-    pub(super) binary_signature: bool,
+    pub(crate) text: Vec<u8>,
+    pub(crate) signatures: Packets,
+    pub(crate) binary_signature: bool,
 }
 
 impl Signed {
-    /// An `InRelease` file, or a `Release` file with its `Release.gpg`.
+    /// A text that is signed in the clear, or one with its signature in another file.
     pub(crate) fn new(document: &[u8], signature: Option<&[u8]>) -> Result<Self, Fault> {
         let signed = match signature {
             None => Self::clear(document)?,

@@ -8,14 +8,14 @@ use pem::Pem;
 use crate::encoding::saved_text;
 use crate::messages::error::{Error, Result};
 
-pub(super) const HOW_TO_MAKE_A_KEY: &str = "Make a key with `openssl genpkey -algorithm ed25519 \
+pub(crate) const HOW_TO_MAKE_A_KEY: &str = "Make a key with `openssl genpkey -algorithm ed25519 \
     -out key.pem`, or with `-algorithm EC -pkeyopt ec_paramgen_curve:P-256`; \
     `openssl pkey -in key.pem -pubout` gives its public half.";
 
 /// A PEM block whose label says that it holds a key.
 #[derive(PartialEq)]
-pub(super) struct KeyBlock {
-    pub(super) is_private: bool,
+pub(crate) struct KeyBlock {
+    pub(crate) is_private: bool,
     is_encrypted: bool,
     /// Absent if the block is damaged.
     parsed: Option<Pem>,
@@ -24,7 +24,7 @@ pub(super) struct KeyBlock {
 /// The key blocks of a file, of which there is at least one.
 ///
 /// Text and other blocks may stand between them; `openssl ecparam` writes such a block.
-pub(super) fn key_blocks(saved: &[u8], path: &Path) -> Result<Vec<KeyBlock>> {
+pub(crate) fn key_blocks(saved: &[u8], path: &Path) -> Result<Vec<KeyBlock>> {
     let text = without_blank_lines(&saved_text::decode(saved));
     // `pem::parse_many` gives up at a damaged block. Parsing each alone keeps the later keys.
     let starts: Vec<usize> = memmem::find_iter(&text, "-----BEGIN ").collect();
@@ -60,7 +60,7 @@ impl KeyBlock {
     }
 
     /// The block's label and its key in DER. `path` names the file in errors.
-    pub(super) fn pem(&self, path: &Path) -> Result<&Pem> {
+    pub(crate) fn pem(&self, path: &Path) -> Result<&Pem> {
         if self.is_encrypted {
             return Err(refusal(
                 path,
@@ -75,7 +75,7 @@ impl KeyBlock {
     }
 }
 
-pub(super) fn refusal(path: &Path, problem: &str, next_step: &str) -> Error {
+pub(crate) fn refusal(path: &Path, problem: &str, next_step: &str) -> Error {
     Error::new(format!("{} {problem}", path.display()), next_step)
 }
 

@@ -1,0 +1,153 @@
+//! Finding attestations, and the archives that the policy names. All come from `--from` or the store.
+
+mod candidates;
+mod choice;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use self::candidates::{Candidate, Sources};
+use super::Generic;
+use super::prove::FAMILY;
+use crate::messages::error::Result;
+use crate::retain::{Fetch, Goal, Purview, Request, Retained};
+use crate::verify::bundle::{BlobKind, Chain, Link};
+use crate::verify::trust::{ArchiveApproval, Fingerprint, Hash, Trust};
+
+impl Fetch for Generic {
+    fn fetch(
+        &self,
+        goal: &Goal<'_>,
+        mut trust: Trust<'_>,
+        request: &Request<'_>,
+    ) -> Result<Retained> {
+        let (policy, observation) = (trust.policy, goal.observation);
+        let has_no_source =
+            request.from.is_empty() && policy.builders.is_empty() && policy.archives.is_empty();
+        if has_no_source || matches!(goal.purview, Purview::Packages) {
+            return Ok(Retained::default());
+        }
+        let sources = Sources::gather(request.from, &mut trust, request)?;
+        let mut keeping = Keeping::new(&sources);
+        let files = observation.files.iter().filter_map(|file| file.sha256);
+        keeping.subjects.extend(files.map(Hash::Sha256));
+        for rule in &policy.archives {
+            if let Some(chosen) = choice::best(rule, &sources, (observation, &trust), request) {
+                keeping.add(&chosen, Some(&rule.under))?;
+            }
+        }
+        let Keeping {
+            chains,
+            signers,
+            subjects,
+            ..
+        } = keeping;
+        let attestations = sources
+            .attestations
+            .keep(|hash| subjects.contains(hash), request)?;
+        let mut retained = sources
+            .holdings
+            .finish(chains, Vec::new(), &signers, trust.keys())?;
+        retained.blobs.extend(attestations);
+        Ok(retained)
+    }
+
+    /// Every attestation, and each archive that one of them, a signed list or the policy names.
+    fn import(&self, path: &Path, mut trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
+        let from = [path.to_owned()];
+        let sources = Sources::gather(&from, &mut trust, request)?;
+        let mut keeping = Keeping::new(&sources);
+        let rules = trust.policy.archives.iter();
+        let approved = rules.filter_map(|rule| match rule.approval {
+            ArchiveApproval::Hash(sha256) => Some(Hash::Sha256(sha256)),
+            _ => None,
+        });
+        let attested = sources
+            .attestations
+            .subjects()
+            .map(|subject| subject.hash.clone());
+        let named: HashSet<Hash> = approved.chain(attested).collect();
+        let lists = sources.lists(&trust);
+        if !named.is_empty() || !lists.is_empty() {
+            for archive in sources.loose_archives() {
+                let list = lists.iter().find(|list| !list.names_of(archive).is_empty());
+                if list.is_some() || archive.hashes().any(|hash| named.contains(&hash)) {
+                    keeping.add(
+                        &Candidate {
+                            archive: archive.clone(),
+                            list: list.cloned(),
+                        },
+                        None,
+                    )?;
+                }
+            }
+        }
+        let Keeping {
+            chains, signers, ..
+        } = keeping;
+        let attestations = sources.attestations.keep(|_| true, request)?;
+        let mut retained = sources
+            .holdings
+            .finish(chains, Vec::new(), &signers, trust.keys())?;
+        retained.blobs.extend(attestations);
+        Ok(retained)
+    }
+}
+
+/// What has been copied into the store so far.
+struct Keeping<'a> {
+    sources: &'a Sources<'a>,
+    chains: Vec<Chain>,
+    signers: BTreeSet<Fingerprint>,
+    /// The hashes whose attestations are wanted.
+    subjects: HashSet<Hash>,
+}
+
+impl<'a> Keeping<'a> {
+    fn new(sources: &'a Sources<'a>) -> Self {
+        Self {
+            sources,
+            chains: Vec::new(),
+            signers: BTreeSet::new(),
+            subjects: HashSet::new(),
+        }
+    }
+
+    /// `folder` is the one that the archive is offered for.
+    fn add(&mut self, candidate: &Candidate, folder: Option<&str>) -> Result<()> {
+        let keep = |kind, found| Ok(Link::new(kind, self.sources.holdings.keep(kind, found)?));
+        let archive = Link {
+            name: folder.map(str::to_owned),
+            ..keep(BlobKind::Archive, &candidate.archive.found)?
+        };
+        let links = match &candidate.list {
+            None => vec![archive],
+            Some(list) => {
+                let text = Link {
+                    below: vec![archive],
+                    ..keep(BlobKind::Metadata, &list.text)?
+                };
+                let signature = list
+                    .signature
+                    .iter()
+                    .map(|signature| keep(BlobKind::Signature, signature));
+                [Ok(text)]
+                    .into_iter()
+                    .chain(signature)
+                    .collect::<Result<_>>()?
+            }
+        };
+        let signatures = candidate
+            .list
+            .iter()
+            .flat_map(|list| &list.sums.assessment.signatures);
+        self.signers
+            .extend(signatures.filter_map(|signature| Some(signature.key()?.primary.clone())));
+        self.subjects.extend(candidate.archive.hashes());
+        self.chains.push(Chain {
+            family: FAMILY.to_owned(),
+            links,
+        });
+        Ok(())
+    }
+}
