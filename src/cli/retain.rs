@@ -77,6 +77,9 @@ pub(super) struct Sources {
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
+    /// Ask the package manager even for versions that it lacked within the last hour
+    #[arg(long)]
+    ask_again: bool,
     /// Use only --from, the store and what the package manager already has on disk
     #[arg(long)]
     offline: bool,
@@ -147,6 +150,7 @@ impl Workspace {
             mirrors: &sources.mirror,
             archive: sources.archive.as_deref(),
             timeout: Duration::from_secs(sources.timeout),
+            ask_again: sources.ask_again,
         };
         Request {
             from: &sources.from,

@@ -11,10 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rayon::prelude::*;
-use sha2::{Digest as _, Sha256};
 
 use super::rootfs::{self, RootFs};
-use crate::encoding::digest::Digest;
+use crate::encoding::hasher::Sha256;
 use crate::family;
 use crate::verify::observation::{Claim, DatabaseSum, File, Observation, Package, Root, RootKind};
 
@@ -84,7 +83,7 @@ fn compare_package(
             sha256: Sha256::new(),
         };
         let result = checksums.compare(&observation.shipped_path(file, claim), &mut content)?;
-        let is_as_observed = Some(Digest::finish(content.sha256)) == file.sha256;
+        let is_as_observed = Some(content.sha256.finish()) == file.sha256;
         is_as_observed.then_some((file.id, result))
     };
     Some(files.par_iter().filter_map(compare).collect())

@@ -246,6 +246,11 @@ impl Thread {
         parse_stat(&self.read("stat")?).ok_or_else(malformed)
     }
 
+    /// Of this thread alone. The usual file sums over all threads of its process, which takes time.
+    pub(super) fn own_stat(&self, id: u32) -> io::Result<Stat> {
+        parse_stat(&self.read(&format!("task/{id}/stat"))?).ok_or_else(malformed)
+    }
+
     pub(super) fn status(&self) -> io::Result<Status> {
         Status::parse(&self.read("status")?).ok_or_else(malformed)
     }

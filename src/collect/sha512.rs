@@ -3,9 +3,8 @@
 
 use std::io::Read;
 
-use sha2::{Digest as _, Sha256, Sha512};
-
-use crate::encoding::digest::{Digest, in_chunks};
+use crate::encoding::digest::in_chunks;
+use crate::encoding::hasher::{Sha256, Sha512};
 use crate::verify::observation::{File, Observation};
 
 /// A file that is no longer what was observed is left without one.
@@ -50,5 +49,5 @@ pub(super) fn of(file: &File, content: impl Read) -> Option<Box<str>> {
         Ok(())
     };
     in_chunks(content.take(file.size?), update).ok()?;
-    (Some(Digest::finish(sha256)) == file.sha256).then(|| hex::encode(sha512.finalize()).into())
+    (Some(sha256.finish()) == file.sha256).then(|| hex::encode(sha512.finish()).into())
 }

@@ -24,12 +24,17 @@ pub(super) fn observe(
     progress: &dyn Progress,
 ) -> Result<()> {
     progress.stage("Listing files", 0);
-    let databases = DatabasesBefore::read(root);
+    // Both are over before the first file is hashed.
+    let mut listing = Ok(Listing::default());
+    let databases = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| listing = Listing::of(root));
+        DatabasesBefore::read(root)
+    });
     let Listing {
         mut paths,
         mounts,
         unlistable,
-    } = Listing::of(root)?;
+    } = listing?;
     paths.par_sort();
 
     progress.stage("Hashing files", paths.len());

@@ -6,8 +6,8 @@ use std::io::{self, Read, Write};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use sha2::{Digest as _, Sha256};
 
+use crate::encoding::hasher::Sha256;
 use crate::messages::error::Error;
 
 /// The size of reads when bytes are only passed through.
@@ -39,7 +39,7 @@ pub struct Digest([u8; 32]);
 
 impl Digest {
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
+        Sha256::new().and(bytes).finish()
     }
 
     /// Reads to the end; gives the digest and the length.
@@ -58,11 +58,7 @@ impl Digest {
             size += chunk.len() as u64;
             writer.write_all(chunk)
         })?;
-        Ok((Self::finish(hasher), size))
-    }
-
-    pub(crate) fn finish(hasher: Sha256) -> Self {
-        Self(hasher.finalize().into())
+        Ok((hasher.finish(), size))
     }
 
     pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {

@@ -5,6 +5,7 @@ pub(crate) mod checksum_line;
 pub(crate) mod compression;
 pub(crate) mod digest;
 pub(crate) mod dsse;
+pub(crate) mod hasher;
 pub(crate) mod json;
 pub(crate) mod key_file;
 pub(crate) mod names;

@@ -3,13 +3,13 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use super::audit::Audit;
 use super::verify::Leaves;
 use super::{Ledger, RECORDS};
 use crate::attest::{Statement, resource};
 use crate::encoding::digest::Digest;
+use crate::encoding::hasher::Sha256;
 use crate::messages::error::{Error, Result};
 use crate::messages::text::counted;
 
@@ -35,7 +35,7 @@ pub(crate) enum Checkpointing {
 }
 
 pub(super) fn merkle_leaf(line: &[u8]) -> Digest {
-    Digest::finish(Sha256::new().chain_update(LEAF_PREFIX).chain_update(line))
+    Sha256::new().and(LEAF_PREFIX).and(line).finish()
 }
 
 /// RFC 9162, 2.1.1.
@@ -46,10 +46,10 @@ fn merkle_root(leaves: &[Digest]) -> Digest {
         _ => {
             let (left, right) = leaves.split_at(leaves.len().next_power_of_two() / 2);
             let node = Sha256::new()
-                .chain_update(NODE_PREFIX)
-                .chain_update(merkle_root(left).bytes())
-                .chain_update(merkle_root(right).bytes());
-            Digest::finish(node)
+                .and(NODE_PREFIX)
+                .and(merkle_root(left).bytes())
+                .and(merkle_root(right).bytes());
+            node.finish()
         }
     }
 }

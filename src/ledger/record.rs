@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest as _, Sha256};
 
 use super::Kind;
 use super::attachments::Attachment;
 use crate::encoding::digest::Digest;
+use crate::encoding::hasher::Sha256;
 use crate::encoding::json;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
@@ -78,7 +78,7 @@ pub(super) fn check_id(id: &str) -> Result<()> {
 /// The next record's `previous` would show a change too, but the last record has no next.
 pub(super) fn has_valid_checksum(line: &[u8]) -> bool {
     split_at_checksum(line).is_some_and(|(digits, other_fields)| {
-        let digest = Digest::finish(Sha256::new().chain_update(b"{").chain_update(other_fields));
+        let digest = Sha256::new().and(b"{").and(other_fields).finish();
         digest.to_string().as_bytes() == digits
     })
 }

@@ -4,20 +4,53 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::facts::{file, record, trust};
+use super::json::Streamed;
 use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
 use crate::family;
 use crate::verify::verdict::{File, Package, Root, Status, StepKind, StepState, Verdict};
 
 pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
-    let bill = match result {
-        Ok(verdict) => bill(verdict),
-        Err(unread) => empty_bill(unread),
+    let verdict = match result {
+        Ok(verdict) => verdict,
+        Err(unread) => return super::json::line(&empty_bill(unread), out),
+    };
+    let (systems, packages) = (systems(verdict), packages(verdict));
+    let libraries = (packages.values()).map(|(package, files)| library(package, files, verdict));
+    let components =
+        (systems.values().cloned().chain(libraries)).chain(verdict.files.iter().map(observed_file));
+    let references = (systems.keys().cloned())
+        .chain(packages.keys().map(|purl| (*purl).to_owned()))
+        .chain(verdict.files.iter().map(reference));
+    let bill = Bill {
+        rest: about_bill(verdict),
+        components: Streamed(components),
+        dependencies: [Dependency {
+            depends_on: Streamed(references),
+            r#ref: "subject",
+        }],
     };
     super::json::line(&bill, out)
+}
+
+#[derive(Serialize)]
+struct Bill<Components, References> {
+    #[serde(flatten)]
+    rest: Value,
+    /// The operating systems, then the packages, then the files.
+    components: Components,
+    dependencies: [Dependency<References>; 1],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Dependency<References> {
+    depends_on: References,
+    r#ref: &'static str,
 }
 
 fn empty_bill(unread: &Unread) -> Value {
@@ -30,9 +63,7 @@ fn empty_bill(unread: &Unread) -> Value {
     })
 }
 
-fn bill(verdict: &Verdict) -> Value {
-    let components = components(verdict);
-    let references = Vec::from_iter(components.iter().map(|component| &component["bom-ref"]));
+fn about_bill(verdict: &Verdict) -> Value {
     let about_verdict = verdict_properties(verdict);
     let verifier = &verdict.verifier;
     let tool = json!({ "type": "application", "name": verifier.name, "version": verifier.version });
@@ -49,8 +80,6 @@ fn bill(verdict: &Verdict) -> Value {
             "component": { "type": "application", "bom-ref": "subject", "name": title },
             "properties": about_verdict,
         },
-        "dependencies": [{ "ref": "subject", "dependsOn": references }],
-        "components": components,
         "compositions": [{ "aggregate": "incomplete", "assemblies": ["subject"] }],
     })
 }
@@ -99,14 +128,14 @@ fn hashes(digests: impl IntoIterator<Item = Digest>) -> Value {
     digests.into_iter().map(hash).collect()
 }
 
-/// The operating systems, then the packages, then the files.
-fn components(verdict: &Verdict) -> Vec<Value> {
-    let systems: BTreeMap<String, Value> = verdict
-        .subject
-        .roots
-        .iter()
-        .filter_map(operating_system)
-        .collect();
+/// By their references.
+fn systems(verdict: &Verdict) -> BTreeMap<String, Value> {
+    let roots = verdict.subject.roots.iter();
+    roots.filter_map(operating_system).collect()
+}
+
+/// By their package URLs, each with its files.
+fn packages(verdict: &Verdict) -> BTreeMap<&str, (&Package, Vec<&File>)> {
     let mut packages: BTreeMap<&str, (&Package, Vec<&File>)> = BTreeMap::new();
     for file in &verdict.files {
         if let Some(package) = &file.package {
@@ -116,14 +145,7 @@ fn components(verdict: &Verdict) -> Vec<Value> {
             files.push(file);
         }
     }
-    let mut components = Vec::from_iter(systems.into_values());
-    components.extend(
-        packages
-            .values()
-            .map(|(package, files)| library(package, files, verdict)),
-    );
-    components.extend(verdict.files.iter().map(observed_file));
-    components
+    packages
 }
 
 /// The component and its reference. Scanners choose their advisories by it.
@@ -210,10 +232,14 @@ fn intact_archives(package: &Package, verdict: &Verdict) -> BTreeSet<Digest> {
         .collect()
 }
 
+fn reference(file: &File) -> String {
+    format!("file-{}", file.id)
+}
+
 fn observed_file(file: &File) -> Value {
     json!({
         "type": "file",
-        "bom-ref": format!("file-{}", file.id),
+        "bom-ref": reference(file),
         "name": file.path,
         "hashes": hashes(file.sha256),
         "properties": properties([

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
 use super::Replayed;
@@ -27,6 +27,15 @@ pub(crate) fn line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()
         &mut *out, Inert,
     ))?;
     writeln!(out)
+}
+
+/// An array whose items are made one by one as they are written, so that they never fill the memory.
+pub(super) struct Streamed<Items>(pub(super) Items);
+
+impl<Items: Iterator<Item: Serialize> + Clone> Serialize for Streamed<Items> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
+    }
 }
 
 /// Also escapes the characters that JSON allows raw and a terminal acts on.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::facts::tally::Standing;
 use super::facts::{file, headline, trust};
+use super::json::Streamed;
 use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
 use crate::messages::text::printable;
@@ -36,11 +37,43 @@ struct Alert<'a> {
     file: Option<&'a File>,
 }
 
+#[derive(Serialize)]
+struct Log<Runs> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    runs: Runs,
+    version: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Run<Artifacts, Results> {
+    Failed(Value),
+    Judged {
+        artifacts: Artifacts,
+        results: Results,
+        #[serde(flatten)]
+        rest: Value,
+    },
+}
+
 pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()> {
-    let runs = results
-        .iter()
-        .map(|result| result.as_ref().map_or_else(failed_run, run));
-    let log = json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": Vec::from_iter(runs) });
+    let runs = results.iter().map(|replayed| match replayed {
+        Err(unread) => Run::Failed(failed_run(unread)),
+        Ok(verdict) => {
+            let alerts = alerts(verdict);
+            Run::Judged {
+                artifacts: Streamed(verdict.files.iter().map(artifact)),
+                rest: about_run(verdict, alerts.clone()),
+                results: Streamed(alerts.map(|alert| result(&alert))),
+            }
+        }
+    });
+    let log = Log {
+        schema: SCHEMA,
+        runs: Streamed(runs),
+        version: "2.1.0",
+    };
     super::json::line(&log, out)
 }
 
@@ -63,9 +96,8 @@ fn failed_run(unread: &Unread) -> Value {
     })
 }
 
-fn run(verdict: &Verdict) -> Value {
-    let alerts = alerts(verdict);
-    let rules: BTreeSet<&str> = alerts.iter().map(|alert| alert.rule).collect();
+fn about_run<'a>(verdict: &Verdict, alerts: impl Iterator<Item = Alert<'a>>) -> Value {
+    let rules: BTreeSet<&str> = alerts.map(|alert| alert.rule).collect();
     let mut driver = driver();
     driver["rules"] = rules.into_iter().map(rule).collect();
     let mut properties = json!({
@@ -84,13 +116,11 @@ fn run(verdict: &Verdict) -> Value {
     json!({
         "tool": { "driver": driver },
         "invocations": [{ "executionSuccessful": true }],
-        "artifacts": Vec::from_iter(verdict.files.iter().map(artifact)),
-        "results": Vec::from_iter(alerts.iter().map(result)),
         "properties": properties,
     })
 }
 
-fn alerts(verdict: &Verdict) -> Vec<Alert<'_>> {
+fn alerts(verdict: &Verdict) -> impl Iterator<Item = Alert<'_>> + Clone {
     let findings = verdict
         .findings
         .iter()
@@ -114,7 +144,7 @@ fn alerts(verdict: &Verdict) -> Vec<Alert<'_>> {
         text: limit.clone(),
         file: None,
     });
-    findings.chain(files).chain(limits).collect()
+    findings.chain(files).chain(limits)
 }
 
 fn about_file(file: &File) -> Option<Alert<'_>> {

@@ -119,6 +119,8 @@ pub(crate) struct Network<'a> {
     /// A snapshot service.
     pub(crate) archive: Option<&'a str>,
     pub(crate) timeout: Duration,
+    /// Whether to repeat a search that found nothing a short while ago.
+    pub(crate) ask_again: bool,
 }
 
 /// What is now in the store, as a bundle's manifest will list it.

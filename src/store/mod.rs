@@ -8,6 +8,7 @@ mod cache;
 mod destination;
 mod digest_list;
 mod memo;
+mod misses;
 mod record;
 mod slots;
 mod tables;

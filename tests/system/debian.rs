@@ -132,3 +132,22 @@ fn the_example_gate_excuses_a_build_and_its_toolchain_and_nothing_else() {
         "{open:?}"
     );
 }
+
+#[test]
+#[ignore = "needs Debian's mirror"]
+fn apt_is_not_asked_again_at_once_for_a_version_that_it_lacked() {
+    const REUSED: &str = "apt was not asked for 1 package";
+    let world = World::with(&[crate::support::demo("1.0")]);
+    let check = |flags: &str| {
+        let script = format!("distproof check --root root --format json {flags}");
+        let run = Run::of(&mut super::guides::bash(&world, &script));
+        run.exits(3).has("libdemo.so.1", "version-not-available");
+        run.stderr.contains(REUSED)
+    };
+    assert_eq!(
+        [check(""), check(""), check("--ask-again")],
+        [false, true, false]
+    );
+    world.install(&crate::support::demo("2.0"));
+    assert!(!check(""));
+}

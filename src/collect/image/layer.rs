@@ -3,14 +3,13 @@
 use std::io::{self, Read};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 
-use sha2::{Digest as _, Sha256};
-
 use super::blob::{self, Blob};
 use super::damage::{unreadable, wrong_digest};
 use super::kept::Kept;
 use super::tar_reader::{Header, MemberKind, TarReader, fill};
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::{CHUNK, Digest};
+use crate::encoding::hasher::Sha256;
 use crate::messages::error::{Error, Result};
 use crate::resources::limits::{self, Budget};
 
@@ -152,7 +151,7 @@ fn list(
         members.push(Member { header, hashed });
     }
     io::copy(&mut chunks, &mut io::sink()).map_err(failed)?;
-    Ok((members, chunks.sha256.map(Digest::finish)))
+    Ok((members, chunks.sha256.map(Sha256::finish)))
 }
 
 fn hash(content: &mut impl Read, header: &Header, kept: &Kept) -> io::Result<Hashed> {
@@ -208,7 +207,7 @@ impl<R: Read> Hashing<R> {
     /// Reads what is left, and gives the digest of the whole.
     pub(super) fn finish(mut self) -> io::Result<Digest> {
         io::copy(&mut self, &mut io::sink())?;
-        Ok(Digest::finish(self.sha256))
+        Ok(self.sha256.finish())
     }
 }
 

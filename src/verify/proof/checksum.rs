@@ -3,11 +3,11 @@
 use std::io::{self, Read};
 
 use md5::Md5;
-use sha1::Sha1;
-use sha2::{Digest as _, Sha256, Sha512};
+use sha1::{Digest as _, Sha1};
 
 use super::Fault;
 use crate::encoding::digest::{Digest, in_chunks};
+use crate::encoding::hasher::{Sha256, Sha512};
 
 /// What a signed text says of one file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -110,7 +110,7 @@ impl<R: Read> Checking<'_, R> {
                 signed.size, self.size
             )));
         }
-        let digest = Digest::finish(self.sha256);
+        let digest = self.sha256.finish();
         let in_hex = |signed: &Option<Vec<u8>>, found: Option<Vec<u8>>| {
             Some((hex::encode(signed.as_ref()?), hex::encode(found?)))
         };
@@ -123,10 +123,7 @@ impl<R: Read> Checking<'_, R> {
             ),
             (
                 "SHA-512",
-                in_hex(
-                    &signed.sha512,
-                    self.sha512.map(|hasher| hasher.finalize().to_vec()),
-                ),
+                in_hex(&signed.sha512, self.sha512.map(|hasher| hasher.finish())),
             ),
             (
                 "SHA-1",

@@ -3,12 +3,12 @@
 use std::io::{self, Read};
 
 use rayon::prelude::*;
-use sha2::{Digest as _, Sha256, Sha512};
 
 use super::{
     Archive, ArchiveFormat, Break, Chain, Checksums, Fault, Heading, Step, StepOutcome, Top, Wanted,
 };
 use crate::encoding::digest::{Digest, in_chunks};
+use crate::encoding::hasher::{Sha256, Sha512};
 use crate::messages::error::Result;
 use crate::verify::bundle::{self, Link, Location};
 use crate::verify::family::Context;
@@ -79,8 +79,8 @@ pub(crate) fn measure(bytes: impl Read) -> io::Result<(Digest, Checksums)> {
         size += chunk.len() as u64;
         Ok(())
     })?;
-    let digest = Digest::finish(sha256);
-    let sha512 = Some(sha512.finalize().to_vec());
+    let digest = sha256.finish();
+    let sha512 = Some(sha512.finish());
     Ok((
         digest,
         Checksums {

@@ -223,12 +223,7 @@ fn best_pin<'a>(
     path: &Spellings,
     policy: &'a Policy,
 ) -> (PinMatch, Option<&'a Pin>) {
-    let of_its_hash = || {
-        policy
-            .pins
-            .iter()
-            .filter(|pin| Some(pin.sha256) == file.sha256)
-    };
+    let of_its_hash = || policy.pins_of(file.sha256);
     let names_its_path = |pin: &&Pin| {
         pin.path
             .as_ref()
@@ -283,7 +278,7 @@ fn explain_unmet_pins(
             .as_ref()
             .is_some_and(|pattern| pattern.names_only(path))
     };
-    if let Some(pin) = policy.pins.iter().find(names_its_path) {
+    if let Some(pin) = policy.pins_near(path).find(names_its_path) {
         obstacle.detail = Some(format!(
             "the policy pins this path to the SHA-256 {}, and the observed one is {sha256}",
             pin.sha256
@@ -297,11 +292,7 @@ fn explain_unmet_pins(
         {
             obstacle.excused_as.push(Reason::PinDiffers);
         }
-    } else if policy
-        .pins
-        .iter()
-        .any(|pin| pin.sha256 == sha256 && pin.path.is_none())
-    {
+    } else if policy.pins_of(file.sha256).any(|pin| pin.path.is_none()) {
         let cause = obstacle
             .detail
             .as_deref()

@@ -23,6 +23,7 @@ mod locked_files;
 mod locked_packages;
 mod packets;
 mod pattern;
+mod pattern_index;
 mod pattern_text;
 mod policy;
 mod provenance;

@@ -1,6 +1,6 @@
 //! A reviewer's policy, loaded with its keyrings and locks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::{self, Write as _};
 use std::str::FromStr;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{Document, Excuse, Expect, LockTable, Pin, PublisherTable, Require, mistake};
 use super::lock::ReadLock;
 use super::pattern::Spellings;
+use super::pattern_index::PatternIndex;
 use super::{ArchiveRule, Builder, Fingerprint, Keyring, Lock, Publisher};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
@@ -71,6 +72,10 @@ pub struct Policy {
     pub(crate) pins: Vec<Pin>,
     pub(crate) excuses: Vec<Excuse>,
     pub(crate) expected: Vec<Expect>,
+    /// Positions in `pins` and `excuses`.
+    pins_by_hash: HashMap<Digest, Vec<usize>>,
+    pins_by_path: PatternIndex,
+    excuses_by_path: PatternIndex,
 }
 
 /// Reads a keyring or a lock that a policy names, within a limit.
@@ -92,11 +97,28 @@ impl Policy {
         path: &Spellings,
         birth: Birth,
     ) -> Option<&Excuse> {
-        self.excuses.iter().find(|excuse| {
-            excuse.when.contains(&reason)
-                && (birth == Birth::InRun || !excuse.written_in_run)
-                && excuse.path.matches(path)
-        })
+        let candidates = self.excuses_by_path.candidates(path).into_iter();
+        candidates
+            .map(|position| &self.excuses[position])
+            .find(|excuse| {
+                excuse.when.contains(&reason)
+                    && (birth == Birth::InRun || !excuse.written_in_run)
+                    && excuse.path.matches(path)
+            })
+    }
+
+    pub(crate) fn pins_of(&self, sha256: Option<Digest>) -> impl Iterator<Item = &Pin> + Clone {
+        let positions = sha256.and_then(|sha256| self.pins_by_hash.get(&sha256));
+        positions
+            .into_iter()
+            .flatten()
+            .map(|position| &self.pins[*position])
+    }
+
+    /// The pins whose patterns may match this path.
+    pub(crate) fn pins_near(&self, path: &Spellings) -> impl Iterator<Item = &Pin> {
+        let candidates = self.pins_by_path.candidates(path).into_iter();
+        candidates.map(|position| &self.pins[position])
     }
 
     /// Whether any publisher lists this primary key.
@@ -186,7 +208,16 @@ impl Policy {
             .collect::<Result<_>>()?;
         let locks = document.lock.into_iter().map(|table| loader.lock(table));
         let locks: Vec<Lock> = locks.collect::<Result<_>>()?;
+        let mut pins_by_hash: HashMap<Digest, Vec<usize>> = HashMap::new();
+        for (position, pin) in document.pin.iter().enumerate() {
+            pins_by_hash.entry(pin.sha256).or_default().push(position);
+        }
         let mut policy = Self {
+            pins_by_hash,
+            pins_by_path: PatternIndex::of(document.pin.iter().map(|pin| pin.path.as_ref())),
+            excuses_by_path: PatternIndex::of(
+                document.excuse.iter().map(|excuse| Some(&excuse.path)),
+            ),
             digest: Digest::of(loader.inputs.as_bytes()),
             inputs: loader.inputs,
             keys: loader.keys,

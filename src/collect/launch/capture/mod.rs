@@ -7,3 +7,4 @@ mod restart;
 pub(super) mod snapshot;
 pub(super) mod source;
 pub(super) mod trace;
+mod waiting;

@@ -27,13 +27,23 @@ pub(in crate::collect) enum Event {
 }
 
 /// The next change of any child or traced thread; `Ok(None)` if there is none yet.
-#[allow(unsafe_code)]
 pub(super) fn wait(how_long: Wait) -> Result<Option<(u32, i32)>, Event> {
+    const ANY: libc::pid_t = -1;
+    wait_for(ANY, how_long)
+}
+
+/// The change of one thread, if it has one now.
+pub(super) fn poll(thread: u32) -> Option<(u32, i32)> {
+    wait_for(thread.cast_signed(), Wait::Briefly).ok()?
+}
+
+#[allow(unsafe_code)]
+fn wait_for(id: libc::pid_t, how_long: Wait) -> Result<Option<(u32, i32)>, Event> {
     let mut status = 0;
     // SAFETY: `status` outlives the call.
     match unsafe {
         libc::waitpid(
-            -1,
+            id,
             &raw mut status,
             libc::__WALL
                 | if how_long == Wait::UntilEvent {

@@ -10,7 +10,8 @@ use std::time::Duration;
 use super::ptrace::ptrace;
 use super::refusal::refuse;
 use super::restart::Restarts;
-use super::source::{self, Event, EventSource, Wait};
+use super::source::{Event, EventSource, Wait};
+use super::waiting::Waiting;
 use crate::collect::Watch;
 use crate::collect::launch::processes::watcher::Watcher;
 use crate::collect::launch::syscalls::call::{self, Answer, Call, Stopped};
@@ -45,6 +46,7 @@ struct StoppedCall {
 pub(in crate::collect) struct Tracer {
     watch: Watch,
     restarts: Restarts,
+    waiting: Waiting,
     /// The threads whose next stop brings the result of an open.
     opening: HashSet<u32>,
     /// Until the first exec, the process runs distproof's own code.
@@ -121,6 +123,7 @@ impl Tracer {
         Ok(Self {
             watch,
             restarts: Restarts::default(),
+            waiting: Waiting::default(),
             opening: HashSet::new(),
             started: false,
             heard_first_exec: false,
@@ -142,7 +145,7 @@ impl Tracer {
 
 impl EventSource for Tracer {
     fn serve(&mut self, watcher: Option<&mut Watcher>, how_long: Wait) -> Event {
-        let (thread, status) = match source::wait(how_long) {
+        let (thread, status) = match self.waiting.next(how_long) {
             Ok(Some(change)) => change,
             Ok(None) => {
                 std::thread::sleep(Duration::from_micros(200));
@@ -156,6 +159,7 @@ impl EventSource for Tracer {
         let was_opening = self.opening.remove(&thread);
         if !libc::WIFSTOPPED(status) {
             self.restarts.forget(thread);
+            self.waiting.forget(thread);
             watcher
                 .into_iter()
                 .for_each(|watcher| watcher.thread_is_gone(thread));
@@ -198,10 +202,14 @@ impl EventSource for Tracer {
             // A new thread and its parent report in either order. At the first, the parent still
             // lives.
             (libc::PTRACE_EVENT_STOP, Some(watcher)) => watcher.discover(thread),
-            (_, Some(watcher)) => detail(thread)
-                .into_iter()
-                .for_each(|new| watcher.discover(new)),
+            (_, Some(watcher)) => {
+                if let Some(new) = detail(thread) {
+                    watcher.discover(new);
+                    self.waiting.expect(new);
+                }
+            }
         }
+        self.waiting.expect(thread);
         let request = if self.restarts.follows(thread) || self.opening.contains(&thread) {
             libc::PTRACE_SYSCALL
         } else {

@@ -51,6 +51,7 @@ impl AddressSpace {
         change: Change,
     ) -> io::Result<()> {
         self.count_call();
+        self.backing.note_call_from(tid);
         for range in change.removed() {
             if self.heap.is_cut_by(tid, range)? {
                 self.note_hidden_patches();
@@ -110,7 +111,7 @@ impl AddressSpace {
         let mut shared = self.shared.borrow_mut();
         if self.calls_known != shared.calls {
             self.code.mark_outdated();
-            self.unbacked.clear();
+            self.backing.forget();
         }
         shared.calls += 1;
         self.calls_known = shared.calls;
@@ -151,18 +152,12 @@ impl AddressSpace {
                         .expect_mapping(tid, file_ref.inode, map.fixed.clone());
                 }
                 self.note(file_ref, permissions(protection, map.shared));
-                self.unbacked.clear();
+                self.backing.expect_file(tid);
             }
             None if is_code => self.anonymous.asked_for(map.length),
             None => {}
         }
         Ok(())
-    }
-
-    fn is_unbacked(&self, range: &Range<u64>) -> bool {
-        self.unbacked
-            .iter()
-            .any(|known| known.start <= range.start && range.end <= known.end)
     }
 
     /// Compares the pages at once, since that is when a patch is usually made.
@@ -173,7 +168,7 @@ impl AddressSpace {
         range: &Range<u64>,
         protection: i32,
     ) -> io::Result<()> {
-        let mut anonymous = self.is_unbacked(range);
+        let mut anonymous = self.backing.has_no_file_in(range);
         if !anonymous {
             let thread = Thread::open(tid)?;
             for region in self
@@ -245,8 +240,8 @@ impl AddressSpace {
                 .iter()
                 .for_each(|region| self.code.expect_mapping(tid, region.inode, None));
         }
-        if !self.is_unbacked(from) {
-            self.unbacked.clear();
+        if !self.backing.has_no_file_in(from) {
+            self.backing.expect_file(tid);
         }
     }
 

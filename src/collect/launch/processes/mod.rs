@@ -5,6 +5,7 @@
 //! [`changes`] keeps that up to date, call by call.
 
 mod anonymous;
+mod backing;
 mod changes;
 mod code;
 mod heap;

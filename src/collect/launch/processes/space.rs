@@ -12,6 +12,7 @@ use std::rc::Rc;
 use jiff::Timestamp;
 
 use super::anonymous::AnonymousCode;
+use super::backing::Backing;
 use super::code::CodeLocations;
 use super::heap::Heap;
 use super::shared::SharedState;
@@ -33,9 +34,7 @@ pub(super) struct AddressSpace {
     pub(super) shared: Rc<RefCell<SharedState>>,
     /// [`SharedState::calls`] after this process's last call.
     pub(super) calls_known: u64,
-    /// Where no file has been mapped, so that the maps need not be read for each `mprotect` of a
-    /// just-in-time compiler.
-    pub(super) unbacked: Vec<Range<u64>>,
+    pub(super) backing: Backing,
     /// Whether any thread may have READ_IMPLIES_EXEC; few do, and asking takes time.
     pub(super) may_have_read_implies_exec: bool,
     pub(super) anonymous: AnonymousCode,
@@ -58,7 +57,7 @@ impl AddressSpace {
             code: CodeLocations::default(),
             shared: Rc::default(),
             calls_known: 0,
-            unbacked: Vec::new(),
+            backing: Backing::default(),
             may_have_read_implies_exec: false,
             anonymous: AnonymousCode::default(),
             has_mapped: false,
@@ -87,6 +86,7 @@ impl AddressSpace {
 
     pub(super) fn share_with(&mut self, other: &Self) {
         self.shared = Rc::clone(&other.shared);
+        self.backing.forget();
     }
 
     pub(super) fn note_hidden_patches(&self) {
@@ -174,11 +174,7 @@ impl AddressSpace {
             }
         }
         self.anonymous.found(anonymous);
-        self.unbacked = regions
-            .iter()
-            .filter(|region| !region.has_file())
-            .map(Region::range)
-            .collect();
+        (self.backing).read(&regions, Rc::strong_count(&self.shared) > 1);
         let missed = self.code.update(tid, &regions);
         if self.capture != Capture::Snapshot && !missed.is_empty() {
             self.uses.mark_not_compared(|inode| missed.contains(&inode));

@@ -385,7 +385,7 @@ impl Watcher {
 
     fn add_thread(&mut self, tid: u32) -> Result<u32, Absence> {
         let thread = Thread::open(tid)?;
-        let (status, stat) = (thread.status()?, thread.stat()?);
+        let (status, stat) = (thread.status()?, thread.own_stat(tid)?);
         if stat.is_zombie() {
             return Err(Absence::Zombie);
         }

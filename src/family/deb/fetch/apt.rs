@@ -8,6 +8,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use tempfile::TempDir;
@@ -33,6 +34,8 @@ pub(super) struct Apt<'a> {
     state: TempDir,
     architectures: &'a BTreeSet<String>,
     downloaded: Mutex<Folder>,
+    /// Whether some repository or download failed, so that what is lacking may yet exist.
+    has_failed: AtomicBool,
     progress: &'a dyn Progress,
 }
 
@@ -98,6 +101,10 @@ impl<'a> Apt<'a> {
         Ok(self)
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        self.has_failed.load(Ordering::Relaxed)
+    }
+
     /// The folder that holds what was fetched.
     pub(super) fn into_state(self) -> TempDir {
         self.state
@@ -127,6 +134,7 @@ impl<'a> Apt<'a> {
             state,
             architectures,
             downloaded: Mutex::new(nothing()),
+            has_failed: AtomicBool::new(false),
             progress,
         })
     }
@@ -167,6 +175,8 @@ impl<'a> Apt<'a> {
     fn report(&self, output: &Output) {
         let errors = String::from_utf8_lossy(&output.stderr);
         let is_news = |line: &&str| line.starts_with("E: ") || line.starts_with("W: Failed");
+        let has_failed = !output.status.success() || errors.lines().any(|line| is_news(&line));
+        self.has_failed.fetch_or(has_failed, Ordering::Relaxed);
         for line in errors
             .lines()
             .filter(is_news)

@@ -14,9 +14,11 @@ use super::snapshots::Snapshots;
 use super::source::Source;
 use super::stored::Stored;
 use super::want::{self, Standing};
+use crate::encoding::digest::Digest;
 use crate::family::deb::prove::package;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
+use crate::messages::text::counted;
 use crate::retain::http::Http;
 use crate::retain::{Goal, Request, Retained, paths};
 use crate::verify::observation::{Observation, RootKind};
@@ -85,6 +87,7 @@ pub(super) fn gather(
     } else {
         Standing::Accepted
     };
+    let policy_and_purpose = &format!("{} {}", trust.policy.digest, trust.purpose);
     // Asking apt starts a process, so it is asked at most once, and only if the answer is needed.
     let found = OnceCell::new();
     let places = || known_places.or_else(|| found.get_or_init(|| Places::find(&[])).as_ref());
@@ -128,7 +131,15 @@ pub(super) fn gather(
     }
     // An index may be read from apt's private folders as late as the end.
     let _folders = places
-        .map(|places| ask_apt(&mut search, places, observation, enough, progress))
+        .map(|places| {
+            ask_apt(
+                &mut search,
+                (places, policy_and_purpose),
+                observation,
+                enough,
+                request,
+            )
+        })
         .transpose()?;
     if let Some((snapshots, http)) = snapshots.as_ref().zip(http.as_ref()) {
         ask_snapshots(&mut search, snapshots, http, observation, progress)?;
@@ -197,11 +208,14 @@ enum Lists {
 
 fn ask_apt(
     search: &mut Search<'_>,
-    places: &Places,
+    (places, policy_and_purpose): (&Places, &str),
     observation: &Observation,
     enough: Standing,
-    progress: &dyn Progress,
+    request: &Request<'_>,
 ) -> Result<Vec<tempfile::TempDir>> {
+    let Request {
+        store, progress, ..
+    } = *request;
     let architectures = &architectures(observation);
     let guests = observation
         .roots
@@ -210,7 +224,26 @@ fn ask_apt(
     let releases: BTreeSet<&str> = guests
         .filter_map(|root| root.distribution.as_ref()?.codename.as_deref())
         .collect();
-    let mut folders = Vec::new();
+    let question = |search: &Search<'_>| {
+        let open = search.open_questions(enough);
+        let text = format!(
+            "{policy_and_purpose} {architectures:?} {releases:?} {} {open:?}",
+            places.state()
+        );
+        (!open.is_empty()).then(|| (Digest::of(text.as_bytes()), open.len()))
+    };
+    if let Some((question, count)) = question(search)
+        && let Some(age) = store.missed(question)
+        && !request.network.is_some_and(|network| network.ask_again)
+    {
+        progress.notice(&format!(
+            "apt was not asked for {}, which it lacked {} seconds ago; --ask-again asks now",
+            counted(count, "package"),
+            age.as_secs()
+        ));
+        return Ok(Vec::new());
+    }
+    let (mut folders, mut has_failed) = (Vec::new(), false);
     for lists in [Lists::Own, Lists::OfGuests, Lists::Updated] {
         let apt = match lists {
             _ if search.is_settled(enough) => break,
@@ -223,12 +256,22 @@ fn ask_apt(
             Lists::Updated => Apt::updated(architectures, progress).map(Some),
             Lists::Own | Lists::OfGuests => continue,
         };
-        if let Ok(Some(apt)) =
-            apt.inspect_err(|error| progress.notice(&format!("cannot run apt: {error}")))
-        {
-            search.consult(&apt, enough)?;
-            folders.push(apt.into_state());
+        match apt {
+            Ok(Some(apt)) => {
+                search.consult(&apt, enough)?;
+                // The machine's own lists can be old, and then their downloads fail by right.
+                has_failed |= apt.has_failed() && !matches!(lists, Lists::Own);
+                folders.push(apt.into_state());
+            }
+            Ok(None) => {}
+            Err(error) => {
+                progress.notice(&format!("cannot run apt: {error}"));
+                has_failed = true;
+            }
         }
+    }
+    if let Some((question, _)) = question(search).filter(|_| !has_failed) {
+        store.note_miss(question);
     }
     Ok(folders)
 }

@@ -34,6 +34,22 @@ const ITEMS: [&str; 8] = [
 ];
 
 impl Places {
+    /// Changes when apt's sources or lists do.
+    pub(super) fn state(&self) -> String {
+        let parts = fs::read_dir(&self.source_parts)
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut paths = Vec::from_iter(parts.map(|entry| entry.path()));
+        paths.sort();
+        paths.extend([self.sources.clone(), self.lists.clone()]);
+        let changed_at = |path: &PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
+        format!(
+            "{:?}",
+            Vec::from_iter(paths.iter().map(|path| (path, changed_at(path))))
+        )
+    }
+
     /// `None` on a machine without apt. Each of `options` is `NAME=VALUE`, as for apt's `-o`.
     pub(super) fn find(options: &[String]) -> Option<Self> {
         let mut command = Command::new("apt-config");

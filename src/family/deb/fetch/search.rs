@@ -99,6 +99,32 @@ impl<'a> Search<'a> {
             .any(|want| want.package == *package && want.lacks_installed_version())
     }
 
+    /// The positions of such wants, by their packages' names.
+    fn by_name(&self, is_such: impl Fn(&Want) -> bool) -> HashMap<String, Vec<usize>> {
+        let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, want) in self
+            .wants
+            .iter()
+            .enumerate()
+            .filter(|(_, want)| is_such(want))
+        {
+            by_name
+                .entry(want.package.name.clone())
+                .or_default()
+                .push(position);
+        }
+        by_name
+    }
+
+    /// A line for each package whose search has not ended, with the files that it has to explain.
+    pub(super) fn open_questions(&self, least: Standing) -> Vec<String> {
+        let open = self
+            .wants
+            .iter()
+            .filter(|want| !want.is_settled(least, &self.trust));
+        open.map(Want::question).collect()
+    }
+
     pub(super) fn has_pending(&self) -> bool {
         !self.pending.is_empty()
     }
@@ -153,9 +179,7 @@ impl<'a> Search<'a> {
     }
 
     fn read_indexes(&mut self, source: &dyn Source, parsed: Parsed, least: Standing) {
-        let open: Vec<usize> = (0..self.wants.len())
-            .filter(|want| !self.wants[*want].is_settled(least, &self.trust))
-            .collect();
+        let open = self.by_name(|want| !want.is_settled(least, &self.trust));
         // Replay will ask for them all, and then need not read the index again.
         let names: HashSet<&str> = self
             .wants
@@ -200,7 +224,7 @@ impl<'a> Search<'a> {
         };
         for index in &mut indexes {
             index.entries.retain(|entry| {
-                open.iter()
+                (open.get(&entry.package().name).into_iter().flatten())
                     .any(|want| could_serve(&self.wants[*want], entry.package()))
             });
         }
@@ -296,12 +320,17 @@ impl<'a> Search<'a> {
             .into_iter()
             .collect::<Result<_>>()?;
 
+        let by_name = self.by_name(|_| true);
         for ((listed, position), archive) in needed.into_iter().zip(archives) {
             let listed_as = listed.index.entries[position].package();
             let package = archive
                 .as_ref()
                 .map_or(listed_as, |archive| &archive.contents().package);
-            for want in self.wants.iter_mut().filter(|want| want.admits(package)) {
+            for position in by_name.get(&package.name).into_iter().flatten() {
+                let want = &mut self.wants[*position];
+                if !want.admits(package) {
+                    continue;
+                }
                 let is_installed_version = want.package == *package;
                 want.listed |= is_installed_version;
                 match &archive {
@@ -320,7 +349,7 @@ impl<'a> Search<'a> {
     }
 
     /// Why nothing was found for a package.
-    fn gap(&self, want: &Want, reach: Reach) -> Gap {
+    fn gap(&self, want: &Want, reach: Reach, found_nothing: bool) -> Gap {
         let searched = match reach {
             Reach::Offline => "the evidence at hand (offline)",
             Reach::Network => "the evidence at hand or the repositories that were asked",
@@ -328,9 +357,7 @@ impl<'a> Search<'a> {
         let (reason, detail) = match (&want.rejected, want.listed, &self.rejected) {
             (Some(rejection), ..) => (Reason::ChainBroken, rejection.clone()),
             // Where other packages were found, what was left out is likely of another repository.
-            (None, false, Some(rejection))
-                if self.wants.iter().all(|want| want.links.is_empty()) =>
-            {
+            (None, false, Some(rejection)) if found_nothing => {
                 (Reason::ChainBroken, rejection.clone())
             }
             _ if !want.links.is_empty() => (
@@ -370,6 +397,7 @@ impl<'a> Search<'a> {
         self.examiner.progress.stage("Keeping the evidence", 0);
         let mut by_index: HashMap<*const Listed, (&Listed, BTreeSet<ArchiveLink>)> = HashMap::new();
         let (mut blobs, mut gaps) = (BTreeSet::new(), BTreeMap::new());
+        let found_nothing = self.wants.iter().all(|want| want.links.is_empty());
         for want in &self.wants {
             let chosen = want.chosen(&self.trust);
             for link in &chosen {
@@ -389,7 +417,7 @@ impl<'a> Search<'a> {
                     .insert(archive);
             }
             if chosen.is_empty() {
-                gaps.insert(&want.package, self.gap(want, reach));
+                gaps.insert(&want.package, self.gap(want, reach, found_nothing));
             }
         }
 

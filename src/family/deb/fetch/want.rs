@@ -186,6 +186,17 @@ impl Want {
         self.admits(listed) || listed.is_same_version(&self.package)
     }
 
+    /// Names the package and, where any version could serve, the bytes that are looked for.
+    pub(super) fn question(&self) -> String {
+        let hashes = self.loose().map(|file| format!(" {}", file.sha256));
+        format!(
+            "{} {:?}{}",
+            self.package,
+            self.variant,
+            String::from_iter(hashes)
+        )
+    }
+
     pub(super) fn link(
         &mut self,
         listed: Arc<Listed>,

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
-use sha2::{Digest as _, Sha256};
-
 use super::manifest::{self, Manifest};
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::{Digest, in_chunks};
+use crate::encoding::hasher::Sha256;
 use crate::encoding::tarball;
 use crate::resources::limits::{self, Capped};
 use crate::verify::layout;
@@ -103,8 +102,8 @@ fn forms(name: &[u8], mut bytes: impl Read) -> io::Result<Vec<Member>> {
             Role::Fixed,
         )]);
     };
-    let mut fixed = Sha256::new_with_prefix([&head[..end - 1], &head[end..]].concat());
-    let (mut whole, mut size) = (Sha256::new_with_prefix(&head), head.len() as u64);
+    let mut fixed = Sha256::new().and([&head[..end - 1], &head[end..]].concat());
+    let (mut whole, mut size) = (Sha256::new().and(&head), head.len() as u64);
     in_chunks(bytes, |chunk| {
         fixed.update(chunk);
         whole.update(chunk);
@@ -112,8 +111,8 @@ fn forms(name: &[u8], mut bytes: impl Read) -> io::Result<Vec<Member>> {
         Ok(())
     })?;
     Ok(vec![
-        Member::regular(name, (Digest::finish(fixed), size - 1), Role::Fixed),
-        Member::regular(name, (Digest::finish(whole), size), Role::Fixed),
+        Member::regular(name, (fixed.finish(), size - 1), Role::Fixed),
+        Member::regular(name, (whole.finish(), size), Role::Fixed),
     ])
 }
 
