@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from measure import DISTPROOF, shell
+from measure import DISTPROOF, PROJECT, shell
 
 WORKLOADS = {
     "sleep": ["sleep", "3600"],
@@ -71,7 +71,7 @@ def archives(path: str) -> Iterator[tuple[dict[str, Any], dict[str, Any], list[t
     for chain in verdict["chains"]:
         for index in chain["indexes"]:
             yield chain, index, [
-                (archive["sha256"], [file for file in verdict["files"] if file["package"] == archive["package"]])
+                (archive["sha256"], [file for file in verdict["files"] if file.get("package") == archive["package"]])
                 for archive in index["archives"]
             ]
 
@@ -79,7 +79,7 @@ def archives(path: str) -> Iterator[tuple[dict[str, Any], dict[str, Any], list[t
 def script(path: str) -> str:
     """A shell script that checks a bundle's chain from the files as the mirror serves them."""
     lines = ["set -euo pipefail", 'work=$(mktemp -d); trap \'rm -r "$work"\' EXIT', "sum() { openssl dgst -sha256 -r \"$@\" | cut -c-64; }"]
-    shell(f"gpg --dearmor <'{Path(DISTPROOF).parents[2]}/keyrings/debian.asc' >keys.gpg")
+    shell(f"gpg --dearmor <'{PROJECT}/keyrings/debian.asc' >keys.gpg")
     for chain, index, members in archives(path):
         served = f"{index['sha256']}.xz"
         if not Path(served).exists():

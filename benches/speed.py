@@ -4,7 +4,7 @@
     benches/speed.py FOLDER [PART...]
 
 Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, time, make and gcc.
-The part `rpm` also needs rpm, and the part `imports` what real_jobs.py does.
+The part `rpm` also needs rpm, `hashing` needs valgrind, and `imports` and `lock` what real_jobs.py does.
 What it prepares in FOLDER is used again.
 """
 
@@ -42,6 +42,45 @@ def check() -> None:
         faster(f"`check --cache --pid`, {name}", ours, "`dpkg -V`", dpkg)
     ours, debsums = compare([DISTPROOF, "check", "--cache", "--root", "minimal"], ["debsums", "--root", "minimal"])
     faster("`check --cache --root`, minimal Debian", ours, "`debsums`", debsums)
+
+
+def hashing() -> None:
+    shell("mkdir -p large; head -c 1G /dev/urandom >large/file")
+    ours, theirs = [DISTPROOF, "policy", "lock", "large", "--force", "-o", "large.sha256"], ["openssl", "dgst", "-sha256", "large/file"]
+    cost, other = compare(ours, theirs, runs=5)
+    within("hashing 1 GiB", cost, "`openssl dgst`", other)
+    # Valgrind's processor has no SHA instructions, so both sides take the path for one without them.
+    shell("truncate -s 256M large/file")
+    counted = "valgrind --tool=cachegrind --cache-sim=no --cachegrind-out-file=/dev/null {} 2>&1 | sed -n 's/.*I *refs: *//p'"
+    cost, other = (int(shell(counted.format(" ".join(command))).replace(",", "")) / 1e9 for command in (ours, theirs))
+    print(f"| hashing 256 MiB without SHA instructions | {cost:.1f} billion instructions | `openssl dgst` | {other:.1f} billion | {cost / other:.2f}x as many |")
+    shell("rm -r large")
+
+
+def first() -> None:
+    """Needs apt's lists on this machine."""
+    shell(f"LC_ALL=C {DISTPROOF} check --force -o first.bundle -- sleep 0 >/dev/null 2>&1; rm -rf debs; mkdir debs")
+    for blob in evidence.read_json("first.bundle/manifest.json")["blobs"]:
+        if blob["kind"] == "archive":
+            shell(f"cp first.bundle/blobs/sha256/{blob['sha256']} debs")
+    first_run = ["sh", "-ec", f"rm -rf empty; LC_ALL=C DISTPROOF_HOME=empty exec {DISTPROOF} check --offline --from debs -- sleep 0"]
+    ours, script = compare(first_run, ["bash", evidence.script("first.bundle")], runs=5)
+    within("the first `check -- sleep 0`", ours, "the script", script)
+
+    shell(r"rm -rf dropped; cp -al minimal dropped; sed -i '/^Package: sed$/,/^$/s/^Version: .*/Version: 0.1/' dropped/var/lib/dpkg/status")
+    lacking = ["sh", "-c", f'{DISTPROOF} check --cache --root dropped "$@"; test $? = 3', "sh"]
+    repeated, offline = compare(lacking, [*lacking, "--offline"], runs=5)
+    within("`check --root` again, with a version that no mirror has", repeated, "`--offline`", offline)
+
+
+def lock() -> None:
+    real_jobs.install("pip")
+    shell("cd pip; test -d wheels || .venv/bin/pip download -q --require-hashes -r requirements.txt -d wheels")
+    shell("cd pip; rm -rf root; mkdir -p root/app; .venv/bin/pip install -q --no-compile --no-index -f wheels -r requirements.txt -t root/app/site-packages")
+    ours = ["sh", "-c", f"cd pip; {DISTPROOF} check --cache --root root --imports --lock requirements.txt --from wheels --offline; test $? != 2"]
+    install = "cd pip; rm -rf fresh; .venv/bin/pip install -q --require-hashes --no-index -f wheels -r requirements.txt -t fresh"
+    cost, other = compare(ours, ["sh", "-ec", install], runs=5)
+    faster("`check --cache --lock`, pytest's environment", cost, "`pip install`", other)
 
 
 def rpm() -> None:
@@ -115,12 +154,13 @@ def growth() -> None:
         Path("list").write_text("".join(f"{'a' * 64}  /opt/{n % (count // 20)}/{n}\n" for n in range(count)))
         excuses = "".join(f'[[excuse]]\npath = "/opt/{n}/**"\nreason = "ours"\n' for n in range(count // 20))
         Path(f"excuses-{count}.toml").write_text(f'version = 1\n[[pin]]\nsha256 = "{"a" * 64}"\npath = "/opt/0/0"\nreason = "ours"\n{excuses}')
-        shell(f"{DISTPROOF} retain list --offline --force -o list-{count}")
-    replays = {count: [DISTPROOF, "replay", f"list-{count}", "--policy", f"excuses-{count}.toml"] for count in (2000, 20_000, 200_000)}
+        shell(f"{DISTPROOF} retain list --offline --force -o list-{count} 2>&1")
+    replays = {count: [DISTPROOF, "replay", f"list-{count}", "--policy", f"excuses-{count}.toml"] for count in (2000, 20_000)}
     tenfold, onefold = compare(replays[20_000], replays[2000], runs=3)
     within("`replay`, 20,000 files and 1,000 excuses", tenfold, "2,000 and 100", onefold)
     for form in ("json", "sarif", "cyclonedx", "html"):
-        print(f"| `replay --format {form}`, 200,000 files and 10,000 excuses | | | | {memory([*replays[200_000], '--format', form])} MiB |")
+        peak = memory(["sh", "-c", f"{DISTPROOF} replay list-200000 --format {form}; test $? = 3"])
+        print(f"| `replay --format {form}`, 200,000 unverified files, peak memory | | | | {peak} MiB |")
 
 
 def imports() -> None:
@@ -151,7 +191,7 @@ def ledger() -> None:
         row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, rpm, batch, scale, watch, growth, imports, ledger)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, growth, imports, ledger)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

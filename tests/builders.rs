@@ -183,7 +183,12 @@ fn only_provenance_of_a_good_run_vouches() {
         statement["predicate"]["buildDefinition"]["buildType"] = "urn:distproof:launch:v1".into()
     })
     .exits(3);
-    with(&|statement| statement["subject"][0]["annotations"] = json!({ "folder": true })).exits(3);
+    for annotations in [
+        json!({ "folder": true }),
+        json!({ "changedDuringRun": false }),
+    ] {
+        with(&|statement| statement["subject"][0]["annotations"] = annotations.clone()).exits(3);
+    }
 }
 
 #[test]
@@ -297,4 +302,43 @@ fn the_policys_digest_covers_a_builders_key() {
     Builder::new("Stranger").table(&world, SCOPE);
     fs::rename(world.path("Stranger.pem"), world.path("Release.pem")).unwrap();
     assert_ne!(world.check("").json["policy"]["sha256"], before);
+}
+
+#[test]
+fn a_claim_in_a_package_database_lifts_no_requirement() {
+    let world = deployed();
+    let excuse = "[[excuse]]\npath = \"/opt/**\"\nwhen = [\"*\"]\nreason = \"ours\"";
+    world.policy(
+        "",
+        &(release().table(&world, &format!("{SCOPE}\nrequired = true")) + excuse),
+    );
+    write(world.in_root(APP), "\x7fELF changed");
+    let made_up = world.in_root("/lib/apk/db/installed");
+    write(
+        &made_up,
+        "P:made-up\nV:1\nA:x86_64\nS:1\nF:opt/app\nR:server\n",
+    );
+    assert_eq!(world.check("").exits(3).file(APP)["blocking"], true);
+    fs::remove_file(made_up).unwrap();
+    write(
+        world.in_root("/var/lib/dpkg/info/libdemo.list"),
+        format!("{LIBRARY}\n{APP}\n"),
+    );
+    assert_eq!(world.check("").exits(3).file(APP)["blocking"], true);
+}
+
+#[test]
+fn an_output_that_the_run_did_not_make_is_not_verified_by_its_provenance() {
+    let world = World::for_jobs(&[]);
+    world.signing_keys(1);
+    write(world.in_root("/srv/planted"), CODE);
+    world
+        .job("--output root/srv/planted -o build.tar", "")
+        .exits(0);
+    world.run("attest sign build.tar --policy policy.toml --predicate provenance --key ed25519.pem -o repo/build.json").exits(0).says("it was there before the run");
+    world.policy(
+        "",
+        "[[builder]]\nname = \"Release\"\nkey = \"ed25519.pub\"\npaths = [\"/srv/**\"]",
+    );
+    world.check("").has("/srv/planted", "provenance-missing");
 }

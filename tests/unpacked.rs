@@ -261,9 +261,14 @@ fn the_store_serves_an_archive_and_does_not_call_an_upgrade_tampering() {
         || world.run("check --root root --offline --policy policy.toml --format json");
     from_the_store().exits(0).has(PROGRAM, "verified");
     write(world.in_root(PROGRAM), "\x7fELF tool 2");
-    from_the_store()
-        .exits(3)
-        .has(PROGRAM, "version-not-available");
+    for (name, code) in [
+        ("", 3),
+        ("name = \"tool-*\"", 3),
+        ("name = \"tool-1.tgz\"", 1),
+    ] {
+        world.policy("", &(signed_by("Example") + name));
+        from_the_store().exits(code);
+    }
 }
 
 #[test]
@@ -309,5 +314,56 @@ fn a_mistake_in_an_archive_is_named() {
             .exits(2)
             .says(words)
             .says("line ");
+    }
+}
+
+#[test]
+fn a_claim_in_a_package_database_hides_no_mismatch() {
+    for claim in [
+        "mkdir -p lib/apk/db; printf 'P:made-up\\nV:1\\nA:x86_64\\nS:1\\nF:opt/tool/share\\nR:table\\n' >lib/apk/db/installed",
+        "echo /opt/tool/share/table >>var/lib/dpkg/info/libdemo.list
+        sed -i 's|^Version:.*|&\\nConffiles:\\n /opt/tool/share/table 0|' var/lib/dpkg/status",
+    ] {
+        let world = unpacked();
+        world.policy(
+            "",
+            &(by_hash(&tarball("1")) + "[[excuse]]\npath = \"/opt/**\"\nreason = \"ours\""),
+        );
+        write(world.in_root(DATA), "changed");
+        shell(&world.in_root("/"), claim);
+        world.check("").exits(1).has(DATA, "mismatch");
+    }
+}
+
+#[test]
+fn neither_a_link_in_the_folders_place_nor_an_unrelated_archive_turns_a_table_off() {
+    let world = unpacked();
+    let excuse = "[[excuse]]\npath = \"/srv/**\"\nreason = \"ours\"";
+    world.policy("", &(signed_by("Example") + excuse));
+    let unrelated = Layer::new().file("top/other", "other").bytes();
+    write(world.path("repo/unrelated.tar"), &unrelated);
+    publish_sums(&world, &world.key, &unrelated);
+    assert_eq!(world.check("").exits(3).file(DATA)["blocking"], true);
+    shell(
+        &world.in_root("/"),
+        "mkdir srv; mv opt/tool srv; ln -s ../srv/tool opt/tool",
+    );
+    world.check("").exits(3).finds("archive-unused");
+}
+
+#[test]
+fn a_leading_dot_counts_as_tar_counts_it() {
+    let world = unpacked();
+    shell(
+        &world.path(""),
+        "tar -cf repo/dotted.tar -C root/opt/tool .; tar -cf repo/deeper.tar -C root/opt ./tool",
+    );
+    for (archive, strip) in [("dotted", 0), ("dotted", 1), ("deeper", 2)] {
+        let rule = by_hash(&fs::read(world.path(&format!("repo/{archive}.tar"))).unwrap());
+        world.policy(
+            "[require]\nno_missing = true",
+            &rule.replace("strip = 1", &format!("strip = {strip}")),
+        );
+        world.check("").exits(0).has(PROGRAM, "locked");
     }
 }

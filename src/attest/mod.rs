@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 pub(crate) use self::envelope::{Opened, open, seal};
 pub(crate) use self::key::{PrivateKey, PublicKeys};
 pub(crate) use self::predicate::Predicate;
+pub(crate) use self::provenance::outputs_that_verify_nothing;
 pub(crate) use self::verification::{Demand, Verification, verify};
 use crate::encoding::digest::Digest;
 

@@ -56,6 +56,28 @@ pub(super) fn subjects_and_predicate(
     Ok((outputs, predicate))
 }
 
+/// A sentence for each subject that a `[[builder]]` would not take as built.
+pub(crate) fn outputs_that_verify_nothing(verdict: &Verdict) -> impl Iterator<Item = String> {
+    let outputs = verdict
+        .subject
+        .launch
+        .iter()
+        .flat_map(|launch| &launch.outputs);
+    outputs.filter_map(|output| {
+        let why = match output.after? {
+            after if after.entries.is_some() => "it is a folder; name each program with --output",
+            after if output.before == Some(after) => {
+                "it was there before the run; delete it, and build again"
+            }
+            _ => return None,
+        };
+        Some(format!(
+            "this provenance cannot verify {}: {why}",
+            output.path
+        ))
+    })
+}
+
 /// Other verifiers read only the signature and the subjects. Whoever altered a bundle could have
 /// chosen those subjects.
 fn refuse_an_altered_bundle(verdict: &Verdict) -> Result<()> {

@@ -160,6 +160,11 @@ fn sign(arguments: &Sign, terminal: &Terminal) -> Result<Exit> {
         summary += ", for a command that failed";
     }
     signing.write(&predicate.statement(&verdict)?, &key, &summary, terminal)?;
+    if matches!(predicate, Predicate::Provenance) {
+        for warning in attest::outputs_that_verify_nothing(&verdict) {
+            terminal.say(&format!("note: {warning}"));
+        }
+    }
     Ok(Exit::Success)
 }
 

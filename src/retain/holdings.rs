@@ -122,6 +122,15 @@ impl<'a, Form: PartialEq + Send> Holdings<'a, Form> {
             .collect()
     }
 
+    /// Those among them that a named bundle has.
+    pub(crate) fn given_blobs_of(&self, kind: BlobKind) -> Vec<Found> {
+        let listed = self
+            .bundles
+            .iter()
+            .flat_map(|bundle| bundle.manifest.blobs_of(kind));
+        listed.filter_map(|blob| self.find(blob.sha256)).collect()
+    }
+
     /// Every key at hand, with those that the subject's package manager holds. They approve nothing.
     pub(crate) fn keys(&self, roots: &[Root]) -> Keyring {
         let blobs = self.blobs_of(BlobKind::Key).into_iter();

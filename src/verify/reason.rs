@@ -90,7 +90,8 @@ reasons! {
     NotPackaged = "not-packaged",
         "no package claims the path",
         "If you built or reviewed it, add a [[pin]] for its hash or an [[excuse]] for its path \
-         to the policy. For what pip or npm installed, or a toolchain, pass a --lock.";
+         to the policy. For what pip or npm installed, or a toolchain, pass a --lock. \
+         A [[builder]] can vouch for your own programs.";
     ProvenanceMissing = "provenance-missing",
         "no provenance of an approved builder names it",
         "Supply its provenance with --from. If the builder signed none for these bytes, find out \

@@ -46,7 +46,7 @@ pub(super) fn add(
     let family = &retained.chains[0].family;
     let recognise = |head: &[u8]| forms::recognises(head).then_some(());
     let holdings = Holdings::gather(family, request.from, request.store, recognise)?;
-    let mut attestations = Attestations::at_hand(&holdings, (), request);
+    let mut attestations = Attestations::at_hand(&holdings, (), asking.trust.policy, request);
     if builders.is_empty() && attestations.subjects().next().is_none() {
         return Ok(());
     }

@@ -12,17 +12,19 @@ use super::{Found, Holdings, Request};
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::verify::bundle::{Blob, BlobKind};
-use crate::verify::trust::{Attestation, Hash, Subject};
+use crate::verify::trust::{Attestation, Hash, Policy, Subject};
 
 /// Attestations by their digests, each with what it claims to be about.
 #[derive(Default)]
 pub(crate) struct Attestations(BTreeMap<Digest, (Vec<u8>, Vec<Subject>)>);
 
 impl Attestations {
-    /// Those in the store and in the named bundles, and those in the loose files of this form.
+    /// Those in the named bundles and in the loose files of this form. The store's are added only
+    /// for a policy with builders.
     pub(crate) fn at_hand<Form: PartialEq + Send + Sync>(
         holdings: &Holdings<'_, Form>,
         form: Form,
+        policy: &Policy,
         request: &Request<'_>,
     ) -> Self {
         let in_file = |path: &&Path| {
@@ -35,10 +37,11 @@ impl Attestations {
                 })
         };
         let in_blob = |blob: &Found| Self::in_text(&blob.read().ok()?).ok();
-        let (loose, stored) = (
-            holdings.loose(form),
-            holdings.blobs_of(BlobKind::Attestation),
-        );
+        let loose = holdings.loose(form);
+        let stored = match policy.builders.is_empty() {
+            true => holdings.given_blobs_of(BlobKind::Attestation),
+            false => holdings.blobs_of(BlobKind::Attestation),
+        };
         let found = (loose.par_iter().map(in_file)).chain(stored.par_iter().filter_map(in_blob));
         Self(found.flat_map_iter(|found| found.0).collect())
     }

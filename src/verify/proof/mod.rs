@@ -23,7 +23,7 @@ pub(crate) use self::installer::{InstallerInput, Unpacking, is_plain_path};
 pub(crate) use self::reading::{
     ArchiveFormat, Direct, IndexEntry, IndexFormat, Readable, Reader, Selection,
 };
-pub(crate) use self::tar_members::read_tar;
+pub(crate) use self::tar_members::{read_tar, read_tar_with_names};
 pub(crate) use self::wanted::{Wanted, WantedMembers, matches_by_hash};
 use crate::encoding::compression;
 use crate::resources::limits::Limit;

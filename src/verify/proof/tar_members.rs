@@ -26,6 +26,16 @@ impl<T: Into<Fault>> From<T> for Stop {
 /// `is_last` holds.
 pub(crate) fn read_tar(
     reader: impl Read,
+    is_last: impl FnMut(&Member) -> bool,
+    hash: impl FnMut(&[u8], &mut dyn Read) -> io::Result<(Digest, u64)>,
+) -> Result<(Vec<Member>, Extent), Fault> {
+    read_tar_with_names(reader, layout::relative, is_last, hash)
+}
+
+/// As [`read_tar`], where `name_of` makes a member's name of what the stream calls it.
+pub(crate) fn read_tar_with_names(
+    reader: impl Read,
+    name_of: fn(&[u8]) -> Vec<u8>,
     mut is_last: impl FnMut(&Member) -> bool,
     mut hash: impl FnMut(&[u8], &mut dyn Read) -> io::Result<(Digest, u64)>,
 ) -> Result<(Vec<Member>, Extent), Fault> {
@@ -33,7 +43,7 @@ pub(crate) fn read_tar(
     let mut earlier: HashMap<Vec<u8>, usize> = HashMap::new();
     let (mut count, mut name_bytes) = (0_u64, 0);
     let walked = tarball::stream(Capped::new(reader, limits::UNPACKED), |entry| {
-        let name = layout::relative(&entry.path_bytes());
+        let name = name_of(&entry.path_bytes());
         count += 1;
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         name_bytes += name.len() + target.len();
@@ -74,7 +84,7 @@ pub(crate) fn read_tar(
             mode,
             role: Role::Fixed,
         });
-        earlier.insert(name, members.len() - 1);
+        earlier.insert(layout::relative(&name), members.len() - 1);
         if members.last().is_some_and(&mut is_last) {
             Err(Stop::Satisfied)
         } else {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use super::comparison::{Answer, Observed};
 use super::installation::Proof;
 use super::placement::Placement;
-use super::precedence::{Answered, Answers, Ground, Weight, first_to_count};
+use super::precedence::{
+    Answered, Answers, Ground, Weight, first_to_count, yield_to_system_packages,
+};
 use super::proofs::Proofs;
 use super::tree::Tree;
 use crate::encoding::digest::Digest;
@@ -206,15 +208,12 @@ impl<'a> Binder<'a> {
             };
             by_path.entry(path).or_default().push(answered);
         }
-        // Nothing that was unpacked by hand speaks for a system package's file.
-        let family = |answered: &Answered<'a>| self.proofs.family(answered.package);
-        let is_a_systems = |answered: &Answered<'a>| {
-            !family(answered).has_no_installer() && family(answered).environments().is_none()
-        };
-        if by_path.values().flatten().any(is_a_systems) {
-            for answers in by_path.values_mut() {
-                answers.retain(|answered| !family(answered).has_no_installer());
-            }
+        if let Some(answers) = by_path.get_mut(&observed.path) {
+            let is_unpacked = |package: &Package| self.proofs.family(package).has_no_installer();
+            let is_a_systems = |package: &Package| {
+                !is_unpacked(package) && self.proofs.family(package).environments().is_none()
+            };
+            yield_to_system_packages(answers, is_unpacked, is_a_systems);
         }
         by_path
     }

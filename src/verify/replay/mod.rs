@@ -92,7 +92,7 @@ impl Replay<'_> {
         let observation = locks.narrow(observation, self.families)?;
         let mut trust = self.trust(&observation)?;
         let followed = Followed::of(self, &observation, &mut trust)?;
-        let observation = &*unpacked::with_packages(observation, &followed, self)?;
+        let observation = &*unpacked::with_packages(observation, &followed, self);
         let evidence = Evidence::new(followed, self, observation, &trust)?;
 
         // 3. The archives that somebody vouches for say which entries of the subject are theirs.

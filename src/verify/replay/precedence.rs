@@ -73,3 +73,28 @@ pub(super) fn first_to_count<'s, 'a>(answers: &'s Answers<'a>) -> Option<&'s Ans
         .or_else(|| find(|answer| matches!(answer, Answer::NotShipped(Reason::NotInArchive))))
         .or(answers.first())
 }
+
+/// An archive that was unpacked by hand verifies no file that a system package claims. A claim is only
+/// a hint, though, so the archive's objection stands unless that package's own archive ships the path.
+pub(super) fn yield_to_system_packages(
+    answers: &mut Answers<'_>,
+    is_unpacked: impl Fn(&Package) -> bool,
+    is_a_systems: impl Fn(&Package) -> bool,
+) {
+    let of_systems = || {
+        answers
+            .iter()
+            .filter(|answered| is_a_systems(answered.package))
+    };
+    let is_claimed = of_systems().next().is_some();
+    let is_shipped = of_systems().any(|answered| {
+        !matches!(
+            answered.answer,
+            Answer::Unproved(..) | Answer::NotShipped(_)
+        )
+    });
+    answers.retain(|answered| {
+        let would_verify = matches!(answered.answer, Answer::Equal(..));
+        !(is_unpacked(answered.package) && (is_shipped || (is_claimed && would_verify)))
+    });
+}

@@ -14,6 +14,10 @@ use crate::verify::trust::Builder;
 pub(super) const AFTER_ADDITION: &str = "Find out what put the file there. If it belongs there, \
     pin its hash, or excuse it with when = [\"not-in-archive\"].";
 
+/// The next step for a file that differs from its unpacked archive.
+pub(super) const AFTER_MISMATCH: &str = "Treat it as tampered with until you know what changed it. \
+    After an upgrade, supply the new archive; otherwise keep a copy, and unpack the archive anew.";
+
 pub(super) fn refine(
     on_disk: OnDisk,
     file: &File,
@@ -43,11 +47,21 @@ pub(super) fn refine(
             );
             OnDisk::Unsigned(Obstacle::new(Reason::ProvenanceMissing, Some(detail)))
         }
-        (OnDisk::Unsigned(obstacle), None) if is_unpackaged(&obstacle) => {
+        // A package database can claim any path, so a claim that proves nothing exempts no file.
+        (OnDisk::Unsigned(obstacle), _) if is_unpackaged(&obstacle) => {
             let added = added_to_archive(file, &path, proofs);
             OnDisk::Unsigned(
                 added.unwrap_or_else(|| without_provenance(obstacle, file, &path, proofs)),
             )
+        }
+        (OnDisk::Unsigned(mut obstacle), Some(package))
+            if file.is_code() && proofs.family(package).package_manager().is_some() =>
+        {
+            let insists = |builder: &Builder| builder.is_required && builder.covers_file(&path);
+            if policy.builders.iter().any(insists) {
+                obstacle.excused_as = vec![Reason::ProvenanceMissing];
+            }
+            OnDisk::Unsigned(obstacle)
         }
         (on_disk, _) => on_disk,
     }

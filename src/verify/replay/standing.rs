@@ -59,10 +59,10 @@ pub(super) fn judge<'a>(
         && (observed.claims.iter())
             .all(|claim| proofs.is_unasked(&observation.packages[claim.package]));
     let mut on_disk = on_disk(observed, bound, proofs, tree);
-    on_disk = provenance::refine(on_disk, observed, bound, proofs);
     if is_unasked {
         on_disk = as_unpackaged(on_disk);
     }
+    on_disk = provenance::refine(on_disk, observed, bound, proofs);
     let lacks_evidence =
         matches!(&on_disk, OnDisk::Undecided(obstacle) if obstacle.reason.is_lack_of_evidence());
     if let OnDisk::Undecided(obstacle) | OnDisk::Unsigned(obstacle) = &mut on_disk {
@@ -116,6 +116,8 @@ pub(super) fn judge<'a>(
         file.detail = Some(difference_in_memory(offset));
     } else if let Binding::Contradicted(proof, member) = bound.binding {
         file.detail = Some(files::difference(observed, proof, member));
+        file.next_step =
+            (proof.family().has_no_installer()).then(|| provenance::AFTER_MISMATCH.to_owned());
     }
     if let Some(listing) = listing {
         listing.describe(observed, &bound.binding, &mut file);

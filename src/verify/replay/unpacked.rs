@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 
 use super::Replay;
 use super::evidence::Followed;
-use crate::messages::error::Result;
 use crate::verify::layout;
 use crate::verify::observation::{Claim, File, Observation, Package, below};
 use crate::verify::proof::{Contents, Shape, StepOutcome, Top};
@@ -17,22 +16,14 @@ pub(super) fn with_packages<'a>(
     mut observation: Cow<'a, Observation>,
     followed: &Followed,
     replay: &Replay<'_>,
-) -> Result<Cow<'a, Observation>> {
+) -> Cow<'a, Observation> {
     let mut families = replay.families.0.iter();
     let Some(family) = families.find(|family| family.has_no_installer()) else {
-        return Ok(observation);
+        return observation;
     };
     if replay.policy.archives.is_empty() {
-        return Ok(observation);
+        return observation;
     }
-    let of_packages = replay.families.of_each(&observation)?;
-    let is_a_systems = |file: &File| {
-        let mut owners = file
-            .claims
-            .iter()
-            .filter_map(|claim| of_packages.get(claim.package));
-        owners.any(|owner| owner.environments().is_none())
-    };
     for (position, rule) in replay.policy.archives.iter().enumerate() {
         let Some(folder) = rule.folder(&observation) else {
             continue;
@@ -50,9 +41,8 @@ pub(super) fn with_packages<'a>(
         let identity = archive.and_then(|step| step.package.clone());
         let identity = identity.unwrap_or_else(|| rule.package(None, None));
 
-        for (root, mut files) in files_by_root(&observation, &folder, contents) {
+        for (root, files) in files_by_root(&observation, &folder, contents) {
             let observation = observation.to_mut();
-            files.retain(|file| !is_a_systems(&observation.files[*file]));
             let package = observation.packages.len();
             observation.packages.push(Package {
                 family: Some(family.name().to_owned()),
@@ -68,11 +58,12 @@ pub(super) fn with_packages<'a>(
             }
         }
     }
-    Ok(observation)
+    observation
 }
 
 /// For each root that has anything in the folder, the files that the archive answers for. While it
-/// is not at hand, those are all of them, so that withholding it hides no changed file.
+/// is not at hand, or ships none of them, those are all of them. So neither withholding it nor
+/// offering an unrelated one hides a changed file.
 fn files_by_root(
     observation: &Observation,
     folder: &[u8],
@@ -86,6 +77,8 @@ fn files_by_root(
         let mut members = contents.at(path).iter();
         members.any(|member| member.shape != Shape::Folder)
     };
+    let mut paths = observation.files.iter().filter_map(path_in_folder);
+    let contents = contents.filter(|contents| paths.any(|path| is_shipped(&path, contents)));
     let mut by_root: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (position, file) in observation.files.iter().enumerate() {
         if let Some(path) = path_in_folder(file) {

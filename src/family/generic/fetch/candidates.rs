@@ -86,7 +86,12 @@ impl<'a> Sources<'a> {
             trust.supply(&holdings.keys(&[]));
         }
         Ok(Self {
-            attestations: Attestations::at_hand(&holdings, Form::Attestations, request),
+            attestations: Attestations::at_hand(
+                &holdings,
+                Form::Attestations,
+                trust.policy,
+                request,
+            ),
             holdings,
             loose_archives: OnceLock::new(),
         })

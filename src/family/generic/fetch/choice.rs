@@ -130,10 +130,10 @@ pub(super) fn best(
     let mut given = sources.archives_in(&sources.holdings.given_chains);
     given.extend_from_slice(sources.loose_archives());
     // The store may have only an earlier version, and that must not make an upgrade look like
-    // tampering. So unless the rule names the archive, a stored one has to explain every file.
+    // tampering. So unless the rule names one archive, a stored one has to explain every file.
     let in_store = || {
         let stored = fitting(sources.archives_in(&sources.holdings.stored_chains));
-        stored.filter(|(fit, _)| rule.name.is_some() || fit.differing_files == 0)
+        stored.filter(|(fit, _)| rule.names_one_archive() || fit.differing_files == 0)
     };
     let mut candidates = Vec::from_iter(fitting(given));
     if !candidates

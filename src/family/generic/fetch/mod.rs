@@ -12,7 +12,7 @@ use super::prove::FAMILY;
 use crate::messages::error::Result;
 use crate::retain::{Fetch, Goal, Purview, Request, Retained};
 use crate::verify::bundle::{BlobKind, Chain, Link};
-use crate::verify::trust::{ArchiveApproval, Fingerprint, Hash, Trust};
+use crate::verify::trust::{ArchiveRule, Fingerprint, Hash, Trust};
 
 impl Fetch for Generic {
     fn fetch(
@@ -33,7 +33,7 @@ impl Fetch for Generic {
         keeping.subjects.extend(files.map(Hash::Sha256));
         for rule in &policy.archives {
             if let Some(chosen) = choice::best(rule, &sources, (observation, &trust), request) {
-                keeping.add(&chosen, Some(&rule.under))?;
+                keeping.add(&chosen, Some(rule))?;
             }
         }
         let Keeping {
@@ -52,21 +52,13 @@ impl Fetch for Generic {
         Ok(retained)
     }
 
-    /// Every attestation, and each archive that one of them, a signed list or the policy names.
+    /// Every attestation, and each archive that one of them or a signed list names.
     fn import(&self, path: &Path, mut trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
         let from = [path.to_owned()];
         let sources = Sources::gather(&from, &mut trust, request)?;
         let mut keeping = Keeping::new(&sources);
-        let rules = trust.policy.archives.iter();
-        let approved = rules.filter_map(|rule| match rule.approval {
-            ArchiveApproval::Hash(sha256) => Some(Hash::Sha256(sha256)),
-            _ => None,
-        });
-        let attested = sources
-            .attestations
-            .subjects()
-            .map(|subject| subject.hash.clone());
-        let named: HashSet<Hash> = approved.chain(attested).collect();
+        let subjects = sources.attestations.subjects();
+        let named: HashSet<Hash> = subjects.map(|subject| subject.hash.clone()).collect();
         let lists = sources.lists(&trust);
         if !named.is_empty() || !lists.is_empty() {
             for archive in sources.loose_archives() {
@@ -113,11 +105,12 @@ impl<'a> Keeping<'a> {
         }
     }
 
-    /// `folder` is the one that the archive is offered for.
-    fn add(&mut self, candidate: &Candidate, folder: Option<&str>) -> Result<()> {
+    /// `rule` is the one that the archive is offered for.
+    fn add(&mut self, candidate: &Candidate, rule: Option<&ArchiveRule>) -> Result<()> {
         let keep = |kind, found| Ok(Link::new(kind, self.sources.holdings.keep(kind, found)?));
         let archive = Link {
-            name: folder.map(str::to_owned),
+            name: rule.map(|rule| rule.under.clone()),
+            package: rule.map(|rule| rule.package(None, Some(candidate.archive.sha256))),
             ..keep(BlobKind::Archive, &candidate.archive.found)?
         };
         let links = match &candidate.list {

@@ -9,7 +9,8 @@ use crate::verify::layout;
 use crate::verify::observation::PackageId;
 use crate::verify::proof::reading::IsCancelled;
 use crate::verify::proof::{
-    ArchiveFormat, Contents, Extent, Fault, Member, Role, Shape, Unpacking, Wanted, read_tar,
+    ArchiveFormat, Contents, Extent, Fault, Member, Role, Shape, Unpacking, Wanted,
+    read_tar_with_names,
 };
 
 pub(crate) const TAR_OR_ZIP: ArchiveFormat = ArchiveFormat {
@@ -27,7 +28,13 @@ fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Conte
         zip_members(reader)?
     } else {
         let tar = Compression::sniff(head).decoder(reader)?;
-        read_tar(tar, |_| false, |_, bytes| Digest::of_reader(bytes))?.0
+        read_tar_with_names(
+            tar,
+            with_leading_dot,
+            |_| false,
+            |_, bytes| Digest::of_reader(bytes),
+        )?
+        .0
     };
     let nameless = PackageId {
         name: String::new(),
@@ -35,6 +42,14 @@ fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Conte
         architecture: String::new(),
     };
     Ok(Contents::new(nameless, None, members, Extent::Whole))
+}
+
+/// tar counts a leading `.` among the parts that it strips.
+fn with_leading_dot(name: &[u8]) -> Vec<u8> {
+    match layout::relative(name) {
+        plain if name.starts_with(b"./") && !plain.is_empty() => [b"./", &plain[..]].concat(),
+        plain => plain,
+    }
 }
 
 /// A zip file's directory is at its end, so the file is held in memory. That way the bytes that are

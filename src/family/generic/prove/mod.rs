@@ -70,8 +70,8 @@ impl Prove for Generic {
     fn advice(&self, situation: Situation<'_>) -> Option<String> {
         let advice = match situation {
             Situation::VersionNotAvailable(_) => {
-                "Supply the archive with --from. For `signed_by`, add its provenance, or the list \
-                 of sums with its signature."
+                "Supply the archive with --from. It must have the policy's `sha256` or, for \
+                 `signed_by`, come with its provenance or a signed list of sums."
             }
             Situation::NotApproved => {
                 "Supply the archive that the [[archive]] approves. If this is the one, review who \

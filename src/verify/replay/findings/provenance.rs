@@ -4,15 +4,27 @@ use std::collections::BTreeMap;
 
 use crate::messages::text;
 use crate::verify::code::Code;
+use crate::verify::observation::{File, Observation, below};
 use crate::verify::replay::proofs::Proofs;
-use crate::verify::trust::{Attestation, Hash, Trust};
+use crate::verify::trust::{ArchiveRule, Attestation, Hash, Trust};
 use crate::verify::verdict::{Effect, Finding};
 
 pub(super) fn findings(proofs: &Proofs<'_>) -> Vec<Finding> {
     let mut findings = about_attestations(proofs.trust);
     for rule in &proofs.trust.policy.archives {
         let mut packages = proofs.observation.packages.iter();
-        if !packages.any(|package| package.identity.architecture == rule.under) {
+        if let Some(link) = link_in_place_of(rule, proofs.observation) {
+            let message = format!(
+                "{} is a link, so nothing was held against the [[archive]] for {}. Name the real \
+                 folder in `under`, or find out what put the link there.",
+                link.path, rule.under
+            );
+            findings.push(Finding::new(
+                Effect::Incomplete,
+                Code::ArchiveUnused,
+                message,
+            ));
+        } else if !packages.any(|package| package.identity.architecture == rule.under) {
             let message = format!(
                 "No observed file lies in {}, the folder of an [[archive]]. If some should, check \
                  that `under` names the real folder and no link.",
@@ -22,6 +34,18 @@ pub(super) fn findings(proofs: &Proofs<'_>) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// A link that stands at the rule's folder, or above it.
+fn link_in_place_of<'a>(rule: &ArchiveRule, observation: &'a Observation) -> Option<&'a File> {
+    let inside = [&rule.folder(observation)?[..], b"/name"].concat();
+    let mut entries = observation
+        .entries
+        .iter()
+        .chain(&observation.followed_links);
+    entries.find(|entry| {
+        entry.target.is_some() && below(&inside, observation.path_in_root(entry)).is_some()
+    })
 }
 
 /// One note for each cause. A registry adds its own attestation to a builder's, which is no news.

@@ -11,7 +11,7 @@ pub(crate) struct Builder {
     pub(crate) credential: Credential,
     pub(crate) paths: Vec<PathPattern>,
     pub(crate) packages: Vec<NamePattern>,
-    /// Whatever lies in its scope needs provenance.
+    /// Neither a package's lock nor an excuse for unpackaged files makes up for its provenance.
     pub(crate) is_required: bool,
     pub(crate) approved_by: Option<String>,
     pub(crate) reason: Option<String>,

@@ -127,12 +127,15 @@ fn flaw(written: &Written) -> Option<String> {
     (is_own && !has_passed).then(|| "it is the provenance of a run that did not pass".to_owned())
 }
 
-/// `None` if it has no strong hash, or if the hash is that of a folder's listing.
+/// `None` if it has no strong hash. Also if this program's provenance says that the hash is that of
+/// a folder's listing, or of a file that was already there before the build.
 fn subject(written: &WrittenSubject) -> Option<Subject> {
     let bytes = |algorithm: &str| hex::decode(written.digest.get(algorithm)?.as_str()?).ok();
     let hash = Hash::from_bytes(bytes("sha256").or_else(|| bytes("sha512"))?)?;
     let name = text::shortened(&written.name, LONGEST);
-    (written.annotations["folder"] != true).then_some(Subject { name, hash })
+    let annotations = &written.annotations;
+    (annotations["folder"] != true && annotations["changedDuringRun"] != false)
+        .then_some(Subject { name, hash })
 }
 
 impl Hash {

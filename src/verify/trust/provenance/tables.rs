@@ -45,7 +45,7 @@ pub(in crate::verify::trust) struct BuilderTable {
     #[serde(default, deserialize_with = "some")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     packages: Vec<NamePattern>,
-    /// Whatever lies in its scope needs provenance; a lock does not suffice.
+    /// Its packages need provenance beside their lock, and no excuse for unpackaged files covers its paths.
     #[serde(default)]
     required: bool,
     approved_by: Option<String>,

@@ -42,6 +42,11 @@ impl ArchiveRule {
         self.name.iter().all(|pattern| pattern.matches(name))
     }
 
+    /// Whether `name` has no wildcard, and so stands for one version.
+    pub(crate) fn names_one_archive(&self) -> bool {
+        (self.name.iter()).any(|pattern| !pattern.to_string().contains(['*', '?', '[', '{']))
+    }
+
     /// What a verdict calls the unpacked archive: its file's name, the start of its hash, and its
     /// folder. The folder keeps two copies of one archive apart.
     pub(crate) fn package(&self, name: Option<&str>, sha256: Option<Digest>) -> PackageId {
