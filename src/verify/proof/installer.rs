@@ -1,11 +1,13 @@
 //! What an installer reads from an archive, and what it writes that the archive does not hold.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
+use std::io::{self, Cursor, Read};
+
+use zip::ZipArchive;
 
 use super::{Contents, Extent, Fault, Member, Role, Shape};
 use crate::encoding::digest::Digest;
-use crate::resources::limits::{self, Budget};
+use crate::resources::limits::{self, Budget, Capped};
 use crate::verify::layout;
 
 #[derive(Debug, Clone, Default)]
@@ -34,6 +36,14 @@ impl Unpacking {
             name_bytes: 0,
             kept: Budget::new(limits::INSTALLER_INPUT),
         }
+    }
+
+    /// A zip file's directory is at its end, so the file is held in memory. That way the bytes that
+    /// are unpacked are those that were hashed.
+    pub(crate) fn open_zip(reader: impl Read) -> Result<ZipArchive<Cursor<Vec<u8>>>, Fault> {
+        let mut bytes = Vec::new();
+        Capped::new(reader, limits::ZIP).read_to_end(&mut bytes)?;
+        Ok(ZipArchive::new(Cursor::new(bytes)).map_err(io::Error::from)?)
     }
 
     pub(crate) fn count(&mut self, name: &[u8]) -> Result<(), Fault> {

@@ -1,6 +1,6 @@
 //! Reading a tarball or a zip file, and putting its members into a folder.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::Digest;
@@ -52,12 +52,8 @@ fn with_leading_dot(name: &[u8]) -> Vec<u8> {
     }
 }
 
-/// A zip file's directory is at its end, so the file is held in memory. That way the bytes that are
-/// unpacked are those that were hashed.
 fn zip_members(reader: impl Read) -> Result<Vec<Member>, Fault> {
-    let mut bytes = Vec::new();
-    Capped::new(reader, limits::ZIP).read_to_end(&mut bytes)?;
-    let mut zip = zip::ZipArchive::new(Cursor::new(bytes)).map_err(io::Error::from)?;
+    let mut zip = Unpacking::open_zip(reader)?;
     let (mut unpacking, unpacked) = (Unpacking::new(), Budget::new(limits::UNPACKED));
     let mut members = Vec::new();
     for position in 0..zip.len() {

@@ -63,8 +63,8 @@ impl Prove for Generic {
     }
 
     /// Its versions are hashes, which have no order.
-    fn compare_versions(&self, left: &str, right: &str) -> Option<Ordering> {
-        (left == right).then_some(Ordering::Equal)
+    fn compare_versions(&self, _: &str, _: &str) -> Option<Ordering> {
+        None
     }
 
     fn advice(&self, situation: Situation<'_>) -> Option<String> {

@@ -44,8 +44,10 @@ impl Sums {
     }
 }
 
+/// A repository's signed metadata has sums too, on indented lines, and is no such list.
 pub(crate) fn entries(list: &[u8]) -> impl Iterator<Item = (String, Hash)> {
-    saved_text::lines(list).filter_map(|line| {
+    let lines = saved_text::lines(list).filter(|line| !line.starts_with(b" "));
+    lines.filter_map(|line| {
         let (digits, name) = checksum_line::split(line);
         let hash = Hash::from_bytes(hex::decode(digits.trim_ascii()).ok()?)?;
         Some((text::lossless(&name), hash))

@@ -1,12 +1,12 @@
 //! Reading a wheel, by the Python Packaging Authority's "Binary distribution format".
 
 use std::collections::BTreeSet;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 
 use super::names;
 use crate::encoding::digest::Digest;
 use crate::messages::text;
-use crate::resources::limits::{self, Budget, Capped};
+use crate::resources::limits::{self, Budget};
 use crate::verify::layout;
 use crate::verify::observation::PackageId;
 use crate::verify::proof::reading::IsCancelled;
@@ -22,12 +22,8 @@ pub(crate) const WHEEL: ArchiveFormat = ArchiveFormat {
 /// How a script begins whose first line the installer replaces.
 pub(super) const UNSET_INTERPRETER: &[u8] = b"#!python";
 
-/// A zip file's directory is at its end, so the file is held in memory. That way the bytes that are
-/// unpacked are those that were hashed.
 fn unpack(reader: &mut dyn Read, _: &Wanted, _: IsCancelled<'_>) -> Result<Contents, Fault> {
-    let mut bytes = Vec::new();
-    Capped::new(reader, limits::ZIP).read_to_end(&mut bytes)?;
-    let mut zip = zip::ZipArchive::new(Cursor::new(bytes)).map_err(io::Error::from)?;
+    let mut zip = Unpacking::open_zip(reader)?;
     let (mut unpacking, unpacked) = (Unpacking::new(), Budget::new(limits::UNPACKED));
     let mut members = Vec::new();
     for position in 0..zip.len() {
