@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import lzma
+import os
 import random
 import subprocess
 import tarfile
@@ -56,6 +57,16 @@ def running(name: str) -> Iterator[str]:
             yield str(process.pid)
         finally:
             process.terminate()
+
+
+def begin_table(folder: str) -> None:
+    """Enters the folder, prepares the roots there, and prints the head of the table."""
+    os.makedirs(folder, exist_ok=True)
+    os.chdir(folder)
+    os.environ.pop("RUST_BACKTRACE", None)
+    os.environ["DISTPROOF_HOME"] = os.path.abspath("home")
+    make_roots()
+    print("| work | time | beside | time | result |\n| --- | --- | --- | --- | --- |")
 
 
 def bundle(name: str) -> str:

@@ -56,10 +56,5 @@ if __name__ == "__main__":
         raise SystemExit(__doc__)
     if "DISTPROOF" not in os.environ:
         build("--bin", "distproof")
-    os.makedirs(sys.argv[1], exist_ok=True)
-    os.chdir(sys.argv[1])
-    os.environ.pop("RUST_BACKTRACE", None)
-    os.environ["DISTPROOF_HOME"] = os.path.abspath("home")
-    evidence.make_roots()
-    print("| work | time | beside | time | result |\n| --- | --- | --- | --- | --- |")
+    evidence.begin_table(sys.argv[1])
     images()

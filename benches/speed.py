@@ -197,11 +197,6 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):
         raise SystemExit(f"{__doc__}The parts are {', '.join(PARTS)}.")
     build("--bin", "distproof")
-    os.makedirs(sys.argv[1], exist_ok=True)
-    os.chdir(sys.argv[1])
-    os.environ.pop("RUST_BACKTRACE", None)
-    os.environ["DISTPROOF_HOME"] = os.path.abspath("home")
-    evidence.make_roots()
-    print("| work | time | beside | time | result |\n| --- | --- | --- | --- | --- |")
+    evidence.begin_table(sys.argv[1])
     for name in sys.argv[2:] or PARTS:
         PARTS[name]()

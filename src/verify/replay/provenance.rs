@@ -123,16 +123,19 @@ fn without_provenance(
         }
         _ => return obstacle,
     };
-    let mut refined = Obstacle::new(Reason::ProvenanceMissing, Some(detail));
-    match builder {
-        None => {
-            refined = Obstacle {
-                detail: refined.detail,
-                ..obstacle
-            }
+    let (reason, excused_as) = match builder {
+        None => (obstacle.reason, obstacle.excused_as),
+        Some(builder) if builder.is_required => {
+            (Reason::ProvenanceMissing, vec![Reason::ProvenanceMissing])
         }
-        Some(builder) if builder.is_required => {}
-        Some(_) => refined.excused_as.extend(obstacle.excused_as),
+        Some(_) => (
+            Reason::ProvenanceMissing,
+            [vec![Reason::ProvenanceMissing], obstacle.excused_as].concat(),
+        ),
+    };
+    Obstacle {
+        reason,
+        detail: Some(detail),
+        excused_as,
     }
-    refined
 }

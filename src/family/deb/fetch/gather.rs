@@ -87,7 +87,6 @@ pub(super) fn gather(
     } else {
         Standing::Accepted
     };
-    let policy_and_purpose = &format!("{} {}", trust.policy.digest, trust.purpose);
     // Asking apt starts a process, so it is asked at most once, and only if the answer is needed.
     let found = OnceCell::new();
     let places = || known_places.or_else(|| found.get_or_init(|| Places::find(&[])).as_ref());
@@ -131,15 +130,7 @@ pub(super) fn gather(
     }
     // An index may be read from apt's private folders as late as the end.
     let _folders = places
-        .map(|places| {
-            ask_apt(
-                &mut search,
-                (places, policy_and_purpose),
-                observation,
-                enough,
-                request,
-            )
-        })
+        .map(|places| ask_apt(&mut search, places, observation, enough, request))
         .transpose()?;
     if let Some((snapshots, http)) = snapshots.as_ref().zip(http.as_ref()) {
         ask_snapshots(&mut search, snapshots, http, observation, progress)?;
@@ -208,7 +199,7 @@ enum Lists {
 
 fn ask_apt(
     search: &mut Search<'_>,
-    (places, policy_and_purpose): (&Places, &str),
+    places: &Places,
     observation: &Observation,
     enough: Standing,
     request: &Request<'_>,
@@ -225,12 +216,9 @@ fn ask_apt(
         .filter_map(|root| root.distribution.as_ref()?.codename.as_deref())
         .collect();
     let question = |search: &Search<'_>| {
-        let open = search.open_questions(enough);
-        let text = format!(
-            "{policy_and_purpose} {architectures:?} {releases:?} {} {open:?}",
-            places.state()
-        );
-        (!open.is_empty()).then(|| (Digest::of(text.as_bytes()), open.len()))
+        let (open, count) = search.open_question(enough);
+        let text = || format!("{open} {architectures:?} {releases:?} {}", places.state());
+        (count > 0).then(|| (Digest::of(text().as_bytes()), count))
     };
     if let Some((question, count)) = question(search)
         && let Some(age) = store.missed(question)

@@ -116,13 +116,17 @@ impl<'a> Search<'a> {
         by_name
     }
 
-    /// A line for each package whose search has not ended, with the files that it has to explain.
-    pub(super) fn open_questions(&self, least: Standing) -> Vec<String> {
+    /// What is still looked for and under which policy, as one text, and the number of packages in it.
+    pub(super) fn open_question(&self, least: Standing) -> (String, usize) {
+        let Trust {
+            policy, purpose, ..
+        } = &self.trust;
         let open = self
             .wants
             .iter()
             .filter(|want| !want.is_settled(least, &self.trust));
-        open.map(Want::question).collect()
+        let open: Vec<String> = open.map(Want::question).collect();
+        (format!("{} {purpose} {open:?}", policy.digest), open.len())
     }
 
     pub(super) fn has_pending(&self) -> bool {

@@ -28,35 +28,27 @@ impl Fetch for Generic {
             return Ok(Retained::default());
         }
         let sources = Sources::gather(request.from, &mut trust, request)?;
-        let mut keeping = Keeping::new(&sources);
+        let mut keeping = Keeping::default();
         let files = observation.files.iter().filter_map(|file| file.sha256);
         keeping.subjects.extend(files.map(Hash::Sha256));
         for rule in &policy.archives {
             if let Some(chosen) = choice::best(rule, &sources, (observation, &trust), request) {
-                keeping.add(&chosen, Some(rule))?;
+                keeping.add(&chosen, Some(rule), &sources)?;
             }
         }
-        let Keeping {
-            chains,
-            signers,
-            subjects,
-            ..
-        } = keeping;
-        let attestations = sources
-            .attestations
-            .keep(|hash| subjects.contains(hash), request)?;
-        let mut retained = sources
-            .holdings
-            .finish(chains, Vec::new(), &signers, trust.keys())?;
-        retained.blobs.extend(attestations);
-        Ok(retained)
+        keeping.finish(
+            sources,
+            |hash| keeping.subjects.contains(hash),
+            &trust,
+            request,
+        )
     }
 
     /// Every attestation, and each archive that one of them or a signed list names.
     fn import(&self, path: &Path, mut trust: Trust<'_>, request: &Request<'_>) -> Result<Retained> {
         let from = [path.to_owned()];
         let sources = Sources::gather(&from, &mut trust, request)?;
-        let mut keeping = Keeping::new(&sources);
+        let mut keeping = Keeping::default();
         let subjects = sources.attestations.subjects();
         let named: HashSet<Hash> = subjects.map(|subject| subject.hash.clone()).collect();
         let lists = sources.lists(&trust);
@@ -70,44 +62,50 @@ impl Fetch for Generic {
                             list: list.cloned(),
                         },
                         None,
+                        &sources,
                     )?;
                 }
             }
         }
-        let Keeping {
-            chains, signers, ..
-        } = keeping;
-        let attestations = sources.attestations.keep(|_| true, request)?;
-        let mut retained = sources
-            .holdings
-            .finish(chains, Vec::new(), &signers, trust.keys())?;
-        retained.blobs.extend(attestations);
-        Ok(retained)
+        keeping.finish(sources, |_| true, &trust, request)
     }
 }
 
 /// What has been copied into the store so far.
-struct Keeping<'a> {
-    sources: &'a Sources<'a>,
+#[derive(Default)]
+struct Keeping {
     chains: Vec<Chain>,
     signers: BTreeSet<Fingerprint>,
     /// The hashes whose attestations are wanted.
     subjects: HashSet<Hash>,
 }
 
-impl<'a> Keeping<'a> {
-    fn new(sources: &'a Sources<'a>) -> Self {
-        Self {
-            sources,
-            chains: Vec::new(),
-            signers: BTreeSet::new(),
-            subjects: HashSet::new(),
-        }
+impl Keeping {
+    /// Adds the attestations that have such a subject, and the signers' keys.
+    fn finish(
+        &self,
+        sources: Sources<'_>,
+        is_wanted: impl Fn(&Hash) -> bool,
+        trust: &Trust<'_>,
+        request: &Request<'_>,
+    ) -> Result<Retained> {
+        let attestations = sources.attestations.keep(is_wanted, request)?;
+        let (chains, gaps) = (self.chains.clone(), Vec::new());
+        let mut retained = sources
+            .holdings
+            .finish(chains, gaps, &self.signers, trust.keys())?;
+        retained.blobs.extend(attestations);
+        Ok(retained)
     }
 
     /// `rule` is the one that the archive is offered for.
-    fn add(&mut self, candidate: &Candidate, rule: Option<&ArchiveRule>) -> Result<()> {
-        let keep = |kind, found| Ok(Link::new(kind, self.sources.holdings.keep(kind, found)?));
+    fn add(
+        &mut self,
+        candidate: &Candidate,
+        rule: Option<&ArchiveRule>,
+        sources: &Sources<'_>,
+    ) -> Result<()> {
+        let keep = |kind, found| Ok(Link::new(kind, sources.holdings.keep(kind, found)?));
         let archive = Link {
             name: rule.map(|rule| rule.under.clone()),
             package: rule.map(|rule| rule.package(None, Some(candidate.archive.sha256))),
