@@ -4,7 +4,7 @@
     benches/speed.py FOLDER [PART...]
 
 Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, time, make and gcc.
-The part `rpm` also needs rpm, `hashing` needs valgrind, and `imports` and `lock` what real_jobs.py does.
+The part `rpm` also needs rpm, `hashing` needs valgrind, `runtimes` a JDK, and it, `imports` and `lock` what real_jobs.py does.
 What it prepares in FOLDER is used again.
 """
 
@@ -17,6 +17,7 @@ from pathlib import Path
 import evidence
 import real_jobs
 import rpm_root
+from growth import growth
 from measure import DISTPROOF, PROJECT, build, compare, faster, memory, row, shell, within
 
 
@@ -138,29 +139,16 @@ def watch() -> None:
         row(f"`--capture {prefix[-2]}`, 2,000 processes", cost, "unwatched", plain, f"{added:.2f} ms added to each")
 
 
-def growth() -> None:
-    shell(
-        f"""
-        gcc -O2 -Wall -Werror -o many '{PROJECT}/benches/many.c' -pthread -ldl
-        mkdir -p libraries; echo 'int one;' | gcc -xc -shared -o libraries/one -
-        for n in $(seq 0 1199); do cp libraries/one libraries/$n.so; done
-        """
-    )
-    for what, kind, count in [("pieces of generated code", "code", 4000), ("threads", "threads", 8000), ("libraries", "libraries", 1200)]:
-        watched = [[DISTPROOF, "observe", "--force", "-o", "watched.json", "--", "./many", kind, str(n), "libraries"] for n in (count, count // 10)]
-        tenfold, onefold = compare(*watched, runs=3)
-        within(f"`observe`, {count:,} {what}", tenfold, f"{count // 10:,}", onefold)
-    for count in (2000, 20_000, 200_000):
-        Path("list").write_text("".join(f"{'a' * 64}  /opt/{n % (count // 20)}/{n}\n" for n in range(count)))
-        excuses = "".join(f'[[excuse]]\npath = "/opt/{n}/**"\nreason = "ours"\n' for n in range(count // 20))
-        Path(f"excuses-{count}.toml").write_text(f'version = 1\n[[pin]]\nsha256 = "{"a" * 64}"\npath = "/opt/0/0"\nreason = "ours"\n{excuses}')
-        shell(f"{DISTPROOF} retain list --offline --force -o list-{count} 2>&1")
-    replays = {count: [DISTPROOF, "replay", f"list-{count}", "--policy", f"excuses-{count}.toml"] for count in (2000, 20_000)}
-    tenfold, onefold = compare(replays[20_000], replays[2000], runs=3)
-    within("`replay`, 20,000 files and 1,000 excuses", tenfold, "2,000 and 100", onefold)
-    for form in ("json", "sarif", "cyclonedx", "html"):
-        peak = memory(["sh", "-c", f"{DISTPROOF} replay list-200000 --format {form}; test $? = 3"])
-        print(f"| `replay --format {form}`, 200,000 unverified files, peak memory | | | | {peak} MiB |")
+def runtimes() -> None:
+    """Programs that generate code as they run."""
+    real_jobs.install("npm")
+    jlink = "rm -rf runtime; exec jlink --add-modules java.se --compress=2 --output runtime"
+    jobs = {"Node, `npm test`": ["env", "-C", "npm", "ROUNDS=12000", "npm", "test"], "Java, `jlink`": ["sh", "-ec", jlink]}
+    for name, job in jobs.items():
+        watched = {capture: [DISTPROOF, "observe", "--force", "-o", "watched.json", "--capture", capture, "--", *job] for capture in ("trace", "notify")}
+        plain, *costs = compare(job, *watched.values(), runs=3)
+        for capture, cost in zip(watched, costs):
+            within(f"`--capture {capture}`, {name}", cost, "unwatched", plain)
 
 
 def imports() -> None:
@@ -191,7 +179,7 @@ def ledger() -> None:
         row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, growth, imports, ledger)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, runtimes, growth, imports, ledger)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

@@ -325,6 +325,17 @@ fn a_claim_in_a_package_database_lifts_no_requirement() {
         format!("{LIBRARY}\n{APP}\n"),
     );
     assert_eq!(world.check("").exits(3).file(APP)["blocking"], true);
+
+    // Nor does the claim of a package for which there is no evidence at all.
+    let database = world.in_root("/var/lib/dpkg");
+    write(database.join("info/libdemo.list"), format!("{LIBRARY}\n"));
+    write(database.join("info/made-up.list"), format!("{APP}\n"));
+    let status = fs::read_to_string(database.join("status")).unwrap();
+    let made_up = "Package: made-up\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n";
+    write(database.join("status"), format!("{status}\n{made_up}"));
+    let run = world.check("");
+    run.exits(3).has(APP, "version-not-available");
+    assert_eq!(run.file(APP)["blocking"], true);
 }
 
 #[test]

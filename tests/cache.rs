@@ -67,6 +67,24 @@ fn conclusions_are_equal_with_a_cold_a_warm_and_no_cache() {
 }
 
 #[test]
+fn the_collectors_digest_is_cached_only_while_its_file_is_unchanged() {
+    let world = World::new();
+    let copy = format!("cp '{}' collector", env!("CARGO_BIN_EXE_distproof"));
+    shell(&world.path(""), &copy);
+    let check = "check --root root --from repo --offline --policy policy.toml --format json --cache";
+    for change in ["true", "true", "cp -p collector before; echo >>collector; touch -r before collector"] {
+        shell(&world.path(""), change);
+        let run = Run::of(&mut world.command_of(world.path("collector"), check));
+        assert_eq!(
+            run.exits(0).json["subject"]["collector"]["sha256"],
+            sha256(fs::read(world.path("collector")).unwrap())
+        );
+    }
+    let of_collector = |path: &&PathBuf| path.extension().unwrap() == "collector";
+    assert_eq!(entries(&world).iter().filter(of_collector).count(), 2);
+}
+
+#[test]
 fn a_warm_cache_hides_no_altered_blob_and_decides_no_trust() {
     let world = World::new();
     for kind in ["index", "archive"] {

@@ -43,6 +43,7 @@ mod registries;
 mod reports;
 mod repositories;
 mod rpm;
+mod slim_images;
 mod snapshot_services;
 mod soundness;
 mod store;

@@ -5,11 +5,13 @@ use std::time::Duration;
 use super::Exit;
 use super::judging::Plain;
 use super::terminal::Terminal;
+use crate::collect;
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
 use crate::store::{Bounds, Cache, Memo, Workload};
+use crate::verify::observation::Observation;
 use crate::verify::trust::Age;
 
 /// Inspect or empty what --cache keeps
@@ -95,6 +97,10 @@ impl Caching {
 }
 
 impl Opened<'_> {
+    pub(super) fn cache(&self) -> Option<&Cache> {
+        self.0.as_ref()
+    }
+
     pub(super) fn memo(&self, workload: Workload) -> Memo<'_> {
         Memo::new(self.0.as_ref(), workload)
     }
@@ -107,6 +113,36 @@ impl Drop for Opened<'_> {
                 "dropped from the cache as expired, damaged or open to another user: {}",
                 counted(dropped, "item")
             ));
+        }
+    }
+}
+
+/// Hashing its own executable is a third of a short check, so the cache can spare the collector that.
+pub(super) struct OwnDigest<'a> {
+    /// The cache that lacks it, and the identity under which it belongs there.
+    wanted_in: Option<(&'a Cache, Digest)>,
+}
+
+impl<'a> OwnDigest<'a> {
+    /// Takes the digest from the cache, or else starts to compute it.
+    pub(super) fn prepare(cache: Option<&'a Cache>) -> Self {
+        let place = cache.and_then(|cache| Some((cache, collect::own_identity()?)));
+        match place.and_then(|(cache, identity)| cache.collector_digest(identity)) {
+            Some(digest) => {
+                collect::assume_own_digest(digest);
+                Self { wanted_in: None }
+            }
+            None => {
+                collect::prepare();
+                Self { wanted_in: place }
+            }
+        }
+    }
+
+    pub(super) fn keep(self, observation: &Observation) {
+        if let Some(((cache, identity), digest)) = self.wanted_in.zip(observation.collector.sha256)
+        {
+            cache.keep_collector_digest(identity, digest);
         }
     }
 }

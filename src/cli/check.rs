@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::cache::OwnDigest;
 use super::judging::Judging;
 use super::ledger::Recording;
 use super::reporting::Reporting;
@@ -62,7 +63,9 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         recording,
         ..
     } = arguments;
-    crate::collect::prepare();
+    let cache = judging.caching.open_unless(recording.purpose(), terminal);
+    // An observation that is kept never takes the collector's digest from the cache.
+    let own_digest = OwnDigest::prepare(cache.cache().filter(|_| arguments.output.is_none()));
     let destination = arguments
         .output
         .as_ref()
@@ -93,8 +96,8 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let pulling = arguments.sources.pulling();
     let observed =
         (arguments.subject).observe(&written, command_output, watch, pulling, terminal)?;
+    own_digest.keep(&observed.observation);
     let workspace = Workspace::open_or_temporary(terminal)?;
-    let cache = judging.caching.open_unless(recording.purpose(), terminal);
     let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();
     let memo = cache.memo(if reads_only_the_store {
         Workload::StoreOnly

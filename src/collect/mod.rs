@@ -18,7 +18,7 @@ mod sha512;
 pub(crate) mod supplied;
 mod watch;
 
-pub(crate) use self::observing::prepare;
+pub(crate) use self::observing::{assume_own_digest, own_identity, prepare};
 pub(crate) use self::watch::Watch;
 
 #[cfg(target_os = "linux")]

@@ -17,6 +17,7 @@ use crate::resources::limits;
 /// Another release may derive other things from the same bytes.
 const FORMAT: &str = concat!("distproof cache ", env!("CARGO_PKG_VERSION"));
 const COUNTS: &str = "counts";
+const COLLECTOR: &str = "collector";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
@@ -87,7 +88,7 @@ fn is_ours(name: &str) -> bool {
     name.starts_with(".distproof-")
         || name.split_once('.').is_some_and(|(digits, variant)| {
             Digest::from_name(digits).is_some()
-                && ["members", "entries-"]
+                && ["members", "entries-", COLLECTOR]
                     .iter()
                     .any(|kind| variant.starts_with(kind))
         })
@@ -259,6 +260,16 @@ impl Cache {
 }
 
 impl Cache {
+    /// The digest that the collector's file had when it last had this identity.
+    pub(crate) fn collector_digest(&self, identity: Digest) -> Option<Digest> {
+        let bytes = self.get(identity, COLLECTOR)?;
+        Some(Digest::from_bytes(bytes.try_into().ok()?))
+    }
+
+    pub(crate) fn keep_collector_digest(&self, identity: Digest, digest: Digest) {
+        self.put(identity, COLLECTOR, digest.bytes());
+    }
+
     /// `about` is the digest of the index or archive that the bytes were derived from.
     pub(super) fn get(&self, about: Digest, variant: &str) -> Option<Vec<u8>> {
         let name = format!("{about}.{variant}");

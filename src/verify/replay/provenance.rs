@@ -8,7 +8,7 @@ use super::proofs::Proofs;
 use crate::verify::layout;
 use crate::verify::observation::{File, below};
 use crate::verify::reason::Reason;
-use crate::verify::trust::Builder;
+use crate::verify::trust::{Builder, Policy};
 
 /// The next step for a file that was added to an unpacked archive.
 pub(super) const AFTER_ADDITION: &str = "Find out what put the file there. If it belongs there, \
@@ -54,17 +54,33 @@ pub(super) fn refine(
                 added.unwrap_or_else(|| without_provenance(obstacle, file, &path, proofs)),
             )
         }
-        (OnDisk::Unsigned(mut obstacle), Some(package))
+        (OnDisk::Unsigned(obstacle), Some(package))
             if file.is_code() && proofs.family(package).package_manager().is_some() =>
         {
-            let insists = |builder: &Builder| builder.is_required && builder.covers_file(&path);
-            if policy.builders.iter().any(insists) {
-                obstacle.excused_as = vec![Reason::ProvenanceMissing];
-            }
-            OnDisk::Unsigned(obstacle)
+            OnDisk::Unsigned(under_required_builder(obstacle, &path, policy))
+        }
+        (OnDisk::Undecided(obstacle), Some(_)) if file.is_code() => {
+            OnDisk::Undecided(under_required_builder(obstacle, &path, policy))
         }
         (on_disk, _) => on_disk,
     }
+}
+
+/// Keeps the reason. Where a builder is required, only an excuse for missing provenance covers it.
+fn under_required_builder(mut obstacle: Obstacle, path: &[u8], policy: &Policy) -> Obstacle {
+    let insists = |builder: &&Builder| builder.is_required && builder.covers_file(path);
+    if let Some(builder) = policy.builders.iter().find(insists)
+        && !obstacle.excused_as.is_empty()
+    {
+        let cause = obstacle.detail.as_deref();
+        obstacle.detail = Some(format!(
+            "{}; it also lies where the policy requires provenance from {}",
+            cause.unwrap_or(obstacle.reason.meaning()),
+            builder.name
+        ));
+        obstacle.excused_as = vec![Reason::ProvenanceMissing];
+    }
+    obstacle
 }
 
 /// Programs write data beside themselves, so only code is held to be foreign.
