@@ -40,7 +40,7 @@ pub fn policy(input: &[u8]) {
         .and_then(|source| Policy::parse(source, &|_, _| Ok(Vec::new())));
     let _ = empty_policy().with_lock("lock", input);
     let _ = crate::attest::PublicKeys::parse(input, "keys".as_ref());
-    let _ = crate::ledger::lineage::query::PackageQuery::parse(&String::from_utf8_lossy(input));
+    let _ = crate::ledger::PackageQuery::parse(&String::from_utf8_lossy(input));
     let mut keys = Keyring::default();
     let _ = keys.add(input);
     keys.primaries()
@@ -68,7 +68,7 @@ pub fn bundle(input: &[u8]) {
         for (_, format) in crate::report::FORMATS {
             format
                 .render(
-                    &results,
+                    crate::report::Results::without_overview(&results),
                     Layout {
                         columns: 60,
                         detail: Detail::Usual,
@@ -79,6 +79,24 @@ pub fn bundle(input: &[u8]) {
                 .expect("a verdict renders");
         }
     }
+}
+
+/// What an archive holds beside its bundles: signed statements, time stamps and a ledger's patches.
+pub fn records(input: &[u8]) {
+    use crate::attest::time_stamp::{Roots, Token};
+    let _ = crate::attest::Sealed::parse(&String::from_utf8_lossy(input));
+    let _ = Roots::default().add(input, "roots".as_ref());
+    for token in [Ok(Token(input.to_vec())), Token::in_response(input)]
+        .into_iter()
+        .flatten()
+    {
+        assert!(
+            token.verify(b"signature", &Roots::default()).is_err(),
+            "no root vouched for a time"
+        );
+    }
+    let _ = crate::ledger::Patch::parse(input).and_then(|patch| patch.apply(input));
+    let _ = crate::retain::s3::Address::parse(&String::from_utf8_lossy(input));
 }
 
 /// What a container image and a registry control: archives, layers, documents and challenges.
@@ -145,6 +163,7 @@ mod tests {
             ("bundle", bundle),
             ("subject", subject),
             ("image", image),
+            ("records", records),
             ("rpm", rpm),
             ("apk", apk),
             ("generic", generic),

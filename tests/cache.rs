@@ -71,8 +71,13 @@ fn the_collectors_digest_is_cached_only_while_its_file_is_unchanged() {
     let world = World::new();
     let copy = format!("cp '{}' collector", env!("CARGO_BIN_EXE_distproof"));
     shell(&world.path(""), &copy);
-    let check = "check --root root --from repo --offline --policy policy.toml --format json --cache";
-    for change in ["true", "true", "cp -p collector before; echo >>collector; touch -r before collector"] {
+    let check =
+        "check --root root --from repo --offline --policy policy.toml --format json --cache";
+    for change in [
+        "true",
+        "true",
+        "cp -p collector before; echo >>collector; touch -r before collector",
+    ] {
         shell(&world.path(""), change);
         let run = Run::of(&mut world.command_of(world.path("collector"), check));
         assert_eq!(

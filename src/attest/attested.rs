@@ -21,7 +21,7 @@ pub(crate) struct Attested {
     pub(crate) outcome: Outcome,
     pub(crate) command_failed: bool,
     pub(super) scope: String,
-    pub(super) bundle: Digest,
+    pub(crate) bundle: Digest,
     pub(super) observation: Digest,
     pub(super) policy: Digest,
     /// Every file that is not verified, as the verdict has it.

@@ -1,11 +1,12 @@
 //! The key that signs, which is Ed25519 or ECDSA P-256, and the keys that may have signed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ed25519_dalek::pkcs8 as ed25519_pkcs8;
 use p256::ecdsa;
 use p256::pkcs8 as p256_pkcs8;
 
+use super::cosign_key;
 use crate::encoding::key_file::{HOW_TO_MAKE_A_KEY, key_blocks, refusal};
 use crate::encoding::public_key::PublicKey;
 use crate::messages::error::{Error, Result};
@@ -17,10 +18,11 @@ pub(crate) enum PrivateKey {
     P256(ecdsa::SigningKey),
 }
 
-/// The keys of one file, of which any may have signed.
+/// The keys of which any may have signed.
+#[derive(Default)]
 pub(crate) struct PublicKeys {
     pub(super) usable: Vec<PublicKey>,
-    /// Why each other key of the file cannot be tried.
+    /// Why each other key of their files cannot be tried.
     pub(super) unusable: Vec<Error>,
 }
 
@@ -41,7 +43,12 @@ impl PrivateKey {
         match &blocks[..] {
             [block] => {
                 let pem = block.pem(path)?;
-                Self::from_der(pem.contents()).ok_or_else(|| unsupported(path, pem.tag()))
+                let der = if cosign_key::LABELS.contains(&pem.tag()) {
+                    cosign_key::decrypt(pem.contents(), path)?
+                } else {
+                    pem.contents().to_vec()
+                };
+                Self::from_der(&der).ok_or_else(|| unsupported(path, pem.tag()))
             }
             [] => Err(refusal(
                 path,
@@ -90,8 +97,14 @@ impl PrivateKey {
 }
 
 impl PublicKeys {
-    pub(crate) fn load(path: &Path) -> Result<Self> {
-        Self::parse(&disk::read(path, limits::KEYRING)?, path)
+    pub(crate) fn load(paths: &[PathBuf]) -> Result<Self> {
+        let mut all = Self::default();
+        for path in paths {
+            let keys = Self::parse(&disk::read(path, limits::KEYRING)?, path)?;
+            all.usable.extend(keys.usable);
+            all.unusable.extend(keys.unusable);
+        }
+        Ok(all)
     }
 
     /// Fails unless at least one key can be used. `path` names the file in errors.

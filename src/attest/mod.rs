@@ -1,23 +1,31 @@
 //! Signed statements about a verdict: an in-toto Statement v1 in a DSSE envelope.
 //!
-//! [`Predicate::statement`] words a verdict, [`seal`] signs it, and [`verify`] checks the result.
+//! [`Predicate::statement`] words a verdict, a [`Signer`] seals it, and a [`Reviewer`] checks the result.
 
 mod attested;
 mod comparison;
+mod cosign_key;
 mod envelope;
+mod folder;
+mod form;
 mod key;
 mod predicate;
 mod provenance;
+pub(crate) mod time_stamp;
 mod verification;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::envelope::{Opened, open, seal};
+pub(crate) use self::envelope::{Opened, Reviewer, Signer};
+pub(crate) use self::folder::Folder;
+pub(crate) use self::form::Form;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::form::Sealed;
 pub(crate) use self::key::{PrivateKey, PublicKeys};
 pub(crate) use self::predicate::Predicate;
 pub(crate) use self::provenance::outputs_that_verify_nothing;
-pub(crate) use self::verification::{Demand, Verification, verify};
+pub(crate) use self::verification::{Authentic, Demand, Expectations, Verification, WhichBundle};
 use crate::encoding::digest::Digest;
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";

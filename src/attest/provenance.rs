@@ -102,6 +102,9 @@ fn no_outputs() -> Error {
 
 fn descriptor(declared: &Declared, content: Content) -> Value {
     let mut descriptor = resource(&declared.path, content.sha256);
+    if let Some(dir_hash) = content.dir_hash {
+        descriptor["digest"]["dirHash"] = json!(dir_hash);
+    }
     descriptor["annotations"] = json!({
         "folder": content.entries.is_some(),
         "changedDuringRun": declared.before != declared.after,

@@ -9,10 +9,11 @@ use super::Exit;
 use super::ledger::Recording;
 use super::reporting::Reporting;
 use super::terminal::Terminal;
-use crate::messages::error::{Error, Result};
+use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text::{self, counted};
-use crate::report::{Replayed, Unread};
+use crate::report::fleet::Fleet;
+use crate::report::{Replayed, Results, Unread};
 use crate::store::Batch;
 use crate::verify::verdict::Verdict;
 
@@ -27,14 +28,9 @@ pub(super) fn run(
     recording: &Recording,
     terminal: &Terminal,
 ) -> Result<Exit> {
-    if batch.bundles.is_empty() {
-        return Err(Error::new(
-            "the folder is not a bundle, and holds none",
-            "Name a bundle, or a folder of bundle folders or .tar files.",
-        ));
-    }
+    batch.check_has_bundles()?;
     terminal.stage("Replaying bundles", batch.bundles.len());
-    let (mut exits, mut kept) = (Vec::new(), Vec::new());
+    let (mut exits, mut kept, mut fleet) = (Vec::new(), Vec::new(), Fleet::default());
     let (is_streamed, mut errors) = (reporting.format().is_streamed(), Vec::new());
     for paths in batch.bundles.chunks(AT_ONCE * rayon::current_num_threads()) {
         let judged = |path: &PathBuf| {
@@ -57,25 +53,38 @@ pub(super) fn run(
             if let Err(unread) = result {
                 terminal.error(&unread.error);
             }
+            if reporting.needs_overview() {
+                fleet.add_result(result);
+            }
         }
         errors.extend(recording.record_all(&results, terminal));
         if is_streamed {
-            errors.extend(reporting.print(&results, terminal).err());
+            errors.extend(
+                reporting
+                    .print(Results::without_overview(&results), terminal)
+                    .err(),
+            );
         }
-        kept.extend(
-            results
-                .into_iter()
-                .filter(|_| !is_streamed || reporting.has_reports()),
-        );
+        if reporting.needs_verdicts(batch.bundles.len()) {
+            kept.extend(results);
+        }
     }
     terminal.clear();
+    if batch.left_to_others > 0 {
+        let others = counted(batch.left_to_others, "bundle");
+        fleet.remarks.push(format!(
+            "Other shards have {others}, so a day may only seem to be missed."
+        ));
+    }
+    let results = Results {
+        whole: &kept,
+        fleet: Some(&fleet),
+        has_pages: reporting.has_pages(batch.bundles.len()),
+    };
     if !is_streamed {
-        errors.extend(reporting.print(&kept, terminal).err());
+        errors.extend(reporting.print(results, terminal).err());
     }
-    if !batch.others.is_empty() {
-        let names = text::some_of(batch.others.iter().map(|path| path.to_string_lossy()), 3);
-        terminal.notice(&format!("passed over what is no bundle: {names}"));
-    }
+    batch.report_others(terminal);
     let state = |exit: &Exit| match exit {
         Exit::Fail => "failed",
         Exit::CouldNotRun => "could not be replayed",
@@ -87,14 +96,18 @@ pub(super) fn run(
     let counts = exits
         .chunk_by(|one, next| one == next)
         .map(|alike| format!("{} {}", alike.len(), state(&alike[0])));
-    terminal.say(&format!(
-        "{}: {}.",
-        counted(batch.bundles.len(), "bundle"),
-        text::some_of(counts, usize::MAX)
-    ));
-    let worst = exits.first().copied().unwrap_or(Exit::CouldNotRun);
+    let mut summary = counted(batch.bundles.len(), "bundle");
+    if !exits.is_empty() {
+        summary += &format!(": {}", text::some_of(counts, usize::MAX));
+    }
+    if batch.left_to_others > 0 {
+        summary += &format!("; {} in other shards", batch.left_to_others);
+    }
+    terminal.say(&format!("{summary}."));
+    // Only a shard can be empty, and the others then hold the bundles.
+    let worst = exits.first().copied().unwrap_or(Exit::Success);
     // A ledger that takes no record gives the same error for each bundle.
     errors.dedup_by(|later, earlier| later.cause() == earlier.cause());
-    errors.extend(reporting.write_reports(&kept));
+    errors.extend(reporting.write_reports(results, terminal));
     Ok(worst.despite(errors, terminal))
 }

@@ -6,9 +6,10 @@ use super::cache::OwnDigest;
 use super::judging::Judging;
 use super::ledger::Recording;
 use super::reporting::Reporting;
-use super::retain::{Sources, Workspace};
+use super::retain::Sources;
 use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
+use super::workspace::Lifetime;
 use super::{Exit, existing};
 use crate::collect::Watch;
 use crate::encoding::json;
@@ -16,6 +17,7 @@ use crate::family;
 use crate::messages::error::Result;
 use crate::messages::progress::Progress;
 use crate::messages::text;
+use crate::report::Results;
 use crate::store::{Conclusion, Destination, Form, Workload};
 use crate::verify::observation::Observation;
 use crate::verify::replay::Replay;
@@ -37,6 +39,9 @@ pub(super) struct Arguments {
     /// Keep the proof in a bundle: a folder, or one file if the name ends in .tar
     #[arg(short, value_name = "BUNDLE")]
     output: Option<PathBuf>,
+    /// Leave the bundle's blobs in the store, for `replay --store`
+    #[arg(long, requires = "output")]
+    thin: bool,
     /// Replace an existing bundle
     #[arg(long, requires = "output")]
     force: bool,
@@ -66,16 +71,25 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let cache = judging.caching.open_unless(recording.purpose(), terminal);
     // An observation that is kept never takes the collector's digest from the cache.
     let own_digest = OwnDigest::prepare(cache.cache().filter(|_| arguments.output.is_none()));
+    let form = if arguments.thin {
+        Form::Thin
+    } else {
+        Form::Whole
+    };
     let destination = arguments
         .output
         .as_ref()
-        .map(|path| Destination::new(path, existing(arguments.force), Form::Whole))
+        .map(|path| Destination::new(path, existing(arguments.force), form))
         .transpose()?;
     reporting.check(&arguments.judging, arguments.output.as_slice())?;
     let policy = judging.policy()?;
 
     arguments.sources.check()?;
     recording.check_for_new_run(terminal)?;
+    // Where no temporary store can stand in, a mistake must show before the job and not after it.
+    let opened_ahead = (arguments.thin || arguments.sources.names_store())
+        .then(|| arguments.sources.workspace(Lifetime::of(form), terminal))
+        .transpose()?;
 
     let written: Vec<&Path> = arguments
         .output
@@ -97,7 +111,10 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let observed =
         (arguments.subject).observe(&written, command_output, watch, pulling, terminal)?;
     own_digest.keep(&observed.observation);
-    let workspace = Workspace::open_or_temporary(terminal)?;
+    let workspace = match opened_ahead {
+        Some(workspace) => workspace,
+        None => arguments.sources.workspace(Lifetime::ThisRun, terminal)?,
+    };
     let reads_only_the_store = destination.is_none() && !arguments.sources.names_paths();
     let memo = cache.memo(if reads_only_the_store {
         Workload::StoreOnly
@@ -113,7 +130,9 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         // What is kept is judged as a later replay will read it.
         observation = Observation::from_json(&bytes)?;
     }
-    let bundle = retained.into_bundle(bytes, Form::Whole, request.store)?;
+    let bundle = retained.into_bundle(bytes, form, &request)?;
+    let form = workspace.safe_form(form, terminal);
+    let destination = destination.map(|destination| destination.in_form(form));
     terminal.stage("Replaying the chain", 0);
     let mut options = judging.options(&policy);
     // The observation never left this process, so nobody could have edited it since its digest was
@@ -143,9 +162,13 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     // The verdict is worth having even if the bundle could not be written.
     let (exit, results) = (Exit::from(&verdict), [Ok(verdict)]);
     terminal.clear();
-    let mut errors = Vec::from_iter(reporting.print(&results, terminal).err());
+    let mut errors = Vec::from_iter(
+        reporting
+            .print(Results::without_overview(&results), terminal)
+            .err(),
+    );
     errors.extend(recording.record_all(&results, terminal));
-    errors.extend(reporting.write_reports(&results));
+    errors.extend(reporting.write_reports(Results::without_overview(&results), terminal));
     // The process is about to end, which frees these at once. File by file, that takes a share of
     // the run.
     std::mem::forget((results, observation, memo));
@@ -158,8 +181,12 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             "Wrote {path}. Keep the observation's digest apart from it, and replay it anywhere \
              with:"
         ));
+        let store = match form {
+            Form::Thin => format!(" --store {}", text::shell_word(&workspace.place())),
+            Form::Whole => String::new(),
+        };
         terminal.say(&format!(
-            "  distproof replay {path}{} --observation-digest sha256:{digest}",
+            "  distproof replay {path}{store}{} --observation-digest sha256:{digest}",
             judging.as_flags(&options)
         ));
     }

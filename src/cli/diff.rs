@@ -40,7 +40,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
-    let judge = arguments.replaying.prepare(2)?;
+    let judge = arguments.replaying.prepare(2, terminal)?;
     let cache = arguments.replaying.judging.caching.open(terminal);
     let memo = cache.memo(Workload::Batch(BTreeSet::new()));
     let (before, _) = judge.replay(&arguments.before, &memo)?;

@@ -55,15 +55,17 @@ fn now() -> Timestamp {
     Timestamp::from_second(now.as_second()).unwrap_or(now)
 }
 
+/// The built-in policy stands in for a missing one.
+pub(super) fn load_policy(policy: Option<&Path>, locks: &[PathBuf]) -> Result<Policy> {
+    let policy = policy.map_or_else(Policy::built_in, Policy::load)?;
+    locks
+        .iter()
+        .try_fold(policy, |policy, lock| policy.with_lock_file(lock))
+}
+
 impl Judging {
     pub(super) fn policy(&self) -> Result<Policy> {
-        let policy = self
-            .policy
-            .as_ref()
-            .map_or_else(Policy::built_in, Policy::load)?;
-        self.locks
-            .iter()
-            .try_fold(policy, |policy, lock| policy.with_lock_file(lock))
+        load_policy(self.policy.as_deref(), &self.locks)
     }
 
     pub(super) fn policy_path(&self) -> Option<&Path> {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::builder::PossibleValue;
 
 use super::Exit;
-use super::attest::Signing;
+use super::signing::{Signing, TimeChecking};
 use super::subject::{key_and_value, with_distinct_keys};
 use super::terminal::Terminal;
-use crate::attest::{self, Opened, PublicKeys};
-use crate::ledger::{Checkpoint, Checkpointing, Kind, Ledger, Supplied};
+use crate::attest::{Opened, Reviewer};
+use crate::ledger::{Attached, Checkpoint, Checkpointing, Kind, Ledger, Supplied};
 use crate::messages::error::{Error, Result};
 use crate::messages::text::counted;
 use crate::report::Replayed;
@@ -47,6 +47,18 @@ Examples:
         #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
         field: Vec<(String, String)>,
     },
+    /// Write one of a record's attachments to standard output, after checking it
+    #[command(
+        after_help = "Example:\n  distproof ledger cat build-7-verdict verdict.json --ledger history"
+    )]
+    Cat {
+        /// The record
+        id: String,
+        /// The attachment's name, as `lineage` shows it
+        name: String,
+        #[command(flatten)]
+        folder: LedgerFolder,
+    },
     /// Check every record and attachment; exits 1 and names the record on a fault
     #[command(after_help = "\
 Examples:
@@ -58,9 +70,11 @@ Examples:
         /// Also check that the ledger extends this checkpoint
         #[arg(long, value_name = "FILE", requires = "key")]
         checkpoint: Option<PathBuf>,
-        /// The public key of the checkpoint's signer; each key in the file is tried
+        /// The public key of the checkpoint's signer; each key in each file is tried (repeatable)
         #[arg(long, value_name = "PUBLIC.pem", requires = "checkpoint")]
-        key: Option<PathBuf>,
+        key: Vec<PathBuf>,
+        #[command(flatten)]
+        time_checking: TimeChecking,
     },
     /// Sign the ledger's size and Merkle root, so that a later cut or rewrite shows
     #[command(after_help = "\
@@ -210,25 +224,39 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             terminal.say(&format!("Recorded {id}."));
             Ok(Exit::Success)
         }
+        Command::Cat { id, name, folder } => match folder.ledger().attached(id.trim(), name)? {
+            Attached::Intact(bytes) => terminal.bytes(&bytes).map(|()| Exit::Success),
+            Attached::Faulty(fault) => {
+                terminal.say(&format!("FAIL  {fault}"));
+                Ok(Exit::Fail)
+            }
+        },
         Command::Checkpoint { folder, signing } => checkpoint(&folder.ledger(), signing, terminal),
         Command::Verify {
             folder,
             checkpoint,
             key,
+            time_checking,
         } => {
-            let checkpoint_and_key = checkpoint.as_deref().zip(key.as_deref());
-            verify(&folder.ledger(), checkpoint_and_key, terminal)
+            let reviewer = time_checking.reviewer(key)?;
+            verify(&folder.ledger(), checkpoint.as_deref(), &reviewer, terminal)
         }
     }
 }
 
 fn checkpoint(ledger: &Ledger, signing: &Signing, terminal: &Terminal) -> Result<Exit> {
-    let key = signing.key()?;
+    signing.check_output()?;
+    let signer = signing.signer()?;
     match ledger.checkpoint()? {
         Checkpointing::Made(checkpoint) => {
             let records = counted(checkpoint.size, "record");
             let summary = format!("{records} with the root {}", checkpoint.root);
-            signing.write(&checkpoint.statement(), &key, &summary, terminal)?;
+            terminal.say(&signing.write(
+                &checkpoint.statement(),
+                &signer,
+                &signing.output,
+                &summary,
+            )?);
             Ok(Exit::Success)
         }
         Checkpointing::Refused(audit) => {
@@ -241,12 +269,17 @@ fn checkpoint(ledger: &Ledger, signing: &Signing, terminal: &Terminal) -> Result
 
 fn verify(
     ledger: &Ledger,
-    checkpoint_and_key: Option<(&Path, &Path)>,
+    checkpoint: Option<&Path>,
+    reviewer: &Reviewer,
     terminal: &Terminal,
 ) -> Result<Exit> {
-    let checkpoint = match checkpoint_and_key {
-        Some((envelope, key)) => match attest::open(envelope, &PublicKeys::load(key)?)? {
-            Opened::Signed { statement, .. } => Some(Checkpoint::in_statement(&statement)?),
+    let mut about_time = None;
+    let checkpoint = match checkpoint {
+        Some(envelope) => match reviewer.open(envelope)? {
+            Opened::Signed { statement, signing } => {
+                about_time = signing.about_time();
+                Some(Checkpoint::in_statement(&statement)?)
+            }
             Opened::NotSigned(why) => {
                 terminal.lines(&[format!("FAIL  {why}")])?;
                 return Ok(Exit::Fail);
@@ -256,6 +289,7 @@ fn verify(
     };
     let audit = ledger.verify(checkpoint)?;
     terminal.lines(&audit.lines())?;
+    terminal.lines(about_time.as_slice())?;
     Ok(if audit.is_intact() {
         Exit::Success
     } else {

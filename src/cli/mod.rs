@@ -19,10 +19,13 @@ mod replay;
 mod replaying;
 mod reporting;
 mod retain;
+mod runs;
+mod signing;
 mod stdout;
 mod store;
 mod subject;
 mod terminal;
+mod workspace;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -88,6 +91,7 @@ Examples:
     Attest(attest::Command),
     #[command(subcommand)]
     Ledger(ledger::Command),
+    Runs(runs::Arguments),
     Lineage(lineage::Arguments),
     Completions(manual::Completions),
     ManPages(manual::ManPages),
@@ -173,7 +177,7 @@ pub fn main() -> ExitCode {
     let command = match Arguments::try_parse() {
         Ok(arguments) => arguments.command,
         // clap repeats what it did not expect, and an address can hold a password.
-        Err(error) if error.use_stderr() && error.to_string().contains("://") => {
+        Err(error) if error.use_stderr() && has_address(&error) => {
             Terminal::new().error(&misplaced_address(&error));
             return Exit::CouldNotRun.status();
         }
@@ -188,6 +192,12 @@ pub fn main() -> ExitCode {
     });
     terminal.clear();
     exit.despite(terminal.lost_output(), &terminal).status()
+}
+
+/// The usage that clap adds can name `s3://` too, so only the complaint itself counts.
+fn has_address(error: &clap::Error) -> bool {
+    let message = error.to_string().replace("s3://BUCKET/PREFIX", "");
+    message.contains("://")
 }
 
 /// clap's complaint as an error of ours, which the terminal prints without credentials.
@@ -223,6 +233,7 @@ fn run(command: Command, terminal: &Terminal) -> Result<Exit> {
         Command::Diff(arguments) => diff::run(&arguments, terminal),
         Command::Attest(command) => attest::run(&command, terminal),
         Command::Ledger(command) => ledger::run(&command, terminal),
+        Command::Runs(arguments) => runs::run(&arguments, terminal),
         Command::Lineage(arguments) => lineage::run(&arguments, terminal),
         Command::Completions(arguments) => manual::completions(&arguments, terminal),
         Command::ManPages(arguments) => manual::man_pages(&arguments),

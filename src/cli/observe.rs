@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::retain::DEFAULT_TIMEOUT;
 use super::subject::{CommandOutput, Subject};
 use super::terminal::Terminal;
+use super::workspace::DEFAULT_TIMEOUT;
 use super::{Exit, existing};
 use crate::collect::Watch;
 use crate::collect::image::Pulling;

@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::judging::Judging;
 use super::terminal::Terminal;
+use super::workspace::{DEFAULT_TIMEOUT, Lifetime, Workspace};
 use crate::encoding::digest::Digest;
 use crate::family;
 use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
-use crate::store::{DigestList, Memo, Workload};
+use crate::retain::s3::Address;
+use crate::store::{Access, DigestList, Memo, Workload};
 use crate::verify::bundle::Bundle;
 use crate::verify::replay::Options;
 use crate::verify::trust::Policy;
 use crate::verify::verdict::Verdict;
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub(super) struct Replaying {
@@ -27,7 +30,7 @@ pub(super) struct Replaying {
     #[arg(long, value_name = "FILE")]
     observation_digests: Option<PathBuf>,
     /// Take the blobs that a thin bundle lacks from this store
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX")]
     store: Option<PathBuf>,
     #[command(flatten)]
     pub(super) judging: Judging,
@@ -38,11 +41,25 @@ pub(super) struct Judge<'a> {
     policy: Policy,
     options: Options,
     digests: Option<DigestList>,
-    store: Option<&'a Path>,
+    blobs: Blobs<'a>,
+    terminal: &'a Terminal,
+}
+
+/// Where a thin bundle's blobs come from.
+enum Blobs<'a> {
+    Nowhere,
+    /// It is only read, so it may be on a medium that cannot be written.
+    Folder(&'a Path),
+    /// They are downloaded into the local store before the replay begins.
+    Bucket(Box<Workspace>),
 }
 
 impl Replaying {
-    pub(super) fn prepare(&self, bundles: usize) -> Result<Judge<'_>> {
+    pub(super) fn prepare<'a>(
+        &'a self,
+        bundles: usize,
+        terminal: &'a Terminal,
+    ) -> Result<Judge<'a>> {
         if bundles > 1 && self.observation_digest.is_some() {
             return Err(Error::new(
                 "--observation-digest is for one bundle",
@@ -59,11 +76,28 @@ impl Replaying {
             .as_deref()
             .map(DigestList::read)
             .transpose()?;
+        let blobs = match self.store.as_deref() {
+            None => Blobs::Nowhere,
+            Some(folder) if Address::parse(&folder.to_string_lossy())?.is_none() => {
+                Blobs::Folder(folder)
+            }
+            address => {
+                let timeout = Duration::from_secs(DEFAULT_TIMEOUT);
+                let workspace = Workspace::open(
+                    address,
+                    Lifetime::ThisRun,
+                    (Access::Shared, timeout),
+                    terminal,
+                )?;
+                Blobs::Bucket(Box::new(workspace))
+            }
+        };
         Ok(Judge {
             policy,
             options,
             digests,
-            store: self.store.as_deref(),
+            blobs,
+            terminal,
         })
     }
 
@@ -75,7 +109,7 @@ impl Replaying {
         terminal: &Terminal,
     ) -> Result<(Verdict, Bundle)> {
         let (judge, cache) = (
-            self.prepare(1)?,
+            self.prepare(1, terminal)?,
             self.judging.caching.open_unless(record, terminal),
         );
         terminal.stage(&format!("Replaying {}", path.display()), 0);
@@ -92,10 +126,12 @@ impl Judge<'_> {
     }
 
     pub(super) fn replay(&self, path: &Path, memo: &Memo<'_>) -> Result<(Verdict, Bundle)> {
-        let bundle = self
-            .store
-            .into_iter()
-            .try_fold(Bundle::open(path)?, Bundle::with_store)?;
+        let bundle = Bundle::open(path)?;
+        let bundle = match &self.blobs {
+            Blobs::Nowhere => bundle,
+            Blobs::Folder(folder) => bundle.with_store(folder)?,
+            Blobs::Bucket(workspace) => workspace.store.complete(bundle)?,
+        };
         let mut options = self.options.clone();
         if let Some(digests) = &self.digests {
             options.observation_digest = Some(digests.for_bundle(&bundle, &self.policy));
@@ -104,5 +140,13 @@ impl Judge<'_> {
             .replay(&bundle, &self.policy, &options, &family::provers())
             .map_err(|error| error.about(path.display()))?;
         Ok((verdict, bundle))
+    }
+}
+
+impl Drop for Judge<'_> {
+    fn drop(&mut self) {
+        if let Blobs::Bucket(workspace) = &self.blobs {
+            workspace.store.report_on_bucket(self.terminal);
+        }
     }
 }

@@ -1,14 +1,20 @@
 //! The arguments that say how a verdict is written, and where.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::judging::Judging;
 use super::terminal::{self, Terminal};
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
-use crate::report::{BatchStyle, Detail, Format, Layout, Replayed};
+use crate::report::cyclonedx::{self, System};
+use crate::report::{BatchStyle, Detail, Format, Layout, Results};
 use crate::resources::disk::{self, Existing};
+
+/// In the name of a bill, this makes a file for each operating system.
+const SYSTEM: &str = "{system}";
+/// A larger batch has only its overview in HTML and Markdown, unless all is asked for.
+const MOST_PAGES: usize = 50;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -22,7 +28,7 @@ pub(super) struct Reporting {
     /// In text, list only the files that block, and count the others
     #[arg(long)]
     brief: bool,
-    /// In text, list every file, process, signature and note
+    /// List every file, process, signature and note, and give each bundle of a batch its own report
     #[arg(long, conflicts_with = "brief")]
     verbose: bool,
 }
@@ -105,7 +111,7 @@ impl Reporting {
         }
     }
 
-    pub(super) fn print(&self, results: &[Replayed], terminal: &Terminal) -> Result<()> {
+    pub(super) fn print(&self, results: Results<'_>, terminal: &Terminal) -> Result<()> {
         let batch = if self.verbose {
             BatchStyle::PagePerBundle
         } else {
@@ -116,6 +122,7 @@ impl Reporting {
             detail: self.detail(),
             batch,
         };
+        warn_of_mixed_bills(self.format, results, terminal);
         terminal.output_beside_progress(|out| self.format.render(results, layout, out))
     }
 
@@ -132,19 +139,48 @@ impl Reporting {
         self.report.iter().map(|(_, path)| path.as_path())
     }
 
-    pub(super) fn has_reports(&self) -> bool {
-        !self.report.is_empty()
+    fn formats(&self) -> impl Iterator<Item = Format> {
+        let in_files = self.report.iter().map(|(format, _)| *format);
+        in_files.chain(
+            [self.format]
+                .into_iter()
+                .filter(|format| !format.is_streamed()),
+        )
+    }
+
+    pub(super) fn needs_overview(&self) -> bool {
+        self.formats().any(Format::has_overview)
+    }
+
+    /// Whether each bundle of a batch of this size gets its own report after the overview.
+    pub(super) fn has_pages(&self, bundles: usize) -> bool {
+        self.verbose || bundles <= MOST_PAGES
+    }
+
+    /// Whether the verdicts of a batch of this size must stay in memory until its end.
+    pub(super) fn needs_verdicts(&self, bundles: usize) -> bool {
+        self.formats()
+            .any(|format| !format.has_overview() || self.has_pages(bundles))
     }
 
     /// Tries every report, and gives the errors of those that could not be written.
-    pub(super) fn write_reports(&self, results: &[Replayed]) -> Vec<Error> {
-        let reports = self.report.iter();
-        reports
-            .filter_map(|(format, path)| self.write(*format, path, results).err())
+    pub(super) fn write_reports(&self, results: Results<'_>, terminal: &Terminal) -> Vec<Error> {
+        let write = |(format, path): &(Format, PathBuf)| match path.to_str() {
+            Some(pattern) if *format == Format::CycloneDx && pattern.contains(SYSTEM) => {
+                write_bills(pattern, results)
+            }
+            _ => {
+                warn_of_mixed_bills(*format, results, terminal);
+                self.write(*format, path, results)
+            }
+        };
+        self.report
+            .iter()
+            .filter_map(|report| write(report).err())
             .collect()
     }
 
-    fn write(&self, format: Format, path: &Path, results: &[Replayed]) -> Result<()> {
+    fn write(&self, format: Format, path: &Path, results: Results<'_>) -> Result<()> {
         let detail = match (format, self.detail()) {
             // A file is kept as a record, and does not have to fit a screen.
             (Format::Text, Detail::Usual) => Detail::Full,
@@ -161,4 +197,31 @@ impl Reporting {
             .during("write", path)?;
         disk::write(path, &plain.into_inner(), Existing::Replace)
     }
+}
+
+fn warn_of_mixed_bills(format: Format, results: Results<'_>, terminal: &Terminal) {
+    let mut verdicts = results.whole.iter().flatten();
+    if format == Format::CycloneDx && verdicts.any(|verdict| System::all_of(verdict).len() > 1) {
+        terminal.notice(&format!(
+            "the bill has several operating systems, and most scanners pass over all but one; \
+             --report 'cyclonedx={SYSTEM}.cdx.json' writes a bill for each"
+        ));
+    }
+}
+
+fn write_bills(pattern: &str, results: Results<'_>) -> Result<()> {
+    let mut files: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
+    for result in results.whole {
+        let mut systems = Vec::from_iter(result.iter().flat_map(System::all_of).map(Some));
+        if systems.is_empty() {
+            systems.push(None);
+        }
+        for system in systems {
+            let name = system.map_or("unknown".to_owned(), System::as_file_name);
+            let path = PathBuf::from(pattern.replace(SYSTEM, &name));
+            cyclonedx::render(result, system, files.entry(path.clone()).or_default())
+                .during("write", &path)?;
+        }
+    }
+    (files.iter()).try_for_each(|(path, bills)| disk::write(path, bills, Existing::Replace))
 }

@@ -6,23 +6,21 @@ use std::time::Duration;
 
 use super::judging::Judging;
 use super::terminal::Terminal;
+use super::workspace::{DEFAULT_TIMEOUT, Lifetime, StoreChoice, Workspace, bucket_at};
 use super::{Exit, existing};
 use crate::collect::image::Pulling;
 use crate::collect::supplied::{is_observation, read_list};
 use crate::encoding::digest::Digest;
 use crate::family;
-use crate::messages::error::{During, Error, Result};
+use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text::counted;
 use crate::resources::{disk, limits};
 use crate::retain::{Network, Request};
-use crate::store::{Access, Destination, Form, Store, Workload};
+use crate::store::{Access, Destination, Form, Workload};
 use crate::verify::bundle::{Bundle, Chain};
 use crate::verify::observation::{Observation, PackageId};
 use crate::verify::proof::Reader;
-
-/// In seconds.
-pub(super) const DEFAULT_TIMEOUT: u64 = 30;
 
 /// Keep the signed evidence for an observation in a bundle
 #[derive(clap::Args)]
@@ -66,6 +64,8 @@ pub(super) struct Sources {
     /// (repeatable)
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
+    #[command(flatten)]
+    store: StoreChoice,
     /// A repository to fetch from: "deb URL SUITE COMPONENT...", "rpm URL", "apk URL", alpine or
     /// wolfi (repeatable)
     #[arg(long, value_name = "SOURCE")]
@@ -73,7 +73,7 @@ pub(super) struct Sources {
     /// Look for dropped versions in a snapshot archive, which learns what is installed
     #[arg(long, value_name = "debian|ubuntu|URL")]
     archive: Option<String>,
-    /// How long a mirror, snapshot archive or registry may stay silent
+    /// How long a mirror, snapshot archive, registry or bucket may stay silent
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
@@ -94,49 +94,34 @@ impl Sources {
         }
     }
 
+    pub(super) fn workspace(&self, lifetime: Lifetime, terminal: &Terminal) -> Result<Workspace> {
+        let timeout = Duration::from_secs(self.timeout);
+        Workspace::open(
+            self.store.path(),
+            lifetime,
+            (Access::Shared, timeout),
+            terminal,
+        )
+    }
+
+    pub(super) fn names_store(&self) -> bool {
+        self.store.path().is_some()
+    }
+
     pub(super) fn names_paths(&self) -> bool {
         !self.from.is_empty()
     }
 
     /// Fails before a long job on a mistake that would otherwise show after it.
     pub(super) fn check(&self) -> Result<()> {
+        if let Some(store) = self.store.path() {
+            bucket_at(store, Duration::from_secs(self.timeout))?;
+        }
         family::fetchers().check_sources(&self.from, if self.offline { &[] } else { &self.mirror })
     }
 }
 
-/// The store for one run.
-pub(super) struct Workspace {
-    store: Store,
-    /// Holds the store when the usual one cannot be written.
-    _temporary: Option<tempfile::TempDir>,
-}
-
 impl Workspace {
-    /// For evidence that must last.
-    pub(super) fn open(terminal: &Terminal) -> Result<Self> {
-        let store = Store::open(&Store::default_folder()?, Access::Shared, terminal)?;
-        Ok(Self {
-            store,
-            _temporary: None,
-        })
-    }
-
-    pub(super) fn open_or_temporary(terminal: &Terminal) -> Result<Self> {
-        Self::open(terminal).or_else(|error| {
-            terminal.notice(&format!(
-                "{}; evidence is not kept for later runs. Set DISTPROOF_HOME to a folder that \
-                 can be written.",
-                error.cause()
-            ));
-            let temporary = tempfile::tempdir().during("write in", &std::env::temp_dir())?;
-            let store = Store::open(temporary.path(), Access::Shared, terminal)?;
-            Ok(Self {
-                store,
-                _temporary: Some(temporary),
-            })
-        })
-    }
-
     pub(super) fn request<'a>(
         &'a self,
         sources: &'a Sources,
@@ -208,10 +193,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     };
     let mut observation = observation.map_err(|error| error.about(input.display()))?;
 
-    let workspace = match form {
-        Form::Thin => Workspace::open(terminal)?,
-        Form::Whole => Workspace::open_or_temporary(terminal)?,
-    };
+    let workspace = arguments.sources.workspace(Lifetime::of(form), terminal)?;
     let from: Vec<PathBuf> = earlier
         .iter()
         .map(|_| input)
@@ -230,13 +212,15 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     }
     let retained =
         family::fetchers().retain(&observation, &arguments.judging.trust(&policy), &request)?;
-    let bundle = retained.into_bundle(bytes, form, &workspace.store)?;
+    let bundle = retained.into_bundle(bytes, form, &request)?;
+    let form = workspace.safe_form(form, terminal);
+    let destination = destination.in_form(form);
     if earlier.is_some_and(|earlier| !packages_in(&earlier).is_subset(&packages_in(&bundle))) {
         let cause = format!(
             "the result has less evidence than {} names: its blobs are neither there nor in the \
              store {}",
             input.display(),
-            workspace.store.folder().display()
+            workspace.place()
         );
         let next_step = "Pass the store that has them with --from DIR.";
         if input.canonicalize().ok() == destination.path().canonicalize().ok() {
@@ -254,8 +238,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         ));
     }
     let archives = packages_in(&bundle).len();
-    let store = if arguments.thin {
-        format!(", kept in the store {}", workspace.store.folder().display())
+    let store = if form == Form::Thin {
+        format!(", kept in the store {}", workspace.place())
     } else {
         String::new()
     };

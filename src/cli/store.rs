@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::Exit;
 use super::judging::Judging;
-use super::retain::{Sources, Workspace};
+use super::retain::Sources;
 use super::terminal::Terminal;
+use super::workspace::{Lifetime, StoreChoice, Workspace};
 use crate::family;
 use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
@@ -25,6 +26,7 @@ The store is $DISTPROOF_HOME/store, or else distproof/store in $XDG_DATA_HOME (~
 
 Examples:
   distproof store sync
+  distproof store sync --store s3://team/evidence
   distproof store add /srv/mirror old.bundle
   distproof store gc --apply")]
 pub(super) enum Command {
@@ -34,6 +36,8 @@ pub(super) enum Command {
         /// Files or folders
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
+        #[command(flatten)]
+        store: StoreChoice,
     },
     /// Retain evidence for every package that is installed now, and list what could not be had
     #[command(after_help = "Example:\n  distproof store sync --strict")]
@@ -41,7 +45,7 @@ pub(super) enum Command {
         /// The root whose packages are meant
         #[arg(long, value_name = "DIR", default_value = "/")]
         root: PathBuf,
-        /// Exit 3 if any package is left without evidence
+        /// Exit 3 if any package is left without evidence, or evidence could not be shared
         #[arg(long)]
         strict: bool,
         #[command(flatten)]
@@ -51,10 +55,10 @@ pub(super) enum Command {
     },
     /// List the packages whose chains are in the store
     #[command(after_help = "Example:\n  distproof store list")]
-    List,
+    List(StoreChoice),
     /// Read every blob, and drop the damaged ones; exits 1 if anything is wrong
     #[command(after_help = "Example:\n  distproof store verify")]
-    Verify,
+    Verify(StoreChoice),
     /// Find what no installed package, `store add` or thin bundle needs
     #[command(after_help = "Example:\n  distproof store gc --apply")]
     Gc {
@@ -65,70 +69,87 @@ pub(super) enum Command {
         /// were synced]
         #[arg(long, value_name = "DIR")]
         root: Vec<PathBuf>,
+        #[command(flatten)]
+        store: StoreChoice,
     },
 }
 
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
-    let open = |access: Access| Store::open(&Store::default_folder()?, access, terminal);
+    let success = |lines: Vec<String>| terminal.lines(&lines).map(|()| Exit::Success);
     match command {
-        Command::Add { paths } => terminal
-            .lines(&add(paths, &open(Access::Shared)?, terminal)?)
-            .map(|()| Exit::Success),
-        Command::List => terminal
-            .lines(&list(&open(Access::Shared)?)?)
-            .map(|()| Exit::Success),
-        Command::Gc { apply, root } => terminal
-            .lines(&gc(&open(Access::Exclusive)?, root, *apply)?)
-            .map(|()| Exit::Success),
-        Command::Verify => {
-            let store = open(Access::Shared)?;
-            let faults = store.verify(terminal)?;
-            terminal.lines(&faults)?;
-            let next_step = if faults.is_empty() {
-                ""
-            } else {
-                " Restore lost evidence with `distproof store add` or `store sync`."
-            };
-            terminal.lines(&[format!(
-                "{} intact, {}.{next_step}",
-                counted(store.blobs()?.len(), "blob"),
-                counted(faults.len(), "fault")
-            )])?;
-            Ok(if faults.is_empty() {
-                Exit::Success
-            } else {
-                Exit::Fail
-            })
+        Command::Add { paths, store } => {
+            let store = &store.open(Access::Shared, terminal)?.store;
+            terminal.lines(&add(paths, store, terminal)?)?;
+            store.report_on_bucket(terminal);
+            Ok(incomplete_if(store.has_unshared_evidence()))
         }
+        Command::List(store) => success(list(&store.open(Access::Shared, terminal)?)?),
+        Command::Gc { apply, root, store } => success(gc(
+            &store.open(Access::Exclusive, terminal)?.store,
+            root,
+            *apply,
+        )?),
+        Command::Verify(store) => verify(&store.open(Access::Shared, terminal)?.store, terminal),
         Command::Sync {
             root,
             strict,
             sources,
             judging,
         } => {
-            let (policy, installed) = (judging.policy()?, with_packages(root)?);
-            let workspace = Workspace::open(terminal)?;
-            let request = workspace.request(sources, &Direct, terminal);
-            let gaps = family::fetchers().sync(&installed, &judging.trust(&policy), &request)?;
-            let mut lines: Vec<String> = gaps
-                .iter()
-                .map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail))
-                .collect();
-            let all = installed.packages.len();
-            lines.push(format!(
-                "The store has evidence for {} of {}.",
-                all - gaps.len(),
-                counted(all, "installed package")
-            ));
-            terminal.lines(&lines).map(|()| {
-                if *strict && !gaps.is_empty() {
-                    Exit::Incomplete
-                } else {
-                    Exit::Success
-                }
-            })
+            let is_complete = sync(root, sources, judging, terminal)?;
+            Ok(incomplete_if(*strict && !is_complete))
         }
     }
+}
+
+fn incomplete_if(is_incomplete: bool) -> Exit {
+    if is_incomplete {
+        Exit::Incomplete
+    } else {
+        Exit::Success
+    }
+}
+
+fn verify(store: &Store, terminal: &Terminal) -> Result<Exit> {
+    let (intact, faults) = store.verify_shared(terminal).unwrap_or_else(|| {
+        let faults = store.verify(terminal)?;
+        Ok((store.blobs()?.len(), faults))
+    })?;
+    terminal.lines(&faults)?;
+    let (next_step, exit) = if faults.is_empty() {
+        ("", Exit::Success)
+    } else {
+        (
+            " Restore lost evidence with `distproof store add` or `store sync`.",
+            Exit::Fail,
+        )
+    };
+    let (blobs, faults) = (counted(intact, "blob"), counted(faults.len(), "fault"));
+    terminal.lines(&[format!("{blobs} intact, {faults}.{next_step}")])?;
+    Ok(exit)
+}
+
+/// Says whether the store that was asked for now has evidence for every package.
+fn sync(root: &Path, sources: &Sources, judging: &Judging, terminal: &Terminal) -> Result<bool> {
+    let (policy, installed) = (judging.policy()?, with_packages(root)?);
+    let workspace = sources.workspace(Lifetime::Lasting, terminal)?;
+    let request = workspace.request(sources, &Direct, terminal);
+    let gaps = family::fetchers().sync(&installed, &judging.trust(&policy), &request)?;
+    workspace.store.report_on_bucket(terminal);
+    let mut lines: Vec<String> = gaps
+        .iter()
+        .map(|gap| format!("no evidence for {}: {}", gap.package, gap.detail))
+        .collect();
+    let is_shared = !workspace.store.has_unshared_evidence();
+    let all = installed.packages.len();
+    lines.push(format!(
+        "The {}store has evidence for {} of {}.",
+        if is_shared { "" } else { "local " },
+        all - gaps.len(),
+        counted(all, "installed package")
+    ));
+    terminal.lines(&lines)?;
+    Ok(gaps.is_empty() && is_shared)
 }
 
 #[cfg(target_os = "linux")]
@@ -189,8 +210,11 @@ fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }
 
-fn list(store: &Store) -> Result<Vec<String>> {
-    let inventory = store.inventory()?;
+fn list(workspace: &Workspace) -> Result<Vec<String>> {
+    let store = &workspace.store;
+    let inventory = store
+        .shared_inventory()
+        .unwrap_or_else(|| store.inventory())?;
     let linked = inventory
         .packages
         .iter()
@@ -202,7 +226,7 @@ fn list(store: &Store) -> Result<Vec<String>> {
     let mut lines: Vec<String> = linked.chain(unused).collect();
     lines.push(format!(
         "{} holds {} ({}).",
-        store.folder().display(),
+        workspace.place(),
         counted(inventory.blobs, "blob"),
         size(inventory.bytes)
     ));
@@ -210,6 +234,12 @@ fn list(store: &Store) -> Result<Vec<String>> {
 }
 
 fn gc(store: &Store, named: &[PathBuf], apply: bool) -> Result<Vec<String>> {
+    if let Some(address) = store.bucket_address() {
+        return Err(Error::new(
+            format!("nothing is deleted from {address}, since others' thin bundles may need it"),
+            "Leave out --store to clean the local store.",
+        ));
+    }
     let mut roots = vec![installed(Path::new("/"))?];
     for root in named {
         roots.push(with_packages(root)?);

@@ -58,6 +58,9 @@ struct Launching {
     /// where both are refused
     #[arg(long, value_name = "METHOD", value_parser = capture)]
     capture: Option<Capture>,
+    /// Record the command's arguments in clear; otherwise only its first word is
+    #[arg(long)]
+    keep_arguments: bool,
     /// As root: run the command as this user
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -242,6 +245,7 @@ impl Subject {
             None => {
                 let request = collect::launch::Request {
                     command: &self.command,
+                    keep_arguments: launching.keep_arguments,
                     capture: launching.capture.unwrap_or_default(),
                     watch,
                     user: launching.user.as_deref(),

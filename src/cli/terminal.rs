@@ -86,6 +86,17 @@ impl Terminal {
         })
     }
 
+    /// Writes foreign bytes as they are. On a terminal, where they could act, they are shown as text.
+    pub(super) fn bytes(&self, bytes: &[u8]) -> Result<()> {
+        if io::stdout().is_terminal() {
+            let text = crate::messages::text::lossless(bytes);
+            return self.lines(&Vec::from_iter(text.lines().map(str::to_owned)));
+        }
+        let mut out = self.stdout.clone();
+        (out.write_all(bytes).and_then(|()| out.flush()))
+            .during("write to", "standard output".as_ref())
+    }
+
     /// Writes a result. Styles reach only a terminal.
     ///
     /// An error means that the result could not be rendered. It is no error if standard output

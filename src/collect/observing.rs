@@ -67,6 +67,8 @@ pub(super) fn observing<T: Send>(
     #[cfg(target_os = "linux")]
     {
         observation.collector.uid = Some(rustix::process::geteuid().as_raw());
+        let host = crate::messages::text::lossless(rustix::system::uname().nodename().to_bytes());
+        observation.host = Some(host).filter(|host| !host.is_empty());
     }
     observation.ended_at = Timestamp::now();
     Ok((observation, collected))

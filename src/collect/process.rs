@@ -333,6 +333,8 @@ impl Thread {
             identified_at: [Timestamp::now(); 2],
             mappings: Vec::new(),
             anonymous_executable: AnonymousMemory::default(),
+            exit_code: None,
+            signal: None,
         })
     }
 }

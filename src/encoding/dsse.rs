@@ -20,6 +20,9 @@ pub(crate) struct Signature {
     #[serde(skip_deserializing)]
     pub(crate) keyid: String,
     pub(crate) sig: String,
+    /// in-toto's extension: a list of objects with a `type` and `data`. Others may write anything here.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub(crate) timestamps: serde_json::Value,
 }
 
 impl Envelope {

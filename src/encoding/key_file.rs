@@ -16,6 +16,7 @@ pub(crate) const HOW_TO_MAKE_A_KEY: &str = "Make a key with `openssl genpkey -al
 #[derive(PartialEq)]
 pub(crate) struct KeyBlock {
     pub(crate) is_private: bool,
+    /// By openssl.
     is_encrypted: bool,
     /// Absent if the block is damaged.
     parsed: Option<Pem>,
@@ -25,17 +26,35 @@ pub(crate) struct KeyBlock {
 ///
 /// Text and other blocks may stand between them; `openssl ecparam` writes such a block.
 pub(crate) fn key_blocks(saved: &[u8], path: &Path) -> Result<Vec<KeyBlock>> {
-    let text = without_blank_lines(&saved_text::decode(saved));
-    // `pem::parse_many` gives up at a damaged block. Parsing each alone keeps the later keys.
-    let starts: Vec<usize> = memmem::find_iter(&text, "-----BEGIN ").collect();
-    let ends = starts.iter().copied().skip(1).chain([text.len()]);
-    let blocks: Vec<KeyBlock> = (starts.iter().zip(ends))
-        .filter_map(|(start, end)| KeyBlock::read(&text[*start..end]))
+    let blocks: Vec<KeyBlock> = (pem_blocks(saved).iter())
+        .filter_map(|block| KeyBlock::read(block))
         .collect();
     if blocks.is_empty() {
         return Err(refusal(path, "holds no key in PEM", HOW_TO_MAKE_A_KEY));
     }
     Ok(blocks)
+}
+
+/// `pem::parse_many` gives up at a damaged block. Parsing each alone keeps the later ones.
+fn pem_blocks(saved: &[u8]) -> Vec<Vec<u8>> {
+    let text = without_blank_lines(&saved_text::decode(saved));
+    let starts: Vec<usize> = memmem::find_iter(&text, "-----BEGIN ").collect();
+    let ends = starts.iter().copied().skip(1).chain([text.len()]);
+    (starts.iter().zip(ends))
+        .map(|(start, end)| text[*start..end].to_vec())
+        .collect()
+}
+
+/// The contents of each intact block with this label.
+#[cfg(feature = "cli")]
+pub(crate) fn blocks_labelled(saved: &[u8], label: &str) -> Vec<Vec<u8>> {
+    let blocks = pem_blocks(saved)
+        .into_iter()
+        .filter_map(|block| pem::parse(block).ok());
+    blocks
+        .filter(|block| block.tag() == label)
+        .map(Pem::into_contents)
+        .collect()
 }
 
 /// Pasting a key can add blank lines, and PEM would take all that precedes one for headers.
@@ -54,7 +73,7 @@ impl KeyBlock {
         let has = |words: &str| memmem::find(block, words.as_bytes()).is_some();
         has(" KEY-----").then(|| Self {
             is_private: has("PRIVATE KEY-----"),
-            is_encrypted: has("BEGIN ENCRYPTED") || has("Proc-Type:"),
+            is_encrypted: has("BEGIN ENCRYPTED PRIVATE") || has("Proc-Type:"),
             parsed: pem::parse(block).ok(),
         })
     }

@@ -8,7 +8,7 @@ use crate::retain::Found;
 use crate::verify::bundle::{self, BlobKind, Bundle, Location};
 use crate::verify::layout;
 use crate::verify::trust::{Fingerprint, Keyring};
-use crate::verify::verdict::{Chain, File, Lock, Step};
+use crate::verify::verdict::{Chain, File, Lock, Package, Step};
 
 pub(crate) trait Recipe {
     /// Lines for `sh` that repeat a file's chain with the system's own tools, from the signature
@@ -22,6 +22,15 @@ pub(crate) trait Recipe {
     /// package's source from a bill of materials.
     fn syft_metadata_type(&self) -> Option<&'static str> {
         None
+    }
+
+    /// A package URL's `upstream`, by which scanners find the advisories of the package's source.
+    /// The source is given by its name and version.
+    fn upstream(&self, package: &Package, source: (&str, &str)) -> Option<String> {
+        match source {
+            (name, version) if version != package.version => Some(format!("{name}@{version}")),
+            (name, _) => (name != package.name).then(|| name.to_owned()),
+        }
     }
 }
 

@@ -11,10 +11,11 @@ use super::reading::{RecordsFile, content_of, is_torn};
 use super::record::{NewRecord, Record, check_id, has_valid_checksum};
 use super::{Ledger, TORN_PREFIX, sync_folder};
 use crate::encoding::digest::Digest;
-use crate::encoding::json;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::resources::disk::{self, Existing};
+
+const INDEX: &str = "index";
 
 /// The last record, to which the next one is chained.
 struct Head {
@@ -45,19 +46,14 @@ impl Ledger {
         progress: &dyn Progress,
         make_records: impl FnOnce(&mut Index<'_>) -> Result<Vec<NewRecord>>,
     ) -> Result<()> {
-        fs::create_dir_all(&self.folder).during("make the ledger", &self.folder)?;
-        let path = self.records_path();
-        let file = File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(&path);
-        let mut file = &file.during("write", &path)?;
-        file.lock().during("lock", &path)?;
-        let records = RecordsFile { file, path: &path };
-        let head = self.repair_the_end(records, progress)?;
+        let (file, head) = self.lock(progress)?;
+        let (mut file, path) = (&file, self.records_path());
         let length = file.metadata().during("read", &path)?.len();
-        let mut index = Index::open(self.folder.join("index"), records, length)?;
+        let mut index = Index::open(
+            self.folder.join(INDEX),
+            RecordsFile { file, path: &path },
+            length,
+        )?;
 
         let new_records = make_records(&mut index)?;
         check_ids_and_links(&new_records, &mut index)?;
@@ -74,6 +70,42 @@ impl Ledger {
         Ok(())
     }
 
+    /// Looks into the index, and appends nothing.
+    pub(super) fn consult<T>(
+        &self,
+        progress: &dyn Progress,
+        look: impl FnOnce(&mut Index<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let ((file, _), path) = (self.lock(progress)?, self.records_path());
+        let length = file.metadata().during("read", &path)?.len();
+        let records = RecordsFile {
+            file: &file,
+            path: &path,
+        };
+        look(&mut Index::open(self.folder.join(INDEX), records, length)?)
+    }
+
+    /// The file of records, which no other writer can have until it is closed, and its last record.
+    fn lock(&self, progress: &dyn Progress) -> Result<(File, Option<Head>)> {
+        fs::create_dir_all(&self.folder).during("make the ledger", &self.folder)?;
+        let path = self.records_path();
+        let file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&path);
+        let file = file.during("write", &path)?;
+        file.lock().during("lock", &path)?;
+        let head = self.repair_the_end(
+            RecordsFile {
+                file: &file,
+                path: &path,
+            },
+            progress,
+        )?;
+        Ok((file, head))
+    }
+
     /// Fails if the ledger cannot be written, a link is unknown or the new ID is taken. A caller
     /// asks this before long work, which such a mistake would waste.
     pub(crate) fn check_ahead(
@@ -84,13 +116,13 @@ impl Ledger {
     ) -> Result<()> {
         let new_id = new_id.map(str::trim);
         new_id.into_iter().try_for_each(check_id)?;
-        self.append(progress, |index| {
+        self.consult(progress, |index| {
             for link in links {
                 index.find(link.trim())?.ok_or_else(|| unknown_link(link))?;
             }
             match new_id {
                 Some(id) if index.find(id)?.is_some() => Err(reused_id(id)),
-                _ => Ok(Vec::new()),
+                _ => Ok(()),
             }
         })
     }
@@ -161,7 +193,7 @@ fn chained_lines(new_records: Vec<NewRecord>, mut head: Option<Head>) -> Result<
         let mut seen = HashSet::new();
         new.links.retain(|link| seen.insert(link.clone()));
         let record = Record {
-            format_version: json::FORMAT_VERSION,
+            format_version: new.format_version,
             sequence: head
                 .as_ref()
                 .map_or(0, |head| head.sequence.saturating_add(1)),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serializer;
+
 use super::Kind;
 use crate::encoding::names::named_enum;
 
@@ -9,6 +11,8 @@ use crate::encoding::names::named_enum;
 pub(super) const RULING_FIELD: &str = "decision";
 /// The supplied field that says who decided.
 pub(super) const AUTHOR_FIELD: &str = "by";
+/// Stands in place of a [`Ruling`] where no decision counts.
+pub(super) const UNDECIDED: &str = "undecided";
 
 named_enum! {
     pub(super) enum Ruling {
@@ -30,4 +34,11 @@ impl Ruling {
             Self::Rejected => matches!(kind, Kind::Verdict | Kind::Run | Kind::Decision),
         }
     }
+}
+
+pub(super) fn ruling_or_undecided<S: Serializer>(
+    ruling: &Option<Ruling>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.serialize_str(ruling.map_or(UNDECIDED, Ruling::name))
 }

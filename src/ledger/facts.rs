@@ -5,39 +5,52 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::repeats::Likeness;
 use crate::encoding::digest::Digest;
 use crate::family;
+use crate::report::{self, fleet::Highlights};
 use crate::verify::verdict::{File, Launch, Outcome, Status, StepKind, Summary, Verdict};
 
 /// A record lists this many files that are neither verified nor locked. The attached verdict has
 /// them all.
 const MOST_UNVERIFIED: usize = 200;
-/// The fields of [`VerdictFacts`] that serve only for searching.
-pub(super) const SEARCH_FIELDS: [&str; 2] = ["digests", "packages_by_family"];
+/// The fields that serve only for searching.
+pub(super) const SEARCH_FIELDS: [&str; 3] = ["digests", "packages_by_family", "likeness"];
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct RunFacts {
     pub(super) observation: Digest,
     pub(super) subject: String,
+    /// Older records have neither of these two.
+    pub(super) host: Option<String>,
+    pub(super) what: Option<String>,
     pub(super) ended_at: Timestamp,
     pub(super) launch: Option<Launch>,
     /// The digest of the attached steps, and so of the whole run in its order.
     pub(super) run_sha256: Digest,
+    likeness: Option<Likeness>,
 }
 
+/// A record may have the fields of a [`Detail`](super::details::Detail) in an attachment.
 #[derive(Serialize, Deserialize)]
 pub(super) struct VerdictFacts {
     pub(super) outcome: Outcome,
     pub(super) command_failed: bool,
     pub(super) summary: Summary,
     pub(super) bundle: Digest,
-    policy: Digest,
+    pub(super) policy: Digest,
+    /// Older records lack this.
+    pub(super) highlights: Option<Highlights>,
+    #[serde(default)]
     pub(super) not_verified: Vec<UnverifiedFile>,
+    #[serde(default)]
     pub(super) not_covered: Vec<String>,
     #[serde(flatten)]
-    used: UsedPackages,
+    pub(super) used: UsedPackages,
     /// Of each file and archive, and of an image. With these, a search need not open the attached verdict.
+    #[serde(default)]
     digests: BTreeSet<Digest>,
+    likeness: Option<Likeness>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,30 +64,33 @@ pub(super) struct UnverifiedFile {
 /// The packages that own a verdict's files, whether that was proved or only claimed. Each is
 /// written as `NAME=VERSION`.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct UsedPackages {
-    packages: BTreeSet<String>,
+    pub(super) packages: BTreeSet<String>,
     /// Their source packages, which is what advisories name.
     sources: BTreeSet<String>,
     /// Both of those by the name of their family, with each package's name in lower case. Older
     /// records lack this, and have only packages of the first family.
-    #[serde(default)]
     packages_by_family: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl RunFacts {
-    pub(super) fn of(verdict: &Verdict, steps: Digest) -> Self {
+    pub(super) fn of(verdict: &Verdict, steps: Digest, likeness: Likeness) -> Self {
         Self {
             observation: verdict.observation.sha256,
             subject: verdict.subject.kind.clone(),
             ended_at: verdict.subject.ended_at,
             launch: verdict.subject.launch.clone(),
             run_sha256: steps,
+            host: verdict.subject.host.clone(),
+            what: Some(report::what(verdict)),
+            likeness: Some(likeness),
         }
     }
 }
 
 impl VerdictFacts {
-    pub(super) fn of(verdict: &Verdict) -> Self {
+    pub(super) fn of(verdict: &Verdict, likeness: Likeness) -> Self {
         let archives = (verdict.chains.iter().flat_map(|chain| &chain.steps))
             .filter(|step| step.kind == StepKind::Archive)
             .map(|archive| archive.sha256);
@@ -87,6 +103,8 @@ impl VerdictFacts {
             summary: verdict.summary.clone(),
             bundle: verdict.bundle.sha256,
             policy: verdict.policy.sha256,
+            highlights: Some(Highlights::of(verdict)),
+            likeness: Some(likeness),
             not_verified: worst_unverified(&verdict.files),
             not_covered: verdict.not_covered.clone(),
             used: UsedPackages::of(&verdict.files),
@@ -144,14 +162,11 @@ impl UsedPackages {
     }
 
     /// The family and the version of each package or source with this name, which is in lower case.
-    pub(super) fn versions_of(mut self, name: &str) -> Vec<(String, String)> {
-        if self.packages_by_family.is_empty() {
-            self.packages.append(&mut self.sources);
-            self.packages_by_family
-                .insert(first_family().to_owned(), self.packages);
-        }
+    pub(super) fn versions_of(&self, name: &str) -> Vec<(String, String)> {
+        let of_older_record = (self.packages_by_family.is_empty())
+            .then(|| BTreeMap::from([(first_family().to_owned(), &self.packages | &self.sources)]));
         let mut found = Vec::new();
-        for (family, packages) in &self.packages_by_family {
+        for (family, packages) in of_older_record.as_ref().unwrap_or(&self.packages_by_family) {
             let spelled = family::named(family).map(|family| family.normalise_name(name));
             let prefix = format!("{}=", spelled.as_deref().unwrap_or(name));
             let versions = packages

@@ -1,4 +1,5 @@
-//! Where each ID's record lies, so that an append need not read the whole ledger.
+//! Where the record of each ID or other [`Term`] lies, so that an append need not read the whole
+//! ledger.
 //!
 //! The index is derived from the records, and is never synced to the disk. It carries enough to
 //! tell when it is stale or damaged, and is then rebuilt. Only appending uses it.
@@ -9,22 +10,37 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Kind;
 use super::reading::{Line, RecordsFile, content_of};
 use super::record::Record;
+use super::repeats::Likeness;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Result};
 
 /// There is one shard for each value of a key's first byte.
 const SHARDS: usize = 256;
 const STATE: &str = "state.json";
+/// It rises when a new sort of term is added.
+const VERSION: u32 = 2;
 
-/// The first bytes of the digest of an ID.
+/// What a record can be found by.
+#[derive(PartialEq)]
+pub(super) enum Term {
+    Id(String),
+    /// Only for runs and verdicts, as are the next two.
+    Any(Kind),
+    Files(Kind, Digest),
+    Job(Kind, Digest),
+}
+
+/// The first bytes of the digest of a term.
 type Key = [u8; 8];
 /// A key, and the offset of its line in little-endian order. A shard is a file of these.
 type Entry = [[u8; 8]; 2];
 
 #[derive(Serialize, Deserialize)]
 struct State {
+    version: u32,
     /// How many bytes of the ledger are indexed.
     length: u64,
     /// The digest of the last line in those bytes.
@@ -36,6 +52,7 @@ struct State {
 impl State {
     fn empty() -> Self {
         Self {
+            version: VERSION,
             length: 0,
             last: None,
             sums: vec![0; SHARDS],
@@ -52,9 +69,35 @@ pub(super) struct Index<'a> {
 /// The index does not agree with itself, or with the records.
 struct Damaged;
 
-fn key_of(id: &str) -> Key {
-    let digest = Digest::of(id.as_bytes());
-    digest.bytes().first_chunk().copied().unwrap_or_default()
+impl Term {
+    fn all_of(record: &Record) -> Vec<Self> {
+        #[derive(Deserialize)]
+        struct Hints {
+            likeness: Likeness,
+        }
+        let mut terms = vec![Self::Id(record.id.clone())];
+        if let Some(kind @ (Kind::Run | Kind::Verdict)) = record.kind() {
+            terms.push(Self::Any(kind));
+            if let Some(Hints { likeness }) = record.facts(kind) {
+                terms.extend([
+                    Self::Files(kind, likeness.files),
+                    Self::Job(kind, likeness.job),
+                ]);
+            }
+        }
+        terms
+    }
+
+    fn key(&self) -> Key {
+        let text = match self {
+            Self::Id(id) => format!("id {id}"),
+            Self::Any(kind) => format!("any {}", kind.name()),
+            Self::Files(kind, files) => format!("files {} {files}", kind.name()),
+            Self::Job(kind, job) => format!("job {} {job}", kind.name()),
+        };
+        let digest = Digest::of(text.as_bytes());
+        digest.bytes().first_chunk().copied().unwrap_or_default()
+    }
 }
 
 /// Continues a shard's checksum over more entries. It detects accidents, and not attacks.
@@ -71,6 +114,7 @@ impl<'a> Index<'a> {
         let stored = fs::read(folder.join(STATE))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok())
+            .filter(|state| state.version == VERSION)
             .filter(|state| state.sums.len() == SHARDS && state.length <= length);
         let mut index = Self {
             folder,
@@ -86,31 +130,41 @@ impl<'a> Index<'a> {
     }
 
     pub(super) fn find(&mut self, id: &str) -> Result<Option<Record>> {
-        if let Ok(found) = self.look_up(id) {
+        self.latest(&Term::Id(id.to_owned()))
+    }
+
+    pub(super) fn latest(&mut self, term: &Term) -> Result<Option<Record>> {
+        if let Ok(found) = self.look_up(term) {
             return Ok(found);
         }
         let length = self.state.length;
         self.clear()?;
         self.extend_to(length)?;
-        self.look_up(id)
+        self.look_up(term)
             .map_err(|Damaged| io::Error::other("it changes while it is made"))
             .during("use", &self.folder)
     }
 
-    fn look_up(&self, id: &str) -> Result<Option<Record>, Damaged> {
-        let key = key_of(id);
+    fn look_up(&self, term: &Term) -> Result<Option<Record>, Damaged> {
+        let key = term.key();
         let shard = fs::read(self.shard_path(key[0])).unwrap_or_default();
         if checksum(0, &shard) != self.state.sums[usize::from(key[0])] {
             return Err(Damaged);
         }
         let (words, _) = shard.as_chunks();
         let entries: &[Entry] = words.as_chunks().0;
-        for [_, offset] in entries.iter().filter(|[other, _]| *other == key) {
-            match self.records.record_at(u64::from_le_bytes(*offset)) {
-                Some(record) if record.id == id => return Ok(Some(record)),
-                // Another ID has the same key.
-                Some(record) if key_of(&record.id) == key => {}
-                _ => return Err(Damaged),
+        for [_, offset] in entries.iter().rev().filter(|[other, _]| *other == key) {
+            let record = self
+                .records
+                .record_at(u64::from_le_bytes(*offset))
+                .ok_or(Damaged)?;
+            let terms = Term::all_of(&record);
+            if terms.contains(term) {
+                return Ok(Some(record));
+            }
+            // Another term may have the same key.
+            if !terms.iter().any(|other| other.key() == key) {
+                return Err(Damaged);
             }
         }
         Ok(None)
@@ -139,14 +193,18 @@ impl<'a> Index<'a> {
         if length == self.state.length {
             return Ok(());
         }
-        let entry_for = |line: &Line| -> Option<Entry> {
-            let record = Record::parse(&line.content)?;
-            Some([key_of(&record.id), line.offset.to_le_bytes()])
+        let entries_for = |line: &Line| -> Vec<Entry> {
+            let terms =
+                Record::parse(&line.content).map_or(Vec::new(), |record| Term::all_of(&record));
+            terms
+                .iter()
+                .map(|term| [term.key(), line.offset.to_le_bytes()])
+                .collect()
         };
         let mut additions = vec![Vec::new(); SHARDS];
         self.records
-            .for_each_line(self.state.length..length, entry_for, |entry| {
-                if let Some(entry @ [key, _]) = entry {
+            .for_each_line(self.state.length..length, entries_for, |entries| {
+                for entry @ [key, _] in entries {
                     additions[usize::from(key[0])].extend(entry.as_flattened());
                 }
                 Ok(())

@@ -7,14 +7,20 @@ mod audit;
 mod chain;
 mod checkpoint;
 mod decision;
+mod details;
 mod facts;
 mod git;
+mod graph;
 mod index;
 mod kind;
 pub(crate) mod lineage;
+mod patch;
+mod query;
 mod reading;
 mod record;
+mod repeats;
 mod run;
+pub(crate) mod runs;
 mod steps;
 mod supplied;
 mod verify;
@@ -22,8 +28,12 @@ mod verify;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::attachments::Attached;
 pub(crate) use self::checkpoint::{Checkpoint, Checkpointing};
 pub(crate) use self::kind::Kind;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::patch::Patch;
+pub(crate) use self::query::PackageQuery;
 pub(crate) use self::supplied::Supplied;
 
 const RECORDS: &str = "records.jsonl";

@@ -22,6 +22,9 @@ const AFTER_CHECKSUM: &[u8] = br#"","#;
 /// Enough for the checksum field and a line end.
 const LINE_OVERHEAD: usize = 100;
 const LONGEST_ID: usize = 200;
+/// The version of a record that has patches or details among its attachments. A reader of the first
+/// version would miss those.
+pub(super) const COMPACT_VERSION: u32 = 2;
 
 /// `Observed` is any JSON. A reader leaves it unparsed until it is needed.
 #[derive(Serialize, Deserialize)]
@@ -49,6 +52,7 @@ pub(super) struct Record<Observed = Box<RawValue>> {
 
 /// A record that has no place in the chain yet.
 pub(super) struct NewRecord {
+    pub(super) format_version: u32,
     pub(super) id: String,
     pub(super) kind: Kind,
     pub(super) links: Vec<String>,
@@ -126,13 +130,12 @@ impl Record {
     }
 
     pub(super) fn check_version(&self) -> Result<()> {
-        if self.format_version == json::FORMAT_VERSION {
+        if (json::FORMAT_VERSION..=COMPACT_VERSION).contains(&self.format_version) {
             return Ok(());
         }
         let cause = format!(
-            "the ledger has a record of format version {}, and this release reads version {}",
+            "the ledger has a record of format version {}, and this release reads up to version {COMPACT_VERSION}",
             self.format_version,
-            json::FORMAT_VERSION
         );
         Err(Error::new(cause, "Use a newer release of distproof."))
     }

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::append::reused_id;
+use super::attachments::Attachment;
+use super::details::Detail;
 use super::facts::{RunFacts, VerdictFacts};
 use super::index::Index;
-use super::record::NewRecord;
+use super::record::{COMPACT_VERSION, NewRecord};
+use super::repeats::{Likeness, Precedents};
 use super::{Kind, Ledger, steps};
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
@@ -43,11 +46,25 @@ impl Ledger {
             None => format!("run-{:.16}", observation.to_string()),
         };
         let links: Vec<String> = links.iter().map(|link| link.trim().to_owned()).collect();
-        let steps = self.attach(
+        let likeness = Likeness::of(verdict);
+        let mut facts = json!(VerdictFacts::of(verdict, likeness));
+        // Attaching takes a while, so it is done between two holds of the lock.
+        let [of_runs, of_verdicts] = self.consult(progress, |index| {
+            Ok([
+                Precedents::find(index, Kind::Run, likeness)?,
+                Precedents::find(index, Kind::Verdict, likeness)?,
+            ])
+        })?;
+        let steps = self.attach_beside(
             steps::ATTACHMENT,
-            &json::canonical(&steps::of(verdict))?[..],
+            &json::canonical(&steps::of(verdict))?,
+            &of_runs,
         )?;
-        let whole_verdict = self.attach(VERDICT, &json::write(verdict)?[..])?;
+        let mut verdict_files =
+            vec![self.attach_beside(VERDICT, &json::write(verdict)?, &of_verdicts)?];
+        for (detail, bytes) in Detail::split_off(&mut facts)? {
+            verdict_files.push(self.attach_beside(detail.name(), &bytes, &of_verdicts)?);
+        }
 
         let mut verdict_id = String::new();
         self.append(progress, |index| {
@@ -59,22 +76,24 @@ impl Ledger {
                 verdict_links.extend(links);
             } else {
                 new_records.push(NewRecord {
+                    format_version: self.version_for(std::slice::from_ref(&steps)),
                     id: run_id.clone(),
                     kind: Kind::Run,
                     links,
                     supplied: verdict.labels.clone(),
-                    observed: json!(RunFacts::of(verdict, steps.sha256)),
+                    observed: json!(RunFacts::of(verdict, steps.sha256, likeness)),
                     files: vec![steps],
                 });
             }
             verdict_id = unused_verdict_id(index, &run_id)?;
             new_records.push(NewRecord {
+                format_version: self.version_for(&verdict_files),
                 id: verdict_id.clone(),
                 kind: Kind::Verdict,
                 links: verdict_links,
                 supplied: BTreeMap::new(),
-                observed: json!(VerdictFacts::of(verdict)),
-                files: vec![whole_verdict],
+                observed: facts,
+                files: verdict_files,
             });
             Ok(new_records)
         })?;
@@ -82,6 +101,17 @@ impl Ledger {
             run: run_id,
             verdict: verdict_id,
         })
+    }
+
+    /// The oldest format that can hold a run's or a verdict's record with these attachments.
+    fn version_for(&self, files: &[Attachment]) -> u32 {
+        let is_compact =
+            |file: &Attachment| Detail::named(&file.name).is_some() || self.is_patch(file.sha256);
+        if files.iter().any(is_compact) {
+            COMPACT_VERSION
+        } else {
+            json::FORMAT_VERSION
+        }
     }
 }
 

@@ -25,6 +25,10 @@ pub(super) enum Step {
         parent: Option<u32>,
         path: String,
         arguments_sha256: Digest,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signal: Option<i32>,
         /// The files that no earlier program had mapped.
         files: Vec<HashedPath>,
     },
@@ -72,6 +76,8 @@ pub(super) fn of(verdict: &Verdict) -> Vec<Step> {
             parent: process.parent,
             path: process.executable.clone(),
             arguments_sha256: process.arguments_sha256,
+            exit_code: process.exit_code,
+            signal: process.signal,
             files: unlisted_files(verdict, process.files.iter().copied(), &mut listed),
         });
     }

@@ -12,6 +12,7 @@ use super::index::Index;
 use super::record::{NewRecord, check_id};
 use super::{Kind, Ledger, git};
 use crate::encoding::digest::Digest;
+use crate::encoding::json::FORMAT_VERSION;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::resources::limits;
@@ -43,6 +44,7 @@ impl Ledger {
             .map(|path| self.attach_file(path))
             .collect::<Result<_>>()?;
         let record = NewRecord {
+            format_version: FORMAT_VERSION,
             id: id.clone(),
             kind: supplied.kind,
             links: supplied

@@ -33,9 +33,9 @@ struct Row {
 
 /// Text that a spreadsheet does not take for a formula, even where it splits cells at semicolons.
 #[derive(Default, serde::Serialize)]
-struct Cell(String);
+pub(crate) struct Cell(String);
 
-fn cell(text: impl ToString) -> Cell {
+pub(crate) fn cell(text: impl ToString) -> Cell {
     let guard = |part: &str| {
         let is_formula = part
             .trim_start_matches(|first: char| first.is_whitespace() || first == '"')

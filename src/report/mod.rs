@@ -5,11 +5,12 @@
 mod branch;
 mod builders;
 mod csv;
-mod cyclonedx;
+pub(crate) mod cyclonedx;
 pub(crate) mod diff;
 pub(crate) mod draft;
 pub(crate) mod explain;
 mod facts;
+pub(crate) mod fleet;
 mod html;
 mod json;
 mod junit;
@@ -24,9 +25,12 @@ mod text;
 use std::io::{self, Write};
 use std::str::FromStr;
 
+pub(crate) use self::csv::cell as csv_cell;
 pub(crate) use self::facts::file::state as file_state;
-pub(crate) use self::facts::record::of_launch as launch_facts;
+pub(crate) use self::facts::record::{of_launch as launch_facts, what};
 pub(crate) use self::facts::tally::of_summary as counts;
+use self::fleet::Fleet;
+pub(crate) use self::html::fleet_page;
 pub(crate) use self::json::line as json_line;
 pub(crate) use self::markdown::inert as inert_markdown;
 use crate::messages::error::Error;
@@ -64,6 +68,32 @@ pub(crate) struct Unread {
 
 pub(crate) type Replayed = Result<Verdict, Unread>;
 
+/// What a report is about: one verdict, or a batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Results<'a> {
+    /// A large batch keeps these only if some format needs them.
+    pub(crate) whole: &'a [Replayed],
+    /// Present for a batch.
+    pub(crate) fleet: Option<&'a Fleet>,
+    /// Whether a format with an overview goes on to give each bundle's own report.
+    pub(crate) has_pages: bool,
+}
+
+impl<'a> Results<'a> {
+    pub(crate) fn without_overview(whole: &'a [Replayed]) -> Self {
+        Self {
+            whole,
+            fleet: None,
+            has_pages: true,
+        }
+    }
+
+    /// A batch of one verdict is reported as that verdict.
+    fn overview(self) -> Option<&'a Fleet> {
+        self.fleet.filter(|_| !matches!(self.whole, [Ok(_)]))
+    }
+}
+
 /// Choices that only the formats meant for people make use of.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Layout {
@@ -94,10 +124,11 @@ impl Format {
     /// Text carries ANSI styles; the caller strips them unless it writes to a terminal.
     pub(crate) fn render(
         self,
-        results: &[Replayed],
+        all: Results<'_>,
         layout: Layout,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        let results = all.whole;
         match self {
             Self::Text => results
                 .iter()
@@ -105,13 +136,11 @@ impl Format {
             Self::Json => results
                 .iter()
                 .try_for_each(|result| json::render(result, out)),
-            Self::Markdown => results
-                .iter()
-                .try_for_each(|result| markdown::render(result, layout, out)),
+            Self::Markdown => markdown::render(all, layout.detail, out),
             Self::CycloneDx => results
                 .iter()
-                .try_for_each(|result| cyclonedx::render(result, out)),
-            Self::Html => html::render(results, out),
+                .try_for_each(|result| cyclonedx::render(result, None, out)),
+            Self::Html => html::render(all, out),
             Self::Junit => junit::render(results, out),
             Self::Sarif => sarif::render(results, out),
             Self::Csv => csv::render(results, out),
@@ -120,10 +149,12 @@ impl Format {
 
     /// Whether a batch's results can be written as they come.
     pub(crate) fn is_streamed(self) -> bool {
-        matches!(
-            self,
-            Self::Text | Self::Json | Self::Markdown | Self::CycloneDx
-        )
+        matches!(self, Self::Text | Self::Json | Self::CycloneDx)
+    }
+
+    /// Whether a batch begins with a summary of its [`Fleet`], which can stand alone.
+    pub(crate) fn has_overview(self) -> bool {
+        matches!(self, Self::Html | Self::Markdown)
     }
 }
 

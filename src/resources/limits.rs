@@ -73,6 +73,9 @@ limits! {
     IMAGE_STEPS: count(200_000_000), "names that are followed in all look-ups in an image";
     IMAGE_KEPT: bytes(128 * MIB), "size of the files of an image that are kept in memory";
     IMAGE_READ_AGAIN: bytes(256 * GIB), "size of all that is read again from an image's layers";
+    SHARED_BLOB: bytes(4 * GIB), "size of one object in a bucket";
+    LISTING: count(2_000_000), "objects in one listing of a bucket";
+    TIME_STAMP: bytes(MIB), "size of a time stamp";
     ENVELOPE: bytes(512 * MIB), "size of an attestation";
     RECORD: bytes(64 * MIB), "size of one ledger record";
     ATTACHMENT: bytes(GIB), "size of a file attached to a record";

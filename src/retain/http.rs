@@ -3,14 +3,15 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
-use std::path::PathBuf;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::blocking::{Client, ClientBuilder, Response};
 use reqwest::header::HeaderMap;
-use reqwest::{StatusCode, Url};
+use reqwest::{Method, StatusCode, Url};
 use tempfile::TempDir;
 
 use super::retry::{History, Trouble, Turn};
@@ -20,6 +21,8 @@ use crate::messages::error::{During, Error, Result};
 const AT_ONCE: usize = 2;
 /// A server that sends less than this, on average, is given up on.
 const LEAST_BYTES_PER_SECOND: u64 = 4 << 10;
+/// An upload's progress cannot be seen, so its whole time is bounded by this.
+const LEAST_BYTES_SENT_PER_SECOND: u64 = 256 << 10;
 
 /// What package managers escape in a path, beyond what any URL must: S3 reads a plus as a space.
 const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS.add(b'+').add(b'~').add(b' ');
@@ -30,6 +33,7 @@ pub(crate) struct Http {
     client: Client,
     timeout: Duration,
     downloads: TempDir,
+    at_once: usize,
     under_way: (Mutex<usize>, Condvar),
     /// By [`host_of`].
     histories: Mutex<HashMap<String, History>>,
@@ -41,6 +45,14 @@ pub(crate) enum Failure {
     /// The server was not asked, since an earlier request failed for good and has said why.
     Suspended,
     Other(String),
+}
+
+/// What is sent to an address.
+pub(crate) struct Message<'a> {
+    pub(crate) method: Method,
+    pub(crate) headers: HeaderMap,
+    /// The file that holds the body.
+    pub(crate) body: Option<&'a Path>,
 }
 
 /// What a server said, if that is neither "not found" nor a failure that may pass.
@@ -86,6 +98,12 @@ pub(crate) fn host_of(url: &Url) -> String {
     }
 }
 
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
 /// The address of a path below `base`; `None` if the path would lead elsewhere.
 pub(crate) fn below(base: &Url, path: &str) -> Option<Url> {
     let parts: Vec<&str> = path
@@ -120,6 +138,14 @@ impl Http {
         })
     }
 
+    /// For a service of the user's own, which need not be spared as a public mirror is.
+    pub(crate) fn without_pacing(self) -> Self {
+        Self {
+            at_once: usize::MAX,
+            ..self
+        }
+    }
+
     fn with(timeout: Duration, adjust: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Self> {
         // ring lacks post-quantum key exchange, and builds far faster than aws-lc. Integrity rests
         // on the signatures, not on TLS. Installing fails only if a provider is there, and that one
@@ -147,6 +173,7 @@ impl Http {
             client,
             timeout,
             downloads,
+            at_once: AT_ONCE,
             under_way: Default::default(),
             histories: Mutex::default(),
         })
@@ -179,12 +206,28 @@ impl Http {
         most: u64,
         turn: Turn,
     ) -> Result<Answer, Failure> {
+        let message = Message {
+            method: Method::GET,
+            headers: headers.clone(),
+            body: None,
+        };
+        self.send(url, &message, most, turn)
+    }
+
+    /// As [`Self::ask`], with any method. The message may be sent more than once.
+    pub(crate) fn send(
+        &self,
+        url: &Url,
+        message: &Message<'_>,
+        most: u64,
+        turn: Turn,
+    ) -> Result<Answer, Failure> {
         let (count, freed) = &self.under_way;
         let lock = || count.lock().unwrap_or_else(PoisonError::into_inner);
         *freed
-            .wait_while(lock(), |count| *count >= AT_ONCE)
+            .wait_while(lock(), |count| *count >= self.at_once)
             .unwrap_or_else(PoisonError::into_inner) += 1;
-        let result = self.with_retries(url, headers, most, turn);
+        let result = self.with_retries(url, message, most, turn);
         *lock() -= 1;
         freed.notify_one();
         result
@@ -208,7 +251,7 @@ impl Http {
     fn with_retries(
         &self,
         url: &Url,
-        headers: &HeaderMap,
+        message: &Message<'_>,
         most: u64,
         turn: Turn,
     ) -> Result<Answer, Failure> {
@@ -216,7 +259,7 @@ impl Http {
             .with_history(url, |history| history.begin_request(turn))
             .ok_or(Failure::Suspended)?;
         let answer = loop {
-            match self.attempt(url, headers, most) {
+            match self.attempt(url, message, most) {
                 Ok(answer) => break Ok(answer),
                 Err(Setback::Final(failure)) => break Err(failure),
                 Err(Setback::Passing {
@@ -237,8 +280,17 @@ impl Http {
         answer
     }
 
-    fn attempt(&self, url: &Url, headers: &HeaderMap, most: u64) -> Result<Answer, Setback> {
-        let request = self.client.get(url.clone()).headers(headers.clone());
+    fn attempt(&self, url: &Url, message: &Message<'_>, most: u64) -> Result<Answer, Setback> {
+        let request = self.client.request(message.method.clone(), url.clone());
+        let mut request = request.headers(message.headers.clone());
+        if let Some(path) = message.body {
+            let unreadable = |error: io::Error| Setback::Final(Failure::Other(error.to_string()));
+            let body = std::fs::File::open(path).map_err(unreadable)?;
+            let sending = body.metadata().map_err(unreadable)?.len() / LEAST_BYTES_SENT_PER_SECOND;
+            request = request
+                .body(body)
+                .timeout(self.timeout + Duration::from_secs(sending));
+        }
         let response = request.send().map_err(|error| {
             let is_final = error.is_redirect() || error.is_builder();
             let why = root_cause(&error.without_url());

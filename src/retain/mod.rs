@@ -10,6 +10,7 @@ pub(crate) mod locked;
 pub(crate) mod paths;
 pub(crate) mod provenance;
 pub(crate) mod retry;
+pub(crate) mod s3;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,7 +22,7 @@ pub(crate) use self::found::Found;
 pub(crate) use self::guess::claim_listed_files;
 pub(crate) use self::holdings::Holdings;
 use crate::messages::error::{During, Result};
-use crate::store::{Form, Keeping, Record, Store};
+use crate::store::{Filing, Form, Keeping, Record, Sought};
 use crate::verify::bundle::{Blob, Bundle, Gap};
 use crate::verify::family::{Families, LockScope, Prove};
 use crate::verify::observation::Observation;
@@ -67,7 +68,7 @@ impl Fetchers {
         request: &Request<'_>,
     ) -> Result<Vec<Gap>> {
         let retained = self.fetch(installed, Purview::Packages, trust, request)?;
-        record_as_installed(retained, installed, request.store)
+        record_as_installed(retained, installed, request)
     }
 
     /// Imports a bundle, or the evidence in a file or folder, and holds on to it.
@@ -87,7 +88,7 @@ impl Fetchers {
             retained.chains,
             Keeping::Held,
         );
-        request.store.record(&record)?;
+        request.keep(&record, Filing::Whole)?;
         Ok(record)
     }
 
@@ -127,6 +128,10 @@ impl Fetchers {
         scopes.retain(LockScope::has_locks);
         let observation = &*LockScope::narrow(&scopes, observation, &families)?;
         let of_packages = families.of_each(observation)?;
+        if request.store.bucket_address().is_some() {
+            request.progress.stage("Asking the shared store", 0);
+            request.store.borrow_records(sought(observation));
+        }
         self.each(|family| {
             let is_own_package = of_packages
                 .iter()
@@ -157,6 +162,35 @@ impl Fetchers {
     }
 }
 
+/// The packages to ask a shared store about. One whose database holds its evidence needs none.
+fn sought(observation: &Observation) -> Vec<Sought<'_>> {
+    let uncertain: BTreeSet<usize> = (observation.files.iter())
+        .flat_map(|file| {
+            file.claims
+                .iter()
+                .filter(|claim| !file.is_bound_to_version(claim))
+        })
+        .map(|claim| claim.package)
+        .collect();
+    let mut sought = Vec::new();
+    for package in &observation.packages {
+        if uncertain.contains(&package.id) {
+            sought.push(Sought::InAnyVersion(&package.identity));
+        } else if package.evidence.is_none() {
+            sought.push(Sought::Exactly(&package.identity));
+        }
+    }
+    sought
+}
+
+impl Request<'_> {
+    fn keep(&self, record: &Record, filing: Filing) -> Result<()> {
+        self.store.record(record)?;
+        self.store.share(record, filing, self.progress);
+        Ok(())
+    }
+}
+
 impl Retained {
     /// A bundle that reads its evidence from the store. For a thin one, the store holds on to that
     /// evidence.
@@ -164,16 +198,19 @@ impl Retained {
         self,
         observation_bytes: Vec<u8>,
         form: Form,
-        store: &Store,
+        request: &Request<'_>,
     ) -> Result<Bundle> {
         let keeping = match form {
             Form::Whole => Keeping::WhileInstalled,
             Form::Thin => Keeping::Held,
         };
         let blobs: Vec<Blob> = self.blobs.into_iter().collect();
-        store.record(&Record::new(blobs.clone(), self.chains.clone(), keeping))?;
+        request.keep(
+            &Record::new(blobs.clone(), self.chains.clone(), keeping),
+            Filing::ByPackage,
+        )?;
         Bundle::assemble(observation_bytes, blobs, self.chains, self.gaps)?
-            .with_store(store.folder())
+            .with_store(request.store.folder())
     }
 }
 
@@ -181,7 +218,7 @@ impl Retained {
 pub(crate) fn record_as_installed(
     retained: Retained,
     installed: &Observation,
-    store: &Store,
+    request: &Request<'_>,
 ) -> Result<Vec<Gap>> {
     let mut record = Record::new(
         retained.blobs.into_iter().collect(),
@@ -189,12 +226,12 @@ pub(crate) fn record_as_installed(
         Keeping::WhileInstalled,
     );
     record.root = installed.roots.first().map(|root| root.path.to_string());
-    store.record(&record)?;
+    request.keep(&record, Filing::ByPackage)?;
     Ok(retained.gaps)
 }
 
 fn import_bundle(path: &Path, request: &Request<'_>) -> Result<Retained> {
-    let bundle = Bundle::open(path)?.with_store(request.store.folder())?;
+    let bundle = request.store.complete(Bundle::open(path)?)?;
     let copy = |blob: &Blob| {
         let Some(stored) = bundle
             .blobs()

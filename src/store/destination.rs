@@ -37,6 +37,15 @@ pub(crate) struct Conclusion<'a> {
 impl Destination {
     /// Fails at once if writing there would be refused.
     pub(crate) fn new(path: &Path, existing: Existing, form: Form) -> Result<Self> {
+        if path.starts_with("s3:") {
+            return Err(Error::new(
+                format!(
+                    "{} is in a bucket, and a bundle is written to disk",
+                    path.display()
+                ),
+                "Name a local path, and copy the bundle with your own tool. --store takes the evidence.",
+            ));
+        }
         let path: PathBuf = path.components().collect();
         existing.check(&path)?;
         let name = path.to_string_lossy().to_lowercase();
@@ -69,6 +78,10 @@ impl Destination {
             existing,
             form,
         })
+    }
+
+    pub(crate) fn in_form(self, form: Form) -> Self {
+        Self { form, ..self }
     }
 
     pub(crate) fn path(&self) -> &Path {

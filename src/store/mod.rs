@@ -10,6 +10,8 @@ mod digest_list;
 mod memo;
 mod misses;
 mod record;
+mod shard;
+mod shared;
 mod slots;
 mod tables;
 mod upkeep;
@@ -25,6 +27,10 @@ pub(crate) use self::destination::{Conclusion, Destination, Form};
 pub(crate) use self::digest_list::DigestList;
 pub(crate) use self::memo::{Memo, Workload};
 pub(crate) use self::record::{Keeping, Record};
+pub(crate) use self::shard::Shard;
+use self::shared::Shared;
+pub(crate) use self::shared::{Bucket, BundleObjects, Filing, Object, Sought, Trouble};
+pub(crate) use self::upkeep::Inventory;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
@@ -40,6 +46,8 @@ pub(crate) struct Store {
     folder: PathBuf,
     /// Held for as long as the store is open. The kernel lets go of it if the process dies.
     _lock: fs::File,
+    /// The team's store, which is asked for what this one lacks.
+    shared: Option<Shared>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,6 +121,7 @@ impl Store {
         Ok(Self {
             folder: folder.to_owned(),
             _lock: lock,
+            shared: None,
         })
     }
 
@@ -120,13 +129,21 @@ impl Store {
         &self.folder
     }
 
+    /// A blob that is not here yet is downloaded, if there is a shared store that has it.
     pub(crate) fn locate(&self, digest: Digest) -> Option<Location> {
+        self.locate_here(digest).or_else(|| {
+            self.shared.as_ref()?.download_blob(digest, &self.folder);
+            self.locate_here(digest)
+        })
+    }
+
+    fn locate_here(&self, digest: Digest) -> Option<Location> {
         Location::in_folder(&self.folder.join(BLOBS), digest)
     }
 
     /// Drops a blob if its bytes no longer have its digest; says whether it did.
     pub(crate) fn drop_if_damaged(&self, digest: Digest) -> bool {
-        self.locate(digest)
+        self.locate_here(digest)
             .is_some_and(|blob| !blob.holds(digest) && fs::remove_file(blob.path()).is_ok())
     }
 
@@ -153,7 +170,10 @@ impl Store {
 
     pub(crate) fn put_bytes(&self, kind: BlobKind, bytes: &[u8]) -> Result<Blob> {
         let sha256 = Digest::of(bytes);
-        if self.locate(sha256).is_some_and(|blob| blob.holds(sha256)) {
+        if self
+            .locate_here(sha256)
+            .is_some_and(|blob| blob.holds(sha256))
+        {
             return Ok(Blob {
                 kind,
                 sha256,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{RECORDS, Store, TEMPORARY};
+use super::{RECORDS, Shared, Store, TEMPORARY};
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
 use crate::messages::error::{During, Result};
@@ -38,6 +38,10 @@ pub(crate) enum Keeping {
 }
 
 impl Record {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        json::read(bytes, "store record", &[]).ok()
+    }
+
     pub(crate) fn new(blobs: Vec<Blob>, chains: Vec<Chain>, keeping: Keeping) -> Self {
         let held = keeping == Keeping::Held;
         Self {
@@ -68,8 +72,8 @@ impl Store {
 
     /// Every record that can be read. One that cannot costs a download, and no more.
     pub(crate) fn records(&self) -> Vec<Record> {
-        self.record_files()
-            .filter_map(|(_, record)| record)
+        let own = self.record_files().filter_map(|(_, record)| record);
+        own.chain(self.shared.iter().flat_map(Shared::borrowed))
             .collect()
     }
 
@@ -84,9 +88,7 @@ impl Store {
             let bytes =
                 disk::read_open(disk::open_regular(path).ok()?, path, limits::MANIFEST).ok()?;
             let is_whole = path.file_stem()? == Digest::of(&bytes).to_string().as_str();
-            json::read(&bytes, "store record", &[])
-                .ok()
-                .filter(|_| is_whole)
+            Record::parse(&bytes).filter(|_| is_whole)
         };
         paths
             .into_iter()

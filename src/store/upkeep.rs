@@ -32,6 +32,40 @@ pub(crate) struct Sweep {
     pub(crate) packages: BTreeSet<PackageId>,
 }
 
+impl Inventory {
+    /// `blobs` has the stored length of each.
+    pub(super) fn of(blobs: &BTreeMap<Digest, u64>, records: &[Record]) -> Self {
+        let chains = || records.iter().flat_map(|record| &record.chains);
+        let is_present = |link: &Link| blobs.contains_key(&link.sha256);
+        let mut packages = BTreeSet::new();
+        for chain in chains().filter(|chain| chain.links.iter().all(is_present)) {
+            let mut reached: Vec<&Link> = chain.links.iter().collect();
+            while let Some(link) = reached.pop() {
+                packages.extend(link.package.clone().map(|package| (package, link.sha256)));
+                reached.extend(link.below.iter().filter(|link| is_present(link)));
+            }
+        }
+        let on_a_chain: BTreeSet<Digest> = chains()
+            .flat_map(Chain::archives)
+            .map(|(_, digest)| digest)
+            .collect();
+        let archives = records
+            .iter()
+            .flat_map(|record| &record.blobs)
+            .filter(|blob| blob.kind == BlobKind::Archive);
+        let is_unused =
+            |digest: &Digest| blobs.contains_key(digest) && !on_a_chain.contains(digest);
+        Self {
+            packages,
+            unused_archives: archives.map(|blob| blob.sha256).filter(is_unused).collect(),
+            blobs: blobs.len(),
+            bytes: blobs
+                .values()
+                .fold(0, |sum, length| sum.saturating_add(*length)),
+        }
+    }
+}
+
 impl Store {
     pub(crate) fn blobs(&self) -> Result<BTreeMap<Digest, Location>> {
         let folder = self.folder.join(BLOBS);
@@ -41,7 +75,7 @@ impl Store {
             .map(|entry| entry.file_name());
         let digests = names.filter_map(|name| Some(parse_blob_name(name.to_str()?)?.0));
         Ok(digests
-            .filter_map(|digest| Some((digest, self.locate(digest)?)))
+            .filter_map(|digest| Some((digest, self.locate_here(digest)?)))
             .collect())
     }
 
@@ -85,33 +119,9 @@ impl Store {
     }
 
     pub(crate) fn inventory(&self) -> Result<Inventory> {
-        let (blobs, records) = (self.blobs()?, self.records());
-        let chains = || records.iter().flat_map(|record| &record.chains);
-        let is_present = |link: &Link| blobs.contains_key(&link.sha256);
-        let mut packages = BTreeSet::new();
-        for chain in chains().filter(|chain| chain.links.iter().all(is_present)) {
-            let mut reached: Vec<&Link> = chain.links.iter().collect();
-            while let Some(link) = reached.pop() {
-                packages.extend(link.package.clone().map(|package| (package, link.sha256)));
-                reached.extend(link.below.iter().filter(|link| is_present(link)));
-            }
-        }
-        let on_a_chain: BTreeSet<Digest> = chains()
-            .flat_map(Chain::archives)
-            .map(|(_, digest)| digest)
-            .collect();
-        let archives = records
-            .iter()
-            .flat_map(|record| &record.blobs)
-            .filter(|blob| blob.kind == BlobKind::Archive);
-        let is_unused =
-            |digest: &Digest| blobs.contains_key(digest) && !on_a_chain.contains(digest);
-        Ok(Inventory {
-            packages,
-            unused_archives: archives.map(|blob| blob.sha256).filter(is_unused).collect(),
-            blobs: blobs.len(),
-            bytes: blobs.values().map(Location::stored_length).sum(),
-        })
+        let blobs = self.blobs()?.into_iter();
+        let lengths = blobs.map(|(digest, blob)| (digest, blob.stored_length()));
+        Ok(Inventory::of(&lengths.collect(), &self.records()))
     }
 
     /// Finds what is neither held nor on the chain of a package that is installed, in one of

@@ -1,6 +1,6 @@
 //! An HTTP server on loopback, with whatever faults a test gives it.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -15,6 +15,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) target: &'a str,
     /// The whole head of the request.
     pub(crate) head: &'a str,
+    pub(crate) body: &'a [u8],
     /// How often this target was asked for before.
     pub(crate) repeats: usize,
     pub(crate) stream: &'a TcpStream,
@@ -30,11 +31,15 @@ impl Server {
         let (requests, answer) = (Arc::clone(&server.requests), Arc::new(answer));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream)
+                let mut reader = BufReader::new(&stream);
+                let lines = (&mut reader)
                     .lines()
                     .map_while(Result::ok)
                     .take_while(|line| !line.is_empty());
                 let head = lines.collect::<Vec<_>>().join("\n");
+                let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let mut body = Vec::new();
+                let _ = reader.take(length.unwrap_or(0)).read_to_end(&mut body);
                 let target = head.split(' ').nth(1).unwrap_or_default().to_owned();
                 let mut requests = requests.lock().unwrap();
                 let (repeats, answer) = (
@@ -49,6 +54,7 @@ impl Server {
                     answer(Exchange {
                         target: &target,
                         head: &head,
+                        body: &body,
                         repeats,
                         stream: &stream,
                     })

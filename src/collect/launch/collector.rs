@@ -20,6 +20,7 @@ use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
 use crate::messages::text;
+use crate::resources::limits;
 use crate::verify::observation::{
     Account, Capture, Content, Declared, IMPORTS, Launch, Observation,
 };
@@ -27,6 +28,8 @@ use crate::verify::observation::{
 /// What to launch, and how.
 pub(crate) struct Request<'a> {
     pub(crate) command: &'a [OsString],
+    /// Whether the words after the first are recorded in clear.
+    pub(crate) keep_arguments: bool,
     pub(crate) capture: Capture,
     pub(crate) watch: Watch,
     pub(crate) user: Option<&'a str>,
@@ -41,6 +44,7 @@ pub(in crate::collect) fn observe(
     request: &Request<'_>,
     progress: &dyn Progress,
 ) -> Result<Observation> {
+    limits::LIST.check(recorded_words(request).len())?;
     let user = request.user.map(User::named).transpose()?;
     let uid = rustix::process::getuid().as_raw();
     let operator = Account {
@@ -117,6 +121,7 @@ pub(in crate::collect) fn observe(
         ended_at: report.times[1],
         working_folder: text::lossless(folder.as_os_str().as_bytes()),
         pid: report.pid,
+        command: recorded_words(request),
         arguments_sha256: Digest::of(&arguments),
         exit_code: status.code(),
         signal: status.signal(),
@@ -128,6 +133,17 @@ pub(in crate::collect) fn observe(
         unlisted_processes: report.unlisted_processes,
     });
     Ok(observation)
+}
+
+/// Arguments often hold secrets, so they are left out unless they are asked for.
+fn recorded_words(request: &Request<'_>) -> Vec<String> {
+    let count = if request.keep_arguments {
+        usize::MAX
+    } else {
+        1
+    };
+    let words = request.command.iter().take(count);
+    words.map(|word| text::lossless(word.as_bytes())).collect()
 }
 
 /// Starts the supervisor, and listens to it until the command has ended.

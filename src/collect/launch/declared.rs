@@ -7,6 +7,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use crate::encoding::digest::Digest;
+use crate::encoding::hasher::Sha256;
 use crate::messages::error::{During, Result};
 use crate::resources::disk;
 use crate::resources::limits;
@@ -22,6 +23,7 @@ pub(super) fn content(path: &Path) -> Result<Option<Content>> {
                 sha256,
                 size,
                 entries: None,
+                dir_hash: None,
             })
         }),
     }
@@ -90,8 +92,14 @@ fn folder(top: &Path) -> Result<Content> {
     };
     let (lines, sizes): (Vec<Vec<u8>>, Vec<u64>) =
         entries.par_iter().map(line).collect::<Result<_>>()?;
+    let of_files = lines
+        .iter()
+        .zip(&entries)
+        .filter(|(_, (_, is_link))| !is_link);
+    let of_files = of_files.fold(Sha256::new(), |hash, (line, _)| hash.and(line));
     Ok(Content {
         sha256: Digest::of(&lines.concat()),
+        dir_hash: Some(of_files.finish()),
         size: sizes.iter().sum(),
         entries: Some(entries.len() as u64),
     })

@@ -121,7 +121,11 @@ fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
         } else {
             Wait::Briefly
         };
-        match events.serve(Some(&mut watcher), how_long) {
+        let event = events.serve(Some(&mut watcher), how_long);
+        if let Event::Ended(pid, status) = event {
+            watcher.collected(pid, status);
+        }
+        match event {
             Event::Ended(pid, status) if pid == child.pid && ending.is_none() => {
                 ending = Some(Ending {
                     wait_status: status,

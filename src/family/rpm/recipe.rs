@@ -7,6 +7,7 @@ use crate::family::recipe::{FileChain, Recipe, print_command};
 use crate::messages::text::shell_bytes;
 use crate::retain::Found;
 use crate::verify::trust::{Fingerprint, Packets};
+use crate::verify::verdict::Package;
 
 /// rpm reads a header only inside a package file. These bytes make it one: a lead, and a signature
 /// header with one entry that says nothing.
@@ -46,6 +47,11 @@ digest=$(query '[%{{FILEDIGESTS}}\n]' | sed -n "${{line:?}}p"); echo "$digest"
 
     fn syft_metadata_type(&self) -> Option<&'static str> {
         Some("rpm-db-entry")
+    }
+
+    fn upstream(&self, _: &Package, (name, version): (&str, &str)) -> Option<String> {
+        let without_epoch = version.split_once(':').map_or(version, |(_, rest)| rest);
+        Some(format!("{name}-{without_epoch}.src.rpm"))
     }
 }
 

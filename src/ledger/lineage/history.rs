@@ -7,8 +7,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::graph::Graph;
 use crate::ledger::Kind::{self, AgentCall, Clarification, Commit, Decision, Review, Run, Verdict};
+use crate::ledger::graph::Graph;
 
 /// Which attempt at a change a record belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]

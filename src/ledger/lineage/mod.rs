@@ -4,9 +4,7 @@
 //! [`target`] finds the records to start from, [`history`] walks the links from each, and
 //! [`render`] writes the result.
 
-mod graph;
 mod history;
-pub(crate) mod query;
 mod render;
 mod search;
 mod sections;
@@ -14,16 +12,18 @@ mod target;
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer};
-use serde_json::Value;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use self::graph::Graph;
 use self::history::{Attempt, History};
 pub(crate) use self::render::Format;
 use self::target::BlamedLines;
 use super::attachments::Attachment;
-use super::decision::{AUTHOR_FIELD, Ruling};
+use super::decision::{AUTHOR_FIELD, Ruling, ruling_or_undecided};
+use super::details::Detail;
 use super::facts::{RunFacts, SEARCH_FIELDS, VerdictFacts};
+use super::graph::Graph;
 use super::record::Record;
 use super::verify::Leaves;
 use super::{Kind, Ledger, steps};
@@ -83,10 +83,6 @@ struct BackingVerdict {
     by: Option<String>,
 }
 
-fn ruling_or_undecided<S: Serializer>(ruling: &Option<Ruling>, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_str(ruling.map_or("undecided", Ruling::name))
-}
-
 #[derive(Serialize)]
 struct ShownRecord {
     id: String,
@@ -125,7 +121,12 @@ impl Ledger {
         let mut graph = Graph::default();
         let audit =
             self.check_records(Leaves::Skip, |record, digest| graph.push(record, digest))?;
-        let found = target::resolve(target.trim(), &graph)?;
+        let mut reader = Reader {
+            ledger: self,
+            graph: &graph,
+            faults: audit.faults.clone(),
+        };
+        let found = target::resolve(target.trim(), &mut reader)?;
         let mut answer = found.answer;
         // A torn line was never acknowledged, so the records before it can still be relied on.
         if let Some(torn) = audit.torn_line_fault() {
@@ -145,11 +146,6 @@ impl Ledger {
             }
         }
 
-        let mut reader = Reader {
-            ledger: self,
-            graph: &graph,
-            faults: audit.faults,
-        };
         let (mut records, mut verdicts) = (Vec::new(), Vec::new());
         for (position, attempt) in history.iter() {
             let shown = reader.show(position, attempt);
@@ -237,6 +233,15 @@ impl Reader<'_> {
         let record = &self.graph.records[position];
         let mut observed: Value = serde_json::from_str(record.observed.get()).unwrap_or_default();
         if let Some(facts) = observed.as_object_mut() {
+            for file in Detail::ALL
+                .iter()
+                .filter_map(|detail| detail.attached_to(record))
+            {
+                let fields = self
+                    .read(file, record)
+                    .and_then(|bytes| serde_json::from_slice::<Map<_, _>>(&bytes).ok());
+                facts.extend(fields.unwrap_or_default());
+            }
             facts.retain(|field, _| !SEARCH_FIELDS.contains(&field.as_str()));
         }
         ShownRecord {
@@ -247,6 +252,9 @@ impl Reader<'_> {
             recorded_at: record.recorded_at,
             links: record.links.clone(),
             supplied: record.supplied.clone(),
+            verdict: VerdictFacts::deserialize(&observed)
+                .ok()
+                .filter(|_| self.graph.is(position, Kind::Verdict)),
             observed,
             files: record
                 .files
@@ -254,7 +262,6 @@ impl Reader<'_> {
                 .map(|file| self.show_attachment(file, record))
                 .collect(),
             run: record.facts(Kind::Run),
-            verdict: record.facts(Kind::Verdict),
         }
     }
 
@@ -284,10 +291,35 @@ impl Reader<'_> {
 
     fn read(&mut self, file: &Attachment, record: &Record) -> Option<Vec<u8>> {
         let bytes = self.ledger.read_attachment(file);
-        if bytes.is_none() {
-            self.faults
-                .extend(self.ledger.attachment_fault(file, &record.id));
-        }
-        bytes
+        let fault = bytes
+            .as_ref()
+            .err()
+            .map(|problem| file.fault(&record.id, problem));
+        self.faults
+            .extend(fault.filter(|fault| !self.faults.contains(fault)));
+        bytes.ok()
+    }
+
+    /// What `examine` finds in one detail of each record, wherever the record keeps it.
+    fn in_each_record<T: Clone + Default + Send + Sync>(
+        &mut self,
+        detail: Detail,
+        examine: impl Fn(&[u8]) -> Option<T> + Sync,
+    ) -> Vec<T> {
+        let records = &self.graph.records;
+        let attached = records
+            .iter()
+            .filter_map(|record| Some((detail.attached_to(record)?, &*record.id)));
+        let in_attachments = self
+            .ledger
+            .examine_details(attached, &mut self.faults, &examine);
+        let in_record = |record: &Record| match detail.attached_to(record) {
+            Some(file) => in_attachments.get(&file.sha256).cloned(),
+            None => examine(record.observed.get().as_bytes()),
+        };
+        records
+            .par_iter()
+            .map(|record| in_record(record).unwrap_or_default())
+            .collect()
     }
 }

@@ -2,27 +2,30 @@
 
 use std::collections::BTreeSet;
 
+use memchr::memmem;
 use rayon::prelude::*;
 
-use super::graph::Graph;
-use super::query::{Fit, PackageQuery};
+use super::Reader;
 use super::target::Found;
 use crate::encoding::digest::Digest;
 use crate::family;
 use crate::ledger::Kind;
+use crate::ledger::details::Detail;
 use crate::ledger::facts::UsedPackages;
-use crate::ledger::record::Record;
-use crate::messages::text::{self, counted};
+use crate::ledger::graph::Graph;
+use crate::ledger::query::{Fit, PackageQuery};
+use crate::messages::text::counted;
 
-/// An answer names at most this many versions in a list.
-const MOST_VERSIONS: usize = 20;
-
-pub(super) fn by_digest(digest: Digest, graph: &Graph) -> Found {
-    let in_json = format!("\"{digest}\"");
+pub(super) fn by_digest(digest: Digest, reader: &mut Reader<'_>) -> Found {
+    let (graph, in_json) = (reader.graph, format!("\"{digest}\""));
+    let among_files = reader.in_each_record(Detail::Files, |json| {
+        Some(memmem::find(json, in_json.as_bytes()).is_some())
+    });
     let mentions_it = |position: &usize| {
         let record = &graph.records[*position];
         graph.digests[*position] == digest
             || record.files.iter().any(|file| file.sha256 == digest)
+            || among_files[*position]
             || record.observed.get().contains(&in_json)
     };
     let records: Vec<usize> = (0..graph.records.len())
@@ -39,16 +42,17 @@ pub(super) fn by_digest(digest: Digest, graph: &Graph) -> Found {
 }
 
 /// `target` is the query as the user wrote it.
-pub(super) fn by_package(target: &str, query: &PackageQuery, graph: &Graph) -> Found {
+pub(super) fn by_package(target: &str, query: &PackageQuery, reader: &mut Reader<'_>) -> Found {
+    let graph = reader.graph;
+    let versions = reader.in_each_record(Detail::Packages, |json| versions_in(json, &query.name));
     // Each use of the package: the position of the verdict, the version, and how that fits.
-    let uses: Vec<(usize, String, Fit)> = (graph.records.par_iter().enumerate())
-        .flat_map_iter(|(position, record)| {
-            versions_in(record, &query.name)
-                .into_iter()
-                .map(move |(family, version)| {
-                    let fit = query.fit(&family, &version);
-                    (position, version, fit)
-                })
+    let uses: Vec<(usize, String, Fit)> = (versions.into_par_iter().enumerate())
+        .filter(|(position, _)| graph.is(*position, Kind::Verdict))
+        .flat_map_iter(|(position, versions)| {
+            versions.into_iter().map(move |(family, version)| {
+                let fit = query.fit(&family, &version);
+                (position, version, fit)
+            })
         })
         .collect();
     let with_fit = |wanted: Fit| uses.iter().filter(move |(_, _, fit)| *fit == wanted);
@@ -58,41 +62,28 @@ pub(super) fn by_package(target: &str, query: &PackageQuery, graph: &Graph) -> F
         target,
     );
 
-    // A mistyped version also finds no run, so that answer shows which versions there are.
-    if (found.starts.is_empty() || !query.has_bounds())
-        && let Some(versions) = list_versions(uses.iter())
-    {
-        found.answer += &format!(" The archived versions are {versions}.");
-    }
-    if let Some(versions) = list_versions(with_fit(Fit::NearMiss)) {
-        found.answer += &format!(
-            " Runs with {versions} are left out only because the epoch and the revision count in \
-             the order of versions; write the version in full to include them."
-        );
-    }
-    if let Some(versions) = list_versions(with_fit(Fit::Incomparable)) {
-        found.answer += &format!(
-            " Runs with {versions} are left out because that cannot be compared with the version \
-             that you gave."
-        );
+    let seen = uses
+        .iter()
+        .map(|(_, version, fit)| (version.clone(), *fit))
+        .collect();
+    for remark in query.remarks(&seen, !found.starts.is_empty()) {
+        found.answer += &format!(" {remark}");
     }
     found
 }
 
-/// The family and the version of each package with this name that a verdict's record lists.
-fn versions_in(record: &Record, name: &str) -> Vec<(String, String)> {
+/// The family and the version of each package with this name that a verdict's facts list.
+fn versions_in(json: &[u8], name: &str) -> Option<Vec<(String, String)>> {
     // Searching the text is much faster than parsing it, and rules out most records.
     let mut spellings = family::ALL.iter().map(|family| family.normalise_name(name));
-    if !spellings.any(|name| record.observed.get().contains(&format!("{name}="))) {
-        return Vec::new();
+    if !spellings.any(|name| memmem::find(json, format!("{name}=").as_bytes()).is_some()) {
+        return Some(Vec::new());
     }
-    let used = record.facts::<UsedPackages>(Kind::Verdict);
-    used.map(|used| used.versions_of(name)).unwrap_or_default()
-}
-
-fn list_versions<'a>(uses: impl Iterator<Item = &'a (usize, String, Fit)>) -> Option<String> {
-    let versions: BTreeSet<&String> = uses.map(|(_, version, _)| version).collect();
-    (!versions.is_empty()).then(|| text::some_of(versions, MOST_VERSIONS))
+    Some(
+        serde_json::from_slice::<UsedPackages>(json)
+            .ok()?
+            .versions_of(name),
+    )
 }
 
 /// Starts from the run of each verdict among the records, and from each other record itself.

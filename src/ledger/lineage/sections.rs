@@ -10,6 +10,7 @@ use crate::ledger::facts::{RunFacts, VerdictFacts};
 use crate::ledger::steps::{HashedPath, Step};
 use crate::messages::text::{self, counted};
 use crate::report;
+use crate::verify::observation::ending;
 
 /// This many lines of an attached text are quoted. The JSON format has the whole text.
 const MOST_QUOTED_LINES: usize = 12;
@@ -161,6 +162,7 @@ fn run_lines(run: &RunFacts) -> Vec<String> {
         }
         None => vec![format!("subject: {}, until {}", run.subject, run.ended_at)],
     };
+    lines.extend(run.host.iter().map(|host| format!("host {host}")));
     lines.push(format!("observation sha256:{}", run.observation));
     lines.push(format!("all steps sha256:{}", run.run_sha256));
     lines
@@ -218,11 +220,21 @@ fn step_lines(number: usize, stored: &Value) -> Vec<String> {
         Step::Input(input) => format!("input {}", path_and_hash(input)),
         Step::Start { at, .. } => format!("start at {at}"),
         Step::Program {
-            pid, parent, path, ..
-        } => match parent {
-            Some(parent) => format!("process {pid}, a child of {parent}, ran {path}"),
-            None => format!("process {pid} ran {path}"),
-        },
+            pid,
+            parent,
+            path,
+            exit_code,
+            signal,
+            ..
+        } => {
+            let parent = parent.map(|parent| format!(", a child of {parent},"));
+            let ending = ending(*exit_code, *signal).map(|ending| format!(", and {ending}"));
+            format!(
+                "process {pid}{} ran {path}{}",
+                parent.unwrap_or_default(),
+                ending.unwrap_or_default()
+            )
+        }
         Step::Files { .. } => "files".to_owned(),
         Step::End {
             at,

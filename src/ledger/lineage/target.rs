@@ -6,11 +6,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::graph::Graph;
-use super::query::{PackageQuery, is_operator};
-use super::search;
+use super::{Reader, search};
 use crate::ledger::Kind;
 use crate::ledger::git::{self, Hunk};
+use crate::ledger::graph::Graph;
+use crate::ledger::query::{PackageQuery, is_operator};
 use crate::messages::error::{Error, Result};
 use crate::messages::text::{self, counted};
 
@@ -59,16 +59,17 @@ impl Found {
 
 /// Tries each reading of the target in turn. An ID comes before any other, and a package that some
 /// run used comes before a file or a branch of the same name.
-pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
+pub(super) fn resolve(target: &str, reader: &mut Reader<'_>) -> Result<Found> {
+    let graph = reader.graph;
     if let Some(position) = graph.position(target) {
         return Ok(Found::record(position, graph));
     }
     if target.to_ascii_lowercase().starts_with(DIGEST_PREFIX) {
-        return Ok(search::by_digest(target.parse()?, graph));
+        return Ok(search::by_digest(target.parse()?, reader));
     }
     let query = PackageQuery::parse(target);
     let package = match &query {
-        Ok(query) => search::by_package(target, query, graph),
+        Ok(query) => search::by_package(target, query, reader),
         Err(_) => Found::default(),
     };
     let (file, lines) = file_and_lines(target)?;
@@ -79,7 +80,7 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
         return Ok(Found::record(position, graph));
     }
     if let Ok(digest) = target.parse() {
-        return Ok(search::by_digest(digest, graph));
+        return Ok(search::by_digest(digest, reader));
     }
     if !package.starts.is_empty() || query.as_ref().is_ok_and(PackageQuery::has_bounds) {
         return Ok(package);
@@ -101,7 +102,7 @@ pub(super) fn resolve(target: &str, graph: &Graph) -> Result<Found> {
             "Check the path and the working folder.",
         ));
     }
-    query?;
+    query.map_err(|error| error.about("there is no such record or file"))?;
     Ok(Found::nothing(format!(
         "No record has the ID {target}, and no archived run used a package of that name."
     )))

@@ -2,7 +2,7 @@
 
 use super::trust;
 use crate::encoding::digest::Digest;
-use crate::messages::text::counted;
+use crate::messages::text::{counted, shortened};
 use crate::verify::observation::SubjectKind;
 use crate::verify::verdict::{Content, Declared, Launch, Tool, Verdict};
 
@@ -11,17 +11,27 @@ pub(crate) type Field = (&'static str, String);
 
 /// What a verdict is of, in a few words.
 pub(in crate::report) fn title(verdict: &Verdict) -> String {
+    match &verdict.bundle.path {
+        Some(path) => format!("{path}: {}", what(verdict)),
+        None => what(verdict),
+    }
+}
+
+/// The title without the bundle's path.
+pub(crate) fn what(verdict: &Verdict) -> String {
     let subject = &verdict.subject;
     let command = subject.launch.as_ref().and_then(|launch| {
-        subject
+        let first = subject
             .processes
             .iter()
-            .find(|process| process.pid == launch.pid)
+            .find(|process| process.pid == launch.pid);
+        let typed = launch.command_line().map(|line| shortened(&line, 120));
+        typed.or(first.map(|process| process.executable.clone()))
     });
-    let what = if trust::observation_is_altered(verdict) {
+    if trust::observation_is_altered(verdict) {
         "an altered observation".to_owned()
     } else if let Some(command) = command {
-        format!("a run of {}", command.executable)
+        format!("a run of {command}")
     } else if let [process] = &subject.processes[..] {
         format!("process {} ({})", process.pid, process.executable)
     } else if subject.is(SubjectKind::Root) {
@@ -38,10 +48,6 @@ pub(in crate::report) fn title(verdict: &Verdict) -> String {
         "a supplied list".to_owned()
     } else {
         counted(subject.processes.len(), "process")
-    };
-    match &verdict.bundle.path {
-        Some(path) => format!("{path}: {what}"),
-        None => what,
     }
 }
 
@@ -53,6 +59,7 @@ pub(in crate::report) fn fields(verdict: &Verdict) -> Vec<Field> {
         .as_ref()
         .map(of_launch)
         .unwrap_or_default();
+    fields.extend(verdict.subject.host.clone().map(|host| ("host", host)));
     fields.extend(
         digests(verdict)
             .into_iter()
@@ -119,6 +126,11 @@ pub(crate) fn of_launch(launch: &Launch) -> Vec<Field> {
             format!("{ending} after {seconds:.2} s, in {folder}"),
         ),
     ];
+    fields.extend(
+        launch
+            .command_line()
+            .map(|line| ("typed", shortened(&line, 2000))),
+    );
     fields.extend(
         launch
             .inputs

@@ -1,17 +1,37 @@
 //! One verdict's part of the page.
 
+use std::io::{self, Write};
+
 use maud::{Markup, html};
 
-use super::{chains, files};
+use super::{chains, files, packages};
 use crate::messages::text::printable;
 use crate::report::facts::tally::Count;
 use crate::report::facts::{findings, headline, provenance, record, trust};
+use crate::verify::observation::SubjectKind;
 use crate::verify::verdict::{Effect, Finding, Verdict};
 
 /// Further findings are folded away, since the table of files says the same.
 const MOST_FINDINGS: usize = 12;
 
-pub(super) fn of(verdict: &Verdict) -> Markup {
+/// `position` is the one by which the overview links to it.
+pub(super) fn write(verdict: &Verdict, position: usize, out: &mut dyn Write) -> io::Result<()> {
+    write!(
+        out,
+        r#"<article id="bundle-{position}">{}"#,
+        before_the_files(verdict).0
+    )?;
+    files::write_table(verdict, out)?;
+    let footer = html! {
+        footer.faint {
+            "A verdict is evidence, not approval. "
+            "This page can be edited; to check it, replay the bundle."
+        }
+    };
+    write!(out, "{}</article>", footer.0)
+}
+
+fn before_the_files(verdict: &Verdict) -> Markup {
     let notes = findings::with_effect(verdict, Effect::Note);
     let attestations = provenance::describe(verdict);
     let labels = verdict
@@ -43,10 +63,8 @@ pub(super) fn of(verdict: &Verdict) -> Markup {
                 (fields(labels))
             }
         }
-        (files::table(verdict))
-        footer.faint {
-            "A verdict is evidence, not approval. "
-            "This page can be edited; to check it, replay the bundle."
+        @if verdict.subject.is(SubjectKind::Root) || verdict.files.len() > files::MOST_PRINTED {
+            (packages::table(verdict))
         }
     }
 }
@@ -79,7 +97,7 @@ fn header(verdict: &Verdict) -> Markup {
     }
 }
 
-fn count_tag(count: &Count) -> Markup {
+pub(super) fn count_tag(count: &Count) -> Markup {
     let colour = if count.mismatched > 0 {
         "fail"
     } else {
@@ -100,7 +118,7 @@ fn finding_list(findings: &[&Finding]) -> Markup {
     let (first, rest) = findings.split_at(findings.len().min(MOST_FINDINGS));
     html! {
         (items(first))
-        @if !rest.is_empty() { details { summary { (rest.len()) " more" } (items(rest)) } }
+        @if !rest.is_empty() { details.optional[rest.len() > files::MOST_PRINTED] { summary { (rest.len()) " more" } (items(rest)) } }
     }
 }
 

@@ -1,14 +1,23 @@
 //! The table of files.
 
+use std::io::{self, Write};
+
 use maud::{Markup, html};
 
+use super::listing;
 use crate::messages::text::{counted, printable};
 use crate::report::facts::file;
 use crate::report::facts::tally::Standing;
 use crate::verify::verdict::{File, Status, Verdict};
 
-/// A browser lays out a table whole. If it comes in parts, those off the screen can be left out.
-const ROWS_IN_A_PART: usize = 200;
+/// With more files than this, the page has a table by package, and a print has only the files that
+/// need attention, up to this many.
+pub(super) const MOST_PRINTED: usize = 100;
+const COLUMNS: [(&str, &str); 3] = [
+    ("status", "Status"),
+    ("", "Path and SHA-256"),
+    ("package", "Package"),
+];
 /// The choices of the filter. Each is a class of the rows that it selects.
 const FILTERS: [&str; 6] = [
     "blocking",
@@ -19,31 +28,34 @@ const FILTERS: [&str; 6] = [
     "verified",
 ];
 
-pub(super) fn table(verdict: &Verdict) -> Markup {
-    html! {
-        section.files {
-            h2 { "Files" }
-            // The script shows this.
-            p.filter hidden {
-                input type="search" aria-label="Filter the files"
-                    placeholder="Filter by path, package, reason or hash";
-                select aria-label="Status" {
-                    option value="" { "any status" }
-                    @for choice in FILTERS { option { (choice) } }
-                }
-            }
-            p.count aria-live="polite" {
-                (counted(verdict.files.len(), "file")) ", problems first and code before data"
-            }
-            @for (position, part) in file::worst_first(verdict).chunks(ROWS_IN_A_PART).enumerate() {
-                div.part.later[position > 0] { table {
-                    colgroup { col.status; col; col.package; }
-                    thead { tr { th { "Status" } th { "Path and SHA-256" } th { "Package" } } }
-                    tbody { @for file in part { (row(file)) } }
-                } }
-            }
+/// The parts are written one by one, since together they can take hundreds of megabytes.
+pub(super) fn write_table(verdict: &Verdict, out: &mut dyn Write) -> io::Result<()> {
+    let files = file::worst_first(verdict);
+    let is_printed = |file: &&&File| {
+        files.len() <= MOST_PRINTED
+            || file.blocking
+            || (file.code && !Standing::of(file).is_proved())
+    };
+    let (printed, optional) = files.split_at(
+        files
+            .iter()
+            .take(MOST_PRINTED)
+            .take_while(is_printed)
+            .count(),
+    );
+    let top = html! {
+        h2 { "Files" }
+        (listing::controls("files", "Filter by path, package, reason or hash", &FILTERS))
+        p.count aria-live="polite" {
+            (counted(files.len(), "file")) ", problems first and code before data"
         }
+        (listing::print_choice(optional.len(), "file"))
+    };
+    write!(out, r#"<section class="listing files">{}"#, top.0)?;
+    for part in listing::parts(printed, optional) {
+        write!(out, "{}", part.table(&COLUMNS, |file| row(file)).0)?;
     }
+    write!(out, "</section>")
 }
 
 /// The class that gives files of a standing their colour. Only verified files are green.

@@ -1,5 +1,5 @@
 "use strict";
-for (const section of document.querySelectorAll(".files")) {
+for (const section of document.querySelectorAll(".listing")) {
   const [filter, words, status, count] = [".filter", "input", "select", ".count"]
     .map((name) => section.querySelector(name));
   const parts = [...section.querySelectorAll(".part")]
@@ -24,6 +24,7 @@ for (const section of document.querySelectorAll(".files")) {
       part.hidden = shown === before;
       part.classList.toggle("later", before > 0);
     }
+    section.classList.toggle("filtered", shown < total);
     count.textContent =
       shown === total ? `All ${total} shown` : `Filtered: ${shown} of ${total} shown`;
   };
@@ -31,5 +32,5 @@ for (const section of document.querySelectorAll(".files")) {
   filter.hidden = false;
 }
 addEventListener("beforeprint", () => {
-  for (const folded of document.querySelectorAll("details")) folded.open = true;
+  for (const folded of document.querySelectorAll("details:not(.optional)")) folded.open = true;
 });

@@ -2,54 +2,72 @@
 //! not allowed to load anything.
 
 mod article;
+mod calendar;
 mod chains;
 mod files;
+mod fleet;
+mod listing;
+mod packages;
 
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, PreEscaped, html};
 
-use super::Replayed;
+use self::fleet::Articles;
+use super::Results;
 use super::facts::{headline, record};
+use super::fleet::Fleet;
 use crate::encoding::digest::Digest;
-use crate::messages::text::{counted, printable};
+use crate::messages::text::printable;
 use crate::verify::verdict::Verdict;
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("filter.js");
 
-pub(super) fn render(results: &[Replayed], out: &mut dyn Write) -> io::Result<()> {
-    let only_verdict = match results {
-        [Ok(verdict)] => Some(verdict),
-        _ => None,
-    };
-    let title = match only_verdict {
-        Some(verdict) => format!("{}: {}", headline::outcome(verdict), title(verdict)),
-        None => counted(results.len(), "bundle"),
-    };
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(content_security_policy());
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "distproof " (printable(&title)) }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                @if only_verdict.is_none() { (contents(results)) }
-                @for (position, result) in results.iter().enumerate() {
-                    @if let Ok(verdict) = result {
-                        article id={ "bundle-" (position) } { (article::of(verdict)) }
-                    }
-                }
-                script { (PreEscaped(SCRIPT)) }
-            }
+pub(super) fn render(results: Results<'_>, out: &mut dyn Write) -> io::Result<()> {
+    match (results.overview(), results.whole) {
+        (Some(overview), whole) => page(&fleet::title(overview), out, |out| {
+            let whole = if results.has_pages { whole } else { &[] };
+            let articles = if whole.is_empty() {
+                Articles::None
+            } else {
+                Articles::Follow
+            };
+            write!(out, "{}", fleet::overview(overview, articles).0)?;
+            let mut verdicts = whole.iter().flatten().enumerate();
+            verdicts.try_for_each(|(position, verdict)| article::write(verdict, position, out))
+        }),
+        (None, whole) => whole.iter().flatten().try_for_each(|verdict| {
+            let title = format!("{}: {}", headline::outcome(verdict), title(verdict));
+            page(&title, out, |out| article::write(verdict, 0, out))
+        }),
+    }
+}
+
+pub(crate) fn fleet_page(fleet: &Fleet, out: &mut dyn Write) -> io::Result<()> {
+    page(&fleet::title(fleet), out, |out| {
+        write!(out, "{}", fleet::overview(fleet, Articles::None).0)
+    })
+}
+
+fn page(
+    title: &str,
+    out: &mut dyn Write,
+    body: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let head = html! {
+        head {
+            meta charset="utf-8";
+            meta http-equiv="Content-Security-Policy" content=(content_security_policy());
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            title { "distproof " (printable(title)) }
+            style { (PreEscaped(STYLE)) }
         }
     };
-    writeln!(out, "{}", page.0)
+    write!(out, r#"{}<html lang="en">{}<body>"#, DOCTYPE.0, head.0)?;
+    body(out)?;
+    writeln!(out, "<script>{SCRIPT}</script></body></html>")
 }
 
 /// Allows the page's own style and script, and nothing else.
@@ -63,23 +81,5 @@ fn title(verdict: &Verdict) -> String {
     match headline::command_failure(verdict) {
         Some(failure) => format!("{}; {failure}", record::title(verdict)),
         None => record::title(verdict),
-    }
-}
-
-/// A batch's table of contents. A bundle that could not be replayed appears only here.
-fn contents(results: &[Replayed]) -> Markup {
-    html! {
-        nav {
-            h1 { "Bundles" }
-            ul.plain { @for (position, result) in results.iter().enumerate() { li { @match result {
-                Ok(verdict) => {
-                    span class={ "tag " (verdict.outcome.name()) } { (verdict.outcome.name()) } " "
-                    a href={ "#bundle-" (position) } { (printable(&title(verdict))) }
-                }
-                Err(unread) => {
-                    span.tag.fail { "error" } " " (printable(&unread.error.to_string()))
-                }
-            } } } }
-        }
     }
 }

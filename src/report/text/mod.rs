@@ -109,6 +109,9 @@ impl Page<'_> {
         for (name, digest) in record::digests(self.verdict) {
             self.line(&[(DIM, &format!("{name:<12}sha256:{digest}"))])?;
         }
+        if let Some(host) = &self.verdict.subject.host {
+            self.line(&[(DIM, &format!("host        {host}"))])?;
+        }
         if self.is_full() {
             self.collector()?;
         }

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::encoding::digest::Digest;
 use crate::encoding::json::{self, is_false};
+use crate::messages::text;
 
-/// One run of a command. It holds no argument bytes and no environment values.
+/// One run of a command. It holds no environment values, and its arguments only if that was asked
+/// for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -30,6 +32,14 @@ pub struct Launch {
     pub working_folder: String,
     /// Its process id.
     pub pid: u32,
+    /// Its first word as it was typed, and with `--keep-arguments` the others too. Empty if that
+    /// was not recorded.
+    #[serde(
+        default,
+        deserialize_with = "json::list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub command: Vec<String>,
     /// Of its argument bytes as given, each ended by a zero byte.
     pub arguments_sha256: Digest,
     /// Its exit status, unless a signal ended it.
@@ -109,6 +119,9 @@ pub struct Content {
     /// For a folder, the number of files and links in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entries: Option<u64>,
+    /// For a folder, in-toto's `dirHash`: the digest of its listing without the links.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dir_hash: Option<Digest>,
 }
 
 impl Launch {
@@ -119,12 +132,20 @@ impl Launch {
 
     /// Completes "the command ...".
     pub(crate) fn ending(&self) -> String {
-        match (self.exit_code, self.signal) {
-            (Some(code), _) => format!("exited with status {code}"),
-            (_, Some(signal)) => format!("was ended by signal {signal}"),
-            _ => "ended in an unknown way".to_owned(),
-        }
+        ending(self.exit_code, self.signal).unwrap_or_else(|| "ended in an unknown way".to_owned())
     }
+
+    /// The recorded words of the command, quoted for a shell.
+    pub(crate) fn command_line(&self) -> Option<String> {
+        let words = Vec::from_iter(self.command.iter().map(|word| text::shell_word(word)));
+        (!words.is_empty()).then(|| words.join(" "))
+    }
+}
+
+/// Completes "the process ...", if it is known how that ended.
+pub(crate) fn ending(exit_code: Option<i32>, signal: Option<i32>) -> Option<String> {
+    let exited = exit_code.map(|code| format!("exited with status {code}"));
+    exited.or(signal.map(|signal| format!("was ended by signal {signal}")))
 }
 
 impl Capture {

@@ -24,6 +24,7 @@ pub(crate) use self::database::{
 pub(crate) use self::environment::{InstallFolder, InstalledFrom, Launcher};
 pub use self::image::Image;
 pub use self::imports::Imports;
+pub(crate) use self::launch::ending;
 pub use self::launch::{Account, Capture, Content, Declared, Launch};
 pub(crate) use self::path::{SubjectPath, below, split};
 use crate::encoding::digest::Digest;
@@ -46,6 +47,9 @@ pub(crate) struct Observation {
     pub(crate) requires: Vec<String>,
     pub(crate) subject: SubjectKind,
     pub(crate) collector: Collector,
+    /// The name of the machine on which the collector ran, as its kernel gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) host: Option<String>,
     #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
     pub(crate) started_at: Timestamp,
     #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
@@ -273,6 +277,12 @@ pub(crate) struct Process {
     #[serde(deserialize_with = "json::files")]
     pub(crate) mappings: Vec<Mapping>,
     pub(crate) anonymous_executable: AnonymousMemory,
+    /// Under a launch, the status with which the process exited while it ran this program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) exit_code: Option<i32>,
+    /// Under a launch, the signal that ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signal: Option<i32>,
 }
 
 /// All that one process maps of one file.
@@ -476,6 +486,7 @@ impl Observation {
                 commit: None,
                 uid: None,
             },
+            host: None,
             started_at: now,
             ended_at: now,
             labels: BTreeMap::new(),

@@ -23,6 +23,9 @@ pub struct Subject {
     pub ended_at: Timestamp,
     /// The program that made the observation, by its own account.
     pub collector: Tool,
+    /// The name of the machine on which that program ran, by the machine's own account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// The run, if the collector launched the subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
@@ -144,6 +147,12 @@ pub struct Process {
     pub executable: String,
     /// Of its argument bytes, each ended by a zero byte.
     pub arguments_sha256: Digest,
+    /// Under a launch, the status with which the process exited while it ran this program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// Under a launch, the signal that ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
     /// A position in [`Subject::roots`].
     pub root: usize,
     /// The outcome for this process's files alone.

@@ -1,6 +1,5 @@
 //! Asking one registry: its login, its redirects, and where plain HTTP is allowed.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use super::credentials::Login;
 use crate::collect::image::reference::{DOCKER_HUB, Repository};
 use crate::messages::error::{Error, Result};
 use crate::resources::{disk, limits};
-use crate::retain::http::{Answer, Failure, Http, Route, host_of};
+use crate::retain::http::{Answer, Failure, Http, Route, host_of, is_loopback};
 use crate::retain::retry::Turn;
 
 const MOST_REDIRECTS: usize = 10;
@@ -208,12 +207,6 @@ fn route(registry: &Url, url: &Url) -> Option<Route> {
         ("https", false) => Some(Route::AnyProxy),
         _ => None,
     }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 fn headers(accept: &str, authorization: Option<&str>) -> Option<HeaderMap> {

@@ -23,6 +23,8 @@ pub(super) struct Image {
     pub(super) unfound_script: Option<Vec<u8>>,
     is_fork: bool,
     last_comparison: LastComparison,
+    /// The status in its latest call to exit, which only `notify` stops.
+    pub(super) asked_status: Option<u8>,
 }
 
 /// What a thread was about to do when all code was last compared.
@@ -74,6 +76,7 @@ impl Image {
             unfound_script,
             is_fork: false,
             last_comparison: LastComparison::None,
+            asked_status: None,
         })
     }
 
@@ -102,6 +105,7 @@ impl Image {
             unfound_script: None,
             is_fork: true,
             last_comparison: LastComparison::None,
+            asked_status: None,
         }
     }
 
@@ -124,6 +128,7 @@ impl Image {
     pub(super) fn note_call_from(&mut self, thread: u32) {
         if self.last_comparison == (LastComparison::BeforeExit { thread }) {
             self.last_comparison = LastComparison::None;
+            self.asked_status = None;
         }
     }
 
@@ -181,6 +186,10 @@ impl Image {
         if is_replaced && self.is_fork && self.space.is_as_inherited() && imported.is_empty() {
             return None;
         }
+        let exit_code = self
+            .asked_status
+            .filter(|_| self.is_exiting())
+            .map(i32::from);
         let anonymous_executable = self.space.anonymous.total();
         let mut mappings: BTreeMap<usize, BTreeSet<String>> = BTreeMap::new();
         for script in &self.scripts {
@@ -210,6 +219,7 @@ impl Image {
             identified_at: [self.record.identified_at[0], Timestamp::now()],
             mappings: mappings.into_iter().map(mapping).collect(),
             anonymous_executable,
+            exit_code,
             ..self.record
         })
     }

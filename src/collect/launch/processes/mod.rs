@@ -8,6 +8,7 @@ mod anonymous;
 mod backing;
 mod changes;
 mod code;
+mod ended;
 mod heap;
 mod image;
 mod program;

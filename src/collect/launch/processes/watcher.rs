@@ -6,6 +6,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+use super::ended::Ended;
 use super::image::{Ending, Image, LastComparison};
 use crate::collect::launch::files::catalog::Catalog;
 use crate::collect::launch::opens::handler::{Caller, Opens};
@@ -13,8 +14,7 @@ use crate::collect::launch::syscalls::call::{Answer, Call};
 use crate::collect::process::{self, Absence, Process, Stat, Thread};
 use crate::collect::{Watch, hashing};
 use crate::messages::error::Result;
-use crate::resources::limits;
-use crate::verify::observation::{self, Capture, Observation};
+use crate::verify::observation::{Capture, Observation};
 
 /// Further losses are dropped, since one is enough to make the verdict incomplete.
 const MAX_LOSSES: usize = 20;
@@ -33,10 +33,7 @@ pub(in crate::collect) struct Watcher {
     exiting: HashSet<u32>,
     /// By pid, where no event tells how an exec went.
     execs: HashMap<u32, ExpectedExec>,
-    ended: Vec<observation::Process>,
-    /// Roughly how many JSON values `ended` makes.
-    ended_size: u64,
-    unlisted: u64,
+    ended: Ended,
     losses: BTreeSet<String>,
     /// The start time of each process that was discovered, by pid. It is kept after the process
     /// ends.
@@ -66,9 +63,7 @@ impl Watcher {
             threads: HashMap::new(),
             exiting: HashSet::new(),
             execs: HashMap::new(),
-            ended: Vec::new(),
-            ended_size: 0,
-            unlisted: 0,
+            ended: Ended::default(),
             losses: BTreeSet::new(),
             start_times: HashMap::new(),
             tried_tracing: false,
@@ -137,6 +132,13 @@ impl Watcher {
         self.exiting.remove(&tid);
         self.threads.remove(&tid);
         self.close_image(tid, Ending::Gone);
+    }
+
+    /// The supervisor has learnt how a process ended. Without a tracer, it learns that only of the
+    /// command and of orphans.
+    pub(in crate::collect) fn collected(&mut self, pid: u32, wait_status: i32) {
+        self.close_image(pid, Ending::Gone);
+        self.ended.note_status(pid, wait_status);
     }
 
     pub(in crate::collect) fn expect_exec(&mut self, pid: u32, thread: u32, began: Timestamp) {
@@ -224,11 +226,11 @@ impl Watcher {
             .into_iter()
             .for_each(|pid| self.close_image(pid, Ending::Gone));
         let mut observation = self.catalog.finish();
-        self.ended.sort_by_key(|process| process.identified_at[0]);
         observation.imports = self.opens.finish();
-        observation.processes = self.ended;
+        let unlisted = self.ended.unlisted;
+        observation.processes = self.ended.in_order();
         observation.losses.extend(self.losses);
-        (observation, self.unlisted)
+        (observation, unlisted)
     }
 
     fn handle(&mut self, tid: u32, call: Call) -> Result<Answer, Absence> {
@@ -279,14 +281,15 @@ impl Watcher {
                 }
                 self.compare_before(pid, tid, LastComparison::BeforeExec);
             }
-            Call::ThreadExit if !process::is_last_thread(tid) => {}
-            Call::Exit | Call::ThreadExit => {
+            Call::ThreadExit(_) if !process::is_last_thread(tid) => {}
+            Call::Exit(status) | Call::ThreadExit(status) => {
                 self.discover_children(pid);
                 self.compare_before(pid, tid, LastComparison::BeforeExit { thread: tid });
                 // Other threads run until the call does, so the image stays; its files need not.
-                self.images
-                    .entry(pid)
-                    .and_modify(|image| image.space.prepare_for_exit());
+                self.images.entry(pid).and_modify(|image| {
+                    image.asked_status.get_or_insert(status);
+                    image.space.prepare_for_exit();
+                });
             }
             Call::Reap { open_ended } => {
                 self.discover_children(pid);
@@ -507,16 +510,8 @@ impl Watcher {
         if ending == Ending::Gone {
             self.opens.forget(pid);
         }
-        let Some(process) = image.close(&mut self.catalog, ending, imported) else {
-            return;
-        };
-        self.ended_size += 20 + 8 * process.mappings.len() as u64;
-        if self.ended_size < limits::JSON_VALUES.most / 2
-            && limits::LIST.check(self.ended.len() + 1).is_ok()
-        {
-            self.ended.push(process);
-        } else {
-            self.unlisted += 1;
+        if let Some(process) = image.close(&mut self.catalog, ending, imported) {
+            self.ended.push(process, ending);
         }
     }
 

@@ -20,8 +20,9 @@ pub(in crate::collect) enum Call {
     Memory(Change),
     File(FileCall),
     Exec,
-    Exit,
-    ThreadExit,
+    /// Both have the status that the caller gives.
+    Exit(u8),
+    ThreadExit(u8),
     /// It may collect a child that has ended.
     Reap {
         /// It takes any child and waits for one, so it can also take one that does not exist yet.
@@ -206,8 +207,8 @@ pub(in crate::collect) fn decode(
             )),
         },
         Name::Execve => Some(Call::Exec),
-        Name::Exit => Some(Call::ThreadExit),
-        Name::ExitGroup => Some(Call::Exit),
+        Name::Exit => Some(Call::ThreadExit(first as u8)),
+        Name::ExitGroup => Some(Call::Exit(first as u8)),
         Name::Wait4 => Some(Call::Reap {
             open_ended: first as i32 <= 0 && !has(third, libc::WNOHANG),
         }),

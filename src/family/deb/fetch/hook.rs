@@ -64,7 +64,7 @@ impl Hook for AptHook {
             },
             Some(&places),
         )?;
-        retain::record_as_installed(retained, &packages, request.store)
+        retain::record_as_installed(retained, &packages, request)
     }
 
     fn package_manager(&self) -> &'static str {

@@ -1,33 +1,60 @@
 //! A verdict as a CycloneDX 1.6 bill of what really ran. The bill is marked as incomplete, since
 //! the method cannot see everything.
 
+mod systems;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use packageurl::PackageUrl;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::systems::System;
 use super::facts::{file, record, trust};
 use super::json::Streamed;
 use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
 use crate::family;
-use crate::verify::verdict::{File, Package, Root, Status, StepKind, StepState, Verdict};
+use crate::verify::verdict::{File, Package, Status, StepKind, StepState, Verdict};
 
-pub(super) fn render(result: &Replayed, out: &mut dyn Write) -> io::Result<()> {
+/// A package with its files, by its package URL.
+type Packages<'a> = BTreeMap<String, (&'a Package, Vec<&'a File>)>;
+
+/// With `only`, the bill leaves out the roots of other systems. Those of no known system stay.
+pub(crate) fn render(
+    result: &Replayed,
+    only: Option<System<'_>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let verdict = match result {
         Ok(verdict) => verdict,
         Err(unread) => return super::json::line(&empty_bill(unread), out),
     };
-    let (systems, packages) = (systems(verdict), packages(verdict));
-    let libraries = (packages.values()).map(|(package, files)| library(package, files, verdict));
-    let components =
-        (systems.values().cloned().chain(libraries)).chain(verdict.files.iter().map(observed_file));
-    let references = (systems.keys().cloned())
-        .chain(packages.keys().map(|purl| (*purl).to_owned()))
-        .chain(verdict.files.iter().map(reference));
+    let is_wanted =
+        |system: Option<System<'_>>| only.zip(system).is_none_or(|(only, system)| only == system);
+    let systems = Vec::from_iter(
+        System::all_of(verdict)
+            .into_iter()
+            .filter(|system| is_wanted(Some(*system))),
+    );
+    let files = verdict
+        .files
+        .iter()
+        .filter(|file| is_wanted(System::of_file(file, verdict)));
+    let packages = packages(files.clone(), verdict);
+
+    let libraries = packages
+        .iter()
+        .map(|(purl, (package, files))| library(purl, package, files, verdict));
+    let components = (systems.iter().map(|system| system.component()))
+        .chain(libraries)
+        .chain(files.clone().map(|file| observed_file(file, verdict)));
+    let references = (systems.iter().map(|system| system.reference()))
+        .chain(packages.keys().cloned())
+        .chain(files.map(reference));
     let bill = Bill {
-        rest: about_bill(verdict),
+        rest: about_bill(verdict, systems.first().copied(), only),
         components: Streamed(components),
         dependencies: [Dependency {
             depends_on: Streamed(references),
@@ -63,8 +90,15 @@ fn empty_bill(unread: &Unread) -> Value {
     })
 }
 
-fn about_bill(verdict: &Verdict) -> Value {
-    let about_verdict = verdict_properties(verdict);
+fn about_bill(verdict: &Verdict, first: Option<System<'_>>, only: Option<System<'_>>) -> Value {
+    let only = only.map(|system| system.to_string());
+    let parts = [
+        verdict_properties(verdict),
+        properties([("distproof:only-system", only.as_deref())]),
+        systems::gitlab_properties(verdict, first),
+    ];
+    let about_verdict =
+        Value::from_iter(parts.iter().filter_map(Value::as_array).flatten().cloned());
     let verifier = &verdict.verifier;
     let tool = json!({ "type": "application", "name": verifier.name, "version": verifier.version });
     let title = record::title(verdict);
@@ -128,46 +162,41 @@ fn hashes(digests: impl IntoIterator<Item = Digest>) -> Value {
     digests.into_iter().map(hash).collect()
 }
 
-/// By their references.
-fn systems(verdict: &Verdict) -> BTreeMap<String, Value> {
-    let roots = verdict.subject.roots.iter();
-    roots.filter_map(operating_system).collect()
-}
-
-/// By their package URLs, each with its files.
-fn packages(verdict: &Verdict) -> BTreeMap<&str, (&Package, Vec<&File>)> {
-    let mut packages: BTreeMap<&str, (&Package, Vec<&File>)> = BTreeMap::new();
-    for file in &verdict.files {
-        if let Some(package) = &file.package {
-            let (_, files) = packages
-                .entry(&package.purl)
-                .or_insert((package, Vec::new()));
-            files.push(file);
+fn packages<'a>(files: impl Iterator<Item = &'a File>, verdict: &Verdict) -> Packages<'a> {
+    let mut packages = Packages::new();
+    for file in files {
+        if let Some((package, purl)) = file.package.as_ref().zip(purl(file, verdict)) {
+            packages
+                .entry(purl)
+                .or_insert((package, Vec::new()))
+                .1
+                .push(file);
         }
     }
     packages
 }
 
-/// The component and its reference. Scanners choose their advisories by it.
-fn operating_system(root: &Root) -> Option<(String, Value)> {
-    let name = root.distribution.as_ref()?.split(' ').next()?;
-    let version = root.version.as_deref()?;
-    let reference = format!("system-{name}-{version}");
-    let component = json!({
-        "type": "operating-system",
-        "bom-ref": reference,
-        "name": name,
-        "version": version,
-        "properties": properties([
-            ("syft:distro:id", Some(name)),
-            ("syft:distro:versionID", Some(version)),
-        ]),
-    });
-    Some((reference, component))
+/// The URL of a file's package. Without `distro` and `upstream`, a scanner finds no advisory for a
+/// system's package, and does not say so.
+fn purl(file: &File, verdict: &Verdict) -> Option<String> {
+    let package = file.package.as_ref()?;
+    let qualified = || {
+        let mut purl: PackageUrl<'_> = package.purl.parse().ok()?;
+        let family =
+            family::named(purl.ty()).filter(|family| family.package_manager().is_some())?;
+        if let Some(system) = System::of_file(file, verdict) {
+            purl.add_qualifier("distro", system.to_string()).ok()?;
+        }
+        if let Some(upstream) = family.upstream(package, file.source()?) {
+            purl.add_qualifier("upstream", upstream).ok()?;
+        }
+        Some(purl.to_string())
+    };
+    Some(qualified().unwrap_or_else(|| package.purl.clone()))
 }
 
 /// Unless one of its files was proved, a package's identity rests on the package database alone.
-fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
+fn library(purl: &str, package: &Package, files: &[&File], verdict: &Verdict) -> Value {
     let has = |status: &Status| files.iter().any(|file| file.status == *status);
     let worst_first = [
         Status::Mismatch,
@@ -199,10 +228,10 @@ fn library(package: &Package, files: &[&File], verdict: &Verdict) -> Value {
     let syft_type = family.and_then(|family| family.syft_metadata_type());
     json!({
         "type": "library",
-        "bom-ref": package.purl,
+        "bom-ref": purl,
         "name": package.name,
         "version": package.version,
-        "purl": package.purl,
+        "purl": purl,
         "hashes": hashes(archives),
         "evidence": {
             "identity": [{ "field": "purl", "confidence": confidence, "methods": [method] }],
@@ -236,7 +265,7 @@ fn reference(file: &File) -> String {
     format!("file-{}", file.id)
 }
 
-fn observed_file(file: &File) -> Value {
+fn observed_file(file: &File, verdict: &Verdict) -> Value {
     json!({
         "type": "file",
         "bom-ref": reference(file),
@@ -247,7 +276,7 @@ fn observed_file(file: &File) -> Value {
             ("distproof:reason", file.reason.as_deref()),
             ("distproof:detail", Some(&file::why(file))),
             ("distproof:blocking", Some(&file.blocking.to_string())),
-            ("distproof:package", file.package.as_ref().map(|package| package.purl.as_str())),
+            ("distproof:package", purl(file, verdict).as_deref()),
         ]),
     })
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::Kind;
+use super::decision::Ruling;
+use super::record::Record;
 use crate::encoding::digest::Digest;
-use crate::ledger::Kind;
-use crate::ledger::decision::Ruling;
-use crate::ledger::record::Record;
 
 /// Each record is known by its position in the ledger.
 #[derive(Default)]

@@ -4,9 +4,14 @@
 //! own family.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use crate::family::{self, Family};
 use crate::messages::error::{Error, Result};
+use crate::messages::text;
+
+/// A remark names at most this many versions.
+const MOST_VERSIONS: usize = 20;
 
 /// Each operator, with the ways in which a version may compare with its operand. `<` and `>` are
 /// strict, and some package managers write them doubled.
@@ -35,7 +40,7 @@ struct Bound {
 }
 
 /// How a recorded version stands to a query.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     Inside,
     /// It is outside, but only because of an epoch or a revision that the query leaves out.
@@ -57,9 +62,7 @@ impl PackageQuery {
         let (package, bounds) = text.split_at(end_of_name.unwrap_or(text.len()));
         let refusal = |why: String| {
             Error::new(
-                format!(
-                    "\"{text}\" names no record or file, and cannot be read as a package: {why}"
-                ),
+                format!("\"{text}\" cannot be read as a package: {why}"),
                 "Write NAME, NAME=VERSION, or a range such as 'NAME<VERSION' or \
                  'NAME>=VERSION,<VERSION'. The operators are <, <=, =, >= and >.",
             )
@@ -72,6 +75,35 @@ impl PackageQuery {
 
     pub(super) fn has_bounds(&self) -> bool {
         !self.bounds.is_empty()
+    }
+
+    /// What a reader should know of the versions that were seen, whether they fit or not.
+    pub(super) fn remarks(&self, seen: &BTreeSet<(String, Fit)>, found_runs: bool) -> Vec<String> {
+        let list = |wanted: Option<Fit>| {
+            let versions = seen
+                .iter()
+                .filter(|(_, fit)| wanted.is_none_or(|wanted| *fit == wanted));
+            let versions = BTreeSet::from_iter(versions.map(|(version, _)| version));
+            (!versions.is_empty()).then(|| text::some_of(versions, MOST_VERSIONS))
+        };
+        // A mistyped version also finds no run, so that answer shows which versions there are.
+        let all = list(None).filter(|_| !found_runs || !self.has_bounds());
+        let remarks = [
+            all.map(|versions| format!("The archived versions are {versions}.")),
+            list(Some(Fit::NearMiss)).map(|versions| {
+                format!(
+                    "Runs with {versions} are left out only because the epoch and the revision count in \
+                     the order of versions; write the version in full to include them."
+                )
+            }),
+            list(Some(Fit::Incomparable)).map(|versions| {
+                format!(
+                    "Runs with {versions} are left out because that cannot be compared with the version \
+                     that you gave."
+                )
+            }),
+        ];
+        remarks.into_iter().flatten().collect()
     }
 
     /// Compares a version of the family with this name.
