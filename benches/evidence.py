@@ -187,21 +187,30 @@ def ledger(folder: str, count: int) -> str:
     shell(f"rm -rf {folder}; {DISTPROOF} replay {bundle('python3')} --ledger {folder} >/dev/null 2>&1")
     run, verdict = map(json.loads, Path(folder, "records.jsonl").read_text().splitlines())
     kinds = ["requirement", "story", "prompt", "agent-call", "run", "verdict", "commit", "clarification", "review", "decision"]
+    records: list[dict[str, Any]] = []
+    for sequence in range(count):
+        change, kind = sequence // 10, kinds[sequence % 10]
+        name = f"{change:040x}" if kind == "commit" else f"{kind}-{change}"
+        links = [] if kind == "requirement" else [f"verdict-{change}" if kind == "decision" else records[-1]["id"]]
+        supplied = {"text": f"What somebody had to say about change number {change}, in a sentence", "decision": "approved"}
+        record = {"run": run, "verdict": verdict}.get(kind, run | {"observed": {}, "files": [], "supplied": supplied})
+        record = record | {"id": name, "kind": kind, "links": links}
+        if kind == "verdict":
+            digests = sorted(sha256(f"{change} {number}".encode()) for number in range(16))
+            packages = [f"lib{number}={change % 100}" for number in range(6)]
+            record["observed"] = record["observed"] | {"digests": digests, "packages": packages, "packages_by_family": {"deb": packages}}
+        records.append(record)
+    write_chain(Path(folder, "records.jsonl"), records)
+    return folder
+
+
+def write_chain(path: Path, records: list[dict[str, Any]]) -> None:
     previous: dict[str, Any] = {"previous": None, "previous_id": None}
-    with open(f"{folder}/records.jsonl", "w") as records:
-        for sequence in range(count):
-            change, kind = sequence // 10, kinds[sequence % 10]
-            name = f"{change:040x}" if kind == "commit" else f"{kind}-{change}"
-            links = [] if kind == "requirement" else [f"verdict-{change}" if kind == "decision" else previous["previous_id"]]
-            supplied = {"text": f"What somebody had to say about change number {change}, in a sentence", "decision": "approved"}
-            record = {"run": run, "verdict": verdict}.get(kind, run | {"observed": {}, "files": [], "supplied": supplied})
-            record = record | previous | {"id": name, "kind": kind, "links": links, "sequence": sequence}
-            if kind == "verdict":
-                digests = sorted(sha256(f"{change} {number}".encode()) for number in range(16))
-                record["observed"] = record["observed"] | {"digests": digests, "packages": [f"lib{number}={change % 100}" for number in range(6)]}
+    with open(path, "w") as lines:
+        for sequence, record in enumerate(records):
+            record = record | previous | {"sequence": sequence}
             del record["checksum"]
             body = json.dumps(record, sort_keys=True, separators=(",", ":"))
             line = f'{{"checksum":"{sha256(body.encode())}",{body[1:]}'
-            records.write(line + "\n")
-            previous = {"previous": sha256(line.encode()), "previous_id": name}
-    return folder
+            lines.write(line + "\n")
+            previous = {"previous": sha256(line.encode()), "previous_id": record["id"]}

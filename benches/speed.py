@@ -17,6 +17,7 @@ from pathlib import Path
 import evidence
 import real_jobs
 import rpm_root
+from fleet import fleet
 from growth import growth
 from measure import DISTPROOF, PROJECT, build, compare, faster, memory, row, shell, within
 
@@ -179,7 +180,7 @@ def ledger() -> None:
         row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, runtimes, growth, imports, ledger)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, runtimes, growth, imports, ledger, fleet)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

@@ -14,6 +14,7 @@ jobs:
         uses: OWNER/distproof/packaging/github@COMMIT
         with:
           policy: gate.toml
+          flags: --archive ubuntu
           run: make test
       - if: always()
         env:

@@ -68,6 +68,7 @@ impl Form {
                 json::canonical(&envelope(signer.to_string(), stamps.unwrap_or_default()))
             }
             Self::Sigstore => {
+                // cosign would pass over a signature whose `keyid` is not the one that it computes.
                 let hint = BASE64_STANDARD.encode(signer.bytes());
                 let mut material = json!({ "publicKey": { "hint": hint } });
                 if let Some(response) = token.and_then(Token::as_response) {
@@ -77,7 +78,7 @@ impl Form {
                 json::canonical(&json!({
                     "mediaType": SIGSTORE_BUNDLE,
                     "verificationMaterial": material,
-                    "dsseEnvelope": envelope(hint, Value::Null),
+                    "dsseEnvelope": envelope(String::new(), Value::Null),
                 }))
             }
         }

@@ -33,6 +33,17 @@ impl BundleFolder {
     }
 
     /// The digest of the first blob of a kind.
+    pub(crate) fn add_files(&self, count: usize, is_code: bool, path: impl Fn(usize) -> String) {
+        self.edit_observation(|observation| {
+            let files = observation["files"].as_array_mut().unwrap();
+            let first = files.len();
+            files.extend((0..count).map(|number| {
+                let (path, id) = (path(number), first + number);
+                serde_json::json!({ "id": id, "root": 0, "sha256": super::sha256(&path), "path": path, "code": is_code })
+            }));
+        });
+    }
+
     pub(crate) fn digest(&self, kind: &str) -> String {
         let manifest = self.json("manifest.json");
         manifest["blobs"]

@@ -1,6 +1,7 @@
 //! One builder of signed repositories, installed roots and processes, for all tests.
 
 mod apk;
+mod bucket;
 mod builder;
 mod bundle;
 mod deb;
@@ -21,6 +22,7 @@ use std::path::Path;
 use sha2::Digest;
 
 pub(crate) use self::apk::{Apk, BareKey, apk_index};
+pub(crate) use self::bucket::Bucket;
 pub(crate) use self::builder::{Builder, COMMIT, SLSA, envelope, provenance, signed_bytes};
 pub(crate) use self::bundle::BundleFolder;
 pub(crate) use self::deb::{Deb, compress};

@@ -43,7 +43,9 @@ impl Run {
     /// Also holds a verdict's outcome against the status.
     #[track_caller]
     pub(crate) fn exits(&self, code: i32) -> &Self {
-        let outcome = self.json["outcome"].as_str();
+        let outcome = self.json["outcome"]
+            .as_str()
+            .filter(|_| self.json["ledger"].is_null());
         let fits = outcome.is_none_or(|outcome| {
             [(0, "pass"), (1, "fail"), (3, "incomplete"), (4, "pass")].contains(&(code, outcome))
         });
@@ -67,6 +69,14 @@ impl Run {
         self.json["findings"]
             .as_array()
             .is_some_and(|findings| findings.iter().any(|finding| finding["code"] == code))
+    }
+
+    /// Standard output, if it has one JSON value on each line.
+    pub(crate) fn json_lines(&self) -> Vec<Value> {
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub(crate) fn files(&self) -> &[Value] {

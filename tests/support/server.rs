@@ -37,7 +37,10 @@ impl Server {
                     .map_while(Result::ok)
                     .take_while(|line| !line.is_empty());
                 let head = lines.collect::<Vec<_>>().join("\n");
-                let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let length = head
+                    .to_lowercase()
+                    .lines()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 let mut body = Vec::new();
                 let _ = reader.take(length.unwrap_or(0)).read_to_end(&mut body);
                 let target = head.split(' ').nth(1).unwrap_or_default().to_owned();

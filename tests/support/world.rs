@@ -383,6 +383,19 @@ impl World {
         BundleFolder(self.path("run.bundle"))
     }
 
+    /// Writes a bundle of the root at rest, as if that host had been observed at that time.
+    pub(crate) fn night(&self, bundle: &str, host: &str, time: &str) -> BundleFolder {
+        fs::create_dir_all(self.path(bundle).parent().unwrap()).unwrap();
+        assert_ne!(self.check(&format!("-o {bundle}")).code, Some(2));
+        let bundle = BundleFolder(self.path(bundle));
+        bundle.edit_observation(|observation| {
+            observation["host"] = host.into();
+            observation["started_at"] = time.into();
+            observation["ended_at"] = time.into();
+        });
+        bundle
+    }
+
     pub(crate) fn replay(&self, more: &str) -> Run {
         self.run(&format!(
             "replay run.bundle --policy policy.toml --format json {more}"

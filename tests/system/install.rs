@@ -132,7 +132,12 @@ fn the_ci_recipes_are_well_formed_and_their_gates_run() {
             ("RUN", command),
             ("POLICY", "gate.toml"),
             ("CAPTURE", "trace"),
+            (
+                "FLAGS",
+                "--label 'said=two words $(touch pwned)' --capture notify --verbose",
+            ),
             ("FOLDER", "out"),
+            ("RUNNER_ENVIRONMENT", "github-hosted"),
             ("GITHUB_STEP_SUMMARY", "summary"),
             ("GITHUB_OUTPUT", "outputs"),
         ];
@@ -150,7 +155,39 @@ fn the_ci_recipes_are_well_formed_and_their_gates_run() {
     }
     shell(
         &world.path(""),
-        "grep -q 'exited with status 1' summary; grep -qE '^observation-digest=sha256:[0-9a-f]{64}$' outputs; test -s out/run.tar",
+        "grep -q 'exited with status 1' summary; grep -qE '^observation-digest=sha256:[0-9a-f]{64}$' outputs; test -s out/run.tar
+         grep -q 'hosted runner' summary; grep -qE '^store=[0-9a-f]{32}$' outputs; grep -qF 'two words $(touch pwned)' out/verdict.json; test ! -e pwned",
+    );
+    // This rustup only notes how it was called.
+    write(
+        world.path("tools/rustup"),
+        "#!/bin/sh\necho \"$RUSTUP_HOME [$RUSTFLAGS$CARGO_BUILD_TARGET] $*\" >>\"$HOME/calls\"\n",
+    );
+    let steps = ["Name the caches", "Build distproof"]
+        .map(|name| format!("({})", step("packaging/github/action.yml", name)));
+    let mut building = bash(
+        &world,
+        &format!(
+            "chmod +x tools/rustup; PATH=$PWD/tools:/usr/bin:/bin; GITHUB_OUTPUT=$PWD/outputs\n{}",
+            steps.join("\n")
+        ),
+    );
+    building
+        .env("GITHUB_ACTION_PATH", own("packaging/github"))
+        .env("RUNNER_TEMP", world.path("temp"));
+    building.envs([
+        ("RUNNER_OS", "Linux"),
+        ("RUNNER_ARCH", "X64"),
+        ("RUSTFLAGS", "theirs"),
+        ("CARGO_BUILD_TARGET", "theirs"),
+    ]);
+    Run::of(&mut building).exits(0);
+    let version = env!("CARGO_PKG_RUST_VERSION");
+    shell(
+        &world.path(""),
+        &format!(
+            "grep -qF 'temp/distproof/rustup [] run {version} ' calls; grep -qE '^program=distproof-program-Linux-X64-[0-9a-f]{{32}}$' outputs"
+        ),
     );
     let gitlab = format!(
         "PATH=$PWD/bin:$PATH\n{}",

@@ -2,6 +2,7 @@
 
 mod apk;
 mod apt;
+mod buckets;
 mod corpus;
 mod debian;
 mod example;
@@ -17,4 +18,6 @@ mod public_files;
 mod reports;
 mod root;
 mod rpm;
+mod scanners;
 mod sigstore;
+mod time_stamps;

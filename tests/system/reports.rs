@@ -64,6 +64,18 @@ fn the_page_works_in_a_browser_with_50000_files() {
     world
         .run("replay run.bundle --policy policy.toml --brief --report html=large.html")
         .exits(1);
+    let nightly = World::new();
+    for night in (0..80).filter(|night| *night != 40) {
+        let time = jiff::Timestamp::from_second(1_770_000_000 + night * 86_400).unwrap();
+        nightly.night(&format!("archive/{night}"), "web", &time.to_string());
+    }
+    write(
+        world.path("fleet.html"),
+        &nightly
+            .run("replay archive --policy policy.toml --format html")
+            .exits(0)
+            .stdout,
+    );
     Run::of(
         tool("python")
             .arg(own("tests/consumers/page.py"))

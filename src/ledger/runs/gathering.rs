@@ -65,7 +65,7 @@ impl Runs<'_> {
             reading.graph.push(record, digest);
         })?;
         let torn = audit.torn_line_fault();
-        self.torn_lines
+        self.gaps
             .extend(torn.map(|torn| format!("{name}: {torn} What it held is not known.")));
         let mut faults = audit.faults;
         let unreadable = reading.unreadable.iter();
@@ -81,7 +81,7 @@ impl Runs<'_> {
         );
         alone.sort();
         let alone = alone.into_iter().map(|run| &reading.graph.records[*run].id);
-        self.torn_lines.extend(
+        self.gaps.extend(
             alone.map(|id| format!("{name}: the run {id} has no verdict, and is left out.")),
         );
 

@@ -69,7 +69,8 @@ pub(crate) struct Runs<'a> {
     versions: BTreeSet<(String, Fit)>,
     /// If there is any, a ledger was tampered with, and runs may be missing or wrong.
     faults: Vec<String>,
-    torn_lines: Vec<String>,
+    /// What crashes have left unfinished.
+    gaps: Vec<String>,
 }
 
 impl<'a> Runs<'a> {
@@ -86,7 +87,7 @@ impl<'a> Runs<'a> {
             all: 0,
             versions: BTreeSet::new(),
             faults: Vec::new(),
-            torn_lines: Vec::new(),
+            gaps: Vec::new(),
         };
         for ledger in ledgers {
             found.gather(ledger)?;
@@ -107,7 +108,13 @@ impl<'a> Runs<'a> {
         let query = self.selection.package.iter();
         let versions =
             query.flat_map(|(_, query)| query.remarks(&self.versions, !self.runs.is_empty()));
-        versions.chain(self.torn_lines.iter().cloned()).collect()
+        let is_unknown = self.selection.package.is_some() && self.versions.is_empty();
+        let unknown = is_unknown
+            .then(|| "None of the runs in question used a package of that name.".to_owned());
+        versions
+            .chain(unknown)
+            .chain(self.gaps.iter().cloned())
+            .collect()
     }
 
     pub(crate) fn count(&self) -> String {

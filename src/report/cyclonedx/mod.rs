@@ -3,7 +3,7 @@
 
 mod systems;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use packageurl::PackageUrl;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(crate) use self::systems::System;
-use super::facts::{file, record, trust};
+use super::facts::{file, record, tally, trust};
 use super::json::Streamed;
 use super::{Replayed, Unread};
 use crate::encoding::digest::Digest;
@@ -43,13 +43,20 @@ pub(crate) fn render(
         .iter()
         .filter(|file| is_wanted(System::of_file(file, verdict)));
     let packages = packages(files.clone(), verdict);
+    let purls: HashMap<usize, &str> = (packages.iter())
+        .flat_map(|(purl, (_, files))| files.iter().map(|file| (file.id, purl.as_str())))
+        .collect();
 
     let libraries = packages
         .iter()
         .map(|(purl, (package, files))| library(purl, package, files, verdict));
     let components = (systems.iter().map(|system| system.component()))
         .chain(libraries)
-        .chain(files.clone().map(|file| observed_file(file, verdict)));
+        .chain(
+            files
+                .clone()
+                .map(|file| observed_file(file, purls.get(&file.id).copied())),
+        );
     let references = (systems.iter().map(|system| system.reference()))
         .chain(packages.keys().cloned())
         .chain(files.map(reference));
@@ -162,37 +169,45 @@ fn hashes(digests: impl IntoIterator<Item = Digest>) -> Value {
     digests.into_iter().map(hash).collect()
 }
 
-fn packages<'a>(files: impl Iterator<Item = &'a File>, verdict: &Verdict) -> Packages<'a> {
+fn packages<'a>(files: impl Iterator<Item = &'a File>, verdict: &'a Verdict) -> Packages<'a> {
+    let mut by_system: BTreeMap<Option<System<'_>>, Vec<&File>> = BTreeMap::new();
+    files.for_each(|file| {
+        by_system
+            .entry(System::of_file(file, verdict))
+            .or_default()
+            .push(file)
+    });
     let mut packages = Packages::new();
-    for file in files {
-        if let Some((package, purl)) = file.package.as_ref().zip(purl(file, verdict)) {
-            packages
-                .entry(purl)
-                .or_insert((package, Vec::new()))
-                .1
-                .push(file);
-        }
+    for (package, files) in by_system.into_values().flat_map(tally::packages) {
+        let purl = purl(package, &files, verdict).unwrap_or_else(|| package.purl.clone());
+        packages
+            .entry(purl)
+            .or_insert((package, Vec::new()))
+            .1
+            .extend(files);
     }
     packages
 }
 
-/// The URL of a file's package. Without `distro` and `upstream`, a scanner finds no advisory for a
-/// system's package, and does not say so.
-fn purl(file: &File, verdict: &Verdict) -> Option<String> {
-    let package = file.package.as_ref()?;
-    let qualified = || {
-        let mut purl: PackageUrl<'_> = package.purl.parse().ok()?;
-        let family =
-            family::named(purl.ty()).filter(|family| family.package_manager().is_some())?;
-        if let Some(system) = System::of_file(file, verdict) {
-            purl.add_qualifier("distro", system.to_string()).ok()?;
-        }
-        if let Some(upstream) = family.upstream(package, file.source()?) {
-            purl.add_qualifier("upstream", upstream).ok()?;
-        }
-        Some(purl.to_string())
-    };
-    Some(qualified().unwrap_or_else(|| package.purl.clone()))
+/// The URL of a system's package. Without `distro` and `upstream`, a scanner finds no advisory for
+/// it, and does not say so.
+fn purl(package: &Package, files: &[&File], verdict: &Verdict) -> Option<String> {
+    let mut purl: PackageUrl<'_> = package.purl.parse().ok()?;
+    let family = family::named(purl.ty()).filter(|family| family.package_manager().is_some())?;
+    if let Some(system) = System::of_file(files.first()?, verdict) {
+        purl.with_namespace(system.namespace().to_owned()).ok()?;
+        purl.add_qualifier("distro", system.to_string()).ok()?;
+    }
+    if let Some(upstream) = family.upstream(package, source(files)?) {
+        purl.add_qualifier("upstream", upstream).ok()?;
+    }
+    Some(purl.to_string())
+}
+
+/// Only a file that the package database claims says what its package was built from.
+fn source<'a>(files: &[&'a File]) -> Option<(&'a str, &'a str)> {
+    let claimed = files.iter().find(|file| file.source_package.is_some());
+    claimed.or(files.first())?.source()
 }
 
 /// Unless one of its files was proved, a package's identity rests on the package database alone.
@@ -223,8 +238,7 @@ fn library(purl: &str, package: &Package, files: &[&File], verdict: &Verdict) ->
     // Advisories are filed by source package, for which each scanner has its own properties.
     let family = family::of_purl(&package.purl);
     let has_sources = family.is_none_or(|family| family.environments().is_none());
-    let source = files.iter().find_map(|file| file.source());
-    let (source_name, source_version) = source.filter(|_| has_sources).unwrap_or_default();
+    let (source_name, source_version) = source(files).filter(|_| has_sources).unwrap_or_default();
     let syft_type = family.and_then(|family| family.syft_metadata_type());
     json!({
         "type": "library",
@@ -238,6 +252,7 @@ fn library(purl: &str, package: &Package, files: &[&File], verdict: &Verdict) ->
             "occurrences": occurrences,
         },
         "properties": properties([
+            ("distproof:purl", Some(&*package.purl).filter(|own| *own != purl)),
             ("distproof:status", worst.map(Status::name)),
             ("distproof:builder", built.and_then(|file| file.builder.as_deref())),
             ("distproof:repository", attestation.and_then(|built| built.repository.as_deref())),
@@ -265,7 +280,7 @@ fn reference(file: &File) -> String {
     format!("file-{}", file.id)
 }
 
-fn observed_file(file: &File, verdict: &Verdict) -> Value {
+fn observed_file(file: &File, purl: Option<&str>) -> Value {
     json!({
         "type": "file",
         "bom-ref": reference(file),
@@ -276,7 +291,7 @@ fn observed_file(file: &File, verdict: &Verdict) -> Value {
             ("distproof:reason", file.reason.as_deref()),
             ("distproof:detail", Some(&file::why(file))),
             ("distproof:blocking", Some(&file.blocking.to_string())),
-            ("distproof:package", purl(file, verdict).as_deref()),
+            ("distproof:package", purl),
         ]),
     })
 }

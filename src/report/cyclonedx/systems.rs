@@ -60,6 +60,15 @@ impl<'a> System<'a> {
         renamed.map_or(self.id, |(_, name)| name)
     }
 
+    /// Trivy passes over a system's package unless its purl has this namespace, whoever built it.
+    pub(super) fn namespace(self) -> &'a str {
+        match self.name_in_trivy() {
+            "sles" => "suse",
+            name if name.starts_with("opensuse") => "opensuse",
+            name => name,
+        }
+    }
+
     pub(super) fn component(self) -> Value {
         json!({
             "type": "operating-system",

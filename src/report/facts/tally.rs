@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::messages::text::{self, counted};
-use crate::verify::verdict::{File, Status, Summary};
+use crate::verify::verdict::{File, Package, Status, Summary};
 
 /// How a file stands towards a pass. Every file has exactly one standing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,6 +113,29 @@ impl fmt::Display for Tally {
         let counts: Vec<String> = self.0.iter().map(Count::to_string).collect();
         f.write_str(&counts.join(", "))
     }
+}
+
+/// Each package with its files, in the order of their names.
+///
+/// Only a file with a chain knows the vendor in its package's URL, so such a file's word is taken.
+pub(in crate::report) fn packages<'a>(
+    files: impl IntoIterator<Item = &'a File>,
+) -> Vec<(&'a Package, Vec<&'a File>)> {
+    let mut packages = BTreeMap::new();
+    for file in files {
+        let Some(package) = &file.package else {
+            continue;
+        };
+        let family = package.purl.split('/').next();
+        let (named, files) = packages
+            .entry((package.identity(), family))
+            .or_insert((package, Vec::new()));
+        if file.chain.is_some() {
+            *named = package;
+        }
+        files.push(file);
+    }
+    packages.into_values().collect()
 }
 
 /// "12 in libc-bin, 1 in libc6", for the packages with the most files. The others are summed.

@@ -1,30 +1,29 @@
 //! The table by package, which stands for the files where those are too many to read.
 
-use std::collections::BTreeMap;
-
 use maud::{Markup, html};
 
 use super::article::count_tag;
 use crate::messages::text::{counted, printable};
-use crate::report::facts::tally::Tally;
-use crate::verify::verdict::{File, Package, Status, Verdict};
+use crate::report::facts::tally::{self, Tally};
+use crate::verify::verdict::{File, Status, Verdict};
 
 pub(super) fn table(verdict: &Verdict) -> Markup {
-    let mut by_package: BTreeMap<Option<&Package>, Vec<&File>> = BTreeMap::new();
-    for file in &verdict.files {
-        by_package
-            .entry(file.package.as_ref())
-            .or_default()
-            .push(file);
-    }
-    let packages = by_package.keys().flatten().count();
-    let mut rows = Vec::from_iter(by_package);
+    let packages = tally::packages(&verdict.files);
+    let unpackaged = Vec::from_iter(verdict.files.iter().filter(|file| file.package.is_none()));
+    let (count, unpackaged) = (
+        packages.len(),
+        (!unpackaged.is_empty()).then_some((None, unpackaged)),
+    );
+    let packages = packages
+        .into_iter()
+        .map(|(package, files)| (Some(package), files));
+    let mut rows = Vec::from_iter(unpackaged.into_iter().chain(packages));
     rows.sort_by_cached_key(|(_, files)| {
         let rank = |file: &&File| {
             (
                 file.status != Status::Mismatch,
                 !file.blocking,
-                file.status == Status::Verified,
+                !file.code || file.status == Status::Verified,
             )
         };
         files.iter().map(rank).min()
@@ -32,7 +31,7 @@ pub(super) fn table(verdict: &Verdict) -> Markup {
     html! {
         section.packages {
             h2 { "Packages" }
-            p.faint { (counted(packages, "package")) ", problems first" }
+            p.faint { (counted(count, "package")) ", problems first" }
             table {
                 thead { tr { th { "Package" } th { "Version" } th { "Files" } } }
                 tbody { @for (package, files) in rows { tr {
