@@ -2,11 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{
-    Apk, DatabaseFormat, HeaderValue, Rpm, Run, World, tool, write, write_rpm_database,
-};
-
-const SOURCE_PACKAGE: u32 = 1044;
+use crate::support::{Apk, DatabaseFormat, Rpm, Run, World, tool, write, write_rpm_database};
 
 fn scan(world: &World, scanner: &str, arguments: &str) -> Value {
     let mut command = tool(scanner);
@@ -107,10 +103,7 @@ fn trivy_recognises_each_built_in_publishers_system_even_where_nothing_is_proved
                 .file(library, "code")
                 .install(&world.path("root")),
             _ => {
-                let source = HeaderValue::Text("openssl-3.0.9-1.src.rpm".into());
-                let package = Rpm::new("openssl-libs", "1:3.0.9-1")
-                    .file(library, "code")
-                    .noting(SOURCE_PACKAGE, source);
+                let package = Rpm::new("openssl", "1:3.0.9-1").file(library, "code");
                 package.unpack(&world.path("root"));
                 write_rpm_database(
                     &world.in_root("/var/lib/rpm"),

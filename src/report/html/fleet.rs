@@ -12,8 +12,9 @@ use crate::report::fleet::{Fleet, MOST_OF_A_RUN, Run, Sightings, State};
 
 /// A table shows this many rows before the rest is folded away.
 const MOST_IN_VIEW: usize = 20;
-/// More runs than this are listed only on request.
-const MOST_RUNS_IN_VIEW: usize = 60;
+const MOST_VERSIONS_IN_VIEW: usize = 3;
+/// More runs than this are printed only on request.
+const MOST_RUNS_PRINTED: usize = 60;
 const MOST_BLOCKERS: usize = 1000;
 
 /// Whether each run has an article further down the page.
@@ -154,31 +155,34 @@ fn blockers(fleet: &Fleet) -> Markup {
     }
 }
 
-/// The packages with the most versions come first, and each one's latest sighting.
 fn packages(fleet: &Fleet) -> Markup {
     let packages = fleet.packages();
     let mut by_versions = Vec::from_iter(&packages);
     by_versions.sort_by_key(|(_, versions)| Reverse(versions.len()));
-    let (mut rows, mut in_view) = (Vec::new(), 0);
+    let (mut rows, mut folded) = (Vec::new(), Vec::new());
     for (name, versions) in by_versions {
         let mut versions = Vec::from_iter(versions);
         versions.sort_by_key(|(_, seen)| {
             Reverse(seen.days.as_ref().map(|days| (*days.end(), *days.start())))
         });
-        for (version, seen) in versions {
-            rows.push((
+        let has_room = rows.len() < MOST_IN_VIEW;
+        for (position, (version, seen)) in versions.into_iter().enumerate() {
+            let list = if has_room && position < MOST_VERSIONS_IN_VIEW {
+                &mut rows
+            } else {
+                &mut folded
+            };
+            list.push((
                 html! { td { (printable(name)) } td { code { (printable(version)) } } },
                 seen,
             ));
         }
-        // The fold never parts one package's versions.
-        if in_view < MOST_IN_VIEW {
-            in_view = rows.len();
-        }
     }
+    let in_view = rows.len();
+    rows.append(&mut folded);
     html! {
         (sightings_table(["Package", "Version"], &rows, in_view, "more version"))
-        p.faint { (counted(packages.len(), "package")) ", whether proved or only claimed. Those with the most versions come first." }
+        p.faint { (counted(packages.len(), "package")) ", whether proved or only claimed. Those with the most versions come first, with the latest that were seen." }
     }
 }
 
@@ -211,7 +215,7 @@ fn runs(fleet: &Fleet, articles: Articles) -> Markup {
         ("when", "Host and time"),
         ("", "Run and its observation's SHA-256"),
     ];
-    let (first, rest) = runs.split_at(runs.len().min(MOST_RUNS_IN_VIEW));
+    let (first, rest) = runs.split_at(runs.len().min(MOST_RUNS_PRINTED));
     let filters = State::WORST_FIRST.map(tone);
     html! {
         section.listing {
