@@ -81,10 +81,13 @@ fn a_large_batch_has_a_row_for_each_bundle_and_no_pages_unless_asked() {
     let world = World::new();
     world.bundle();
     archive(&world, 50);
-    for (format, page) in [("html", "<article"), ("markdown", "### Not covered")] {
+    for (format, page) in [("html", "<article"), ("markdown", "### Not covered\n")] {
         let brief = report(&world, "archive", format);
         assert!(
-            brief.contains("archive/50") && brief.contains("broken.tar") && !brief.contains(page),
+            brief.contains("archive/50")
+                && brief.contains("broken.tar")
+                && brief.contains("Not covered in some or all")
+                && !brief.contains(page),
             "{format}"
         );
         assert_eq!(

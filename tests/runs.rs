@@ -139,6 +139,14 @@ fn a_run_shows_its_latest_verdict_and_only_the_decision_on_that() {
         .run("replay archive/web-1 --ledger history --run-id web-1")
         .exits(3);
     assert_eq!(state("web-1"), json!(["incomplete", "undecided", "1.0"]));
+
+    // Such a replay hides no failure, until somebody approves it.
+    world
+        .run("replay archive/web-3 --ledger history --run-id web-3")
+        .exits(3);
+    assert_eq!(state("web-3"), json!(["fail", "undecided", "1.1"]));
+    decide("D-4", "web-3-verdict-2", "approved");
+    assert_eq!(state("web-3"), json!(["incomplete", "approved", "1.1"]));
 }
 
 #[test]
@@ -220,6 +228,10 @@ fn a_ledgers_page_and_a_batchs_show_the_same_fleet() {
     page("--outcome fail")
         .says("2026-03-01: only other runs")
         .says("1 missed day");
+    page("--host db").says("<title>2026-03-03: missed</title>");
+    page("--since 2026-03-10 --until 2026-03-11")
+        .says("0 runs on 2 hosts")
+        .says("4 missed days");
     page("--since 2026-03-03")
         .says("1 run on 2 hosts")
         .says("<title>2026-03-03: missed</title>");

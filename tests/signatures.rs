@@ -74,6 +74,18 @@ fn a_folder_is_signed_once_and_every_bundle_needs_its_attestation() {
         .says("FAIL        signed/web/2.dsse.json");
     verify("--bundle archive --signature-only").exits(0);
 
+    // Neither another name nor a new bundle under an old name hides a failure.
+    shell(
+        &world.path(""),
+        "mv signed/web/2.dsse.json signed/renamed.att; mv archive/web/1 first; cp -r archive/web/2 archive/web/1",
+    );
+    verify("").exits(1).says("renamed.att");
+    sign().exits(2).says("is no attestation of this bundle");
+    shell(
+        &world.path(""),
+        "rm -r signed/renamed.att archive/web/1; mv first archive/web/1",
+    );
+
     // A copy with the right manifest and another observation hides behind no other.
     shell(&world.path("archive"), "cp -r db/1 db/copy");
     edit(world.path("archive/db/copy/observation.json"), |text| {

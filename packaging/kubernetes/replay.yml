@@ -12,11 +12,11 @@ spec:
   completions: 8
   parallelism: 8
   backoffLimitPerIndex: 2
-  # Another attempt helps only after exit status 2, "could not run". Any other is a verdict.
+  # An outage of the bucket gives exit status 2 or 3, so those get another attempt.
   podFailurePolicy:
     rules:
       - action: FailIndex
-        onExitCodes: { operator: In, values: [1, 3, 4] }
+        onExitCodes: { operator: In, values: [1, 4] }
   template:
     spec:
       restartPolicy: Never

@@ -185,8 +185,18 @@ impl Signing {
     }
 }
 
+/// Whether a file is an envelope that mentions this bundle. Its signature is not checked.
+pub(crate) fn names_bundle(envelope: &Path, bundle: Digest) -> bool {
+    let payload = Sealed::load(envelope)
+        .ok()
+        .and_then(|sealed| decode_base64(&sealed.envelope.payload));
+    payload.is_some_and(|payload| {
+        memchr::memmem::find(&payload, bundle.to_string().as_bytes()).is_some()
+    })
+}
+
 impl Sealed {
-    pub(super) fn load(path: &Path) -> Result<Self> {
+    fn load(path: &Path) -> Result<Self> {
         let in_this_file = |error: Error| error.about(path.display());
         let saved = disk::read(path, limits::ENVELOPE)?;
         let text = saved_text::to_string(&saved).map_err(in_this_file)?;

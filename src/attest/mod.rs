@@ -17,8 +17,8 @@ mod verification;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::envelope::{Opened, Reviewer, Signer};
-pub(crate) use self::folder::Folder;
+pub(crate) use self::envelope::{Opened, Reviewer, Signer, names_bundle};
+pub(crate) use self::folder::attestations_in;
 pub(crate) use self::form::Form;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::form::Sealed;

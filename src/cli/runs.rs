@@ -16,7 +16,7 @@ use crate::messages::error::{Error, Result};
 use crate::messages::progress::Progress;
 use crate::verify::verdict::Outcome;
 
-/// List the runs in ledgers, each with its latest verdict and the decision on that
+/// List the runs in ledgers, each with its verdict and the decision on that
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exits 0 whether or not anything is found, and 1 if a ledger's chain is broken.

@@ -11,6 +11,8 @@ use crate::encoding::digest::Digest;
 /// hexadecimal.
 const HEADER: [u8; 8] = [0x50, 0x2a, 0x4d, 0x18, DIGITS as u8, 0, 0, 0];
 const DIGITS: usize = 64;
+const QUICK_LEVEL: i32 = 3;
+const THOROUGH_LEVEL: i32 = 16;
 /// Both sides are in memory at once, so anything larger is stored whole.
 pub(super) const LARGEST_PATCHED: u64 = 256 << 20;
 
@@ -25,17 +27,15 @@ impl<'a> Patch<'a> {
         if bytes.len().max(base.len()) as u64 > LARGEST_PATCHED {
             return None;
         }
-        let window = (bytes.len() + base.len()).next_power_of_two().ilog2();
-        let mut context = CCtx::try_create()?;
-        for parameter in [
-            CParameter::WindowLog(window.max(10)),
-            CParameter::EnableLongDistanceMatching(true),
-        ] {
-            context.set_parameter(parameter).ok()?;
-        }
-        context.ref_prefix(base).ok()?;
-        let mut frame = Vec::with_capacity(zstd_safe::compress_bound(bytes.len()));
-        context.compress2(&mut frame, bytes).ok()?;
+        let quick = compress(bytes, base, QUICK_LEVEL)?;
+        // Many short differences, such as process IDs, repay a closer search.
+        let is_worth_more = quick.len() > 4 << 10 && bytes.len() < 8 << 20;
+        let thorough = is_worth_more
+            .then(|| compress(bytes, base, THOROUGH_LEVEL))
+            .flatten();
+        let frame = thorough
+            .filter(|thorough| thorough.len() < quick.len())
+            .unwrap_or(quick);
         Some([&HEADER, base_digest.to_string().as_bytes(), &frame].concat())
     }
 
@@ -57,4 +57,20 @@ impl<'a> Patch<'a> {
         context.decompress(&mut bytes, self.frame).ok()?;
         Some(bytes)
     }
+}
+
+fn compress(bytes: &[u8], base: &[u8], level: i32) -> Option<Vec<u8>> {
+    let window = (bytes.len() + base.len()).next_power_of_two().ilog2();
+    let mut context = CCtx::try_create()?;
+    for parameter in [
+        CParameter::CompressionLevel(level),
+        CParameter::WindowLog(window.max(10)),
+        CParameter::EnableLongDistanceMatching(true),
+    ] {
+        context.set_parameter(parameter).ok()?;
+    }
+    context.ref_prefix(base).ok()?;
+    let mut frame = Vec::with_capacity(zstd_safe::compress_bound(bytes.len()));
+    context.compress2(&mut frame, bytes).ok()?;
+    Some(frame)
 }

@@ -126,6 +126,8 @@ pub(crate) struct Network<'a> {
 /// What is now in the store, as a bundle's manifest will list it.
 #[derive(Default)]
 pub(crate) struct Retained {
+    /// Whether it was sought under the purpose `current`.
+    pub(crate) is_for_current: bool,
     pub(crate) blobs: BTreeSet<Blob>,
     pub(crate) chains: Vec<Chain>,
     pub(crate) gaps: Vec<Gap>,

@@ -26,7 +26,7 @@ use crate::store::{Filing, Form, Keeping, Record, Sought};
 use crate::verify::bundle::{Blob, Bundle, Gap};
 use crate::verify::family::{Families, LockScope, Prove};
 use crate::verify::observation::Observation;
-use crate::verify::trust::{Keyring, Trust};
+use crate::verify::trust::{Keyring, Purpose, Trust};
 
 /// The families that evidence is found for.
 pub(crate) struct Fetchers(pub(crate) Vec<&'static dyn Fetch>);
@@ -132,7 +132,7 @@ impl Fetchers {
             request.progress.stage("Asking the shared store", 0);
             request.store.borrow_records(sought(observation));
         }
-        self.each(|family| {
+        let retained = self.each(|family| {
             let is_own_package = of_packages
                 .iter()
                 .map(|own| own.name() == family.name())
@@ -146,6 +146,10 @@ impl Fetchers {
                 trust.clone(),
                 request,
             )
+        })?;
+        Ok(Retained {
+            is_for_current: trust.purpose == Purpose::Current,
+            ..retained
         })
     }
 
@@ -192,6 +196,14 @@ impl Request<'_> {
 }
 
 impl Retained {
+    fn filing(&self) -> Filing {
+        if self.is_for_current {
+            Filing::ByPackageAsCurrent
+        } else {
+            Filing::ByPackage
+        }
+    }
+
     /// A bundle that reads its evidence from the store. For a thin one, the store holds on to that
     /// evidence.
     pub(crate) fn into_bundle(
@@ -204,10 +216,11 @@ impl Retained {
             Form::Whole => Keeping::WhileInstalled,
             Form::Thin => Keeping::Held,
         };
+        let filing = self.filing();
         let blobs: Vec<Blob> = self.blobs.into_iter().collect();
         request.keep(
             &Record::new(blobs.clone(), self.chains.clone(), keeping),
-            Filing::ByPackage,
+            filing,
         )?;
         Bundle::assemble(observation_bytes, blobs, self.chains, self.gaps)?
             .with_store(request.store.folder())
@@ -220,13 +233,14 @@ pub(crate) fn record_as_installed(
     installed: &Observation,
     request: &Request<'_>,
 ) -> Result<Vec<Gap>> {
+    let filing = retained.filing();
     let mut record = Record::new(
         retained.blobs.into_iter().collect(),
         retained.chains,
         Keeping::WhileInstalled,
     );
     record.root = installed.roots.first().map(|root| root.path.to_string());
-    request.keep(&record, Filing::ByPackage)?;
+    request.keep(&record, filing)?;
     Ok(retained.gaps)
 }
 

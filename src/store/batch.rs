@@ -40,6 +40,14 @@ fn is_folder_of_bundles(path: &Path) -> bool {
             .any(|name| path.join(name).symlink_metadata().is_ok())
 }
 
+pub(super) fn is_named_as_a_bundle(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let (name, _) = Compression::split(&name);
+    [".tar", ".bundle", ".tgz"]
+        .iter()
+        .any(|end| name.ends_with(end))
+}
+
 impl Batch {
     pub(crate) fn of(shard: Option<Shard>) -> Self {
         Self {
@@ -157,9 +165,7 @@ impl Batch {
                 || [MANIFEST, OBSERVATION]
                     .iter()
                     .any(|name| path.join(name).exists());
-            let is_named_so = [".tar", ".bundle", ".tgz"]
-                .iter()
-                .any(|end| Compression::split(&name).0.ends_with(end));
+            let is_named_so = is_named_as_a_bundle(&name);
             let is_store = path.join("records").is_dir() && path.join("blobs").is_dir();
             if (name.starts_with('.') && !is_one)
                 || path

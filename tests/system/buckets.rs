@@ -139,7 +139,45 @@ fn a_corrupted_object_proves_nothing_and_is_mended() {
         .says("was restored");
         assert_eq!(bucket.ask("GET", &key, b""), Some(intact));
         run([kind, "reader"], CHECK).exits(0);
+
+        // A nightly run mends it too, and a damaged local copy is no altered bundle.
+        let intact = bucket.ask("GET", &key, b"").unwrap();
+        bucket.ask("PUT", &key, &flipped(intact.clone())).unwrap();
+        run(["nightly", "writer"], SYNC).exits(0);
+        write(
+            world.path(kind).join(key.replace("evidence", "store")),
+            flipped(intact),
+        );
+        run([kind, "reader"], &format!("replay run.bundle {STORE}")).exits(0);
     }
+}
+
+#[test]
+#[ignore = "needs the services in .ci/tools"]
+fn the_bucket_gives_another_build_and_fresher_metadata_than_a_runner_has() {
+    let (world, bucket) = (World::new(), Bucket::start());
+    let run =
+        |who: [&str; 2], arguments: &str| Run::of(&mut bucket.command(&world, who, arguments));
+    run(["old", "writer"], SYNC).exits(0);
+    let rebuilt = demo("1.0")
+        .file("/usr/lib/extra.so", "\x7fELF extra")
+        .file(LIBRARY, "\x7fELF rebuilt");
+    let rebuilt = Deb {
+        members: rebuilt.members[1..].to_vec(),
+        ..rebuilt
+    };
+    world.install(&rebuilt);
+    world.publish(&Repository::new(&world.key, std::slice::from_ref(&rebuilt)));
+    run(["new", "writer"], SYNC).exits(0);
+    run(["old", "reader"], CHECK).exits(0);
+
+    let current = "--purpose current --at 2026-02-01";
+    run(["runner", "reader"], &format!("{CHECK} {current}")).exits(3);
+    let fresh =
+        Repository::new(&world.key, &[rebuilt]).field("Date", "Sat, 31 Jan 2026 00:00:00 UTC");
+    world.publish(&fresh.field("Valid-Until", "Sat, 07 Feb 2026 00:00:00 UTC"));
+    run(["new", "writer"], &format!("{SYNC} {current}")).exits(0);
+    run(["runner", "reader"], &format!("{CHECK} {current}")).exits(0);
 }
 
 #[test]
@@ -215,7 +253,8 @@ fn the_recipes_shards_replay_an_archive_whose_listing_has_several_pages() {
             .ask("PUT", &format!("runs/logs/{number}.txt"), b"log")
             .unwrap();
     }
-    for number in 0..9 {
+    upload("runs/web/no-usual-name".to_owned(), "run.tar");
+    for number in 0..8 {
         upload(format!("runs/web/{number}.tar"), "run.tar");
     }
     for name in ["manifest.json", "observation.json"] {

@@ -32,6 +32,8 @@ fn independent_consumers_accept_each_format_and_the_schemas_fit() {
             .args([
                 "validate",
                 report,
+                "--rule-kind",
+                "Sarif;Gh",
                 "--level",
                 "Error",
                 "--output",

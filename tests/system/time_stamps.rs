@@ -56,6 +56,7 @@ fn stamps_by_openssl_verify_here_and_there() {
             ("alone", "alone", 0),
             ("alone", "root", 1),
             ("rogue", "root", 1),
+            ("rogue", "leaf", 1),
             ("stamps", "other-root", 1),
             ("stamps", "between", 0),
             ("stamps", "root", 0),

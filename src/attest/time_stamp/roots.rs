@@ -7,7 +7,7 @@ use der::{Decode, Encode};
 use jiff::Timestamp;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use x509_cert::Certificate;
-use x509_cert::ext::pkix::ExtendedKeyUsage;
+use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage};
 
 use super::messages::TIME_STAMPING;
 use crate::encoding::key_file::{blocks_labelled, refusal};
@@ -64,10 +64,12 @@ impl Roots {
             return Err("its signer's certificate is not for time stamps".to_owned());
         }
         let time = Duration::from_secs(u64::try_from(time.as_second()).unwrap_or_default());
-        let validity = signer.tbs_certificate.validity;
-        if !(validity.not_before.to_unix_duration()..=validity.not_after.to_unix_duration())
-            .contains(&time)
-        {
+        let was_valid = |certificate: &Certificate| {
+            let validity = certificate.tbs_certificate.validity;
+            (validity.not_before.to_unix_duration()..=validity.not_after.to_unix_duration())
+                .contains(&time)
+        };
+        if !was_valid(signer) {
             return Err("its signer's certificate was not valid at the stamped time".to_owned());
         }
         if self.0.contains(signer) {
@@ -76,8 +78,15 @@ impl Roots {
         let encode = |certificate: &Certificate| {
             CertificateDer::from(certificate.to_der().unwrap_or_default())
         };
-        let [roots, others] = [&self.0[..], others]
-            .map(|certificates| Vec::from_iter(certificates.iter().map(encode)));
+        // webpki takes a root's key on trust, and looks at nothing else of it.
+        let roots = self
+            .0
+            .iter()
+            .filter(|root| was_valid(root) && may_certify(root));
+        let (roots, others) = (
+            Vec::from_iter(roots.map(encode)),
+            Vec::from_iter(others.iter().map(encode)),
+        );
         let anchors = Vec::from_iter(
             roots
                 .iter()
@@ -100,7 +109,18 @@ impl Roots {
                 .map(drop)
         });
         path.map_err(|error| {
-            format!("no chain of certificates leads from its signer to a given root ({error})")
+            format!("no chain of certificates leads from its signer to a given root that was valid then ({error})")
         })
     }
+}
+
+/// The oldest roots have no extensions at all.
+fn may_certify(root: &Certificate) -> bool {
+    let constraints = root
+        .tbs_certificate
+        .get::<BasicConstraints>()
+        .ok()
+        .flatten();
+    root.tbs_certificate.extensions.is_none()
+        || constraints.is_some_and(|(_, constraints)| constraints.ca)
 }

@@ -17,6 +17,7 @@ use crate::messages::text::counted;
 use crate::report;
 use crate::resources::disk;
 use crate::store::{Batch, Workload};
+use crate::verify::bundle::Bundle;
 use crate::verify::verdict::Verdict;
 
 /// Replay a bundle and sign what comes out, whatever the outcome
@@ -133,13 +134,19 @@ impl Arguments {
                 .into_os_string();
             path.push(signer.form.suffix());
             let path = PathBuf::from(path);
-            if !self.signing.force && path.exists() {
-                kept += 1;
-            } else if let Err(error) = sign(bundle, &path) {
-                terminal.error(&error.about(bundle.display()));
-                failed += 1;
+            let is_kept = !self.signing.force && path.exists();
+            let done = if is_kept {
+                check_is_about(&path, bundle, batch)
             } else {
-                written += 1;
+                sign(bundle, &path)
+            };
+            match done {
+                Ok(()) if is_kept => kept += 1,
+                Ok(()) => written += 1,
+                Err(error) => {
+                    terminal.error(&error.about(bundle.display()));
+                    failed += 1;
+                }
             }
             terminal.step();
         }
@@ -162,6 +169,25 @@ impl Arguments {
             Exit::Success
         })
     }
+}
+
+/// A bundle may have been replaced since it was signed.
+fn check_is_about(envelope: &Path, bundle: &Path, batch: &Batch) -> Result<()> {
+    if attest::names_bundle(
+        envelope,
+        batch
+            .on_disk(bundle, |bundle| Bundle::open(bundle))?
+            .digest(),
+    ) {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!(
+            "{} exists, and is no attestation of this bundle",
+            envelope.display()
+        ),
+        "Find out which of the two has changed. --force replaces the attestation.",
+    ))
 }
 
 /// A bundle's path below the folder or bucket that was named. It never leads out of a folder.

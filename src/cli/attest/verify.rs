@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::attest::{Authentic, Demand, Expectations, Folder, Reviewer, Verification, WhichBundle};
+use crate::attest::{
+    Authentic, Demand, Expectations, Reviewer, Verification, WhichBundle, attestations_in,
+};
 use crate::cli::Exit;
 use crate::cli::judging::{Plain, load_policy};
 use crate::cli::signing::TimeChecking;
 use crate::cli::terminal::Terminal;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
-use crate::messages::progress::Progress;
-use crate::messages::text::{self, counted};
+use crate::messages::text::counted;
 use crate::report;
 use crate::store::Batch;
 use crate::verify::bundle::Bundle;
@@ -121,10 +122,7 @@ impl Arguments {
         expected: Expectations<'_>,
         terminal: &Terminal,
     ) -> Result<Exit> {
-        let Folder {
-            attestations,
-            others,
-        } = Folder::search(&self.file)?;
+        let attestations = attestations_in(&self.file)?;
         if attestations.is_empty() {
             return Err(Error::new(
                 format!("{} holds no attestation", self.file.display()),
@@ -170,13 +168,9 @@ impl Arguments {
                 terminal,
             )?;
         }
-        if !others.is_empty() {
-            let names = text::some_of(others.iter().map(|path| path.to_string_lossy()), 3);
-            terminal.notice(&format!("passed over what is no attestation: {names}"));
-        }
         let exit = worst.despite(errors, terminal);
         terminal.say(&format!(
-            "{good} of {} could be relied on.",
+            "Authentic, whatever their outcome: {good} of {}.",
             counted(attestations.len(), "attestation")
         ));
         Ok(exit)

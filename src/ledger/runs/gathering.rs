@@ -18,11 +18,12 @@ use crate::ledger::verify::Leaves;
 use crate::ledger::{Kind, Ledger};
 use crate::messages::error::Result;
 use crate::report::fleet::{self, Blocker, Highlights};
+use crate::verify::verdict::Outcome;
 
 /// A run that was recorded without its host's name may have this label.
 const HOST_LABEL: &str = "host";
 
-/// A run with its latest verdict so far.
+/// A run with one of its verdicts.
 struct Candidate {
     run: Run,
     /// The position of that verdict's record.
@@ -46,12 +47,37 @@ struct Reading {
     graph: Graph,
     /// By the position of the run's record.
     facts: HashMap<usize, RunFacts>,
-    candidates: HashMap<usize, Candidate>,
+    candidates: HashMap<usize, Vec<Candidate>>,
     packages: HashMap<Digest, Packages>,
     /// The lists of packages that are attachments, each with a record that has it.
     attached: HashMap<Digest, (Attachment, String)>,
     /// The IDs of the runs and verdicts whose facts cannot be read.
     unreadable: Vec<String>,
+}
+
+impl Candidate {
+    fn with_decision(mut self, graph: &Graph) -> Self {
+        if let Some(decision) = graph.decision_on(self.verdict) {
+            self.run.approval = Ruling::in_fields(&decision.supplied);
+            self.run.decision = Some(decision.id.clone());
+            self.run.by = decision.supplied.get(AUTHOR_FIELD).cloned();
+        }
+        self
+    }
+
+    /// Which of two verdicts on one run stands. A replay without the evidence or the digest must not
+    /// hide a failure or a rejection, so only an approval of the later verdict does that.
+    fn followed_by(self, later: Self) -> Self {
+        let is_bad =
+            self.run.outcome == Outcome::Fail || self.run.approval == Some(Ruling::Rejected);
+        let is_superseded = later.run.approval == Some(Ruling::Approved)
+            || (later.run.outcome == Outcome::Fail && self.run.outcome != Outcome::Fail);
+        if is_bad && !is_superseded {
+            self
+        } else {
+            later
+        }
+    }
 }
 
 impl Runs<'_> {
@@ -80,6 +106,7 @@ impl Runs<'_> {
                 .filter(|run| !reading.candidates.contains_key(run)),
         );
         alone.sort();
+        self.all += alone.len();
         let alone = alone.into_iter().map(|run| &reading.graph.records[*run].id);
         self.gaps.extend(
             alone.map(|id| format!("{name}: the run {id} has no verdict, and is left out.")),
@@ -99,12 +126,13 @@ impl Runs<'_> {
             .extend(faults.iter().map(|fault| format!("{name}: {fault}")));
         let mut candidates = Vec::from_iter(reading.candidates);
         candidates.sort_by_key(|(position, _)| *position);
-        for (_, mut candidate) in candidates {
-            if let Some(decision) = reading.graph.decision_on(candidate.verdict) {
-                candidate.run.approval = Ruling::in_fields(&decision.supplied);
-                candidate.run.decision = Some(decision.id.clone());
-                candidate.run.by = decision.supplied.get(AUTHOR_FIELD).cloned();
-            }
+        for (_, verdicts) in candidates {
+            let decided = verdicts
+                .into_iter()
+                .map(|candidate| candidate.with_decision(&reading.graph));
+            let Some(candidate) = decided.reduce(Candidate::followed_by) else {
+                continue;
+            };
             let packages = reading.packages.get(&candidate.packages);
             self.select(candidate, packages);
         }
@@ -136,7 +164,11 @@ impl Runs<'_> {
                     highlights,
                     packages,
                 };
-                reading.candidates.insert(run, candidate);
+                reading
+                    .candidates
+                    .entry(run)
+                    .or_insert_with(|| Vec::with_capacity(1))
+                    .push(candidate);
             }
             _ => {}
         }
@@ -187,6 +219,9 @@ impl Runs<'_> {
     fn select(&mut self, candidate: Candidate, packages: Option<&Packages>) {
         let (mut run, selection) = (candidate.run, self.selection);
         self.all += 1;
+        if !selection.is_too_late(&run) {
+            self.fleet.extend_to(run.time);
+        }
         if !selection.has_job_of(&run) || selection.is_too_late(&run) {
             return;
         }

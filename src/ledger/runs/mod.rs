@@ -1,4 +1,4 @@
-//! Finding runs in one ledger or several, each with its latest verdict and the decision on that.
+//! Finding runs in one ledger or several, each with the verdict that stands and the decision on that.
 
 mod gathering;
 mod render;
@@ -6,7 +6,7 @@ mod selection;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 pub(crate) use self::render::Format;
@@ -30,7 +30,7 @@ struct Run {
     time: Timestamp,
     what: String,
     labels: BTreeMap<String, String>,
-    /// The ID of its latest verdict. The fields that follow are that verdict's.
+    /// The ID of the verdict that stands. The fields that follow are that verdict's.
     verdict: String,
     outcome: Outcome,
     command_failed: bool,
@@ -93,6 +93,12 @@ impl<'a> Runs<'a> {
             found.gather(ledger)?;
         }
         found.runs.sort_by_key(|run| run.time);
+        // A day that is not over has not been missed.
+        let yesterday = Timestamp::now() - SignedDuration::from_hours(24);
+        for end in [selection.since, selection.until].into_iter().flatten() {
+            found.fleet.extend_to(end.min(yesterday));
+        }
+        found.fleet.expected_from = selection.since;
         found.fleet.selection = selection.in_words();
         found.fleet.remarks = found.remarks();
         found.fleet.faults.clone_from(&found.faults);

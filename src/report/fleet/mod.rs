@@ -13,9 +13,13 @@ use self::calendar::{Calendar, Day, Mark};
 pub(crate) use self::highlights::{Blocker, Highlights};
 pub(super) use self::highlights::{MOST_OF_A_RUN, Signer};
 use super::Replayed;
-use super::facts::{headline, record};
+use super::facts::{headline, record, trust};
 use crate::encoding::digest::Digest;
+use crate::messages::text::counted;
 use crate::verify::verdict::Outcome;
+
+/// Some of these sentences have counts in them, so they can be as many as the runs.
+const MOST_NOT_COVERED: usize = 25;
 
 /// How a run ended, from the best to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +68,14 @@ pub(crate) struct Fleet {
     pub(super) runs_without_signers: usize,
     /// By the whole list of `NAME=VERSION`, which many runs share.
     package_lists: HashMap<Vec<String>, Sightings>,
+    /// The page goes on to this day, even if its hosts have fallen silent before.
+    last_day: Option<Day>,
+    /// A host that is expected misses the days from this time on.
+    pub(crate) expected_from: Option<Timestamp>,
+    /// How many runs' subjects could have replaced the report or the collector.
+    pub(super) with_open_custody: usize,
+    /// What the verdicts of a batch do not cover.
+    pub(super) not_covered: BTreeSet<String>,
     /// The conditions by which the runs were chosen.
     pub(crate) selection: Vec<String>,
     pub(crate) remarks: Vec<String>,
@@ -147,6 +159,14 @@ impl Fleet {
                     .push((unread.path.clone(), unread.error.to_string()));
             }
         };
+        self.with_open_custody += usize::from(trust::custody_warning(verdict).is_some());
+        let room = MOST_NOT_COVERED.saturating_sub(self.not_covered.len());
+        let new = verdict
+            .not_covered
+            .iter()
+            .filter(|limit| !self.not_covered.contains(*limit));
+        self.not_covered
+            .extend(Vec::from_iter(new.take(room).cloned()));
         let packages = BTreeSet::from_iter(
             verdict
                 .files
@@ -210,9 +230,31 @@ impl Fleet {
         counts.filter(|(_, count)| *count > 0).collect()
     }
 
-    /// From the first day on which any host ran to the last.
+    pub(crate) fn extend_to(&mut self, time: Timestamp) {
+        self.last_day = self.last_day.max(Some(calendar::day_of(time)));
+    }
+
+    /// From the first day on which any host ran or was expected to.
     pub(super) fn period(&self) -> Option<RangeInclusive<Day>> {
-        hull(self.calendars.iter().filter_map(Calendar::extent))
+        let expected = self
+            .expected_from
+            .filter(|_| self.calendars.iter().any(|calendar| calendar.is_expected));
+        let expected = expected.map(calendar::day_of).map(|day| day..=day);
+        let days = hull(
+            self.calendars
+                .iter()
+                .filter_map(Calendar::extent)
+                .chain(expected),
+        )?;
+        Some(*days.start()..=self.last_day.unwrap_or(Day::MIN).max(*days.end()))
+    }
+
+    /// The warning for the top of an overview.
+    pub(super) fn custody_warning(&self) -> Option<String> {
+        let runs = counted(self.with_open_custody, "run");
+        (self.with_open_custody > 0).then(|| {
+            format!("In {runs}, the subject could have replaced the report or the collector.")
+        })
     }
 
     /// In the order of their names.

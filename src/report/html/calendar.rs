@@ -1,5 +1,6 @@
 //! The picture of a fleet's hosts by day.
 
+use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 use maud::{Markup, html};
@@ -40,9 +41,14 @@ pub(super) fn days_in_words(days: &RangeInclusive<Day>) -> String {
 }
 
 pub(super) fn picture(fleet: &Fleet, period: &RangeInclusive<Day>) -> Markup {
-    let hosts = fleet.hosts().take(MOST_HOSTS);
-    let rows = Vec::from_iter(hosts.map(|(name, calendar)| (name, calendar.spans(period))));
-    let unshown = fleet.hosts().count() - rows.len();
+    let mut rows = Vec::from_iter(
+        fleet
+            .hosts()
+            .map(|(name, calendar)| (name, calendar.spans(period))),
+    );
+    rows.sort_by_cached_key(|(_, spans)| Reverse(spans.iter().map(|(_, mark)| *mark).max()));
+    let unshown = rows.split_off(rows.len().min(MOST_HOSTS)).len();
+    rows.sort_by_key(|(name, _)| *name);
     let is_used = |wanted: &Mark| {
         rows.iter()
             .flat_map(|(_, spans)| spans)
@@ -67,7 +73,7 @@ pub(super) fn picture(fleet: &Fleet, period: &RangeInclusive<Day>) -> Markup {
         p.faint {
             "Days are those of UTC, and each shows its worst run. "
             "A host can miss a day only after its first run."
-            @if unshown > 0 { " " (counted(unshown, "more host")) " would follow." }
+            @if unshown > 0 { " " (counted(unshown, "more host")) " with no worse runs are left out." }
         }
     }
 }

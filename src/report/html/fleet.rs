@@ -66,6 +66,12 @@ pub(super) fn overview(fleet: &Fleet, articles: Articles) -> Markup {
                 section { h2 { "What blocks most often" } (blockers(fleet)) }
                 section { h2 { "Packages by version" } (packages(fleet)) }
                 section { h2 { "Signers" } (signers(fleet)) }
+                @if articles == Articles::None && !fleet.not_covered.is_empty() {
+                    section {
+                        h2 { "Not covered in some or all runs" }
+                        ul { @for limit in &fleet.not_covered { li { (printable(limit)) } } }
+                    }
+                }
                 (runs(fleet, articles))
             }
             footer.faint {
@@ -99,6 +105,7 @@ fn header(fleet: &Fleet) -> Markup {
                 }
                 @if missed > 0 { span.tag.missed { (counted(missed, "missed day")) } }
             }
+            @if let Some(warning) = fleet.custody_warning() { p.warning.incomplete { (warning) } }
             @if !approvals.is_empty() {
                 p { "Decisions: " (Vec::from_iter(approvals.iter().map(|(word, count)| format!("{count} {word}"))).join(", ")) "." }
             }

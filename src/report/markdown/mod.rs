@@ -27,6 +27,15 @@ pub(super) fn render(results: Results<'_>, detail: Detail, out: &mut dyn Write) 
     let mut verdicts = Vec::from_iter(results.whole.iter().flatten().filter(|_| results.has_pages));
     if let Some(fleet) = results.overview() {
         overview(&mut all, fleet);
+        if !results.has_pages {
+            all.list(
+                "Not covered in some or all runs",
+                fleet.not_covered.iter().map(|limit| inert(limit)),
+            );
+            all.heading(
+                "Each bundle's own report, with its files, is left out. `--verbose` adds them.",
+            );
+        }
     }
     verdicts.sort_by_key(|verdict| {
         std::cmp::Reverse(State::of(verdict.outcome, verdict.command_failed()))
@@ -56,6 +65,9 @@ fn overview(page: &mut Page, fleet: &Fleet) {
         "## distproof, {}: {counts}",
         counted(fleet.len(), "bundle")
     ));
+    if let Some(warning) = fleet.custody_warning() {
+        page.paragraph(format!("> **{warning}**"));
+    }
     let errors = fleet.unread.iter().map(|(path, error)| {
         [
             "**ERROR**".to_owned(),

@@ -15,6 +15,7 @@ use crate::verify::layout;
 use crate::verify::reason::Reason;
 use crate::verify::verdict::{File, Finding, Verdict};
 
+pub(super) const NOT_COVERED: &str = "not-covered";
 const COULD_NOT_RUN: &str = "could-not-run";
 const MORE_RESULTS: &str = "more-results";
 
@@ -196,6 +197,10 @@ pub(super) fn rule(code: &str) -> Value {
         (None, "pinned") => (
             "The policy names the file's hash. No signature stands behind it.".to_owned(),
             "Nothing needs doing while the policy's reason holds.",
+        ),
+        (None, NOT_COVERED) => (
+            "Something that the method cannot see.".to_owned(),
+            "Take it into account before you rely on a pass.",
         ),
         (None, COULD_NOT_RUN) => (
             "A bundle could not be replayed, so nothing is known of its run.".to_owned(),

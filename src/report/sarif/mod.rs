@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::alerts::{Alert, message};
+use self::alerts::{Alert, NOT_COVERED, message};
 use super::Replayed;
 use super::facts::{headline, trust};
 use super::json::Streamed;
@@ -17,7 +17,6 @@ use crate::verify::verdict::Verdict;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
-const NOT_COVERED: &str = "not-covered";
 
 /// A larger batch becomes one run.
 const MOST_RUNS: usize = 20;
@@ -164,7 +163,7 @@ fn about_run(results: &[Replayed], alerts: &[Alert<'_>], room: Room) -> Value {
             "name": env!("CARGO_PKG_NAME"),
             "version": env!("CARGO_PKG_VERSION"),
             "rules": Value::from_iter(rules.into_iter().map(alerts::rule)),
-            "notifications": [{ "id": NOT_COVERED, "shortDescription": { "text": "What the method cannot see" } }],
+            "notifications": [alerts::rule(NOT_COVERED)],
         } },
         "invocations": [{
             "executionSuccessful": results.iter().any(Result::is_ok),
@@ -175,22 +174,23 @@ fn about_run(results: &[Replayed], alerts: &[Alert<'_>], room: Room) -> Value {
 }
 
 fn identity(verdict: &Verdict) -> Value {
-    json!({
+    let mut identity = json!({
         "outcome": verdict.outcome,
         "headline": headline::plain(verdict),
         "suppliedLabels": verdict.labels,
         "observation": verdict.observation,
         "bundle": verdict.bundle,
         "policy": verdict.policy,
-    })
+    });
+    if let Some(warning) = trust::custody_warning(verdict) {
+        identity["custodyWarning"] = warning.into();
+    }
+    identity
 }
 
 fn properties(verdict: &Verdict) -> Value {
     let mut properties = identity(verdict);
     properties["scope"] = json!(verdict.scope);
     properties["notCovered"] = json!(verdict.not_covered);
-    if let Some(warning) = trust::custody_warning(verdict) {
-        properties["custodyWarning"] = warning.into();
-    }
     properties
 }

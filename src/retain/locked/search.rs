@@ -289,6 +289,7 @@ impl<'s, 'a> Search<'s, 'a> {
             )),
             blobs: self.kept.into_values().collect(),
             unconfirmed: Vec::new(),
+            ..Retained::default()
         }
     }
 }

@@ -7,7 +7,7 @@ mod settings;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_LENGTH, HeaderMap};
+use reqwest::header::{ETAG, HeaderMap};
 use reqwest::{Method, StatusCode, Url};
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Credentials, S3Action, UrlStyle};
@@ -153,17 +153,17 @@ impl Bucket for S3 {
             .map(|(file, _)| file))
     }
 
-    fn size(&self, key: &str) -> Result<Option<u64>, Trouble> {
+    fn tag(&self, key: &str) -> Result<Option<String>, Trouble> {
         let key = self.full_key(key)?;
         let url = self
             .bucket
             .head_object(self.credentials.as_ref(), &key)
             .sign(SIGNATURE_LIFE);
         let answer = self.send(Method::HEAD, &url, None, 0)?;
-        Ok(
-            answer
-                .and_then(|(_, headers)| headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()),
-        )
+        Ok(answer.map(|(_, headers)| {
+            let tag = headers.get(ETAG).and_then(|tag| tag.to_str().ok());
+            tag.unwrap_or_default().trim_matches('"').to_lowercase()
+        }))
     }
 
     fn put(&self, key: &str, file: &Path) -> Result<(), Trouble> {

@@ -1,11 +1,10 @@
 //! Taking records and blobs from the bucket.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::{Object, Shared, for_each_request, lock, prefix_of_name, prefix_of_version};
+use super::{Object, PACKAGES, Shared, for_each_request, lock, prefix_of_name, prefix_of_version};
 use crate::encoding::compression::Compression;
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
@@ -18,7 +17,7 @@ use crate::verify::observation::PackageId;
 /// The local folder with copies of the records that were added to a bucket.
 const BORROWED: &str = "borrowed";
 /// More records of one package would only repeat each other.
-const MOST_RECORDS: usize = 256;
+const MOST_RECORDS: usize = 4096;
 
 /// A package whose evidence is looked for.
 pub(crate) enum Sought<'a> {
@@ -73,7 +72,16 @@ impl Shared {
     }
 
     pub(super) fn download_record(&self, key: &str) -> Option<Record> {
-        let record = Record::parse(&self.download_bytes(key)?);
+        let has_a_package = |record: &Record| {
+            record
+                .chains
+                .iter()
+                .flat_map(Chain::archives)
+                .next()
+                .is_some()
+        };
+        let record = Record::parse(&self.download_bytes(key)?)
+            .filter(|record| !key.starts_with(PACKAGES) || has_a_package(record));
         if record.is_none() {
             self.note_damage(key);
         }
@@ -120,19 +128,10 @@ impl Shared {
 }
 
 impl Store {
-    /// Lets [`Self::records`] also give what the bucket knows of these packages, unless the evidence
-    /// is here already.
-    pub(crate) fn borrow_records(&self, mut sought: Vec<Sought<'_>>) {
+    /// Lets [`Self::records`] also give what the bucket knows of these packages. Even if one has
+    /// evidence here, the bucket may have another build of it, or fresher metadata.
+    pub(crate) fn borrow_records(&self, sought: Vec<Sought<'_>>) {
         let Some(shared) = &self.shared else { return };
-        let own = self.records();
-        let here: HashSet<&PackageId> = (own.iter().flat_map(|record| &record.chains))
-            .flat_map(Chain::archives)
-            .filter(|(_, digest)| self.locate_here(*digest).is_some())
-            .map(|(package, _)| package)
-            .collect();
-        sought
-            .retain(|sought| !matches!(sought, Sought::Exactly(package) if here.contains(package)));
-
         // This comes first and alone, so that an outage costs one request.
         let mut borrowed = shared.added_records(&self.folder);
         let found = for_each_request(&sought, |sought| {
@@ -151,13 +150,22 @@ impl Store {
 
     /// Gives a thin bundle the blobs that it lacks, from here or from the bucket.
     pub(crate) fn complete(&self, bundle: Bundle) -> Result<Bundle> {
-        let bundle = bundle.with_store(&self.folder)?;
+        let Some(shared) = &self.shared else {
+            return bundle.with_store(&self.folder);
+        };
         let mut lacking = Vec::from_iter(bundle.manifest.named_blobs().into_keys());
         lacking.retain(|digest| !bundle.blobs().contains_key(digest));
-        if self.shared.is_none() || lacking.is_empty() {
-            return Ok(bundle);
+        let found = for_each_request(&lacking, |digest| {
+            // A damaged copy here would look like an altered bundle.
+            shared.checked.with(*digest, |checked| {
+                checked.get_or_insert_with(|| _ = self.drop_if_damaged(*digest));
+            });
+            self.locate(*digest).is_some()
+        });
+        if found.contains(&false) {
+            // Only a listing tells a missing bucket from a missing object.
+            let _ = shared.read(|bucket| bucket.list(&format!("{RECORDS}/")));
         }
-        for_each_request(&lacking, |digest| self.locate(*digest));
         bundle.with_store(&self.folder)
     }
 }

@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Bucket, Trouble};
+use super::{Bucket, Object, Trouble};
 use crate::messages::error::{During, Error, Result};
 use crate::resources::limits;
-use crate::verify::bundle::{BLOBS, MANIFEST, OBSERVATION, parse_blob_name};
+use crate::store::batch::is_named_as_a_bundle;
+use crate::verify::bundle::{BLOBS, Bundle, MANIFEST, OBSERVATION, parse_blob_name};
 
 /// The name that a tar file gets on disk.
 const TAR_FILE: &str = "bundle.tar";
+const TAR_BLOCK: u64 = 512;
 
 /// The objects of one bundle.
 pub(crate) struct BundleObjects {
@@ -46,17 +48,25 @@ impl BundleObjects {
     /// The bundles at or below the bucket's prefix, by their keys, and then the other objects' keys.
     pub(crate) fn find(bucket: &Arc<dyn Bucket>) -> Result<(BTreeMap<String, Self>, Vec<String>)> {
         let fail = |trouble| unreadable(&**bucket, trouble);
-        let mut keys = Vec::from_iter(
-            bucket
-                .list("")
-                .map_err(fail)?
-                .into_iter()
-                .map(|object| object.key),
-        );
+        let objects = bucket.list("").map_err(fail)?;
+        // As in a folder, a tar file counts under any name. Few other objects have a size that fits one.
+        let mut tar_files = BTreeSet::new();
+        for Object { key, size } in &objects {
+            let could_be_one = *size > 0 && size % TAR_BLOCK == 0 && split(key).is_none();
+            let begins_as_one = || {
+                Ok(bucket
+                    .get(key, TAR_BLOCK)?
+                    .is_some_and(|head| Bundle::is_at(&head)))
+            };
+            if is_named_as_a_bundle(key) || (could_be_one && begins_as_one().map_err(fail)?) {
+                tar_files.insert(key.clone());
+            }
+        }
+        let mut keys = Vec::from_iter(objects.into_iter().map(|object| object.key));
         // The prefix may be the whole key of a tar file.
-        let is_tar = |key: &str| key.to_lowercase().ends_with(".tar");
-        let is_one_object =
-            keys.is_empty() && is_tar(bucket.address()) && bucket.size("").map_err(fail)?.is_some();
+        let is_one_object = keys.is_empty()
+            && is_named_as_a_bundle(bucket.address())
+            && bucket.tag("").map_err(fail)?.is_some();
         keys.retain(|key| !key.is_empty() && !key.ends_with('/'));
 
         // A store's folder has blobs too, and neither of the two documents.
@@ -80,7 +90,7 @@ impl BundleObjects {
             let parent = key.rsplit_once('/').map_or("", |(parent, _)| parent);
             match split(key) {
                 Some((folder, path)) if folders.contains(folder) => add(folder, path, key),
-                None if is_tar(key) => add(key, TAR_FILE, key),
+                None if tar_files.contains(key) => add(key, TAR_FILE, key),
                 _ if folders.contains(parent) => {}
                 _ => others.push(key.clone()),
             }

@@ -36,7 +36,8 @@ pub(crate) trait Bucket: Send + Sync {
     /// A file with the object's bytes, or with one more than `most` of them.
     fn get(&self, key: &str, most: u64) -> Result<Option<TempPath>, Trouble>;
 
-    fn size(&self, key: &str) -> Result<Option<u64>, Trouble>;
+    /// The object's `ETag`, if it exists. That is often the MD5 of its bytes, and can be anything.
+    fn tag(&self, key: &str) -> Result<Option<String>, Trouble>;
 
     /// The object appears whole, or not at all.
     fn put(&self, key: &str, file: &Path) -> Result<(), Trouble>;
@@ -61,6 +62,8 @@ pub(super) struct Shared {
     unshared: OnceLock<Trouble>,
     /// The blobs that were asked for.
     asked: Slots<Digest, ()>,
+    /// The blobs whose local copies were held against their digests.
+    checked: Slots<Digest, ()>,
     /// The keys of the objects that were found to be damaged.
     damaged: Mutex<HashSet<String>>,
     borrowed: Mutex<Vec<Record>>,
@@ -121,6 +124,7 @@ impl Store {
             outage: OnceLock::new(),
             unshared: OnceLock::new(),
             asked: Slots::default(),
+            checked: Slots::default(),
             damaged: Mutex::default(),
             borrowed: Mutex::default(),
         };

@@ -1,10 +1,14 @@
 //! Putting evidence into the bucket.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
+use std::fs::{self, File};
+use std::path::Path;
 
+use md5::{Digest as _, Md5};
+
+use super::borrowing::holds;
 use super::{Shared, Trouble, for_each_request, lock, prefix_of_version, short_digest};
-use crate::encoding::digest::Digest;
+use crate::encoding::digest::{Digest, in_chunks};
 use crate::encoding::json;
 use crate::messages::progress::Progress;
 use crate::resources::{disk, limits};
@@ -13,11 +17,14 @@ use crate::verify::bundle::{BLOBS, Blob, BlobKind, COMPRESSED, Chain, Link, Loca
 use crate::verify::observation::PackageId;
 
 /// How others are to find a record's evidence.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filing {
     /// Under each package's name and version. Every run does this, so a whole record for each would
     /// be too many to read.
     ByPackage,
+    /// The same, for evidence that was sought under the purpose `current`. It has records of its own,
+    /// so that a host with old metadata does not replace them.
+    ByPackageAsCurrent,
     /// As one record that every run reads. It can hold attestations, keys and loose archives.
     Whole,
 }
@@ -28,7 +35,7 @@ impl Store {
         let Some(shared) = &self.shared else { return };
         let records = match filing {
             _ if record.blobs.is_empty() => return,
-            Filing::ByPackage => by_package(record),
+            Filing::ByPackage | Filing::ByPackageAsCurrent => by_package(record, filing),
             Filing::Whole => {
                 let digest = Digest::of(&json::write(record).unwrap_or_default());
                 vec![(format!("{RECORDS}/{digest}.json"), record.clone())]
@@ -54,31 +61,65 @@ impl Store {
     fn share_blob(&self, shared: &Shared, digest: Digest) -> Result<(), Trouble> {
         let blob = self.locate_here(digest).ok_or_else(|| lost(digest))?;
         let key = key_of(digest, &blob);
-        // Two releases may compress the same bytes differently.
-        let fits = |size: u64| size == blob.stored_length() || (blob.is_compressed() && size > 0);
-        if shared.has(&key, fits)? {
+        let is_intact = match shared.compare(&key, blob.path())? {
+            Comparison::Absent => false,
+            Comparison::Same => true,
+            // An encrypting service has other tags, and two releases may compress differently.
+            Comparison::InDoubt => {
+                let download = shared.read(|bucket| bucket.get(&key, limits::SHARED_BLOB.most))?;
+                download.is_some_and(|download| holds(&download, &key, digest))
+            }
+        };
+        if is_intact {
             return Ok(());
         }
         shared.upload_blob(digest, &blob)
     }
 
+    /// A record that differs is replaced. Either will do if both are good, and ours is known to be.
     fn share_record(&self, shared: &Shared, key: &str, record: &Record) -> Result<(), Trouble> {
-        if shared.has(key, |size| size > 0)? {
-            return Ok(());
-        }
         let local = |error: &dyn std::error::Error| Trouble(error.to_string());
         let file =
             disk::temporary_file(&self.folder.join(TEMPORARY)).map_err(|error| local(&error))?;
         let bytes = json::write(record).map_err(|error| local(&error))?;
         fs::write(file.path(), bytes).map_err(|error| local(&error))?;
-        shared.bucket.put(key, file.path())
+        match shared.compare(key, file.path())? {
+            Comparison::Absent => return shared.bucket.put(key, file.path()),
+            Comparison::Same => {}
+            // Read-only credentials are no reason to say that evidence is missing there.
+            Comparison::InDoubt => _ = shared.bucket.put(key, file.path()),
+        }
+        Ok(())
     }
 }
 
+/// What an object's tag says of whether it has the bytes of a local file.
+enum Comparison {
+    Absent,
+    Same,
+    InDoubt,
+}
+
 impl Shared {
-    fn has(&self, key: &str, fits: impl Fn(u64) -> bool) -> Result<bool, Trouble> {
-        let is_damaged = lock(&self.damaged).contains(key);
-        Ok(!is_damaged && self.read(|bucket| bucket.size(key))?.is_some_and(fits))
+    fn compare(&self, key: &str, file: &Path) -> Result<Comparison, Trouble> {
+        if lock(&self.damaged).contains(key) {
+            return Ok(Comparison::Absent);
+        }
+        let Some(tag) = self.read(|bucket| bucket.tag(key))? else {
+            return Ok(Comparison::Absent);
+        };
+        let mut hash = Md5::new();
+        let read = File::open(file).and_then(|file| {
+            in_chunks(file, |chunk| {
+                hash.update(chunk);
+                Ok(())
+            })
+        });
+        Ok(if read.is_ok() && hex::encode(hash.finalize()) == tag {
+            Comparison::Same
+        } else {
+            Comparison::InDoubt
+        })
     }
 
     pub(super) fn upload_blob(&self, digest: Digest, blob: &Location) -> Result<(), Trouble> {
@@ -104,7 +145,7 @@ fn key_of(digest: Digest, blob: &Location) -> String {
 
 /// A record for each package, with its key. The key names the archive and the signers and not the
 /// metadata, so a package that has not changed adds nothing from one night to the next.
-fn by_package(record: &Record) -> Vec<(String, Record)> {
+fn by_package(record: &Record, filing: Filing) -> Vec<(String, Record)> {
     let blobs: HashMap<Digest, Blob> = record
         .blobs
         .iter()
@@ -117,15 +158,34 @@ fn by_package(record: &Record) -> Vec<(String, Record)> {
             .filter(|blob| blob.kind == BlobKind::Key)
             .copied(),
     );
+    // A frozen suite is current only beside the signed text of its updates.
+    let is_current = filing == Filing::ByPackageAsCurrent;
+    let signed_texts = record
+        .chains
+        .iter()
+        .filter(|_| is_current)
+        .filter_map(signed_text_alone);
+    let signed_texts = Vec::from_iter(signed_texts);
     let of_chain = |(package, chain): (&PackageId, Chain)| {
         let archives = chain.archives().map(|(_, digest)| digest);
         let named: BTreeSet<Digest> = archives.chain(keys.iter().map(|key| key.sha256)).collect();
         let evidence = short_digest(&String::from_iter(named.iter().map(Digest::to_string)));
-        let linked = chain.blobs().filter_map(|(digest, _)| blobs.get(&digest));
-        let own_blobs = linked.chain(&keys).copied().collect();
+        let is_another = |text: &&Chain| text.blobs().next() != chain.blobs().next();
+        let mut chains = Vec::from_iter(signed_texts.iter().filter(is_another).cloned());
+        chains.insert(0, chain);
+        let linked = chains
+            .iter()
+            .flat_map(Chain::blobs)
+            .filter_map(|(digest, _)| blobs.get(&digest));
+        let own_blobs = BTreeSet::from_iter(linked.chain(&keys).copied());
+        let suffix = if is_current { "-current" } else { "" };
         (
-            format!("{}{evidence}.json", prefix_of_version(package)),
-            Record::new(own_blobs, vec![chain], Keeping::WhileInstalled),
+            format!("{}{evidence}{suffix}.json", prefix_of_version(package)),
+            Record::new(
+                own_blobs.into_iter().collect(),
+                chains,
+                Keeping::WhileInstalled,
+            ),
         )
     };
     let mut records = Vec::new();
@@ -136,6 +196,19 @@ fn by_package(record: &Record) -> Vec<(String, Record)> {
         }
     }
     records
+}
+
+/// A repository's chain without its indexes and packages. `None` if a package itself is what was signed.
+fn signed_text_alone(chain: &Chain) -> Option<Chain> {
+    let alone = |link: &Link| Link {
+        below: Vec::new(),
+        ..link.clone()
+    };
+    let is_of_a_repository = chain.links.iter().all(|link| link.package.is_none());
+    is_of_a_repository.then(|| Chain {
+        family: chain.family.clone(),
+        links: chain.links.iter().map(alone).collect(),
+    })
 }
 
 /// For each package below these links, the links without the other packages. One that leads to no

@@ -80,8 +80,10 @@ pub(super) fn gather(
         .collect();
 
     // The built-in policy may not be the reviewer's. Under it, a chain by another signer is no
-    // reason to use the network.
-    let is_indifferent = trust.policy.built_in && trust.purpose == Purpose::Historical;
+    // reason to use the network, unless any writer of a bucket may have put it there.
+    let is_indifferent = trust.policy.built_in
+        && trust.purpose == Purpose::Historical
+        && store.bucket_address().is_none();
     let enough = if is_indifferent {
         Standing::Unapproved
     } else {

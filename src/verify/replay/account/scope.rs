@@ -35,6 +35,11 @@ fn subject(verdict: &Verdict) -> String {
             .iter()
             .find(|process| process.pid == launch.pid);
         let command = command.map_or("a command", |process| &process.executable);
+        // The first program of a script is only its interpreter.
+        let typed = launch
+            .command_line()
+            .filter(|typed| !command.ends_with(&format!("/{typed}")));
+        let command = typed.map_or(command.to_owned(), |typed| text::shortened(&typed, 200));
         let pids: BTreeSet<_> = subject
             .processes
             .iter()

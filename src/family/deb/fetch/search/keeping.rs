@@ -159,6 +159,7 @@ impl Search<'_> {
                 .iter()
                 .flat_map(|want| want.unconfirmed(&self.trust))
                 .collect(),
+            ..Retained::default()
         })
     }
 }
