@@ -214,3 +214,10 @@ def write_chain(path: Path, records: list[dict[str, Any]]) -> None:
             line = f'{{"checksum":"{sha256(body.encode())}",{body[1:]}'
             lines.write(line + "\n")
             previous = {"previous": sha256(line.encode()), "previous_id": record["id"]}
+
+
+def copy_zstd() -> None:
+    """A real C project, from the sources of a crate that this one depends on."""
+    crates = json.loads(shell(f"cd '{PROJECT}' && cargo metadata --locked --format-version 1 --filter-platform host-tuple"))["packages"]
+    zstd = Path(next(crate for crate in crates if crate["name"] == "zstd-sys")["manifest_path"]).parent / "zstd/lib"
+    shell(f"rm -rf zstd; cp -r '{zstd}' zstd; echo 'all: $(patsubst %.c,%.o,$(wildcard co*/*.c de*s/*.c))' >zstd/Makefile")

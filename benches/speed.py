@@ -4,11 +4,10 @@
     benches/speed.py FOLDER [PART...]
 
 Needs root, Debian's mirror in apt's sources, and the packages mmdebstrap, debsums, gnupg, openssl, time, make and gcc.
-The part `rpm` also needs rpm, `hashing` needs valgrind, `runtimes` a JDK, and it, `imports` and `lock` what real_jobs.py does.
+The part `rpm` also needs rpm, `hashing` needs valgrind, `runtimes` a JDK, and it, `imports`, `lock` and `reuse` what real_jobs.py does.
 What it prepares in FOLDER is used again.
 """
 
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -20,6 +19,7 @@ import rpm_root
 from fleet import fleet
 from growth import growth
 from measure import DISTPROOF, PROJECT, build, compare, faster, memory, row, shell, within
+from reuse import reuse
 
 
 def replay() -> None:
@@ -118,9 +118,7 @@ def scale() -> None:
 
 
 def watch() -> None:
-    crates = json.loads(shell(f"cd '{PROJECT}' && cargo metadata --locked --format-version 1 --filter-platform host-tuple"))["packages"]
-    zstd = Path(next(crate for crate in crates if crate["name"] == "zstd-sys")["manifest_path"]).parent / "zstd/lib"
-    shell(f"rm -rf zstd; cp -r '{zstd}' zstd; echo 'all: $(patsubst %.c,%.o,$(wildcard co*/*.c de*s/*.c))' >zstd/Makefile")
+    evidence.copy_zstd()
     jobs = {
         "building zstd with `make -j2`": (["make", "-B", "-j2", "-C", "zstd", "CFLAGS=-O2"], 3),
         "`dd`, 8 million one-byte calls": (["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=4000000"], 7),
@@ -180,7 +178,7 @@ def ledger() -> None:
         row(f"`lineage` of {what}, 100,000 records", query, "`sha256sum`", hashing, f"{query / hashing:.1f}x the time")
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, runtimes, growth, imports, ledger, fleet)}
+PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (replay, check, hashing, first, lock, rpm, batch, scale, watch, runtimes, growth, imports, ledger, fleet, reuse)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(PARTS):

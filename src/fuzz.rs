@@ -81,7 +81,8 @@ pub fn bundle(input: &[u8]) {
     }
 }
 
-/// What an archive holds beside its bundles: signed statements, time stamps and a ledger's patches.
+/// What an archive holds beside its bundles: signed statements, time stamps, a ledger's patches and
+/// batches, and the cache's kept runs.
 pub fn records(input: &[u8]) {
     use crate::attest::time_stamp::{Roots, Token};
     let _ = crate::attest::Sealed::parse(&String::from_utf8_lossy(input));
@@ -96,6 +97,9 @@ pub fn records(input: &[u8]) {
         );
     }
     let _ = crate::ledger::Patch::parse(input).and_then(|patch| patch.apply(input));
+    #[cfg(target_os = "linux")]
+    let _ = crate::reuse::StoredRun::parse(input);
+    let _ = crate::ledger::Batch::parse(input);
     let _ = crate::retain::s3::Address::parse(&String::from_utf8_lossy(input));
 }
 

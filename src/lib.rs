@@ -45,6 +45,9 @@ mod library;
 #[cfg(feature = "cli")]
 mod collect;
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod reuse;
+
 #[cfg(feature = "cli")]
 mod report;
 

@@ -18,6 +18,15 @@ pub(super) fn subjects_and_predicate(
 ) -> Result<(Vec<Value>, Value)> {
     refuse_an_altered_bundle(verdict)?;
     let launch = verdict.subject.launch.as_ref().ok_or_else(no_outputs)?;
+    if let Some(reused) = &launch.reused {
+        return Err(Error::new(
+            "provenance says that a run made its outputs, and this one was reused from the cache",
+            format!(
+                "Sign the bundle of the original, whose observation is sha256:{}, or run the command without --reuse.",
+                reused.observation
+            ),
+        ));
+    }
     let outputs: Vec<Value> = (launch.outputs.iter())
         .filter_map(|output| Some(descriptor(output, output.after?)))
         .collect();

@@ -14,11 +14,11 @@ use crate::store::{Bounds, Cache, Memo, Workload};
 use crate::verify::observation::Observation;
 use crate::verify::trust::Age;
 
-/// Inspect or empty what --cache keeps
+/// Inspect or empty what --cache and --reuse keep
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:\n  distproof cache stats\n  distproof cache clear")]
 pub(super) enum Command {
-    /// Show the cache's size and hit rate
+    /// Show the cache's size, its hit rate and the time that it saved
     #[command(
         after_help = "Examples:\n  distproof cache stats\n  distproof cache stats --format json"
     )]
@@ -44,42 +44,70 @@ pub(super) enum Command {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("cached").multiple(true))]
 pub(super) struct Caching {
     /// Reuse member tables and index entries from earlier runs; whoever can write them can forge a
     /// result
-    #[arg(long)]
+    #[arg(long, group = "cached")]
     cache: bool,
     /// How long a cache entry is used
-    #[arg(long, value_name = "AGE", default_value = "30d", requires = "cache")]
+    #[arg(long, value_name = "AGE", default_value = "30d", requires = "cached")]
     cache_ttl: Age,
-    /// The cache's size limit; the least recently used entries go first
-    #[arg(long, value_name = "MIB", default_value_t = 256, requires = "cache")]
+    /// The cache's size limit; the entries that were used least, and least recently, go first
+    #[arg(long, value_name = "MIB", default_value_t = 256, requires = "cached")]
     cache_size: u32,
 }
 
 /// The cache of one run, if it was asked for and is safe.
-pub(super) struct Opened<'a>(Option<Cache>, &'a Terminal);
+pub(super) struct Opened<'a> {
+    cache: Option<Cache>,
+    /// Whether it is believed about indexes and archives.
+    backs_verdicts: bool,
+    has_runs: bool,
+    terminal: &'a Terminal,
+}
 
 impl Caching {
     pub(super) fn open<'a>(&self, terminal: &'a Terminal) -> Opened<'a> {
+        Opened {
+            cache: self.cache.then(|| self.open_if_safe(terminal)).flatten(),
+            backs_verdicts: true,
+            has_runs: false,
+            terminal,
+        }
+    }
+
+    /// Whoever believes the cache about a whole run can believe it about an archive too. Only the
+    /// verdict for a `record` is still reached without it.
+    pub(super) fn open_for_reuse<'a>(
+        &self,
+        record: Option<&str>,
+        terminal: &'a Terminal,
+    ) -> Opened<'a> {
+        Opened {
+            cache: self.open_if_safe(terminal),
+            backs_verdicts: record.is_none(),
+            has_runs: true,
+            terminal,
+        }
+    }
+
+    fn open_if_safe(&self, terminal: &Terminal) -> Option<Cache> {
         let bounds = Bounds {
             time_to_live: Duration::from_secs(self.cache_ttl.0.unsigned_abs()),
             bytes: u64::from(self.cache_size) << 20,
         };
-        let open = || {
-            let cache = Cache::default_folder()
-                .map_err(|error| error.cause().to_owned())
-                .and_then(|folder| Cache::open(&folder, bounds));
-            cache
-                .inspect_err(|why| {
-                    terminal.notice(&format!(
-                        "the cache is ignored: {why}. Make it yours alone, or move it with \
+        let cache = Cache::default_folder()
+            .map_err(|error| error.cause().to_owned())
+            .and_then(|folder| Cache::open(&folder, bounds));
+        cache
+            .inspect_err(|why| {
+                terminal.notice(&format!(
+                    "the cache is ignored: {why}. Make it yours alone, or move it with \
                          DISTPROOF_HOME."
-                    ))
-                })
-                .ok()
-        };
-        Opened(self.cache.then(open).flatten(), terminal)
+                ))
+            })
+            .ok()
     }
 
     /// `record` names a result that is kept as a record, which the cache never backs.
@@ -92,24 +120,33 @@ impl Caching {
             return self.open(terminal);
         };
         terminal.notice(&format!("the cache is ignored: it never backs {record}"));
-        Opened(None, terminal)
+        Opened {
+            cache: None,
+            backs_verdicts: false,
+            has_runs: false,
+            terminal,
+        }
     }
 }
 
 impl Opened<'_> {
     pub(super) fn cache(&self) -> Option<&Cache> {
-        self.0.as_ref()
+        self.cache.as_ref().filter(|_| self.backs_verdicts)
+    }
+
+    pub(super) fn for_reuse(&self) -> Option<&Cache> {
+        self.cache.as_ref().filter(|_| self.has_runs)
     }
 
     pub(super) fn memo(&self, workload: Workload) -> Memo<'_> {
-        Memo::new(self.0.as_ref(), workload)
+        Memo::new(self.cache(), workload)
     }
 }
 
 impl Drop for Opened<'_> {
     fn drop(&mut self) {
-        if let Some(dropped @ 1..) = self.0.as_ref().map(Cache::dropped) {
-            self.1.notice(&format!(
+        if let Some(dropped @ 1..) = self.cache.as_ref().map(Cache::dropped) {
+            self.terminal.notice(&format!(
                 "dropped from the cache as expired, damaged or open to another user: {}",
                 counted(dropped, "item")
             ));
@@ -181,6 +218,12 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
                 format!(
                     "dropped   {} as expired, damaged or open to another user",
                     found.dropped
+                ),
+                format!(
+                    "runs      {}, {}; {:.1} s saved",
+                    counted(found.run_hits, "hit"),
+                    counted(found.run_misses, "miss"),
+                    found.seconds_saved
                 ),
             ])?;
         }

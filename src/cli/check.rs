@@ -7,7 +7,7 @@ use super::judging::Judging;
 use super::ledger::Recording;
 use super::reporting::Reporting;
 use super::retain::Sources;
-use super::subject::{CommandOutput, Subject};
+use super::subject::{CommandOutput, Keeper, Occasion, Subject};
 use super::terminal::Terminal;
 use super::workspace::Lifetime;
 use super::{Exit, existing};
@@ -21,7 +21,7 @@ use crate::report::Results;
 use crate::store::{Conclusion, Destination, Form, Workload};
 use crate::verify::observation::Observation;
 use crate::verify::replay::Replay;
-use crate::verify::verdict::DigestSource;
+use crate::verify::verdict::{DigestSource, Outcome, Verdict};
 
 /// Observe a subject, retain its evidence and judge it
 #[derive(clap::Args)]
@@ -31,6 +31,7 @@ use crate::verify::verdict::DigestSource;
 Examples:
   distproof check -- sleep 0
   distproof check --policy gate.toml -o run.tar -- make test
+  distproof check --reuse --env CFLAGS --output build -- make
   distproof check --pid 1234 -o run.bundle --policy audit.toml
   distproof check --root ./rootfs --brief
   distproof check --image app.tar --policy gate.toml"
@@ -45,6 +46,10 @@ pub(super) struct Arguments {
     /// Replace an existing bundle
     #[arg(long, requires = "output")]
     force: bool,
+    /// Give an earlier run's results without running the command, if nothing that it depended on
+    /// has changed; whoever can write the cache can forge them
+    #[arg(long, group = "cached", conflicts_with_all = ["pid", "all", "root", "image"])]
+    reuse: bool,
     #[command(flatten)]
     subject: Subject,
     #[command(flatten)]
@@ -68,7 +73,20 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         recording,
         ..
     } = arguments;
-    let cache = judging.caching.open_unless(recording.purpose(), terminal);
+    let obstacle = arguments
+        .subject
+        .obstacle_to_reuse()
+        .filter(|_| arguments.reuse);
+    if let Some(obstacle) = obstacle {
+        terminal.notice(&format!("--reuse is ignored: {obstacle}"));
+    }
+    let cache = if arguments.reuse && obstacle.is_none() {
+        judging
+            .caching
+            .open_for_reuse(recording.purpose(), terminal)
+    } else {
+        judging.caching.open_unless(recording.purpose(), terminal)
+    };
     // An observation that is kept never takes the collector's digest from the cache.
     let own_digest = OwnDigest::prepare(cache.cache().filter(|_| arguments.output.is_none()));
     let form = if arguments.thin {
@@ -103,13 +121,19 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     } else {
         CommandOutput::Stdout
     };
-    let watch = Watch {
-        imports: policy.asks_for_imports(),
-        writes: policy.asks_for_writers(),
+    let occasion = Occasion {
+        written: &written,
+        command_output,
+        watch: Watch {
+            imports: policy.asks_for_imports(),
+            writes: policy.asks_for_writers(),
+            ..Watch::default()
+        },
+        pulling: arguments.sources.pulling(),
+        is_for_a_ledger: recording.folder().is_some(),
+        reuse: cache.for_reuse(),
     };
-    let pulling = arguments.sources.pulling();
-    let observed =
-        (arguments.subject).observe(&written, command_output, watch, pulling, terminal)?;
+    let (observed, aftermath) = arguments.subject.observe(&occasion, terminal)?;
     own_digest.keep(&observed.observation);
     let workspace = match opened_ahead {
         Some(workspace) => workspace,
@@ -149,6 +173,10 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     };
     let verdict = replay.judge(&observation, digest)?;
 
+    if let Some(keeper) = aftermath.keeper {
+        keep_for_reuse(keeper, &verdict, &bundle.observation_bytes, terminal);
+    }
+
     terminal.stage("Writing the bundle", 0);
     let written = destination.as_ref().map(|destination| {
         destination.write(
@@ -167,7 +195,7 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
             .print(Results::without_overview(&results), terminal)
             .err(),
     );
-    errors.extend(recording.record_all(&results, terminal));
+    errors.extend(recording.record_with_outputs(&results, &aftermath.outputs, terminal));
     errors.extend(reporting.write_reports(Results::without_overview(&results), terminal));
     // The process is about to end, which frees these at once. File by file, that takes a share of
     // the run.
@@ -191,4 +219,16 @@ fn conclude(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
         ));
     }
     Ok(exit.despite(errors, terminal))
+}
+
+fn keep_for_reuse(keeper: Keeper<'_>, verdict: &Verdict, observation: &[u8], terminal: &Terminal) {
+    let kept = match &verdict.subject.launch {
+        Some(launch) if launch.succeeded() && verdict.outcome == Outcome::Pass => {
+            keeper(launch, observation)
+        }
+        _ => Err("it has to succeed and to pass".to_owned()),
+    };
+    if let Err(why) = kept {
+        terminal.notice(&format!("the run was not kept for reuse: {why}"));
+    }
 }

@@ -1,18 +1,24 @@
 //! `distproof ledger`, and the arguments with which `check` and `replay` append to one.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValue;
+use serde_json::json;
 
 use super::Exit;
 use super::signing::{Signing, TimeChecking};
 use super::subject::{key_and_value, with_distinct_keys};
 use super::terminal::Terminal;
 use crate::attest::{Opened, Reviewer};
-use crate::ledger::{Attached, Checkpoint, Checkpointing, Kind, Ledger, Supplied};
-use crate::messages::error::{Error, Result};
+use crate::ledger::{
+    Attached, Batch, Checkpoint, Checkpointing, KeptOutput, Kind, Ledger, Supplied,
+};
+use crate::messages::error::{During, Error, Result};
 use crate::messages::text::counted;
-use crate::report::Replayed;
+use crate::report::{Replayed, json_line};
+use crate::resources::disk;
+use crate::resources::limits::{self, Capped};
 use crate::verify::verdict::Verdict;
 
 /// Keep a change's history in a tamper-evident archive
@@ -28,13 +34,23 @@ pub(super) enum Command {
 Examples:
   distproof ledger add story S-1 --ledger history --link R-1 --field title='Parse dates'
   distproof ledger add decision D-1 --ledger history --link build-7-verdict \\
-      --field decision=approved --field by=release-manager --field why='all proved'")]
+      --field decision=approved --field by=release-manager --field why='all proved'
+  distproof ledger add --batch change.jsonl --ledger history
+
+A line of a batch has a kind, and any of id, ref, links, fields and files:
+  {\"kind\": \"prompt\", \"ref\": \"ask\", \"links\": [\"S-1\"], \"files\": [\"prompt.txt\"]}
+  {\"kind\": \"agent-call\", \"links\": [\"@ask\"], \"fields\": {\"tokens\": 1200}}
+An id that is left out is generated. Standard output gets each record's id, as JSON lines.")]
     Add {
         /// The kind of record
-        #[arg(ignore_case = true)]
-        kind: Kind,
+        #[arg(ignore_case = true, required_unless_present = "batch")]
+        kind: Option<Kind>,
         /// Its name, which no other record may have
-        id: String,
+        #[arg(required_unless_present = "batch")]
+        id: Option<String>,
+        /// Append all the records in this file of JSON lines, or none; "-" is standard input
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["kind", "id", "link", "file", "field"])]
+        batch: Option<PathBuf>,
         #[command(flatten)]
         folder: LedgerFolder,
         /// An earlier record that it follows from or is about (repeatable)
@@ -181,18 +197,27 @@ impl Recording {
 
     /// Tries to record every verdict, and gives the errors of those that could not be recorded.
     pub(super) fn record_all(&self, results: &[Replayed], terminal: &Terminal) -> Vec<Error> {
+        self.record_with_outputs(results, &[], terminal)
+    }
+
+    pub(super) fn record_with_outputs(
+        &self,
+        results: &[Replayed],
+        outputs: &[KeptOutput],
+        terminal: &Terminal,
+    ) -> Vec<Error> {
         let verdicts = results.iter().flatten();
         verdicts
-            .filter_map(|verdict| self.record(verdict, terminal).err())
+            .filter_map(|verdict| self.record(verdict, outputs, terminal).err())
             .collect()
     }
 
-    fn record(&self, verdict: &Verdict, terminal: &Terminal) -> Result<()> {
+    fn record(&self, verdict: &Verdict, outputs: &[KeptOutput], terminal: &Terminal) -> Result<()> {
         let Some(folder) = self.folder() else {
             return Ok(());
         };
         let run_id = self.run_id.as_deref();
-        let recorded = Ledger::at(folder).record(verdict, run_id, &self.link, terminal)?;
+        let recorded = Ledger::at(folder).record(verdict, run_id, &self.link, outputs, terminal)?;
         terminal.say(&format!(
             "Recorded the run {} and the verdict {} in {}.",
             recorded.run,
@@ -206,24 +231,35 @@ impl Recording {
 pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
     match command {
         Command::Add {
-            kind,
-            id,
+            batch: Some(path),
+            folder,
+            ..
+        } => add_batch(path, &folder.ledger(), terminal),
+        Command::Add {
+            kind: Some(kind),
+            id: Some(id),
             folder,
             link,
             file,
             field,
+            ..
         } => {
             let supplied = Supplied {
                 kind: *kind,
-                id,
-                links: link,
-                files: file,
+                id: id.clone(),
+                links: link.clone(),
+                files: file.clone(),
                 fields: with_distinct_keys(field, "--field")?,
             };
-            let id = folder.ledger().add(supplied, terminal)?;
-            terminal.say(&format!("Recorded {id}."));
+            for id in folder.ledger().add(&[supplied], terminal)? {
+                terminal.say(&format!("Recorded {id}."));
+            }
             Ok(Exit::Success)
         }
+        Command::Add { .. } => Err(Error::new(
+            "a record needs a kind and an ID",
+            "Give both, or --batch FILE.",
+        )),
         Command::Cat { id, name, folder } => match folder.ledger().attached(id.trim(), name)? {
             Attached::Intact(bytes) => terminal.bytes(&bytes).map(|()| Exit::Success),
             Attached::Faulty(fault) => {
@@ -242,6 +278,31 @@ pub(super) fn run(command: &Command, terminal: &Terminal) -> Result<Exit> {
             verify(&folder.ledger(), checkpoint.as_deref(), &reviewer, terminal)
         }
     }
+}
+
+fn add_batch(path: &Path, ledger: &Ledger, terminal: &Terminal) -> Result<Exit> {
+    let mut saved = Vec::new();
+    if path == Path::new("-") {
+        let mut input = Capped::new(std::io::stdin(), limits::BATCH);
+        input
+            .read_to_end(&mut saved)
+            .during("read", "standard input".as_ref())?;
+    } else {
+        saved = disk::read(path, limits::BATCH)?;
+    }
+    let batch = Batch::parse(&saved).map_err(|error| error.about(path.display()))?;
+    let ids = ledger.add(&batch.records, terminal)?;
+    terminal.output(|out| {
+        let mut records = ids.iter().zip(&batch.records).zip(&batch.references);
+        records.try_for_each(|((id, record), reference)| {
+            json_line(
+                &json!({ "id": id, "kind": record.kind.name(), "ref": reference }),
+                out,
+            )
+        })
+    })?;
+    terminal.say(&format!("Recorded {}.", counted(ids.len(), "record")));
+    Ok(Exit::Success)
 }
 
 fn checkpoint(ledger: &Ledger, signing: &Signing, terminal: &Terminal) -> Result<Exit> {

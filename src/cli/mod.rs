@@ -8,6 +8,8 @@ mod diff;
 mod explain;
 mod hook;
 mod judging;
+#[cfg(target_os = "linux")]
+mod launching;
 mod ledger;
 mod lineage;
 mod manual;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::subject::{CommandOutput, Subject};
+use super::subject::{CommandOutput, Occasion, Subject};
 use super::terminal::Terminal;
 use super::workspace::DEFAULT_TIMEOUT;
 use super::{Exit, existing};
@@ -42,13 +42,15 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {
     let existing = existing(arguments.force);
     existing.check(&arguments.output)?;
-    let observed = arguments.subject.observe(
-        &[&arguments.output],
-        CommandOutput::Stderr,
-        Watch::default(),
-        Pulling::Allowed(Duration::from_secs(DEFAULT_TIMEOUT)),
-        terminal,
-    )?;
+    let occasion = Occasion {
+        written: &[&arguments.output],
+        command_output: CommandOutput::Stderr,
+        watch: Watch::default(),
+        pulling: Pulling::Allowed(Duration::from_secs(DEFAULT_TIMEOUT)),
+        is_for_a_ledger: false,
+        reuse: None,
+    };
+    let (observed, _) = arguments.subject.observe(&occasion, terminal)?;
     // It is not known yet which files the evidence will leave open.
     let every_file = 0..observed.observation.files.len();
     let observation = observed.with_database_sums(every_file)?;

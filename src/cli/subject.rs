@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::terminal::Terminal;
-use crate::collect::Watch;
 use crate::collect::image::{self, OpenImage, Platform, Pulling};
+use crate::collect::{Footprint, Watch};
 use crate::encoding::digest::Digest;
+use crate::ledger::KeptOutput;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
-use crate::verify::observation::{Capture, Expected, Observation};
+use crate::store::Cache;
+use crate::verify::observation::{Capture, Expected, Launch, Observation};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Subject", group = clap::ArgGroup::new("what").required(true))]
@@ -70,6 +72,13 @@ struct Launching {
     /// A file or folder that the command makes, hashed before and after the run (repeatable)
     #[arg(long = "output", value_name = "PATH")]
     outputs: Vec<PathBuf>,
+    /// An environment variable that the command depends on; only a digest is recorded (repeatable)
+    #[arg(long = "env", value_name = "NAME", value_parser = variable_name)]
+    variables: Vec<String>,
+    /// Hash standard output and error, and list the files that it writes; with --ledger, also keep
+    /// those two and the declared outputs there
+    #[arg(long)]
+    keep_outputs: bool,
 }
 
 #[derive(clap::Args)]
@@ -98,6 +107,31 @@ pub(super) enum CommandOutput {
     Stderr,
 }
 
+/// What the command that observes wants, beyond what the subject's own flags say.
+pub(super) struct Occasion<'a, 'cache> {
+    /// The files that will hold the result.
+    pub(super) written: &'a [&'a Path],
+    pub(super) command_output: CommandOutput,
+    /// It is watched if this subject allows it.
+    pub(super) watch: Watch,
+    pub(super) pulling: Pulling,
+    pub(super) is_for_a_ledger: bool,
+    /// The cache from which a run may be reused.
+    pub(super) reuse: Option<&'cache Cache>,
+}
+
+/// Puts a run into the cache, given its launch and its observation's bytes, or says why not.
+pub(super) type Keeper<'cache> = Box<dyn FnOnce(&Launch, &[u8]) -> Result<(), String> + 'cache>;
+
+/// What is left to do with a launch once there is a verdict on it.
+#[derive(Default)]
+pub(super) struct Aftermath<'cache> {
+    /// For the ledger.
+    pub(super) outputs: Vec<KeptOutput>,
+    /// Present if the run could be reused later.
+    pub(super) keeper: Option<Keeper<'cache>>,
+}
+
 /// An observation, and what is needed to read its files once more.
 pub(super) struct Observed {
     pub(super) observation: Observation,
@@ -110,7 +144,14 @@ impl Observed {
         mut self,
         files: impl IntoIterator<Item = usize>,
     ) -> Result<Observation> {
+        let is_reused = self
+            .observation
+            .launch
+            .as_ref()
+            .is_some_and(|launch| launch.reused.is_some());
         match &self.image {
+            // The original has its own.
+            _ if is_reused => {}
             Some(image) => image.compare_with_database(&mut self.observation, files)?,
             #[cfg(target_os = "linux")]
             None => crate::collect::compare_with_database(&mut self.observation, files),
@@ -146,6 +187,14 @@ pub(super) fn with_distinct_keys(
     Ok(map)
 }
 
+fn variable_name(name: &str) -> Result<String, &'static str> {
+    let name = name.trim();
+    let is_a_name = !name.is_empty() && !name.contains('=');
+    is_a_name
+        .then(|| name.to_owned())
+        .ok_or("give only the variable's name, such as CFLAGS")
+}
+
 fn capture(name: &str) -> Result<Capture, String> {
     let mut all = [Capture::Trace, Capture::Notify, Capture::Snapshot].into_iter();
     all.find(|capture| capture.name().eq_ignore_ascii_case(name.trim()))
@@ -153,20 +202,15 @@ fn capture(name: &str) -> Result<Capture, String> {
 }
 
 impl Subject {
-    /// `written` are the files that will hold the result. What is `asked` for is watched if this
-    /// subject allows it.
-    pub(super) fn observe(
+    pub(super) fn observe<'cache>(
         &self,
-        written: &[&Path],
-        command_output: CommandOutput,
-        asked: Watch,
-        pulling: Pulling,
+        occasion: &Occasion<'_, 'cache>,
         terminal: &Terminal,
-    ) -> Result<Observed> {
-        let watch = self.watch(asked)?;
+    ) -> Result<(Observed, Aftermath<'cache>)> {
+        let (watch, pulling) = (self.watch(occasion)?, occasion.pulling);
         let labels = with_distinct_keys(&self.label, "--label")?;
         self.refuse_an_image_as_root()?;
-        let (mut observation, image) = match &self.image {
+        let ((mut observation, aftermath), image) = match &self.image {
             Some(reference) => {
                 let request = image::Request {
                     reference,
@@ -174,15 +218,12 @@ impl Subject {
                     pulling,
                 };
                 let (observation, image) = image::observe(&request, watch, terminal)?;
-                (observation, Some(image))
+                ((observation, Aftermath::default()), Some(image))
             }
-            None => (
-                self.collect(written, command_output, watch, terminal)?,
-                None,
-            ),
+            None => (self.collect(occasion, watch, terminal)?, None),
         };
         observation.labels = labels;
-        Ok(Observed { observation, image })
+        Ok((Observed { observation, image }, aftermath))
     }
 
     fn refuse_an_image_as_root(&self) -> Result<()> {
@@ -202,7 +243,31 @@ impl Subject {
         ))
     }
 
-    fn watch(&self, asked: Watch) -> Result<Watch> {
+    /// Why this subject's run cannot be reused, if it cannot.
+    pub(super) fn obstacle_to_reuse(&self) -> Option<&'static str> {
+        if self.launching.capture == Some(Capture::Snapshot) {
+            Some("--capture snapshot does not see what a run depends on")
+        } else if self.launching.user.is_some() {
+            Some("with --user, root would restore files into folders that another user controls")
+        } else {
+            None
+        }
+    }
+
+    fn footprint(&self, occasion: &Occasion<'_, '_>) -> Footprint {
+        // Under `notify` a signal can make a stopped call fail, so no further call stops unasked.
+        let is_traced = self.launching.capture.unwrap_or_default() == Capture::Trace;
+        if occasion.reuse.is_some() {
+            Footprint::Whole
+        } else if self.launching.keep_outputs || (occasion.is_for_a_ledger && is_traced) {
+            Footprint::Written
+        } else {
+            Footprint::Nothing
+        }
+    }
+
+    fn watch(&self, occasion: &Occasion<'_, '_>) -> Result<Watch> {
+        let (asked, footprint) = (occasion.watch, self.footprint(occasion));
         let obstacle = if self.all || !self.pid.is_empty() {
             Some((
                 "--imports cannot tell what a running process has read before",
@@ -222,27 +287,36 @@ impl Subject {
             Some(_) => Ok(Watch::default()),
             None => {
                 let imports = self.imports || asked.imports;
-                let writes = imports || asked.writes;
-                Ok(Watch { imports, writes })
+                let writes = imports || asked.writes || footprint == Footprint::Whole;
+                Ok(Watch {
+                    imports,
+                    writes,
+                    footprint,
+                })
             }
         }
     }
 
     #[cfg(target_os = "linux")]
-    fn collect(
+    fn collect<'cache>(
         &self,
-        written: &[&Path],
-        command_output: CommandOutput,
+        occasion: &Occasion<'_, 'cache>,
         watch: Watch,
         terminal: &Terminal,
-    ) -> Result<Observation> {
+    ) -> Result<(Observation, Aftermath<'cache>)> {
         use crate::collect;
         let (sysroot, launching) = (self.sysroot.as_deref(), &self.launching);
-        let mut observation = match &self.root {
-            Some(root) => collect::root(root, watch, terminal),
-            None if self.all => collect::host(terminal),
-            None if self.command.is_empty() => collect::processes(&self.pid, sysroot, terminal),
+        let alone = |observation: Observation| (observation, Aftermath::default());
+        let (mut observation, aftermath) = match &self.root {
+            Some(root) => collect::root(root, watch, terminal).map(alone),
+            None if self.all => collect::host(terminal).map(alone),
+            None if self.command.is_empty() => {
+                collect::processes(&self.pid, sysroot, terminal).map(alone)
+            }
             None => {
+                let for_a_ledger = launching
+                    .keep_outputs
+                    .then_some(crate::resources::limits::KEPT_OUTPUT.most);
                 let request = collect::launch::Request {
                     command: &self.command,
                     keep_arguments: launching.keep_arguments,
@@ -252,24 +326,32 @@ impl Subject {
                     sysroot,
                     inputs: &launching.inputs,
                     outputs: &launching.outputs,
-                    keep_stdout: command_output == CommandOutput::Stderr,
+                    keep_stdout: occasion.command_output == CommandOutput::Stderr,
+                    variables: &launching.variables,
+                    most_of_a_stream: for_a_ledger.max(occasion.reuse.map(Cache::largest_entry)),
                 };
-                collect::command(&request, terminal)
+                let launcher = super::launching::Launcher {
+                    request,
+                    cache: occasion.reuse,
+                    written: occasion.written,
+                    keeps_outputs: launching.keep_outputs && occasion.is_for_a_ledger,
+                    terminal,
+                };
+                launcher.launch()
             }
         }?;
-        collect::custody::record(&mut observation, written);
+        collect::custody::record(&mut observation, occasion.written);
         collect::expectation::record(&mut observation, self.expecting.expected());
-        Ok(observation)
+        Ok((observation, aftermath))
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn collect(
+    fn collect<'cache>(
         &self,
-        _: &[&Path],
-        _: CommandOutput,
+        _: &Occasion<'_, 'cache>,
         _: Watch,
         _: &Terminal,
-    ) -> Result<Observation> {
+    ) -> Result<(Observation, Aftermath<'cache>)> {
         Err(Error::new(
             "processes and roots can only be observed on Linux",
             "Run this command on the subject's machine; --image, `retain` and `replay` work anywhere.",

@@ -92,6 +92,11 @@ impl Terminal {
             let text = crate::messages::text::lossless(bytes);
             return self.lines(&Vec::from_iter(text.lines().map(str::to_owned)));
         }
+        self.raw(bytes)
+    }
+
+    /// Writes what a command wrote, as the command itself would have.
+    pub(super) fn raw(&self, bytes: &[u8]) -> Result<()> {
         let mut out = self.stdout.clone();
         (out.write_all(bytes).and_then(|()| out.flush()))
             .during("write to", "standard output".as_ref())

@@ -19,7 +19,7 @@ pub(crate) mod supplied;
 mod watch;
 
 pub(crate) use self::observing::{assume_own_digest, own_identity, prepare};
-pub(crate) use self::watch::Watch;
+pub(crate) use self::watch::{Footprint, Watch};
 
 #[cfg(target_os = "linux")]
 pub(crate) mod custody;

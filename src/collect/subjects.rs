@@ -47,11 +47,12 @@ pub(crate) fn host(progress: &dyn Progress) -> Result<Observation> {
 pub(crate) fn command(
     request: &launch::Request<'_>,
     progress: &dyn Progress,
-) -> Result<Observation> {
-    observing(SubjectKind::Launch, |observation| {
-        *observation = launch::observe(request, progress)?;
+) -> Result<(Observation, launch::Results)> {
+    super::observing::observing(SubjectKind::Launch, |observation| {
+        let results;
+        (*observation, results) = launch::observe(request, progress)?;
         super::environments::annotate_after_launch(observation);
-        Ok(())
+        Ok(results)
     })
 }
 

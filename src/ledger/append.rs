@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use super::index::Index;
 use super::reading::{RecordsFile, content_of, is_torn};
 use super::record::{NewRecord, Record, check_id, has_valid_checksum};
-use super::{Ledger, TORN_PREFIX, sync_folder};
+use super::{Ledger, sync_folder};
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
-use crate::resources::disk::{self, Existing};
+use crate::resources::disk;
 
 const INDEX: &str = "index";
 
@@ -57,12 +57,19 @@ impl Ledger {
 
         let new_records = make_records(&mut index)?;
         check_ids_and_links(&new_records, &mut index)?;
+        let is_a_group = new_records.len() > 1;
         let lines = chained_lines(new_records, head)?;
+        if is_a_group {
+            self.announce_group(length..length + lines.len() as u64)?;
+        }
         // A write that fails halfway, as on a full disk, is taken back.
         file.write_all(&lines)
             .and_then(|()| file.sync_data())
             .inspect_err(|_| _ = file.set_len(length))
             .during("write", &path)?;
+        if is_a_group {
+            self.forget_group();
+        }
         if length == 0 {
             sync_folder(&self.folder);
             sync_folder(disk::folder_of(&self.folder));
@@ -96,6 +103,7 @@ impl Ledger {
             .open(&path);
         let file = file.during("write", &path)?;
         file.lock().during("lock", &path)?;
+        self.set_aside_unfinished_group(&file, progress)?;
         let head = self.repair_the_end(
             RecordsFile {
                 file: &file,
@@ -137,14 +145,7 @@ impl Ledger {
         let mut last_line = records.last_line(file.metadata().during("read", path)?.len())?;
         // A line that a crash cut short was never acknowledged, so it is set aside.
         if let Some((offset, stored)) = last_line.take_if(|(_, stored)| is_torn(stored)) {
-            let name = format!("{TORN_PREFIX}{:.12}", Digest::of(&stored).to_string());
-            let kept = self.folder.join(name);
-            disk::write(&kept, &stored, Existing::Replace)?;
-            file.set_len(offset).during("repair", path)?;
-            let kept = kept.display();
-            progress.notice(&format!(
-                "the ledger's last line was torn; it is now in {kept}"
-            ));
+            self.set_aside(file, offset, &stored, progress)?;
             last_line = records.last_line(offset)?;
         }
         let Some((_, stored)) = last_line else {
@@ -171,7 +172,7 @@ impl Ledger {
 }
 
 /// Each ID must be new, and each link must name a record that comes earlier.
-fn check_ids_and_links(new_records: &[NewRecord], index: &mut Index<'_>) -> Result<()> {
+pub(super) fn check_ids_and_links(new_records: &[NewRecord], index: &mut Index<'_>) -> Result<()> {
     let mut added = HashSet::new();
     for NewRecord { id, links, .. } in new_records {
         check_id(id)?;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::repeats::Likeness;
+use super::rerun::Divergence;
 use crate::encoding::digest::Digest;
 use crate::family;
 use crate::report::{self, fleet::Highlights};
@@ -25,7 +26,13 @@ pub(super) struct RunFacts {
     pub(super) host: Option<String>,
     pub(super) what: Option<String>,
     pub(super) ended_at: Timestamp,
+    /// Without its written files, which are among the steps.
     pub(super) launch: Option<Launch>,
+    /// For a reused run, the ID of the original if this ledger has that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) reuses: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) differs_from: Option<Divergence>,
     /// The digest of the attached steps, and so of the whole run in its order.
     pub(super) run_sha256: Digest,
     likeness: Option<Likeness>,
@@ -47,7 +54,7 @@ pub(super) struct VerdictFacts {
     pub(super) not_covered: Vec<String>,
     #[serde(flatten)]
     pub(super) used: UsedPackages,
-    /// Of each file and archive, and of an image. With these, a search need not open the attached verdict.
+    /// Of each file, written file and archive, and of an image. With these, a search need not open the attached verdict.
     #[serde(default)]
     digests: BTreeSet<Digest>,
     likeness: Option<Likeness>,
@@ -80,7 +87,12 @@ impl RunFacts {
             observation: verdict.observation.sha256,
             subject: verdict.subject.kind.clone(),
             ended_at: verdict.subject.ended_at,
-            launch: verdict.subject.launch.clone(),
+            launch: (verdict.subject.launch.clone()).map(|launch| Launch {
+                written: None,
+                ..launch
+            }),
+            reuses: None,
+            differs_from: None,
             run_sha256: steps,
             host: verdict.subject.host.clone(),
             what: Some(report::what(verdict)),
@@ -95,6 +107,16 @@ impl VerdictFacts {
             .filter(|step| step.kind == StepKind::Archive)
             .map(|archive| archive.sha256);
         let files = verdict.files.iter().filter_map(|file| file.sha256);
+        let written = verdict
+            .subject
+            .launch
+            .iter()
+            .flat_map(|launch| &launch.written);
+        let files = files.chain(
+            written
+                .flat_map(|written| &written.files)
+                .filter_map(|file| file.sha256),
+        );
         let image = verdict.subject.image.iter();
         let image = image.flat_map(|image| [image.digest(), image.config]);
         Self {

@@ -8,18 +8,28 @@ use std::process::{Command, Stdio};
 use crate::messages::error::{Error, Result};
 use crate::resources::disk;
 
-/// Runs git in a folder. Gives its output, or its own words on why there is none.
-fn git(folder: &Path, arguments: &[&str], file: Option<&OsStr>) -> Result<String, String> {
+pub(super) fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
     command
-        .args(["--literal-pathspecs", "-c", "core.fsmonitor=false"])
+        .args([
+            "--literal-pathspecs",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.quotePath=false",
+        ])
         .args(arguments);
+    command.current_dir(folder).stdin(Stdio::null());
+    command
+}
+
+/// Runs git in a folder. Gives its output, or its own words on why there is none.
+fn git(folder: &Path, arguments: &[&str], file: Option<&OsStr>) -> Result<String, String> {
+    let mut command = command(folder, arguments);
     if let Some(file) = file {
         command.arg("--").arg(file);
     }
     let output = command
-        .current_dir(folder)
-        .stdin(Stdio::null())
         .output()
         .map_err(|error| format!("git cannot be run: {error}"))?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
@@ -75,12 +85,14 @@ pub(super) struct Hunk {
     pub(super) last: u64,
     /// Absent if the lines are not committed.
     pub(super) commit: Option<String>,
+    /// The file's path in that commit, from the top of the repository.
+    pub(super) path: String,
 }
 
 /// Asks about the given lines, or about the whole file.
 pub(super) fn blame(file: &Path, lines: Option<RangeInclusive<u64>>) -> Result<Vec<Hunk>> {
     let range = lines.map(|lines| format!("-L{},{}", lines.start(), lines.end()));
-    let mut arguments = vec!["blame", "--porcelain", "--no-textconv"];
+    let mut arguments = vec!["blame", "--line-porcelain", "--no-textconv"];
     arguments.extend(range.as_deref());
     let output = git(disk::folder_of(file), &arguments, file.file_name()).map_err(|why| {
         let why = why.trim_start_matches("fatal: ");
@@ -90,15 +102,23 @@ pub(super) fn blame(file: &Path, lines: Option<RangeInclusive<u64>>) -> Result<V
         )
     })?;
     let mut hunks: Vec<Hunk> = Vec::new();
-    for (hash, number) in output.split('\n').filter_map(blame_header) {
+    // Each line's header is followed by some fields, of which the file's name is the last.
+    let (lines, paths) = (
+        output.split('\n'),
+        output
+            .split('\n')
+            .filter_map(|line| line.strip_prefix("filename ")),
+    );
+    for ((hash, number), path) in lines.filter_map(blame_header).zip(paths) {
         // git gives a hash of zeros for a line that is not committed.
         let commit = hash.contains(|digit| digit != '0').then(|| hash.to_owned());
         match hunks.last_mut() {
-            Some(hunk) if hunk.commit == commit => hunk.last = number,
+            Some(hunk) if hunk.commit == commit && hunk.path == path => hunk.last = number,
             _ => hunks.push(Hunk {
                 first: number,
                 last: number,
                 commit,
+                path: path.to_owned(),
             }),
         }
     }

@@ -11,9 +11,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
+use super::facts::RunFacts;
 use super::reading::{Line, RecordsFile, content_of};
 use super::record::Record;
 use super::repeats::Likeness;
+use super::rerun::key_of;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Result};
 
@@ -21,7 +23,7 @@ use crate::messages::error::{During, Result};
 const SHARDS: usize = 256;
 const STATE: &str = "state.json";
 /// It rises when a new sort of term is added.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// What a record can be found by.
 #[derive(PartialEq)]
@@ -31,6 +33,9 @@ pub(super) enum Term {
     Any(Kind),
     Files(Kind, Digest),
     Job(Kind, Digest),
+    /// These two find only runs.
+    Observation(Digest),
+    Key(Digest),
 }
 
 /// The first bytes of the digest of a term.
@@ -85,6 +90,10 @@ impl Term {
                 ]);
             }
         }
+        if let Some(run) = record.facts::<RunFacts>(Kind::Run) {
+            terms.push(Self::Observation(run.observation));
+            terms.extend(run.launch.map(|launch| Self::Key(key_of(&launch))));
+        }
         terms
     }
 
@@ -94,6 +103,8 @@ impl Term {
             Self::Any(kind) => format!("any {}", kind.name()),
             Self::Files(kind, files) => format!("files {} {files}", kind.name()),
             Self::Job(kind, job) => format!("job {} {job}", kind.name()),
+            Self::Observation(digest) => format!("observation {digest}"),
+            Self::Key(key) => format!("key {key}"),
         };
         let digest = Digest::of(text.as_bytes());
         digest.bytes().first_chunk().copied().unwrap_or_default()
@@ -134,18 +145,23 @@ impl<'a> Index<'a> {
     }
 
     pub(super) fn latest(&mut self, term: &Term) -> Result<Option<Record>> {
-        if let Ok(found) = self.look_up(term) {
+        Ok(self.latest_of(term, 1)?.pop())
+    }
+
+    /// Up to this many records, the latest first.
+    pub(super) fn latest_of(&mut self, term: &Term, most: usize) -> Result<Vec<Record>> {
+        if let Ok(found) = self.look_up(term, most) {
             return Ok(found);
         }
         let length = self.state.length;
         self.clear()?;
         self.extend_to(length)?;
-        self.look_up(term)
+        self.look_up(term, most)
             .map_err(|Damaged| io::Error::other("it changes while it is made"))
             .during("use", &self.folder)
     }
 
-    fn look_up(&self, term: &Term) -> Result<Option<Record>, Damaged> {
+    fn look_up(&self, term: &Term, most: usize) -> Result<Vec<Record>, Damaged> {
         let key = term.key();
         let shard = fs::read(self.shard_path(key[0])).unwrap_or_default();
         if checksum(0, &shard) != self.state.sums[usize::from(key[0])] {
@@ -153,21 +169,23 @@ impl<'a> Index<'a> {
         }
         let (words, _) = shard.as_chunks();
         let entries: &[Entry] = words.as_chunks().0;
+        let mut found = Vec::new();
         for [_, offset] in entries.iter().rev().filter(|[other, _]| *other == key) {
             let record = self
                 .records
                 .record_at(u64::from_le_bytes(*offset))
                 .ok_or(Damaged)?;
             let terms = Term::all_of(&record);
-            if terms.contains(term) {
-                return Ok(Some(record));
-            }
             // Another term may have the same key.
             if !terms.iter().any(|other| other.key() == key) {
                 return Err(Damaged);
             }
+            found.extend(terms.contains(term).then_some(record));
+            if found.len() == most {
+                break;
+            }
         }
-        Ok(None)
+        Ok(found)
     }
 
     fn shard_path(&self, number: u8) -> PathBuf {

@@ -4,13 +4,16 @@
 mod append;
 mod attachments;
 mod audit;
+mod batch;
 mod chain;
 mod checkpoint;
+mod commit;
 mod decision;
 mod details;
 mod facts;
 mod git;
 mod graph;
+mod group;
 mod index;
 mod kind;
 pub(crate) mod lineage;
@@ -19,6 +22,7 @@ mod query;
 mod reading;
 mod record;
 mod repeats;
+mod rerun;
 mod run;
 pub(crate) mod runs;
 mod steps;
@@ -29,11 +33,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::attachments::Attached;
+pub(crate) use self::batch::Batch;
 pub(crate) use self::checkpoint::{Checkpoint, Checkpointing};
 pub(crate) use self::kind::Kind;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::patch::Patch;
 pub(crate) use self::query::PackageQuery;
+pub(crate) use self::run::KeptOutput;
 pub(crate) use self::supplied::Supplied;
 
 const RECORDS: &str = "records.jsonl";

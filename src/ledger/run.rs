@@ -8,9 +8,10 @@ use super::append::reused_id;
 use super::attachments::Attachment;
 use super::details::Detail;
 use super::facts::{RunFacts, VerdictFacts};
-use super::index::Index;
+use super::index::{Index, Term};
 use super::record::{COMPACT_VERSION, NewRecord};
 use super::repeats::{Likeness, Precedents};
+use super::rerun::Divergence;
 use super::{Kind, Ledger, steps};
 use crate::encoding::digest::Digest;
 use crate::encoding::json;
@@ -25,6 +26,12 @@ pub(crate) struct Recorded {
     pub(crate) verdict: String,
 }
 
+/// Something that a run put out, for its record to keep.
+pub(crate) struct KeptOutput {
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
 impl Ledger {
     /// A run that is already in the ledger under this ID only gets one more verdict.
     pub(crate) fn record(
@@ -32,6 +39,7 @@ impl Ledger {
         verdict: &Verdict,
         run_id: Option<&str>,
         links: &[String],
+        outputs: &[KeptOutput],
         progress: &dyn Progress,
     ) -> Result<Recorded> {
         if verdict.cache {
@@ -60,6 +68,11 @@ impl Ledger {
             &json::canonical(&steps::of(verdict))?,
             &of_runs,
         )?;
+        let mut run_facts = RunFacts::of(verdict, steps.sha256, likeness);
+        let mut run_files = vec![steps];
+        for KeptOutput { name, bytes } in outputs {
+            run_files.push(self.attach_beside(name, bytes, &of_runs)?);
+        }
         let mut verdict_files =
             vec![self.attach_beside(VERDICT, &json::write(verdict)?, &of_verdicts)?];
         for (detail, bytes) in Detail::split_off(&mut facts)? {
@@ -75,14 +88,22 @@ impl Ledger {
                 // The run's record cannot change, so the links go on the new verdict.
                 verdict_links.extend(links);
             } else {
+                if let Some(launch) = &run_facts.launch {
+                    let original = launch
+                        .reused
+                        .as_ref()
+                        .map(|reused| index.latest(&Term::Observation(reused.observation)));
+                    run_facts.reuses = original.transpose()?.flatten().map(|original| original.id);
+                    run_facts.differs_from = Divergence::find(launch, index)?;
+                }
                 new_records.push(NewRecord {
-                    format_version: self.version_for(std::slice::from_ref(&steps)),
+                    format_version: self.version_for(&run_files),
                     id: run_id.clone(),
                     kind: Kind::Run,
                     links,
                     supplied: verdict.labels.clone(),
-                    observed: json!(RunFacts::of(verdict, steps.sha256, likeness)),
-                    files: vec![steps],
+                    observed: json!(run_facts),
+                    files: run_files,
                 });
             }
             verdict_id = unused_verdict_id(index, &run_id)?;
@@ -97,6 +118,9 @@ impl Ledger {
             });
             Ok(new_records)
         })?;
+        if let Some(divergence) = &run_facts.differs_from {
+            progress.notice(&divergence.sentence(&run_id));
+        }
         Ok(Recorded {
             run: run_id,
             verdict: verdict_id,

@@ -1,12 +1,14 @@
 //! The records that a person or an agent's harness supplies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::append::check_ids_and_links;
 use super::attachments::Attachment;
+use super::commit::CommitFacts;
 use super::decision::{AUTHOR_FIELD, RULING_FIELD, Ruling};
 use super::index::Index;
 use super::record::{NewRecord, check_id};
@@ -18,58 +20,70 @@ use crate::messages::progress::Progress;
 use crate::resources::limits;
 
 /// A record as its author gives it.
-pub(crate) struct Supplied<'a> {
+pub(crate) struct Supplied {
     /// One of [`Kind::SUPPLIED`].
     pub(crate) kind: Kind,
-    pub(crate) id: &'a str,
-    pub(crate) links: &'a [String],
+    pub(crate) id: String,
+    pub(crate) links: Vec<String>,
     /// The files to attach.
-    pub(crate) files: &'a [PathBuf],
+    pub(crate) files: Vec<PathBuf>,
     pub(crate) fields: BTreeMap<String, String>,
 }
 
 impl Ledger {
-    /// Gives the ID as it was recorded.
-    pub(crate) fn add(&self, supplied: Supplied<'_>, progress: &dyn Progress) -> Result<String> {
-        let id = supplied.checked_id()?;
-        supplied.check_content()?;
+    /// Appends all the records, or none. Gives their IDs as they were recorded.
+    pub(crate) fn add(
+        &self,
+        supplied: &[Supplied],
+        progress: &dyn Progress,
+    ) -> Result<Vec<String>> {
+        let mut records = supplied
+            .iter()
+            .map(Supplied::without_files)
+            .collect::<Result<Vec<_>>>()?;
         // A pipe can be read only once and may be slow, so files are copied before the lock is
         // taken. Checking ahead keeps a mistake from leaving a stray attachment.
-        if !supplied.files.is_empty() {
-            self.check_ahead(Some(&id), supplied.links, progress)?;
-        }
-        let files: Vec<Attachment> = supplied
-            .files
-            .iter()
-            .map(|path| self.attach_file(path))
-            .collect::<Result<_>>()?;
-        let record = NewRecord {
-            format_version: FORMAT_VERSION,
-            id: id.clone(),
-            kind: supplied.kind,
-            links: supplied
-                .links
+        let paths = Vec::from_iter(supplied.iter().flat_map(|record| &record.files));
+        if !paths.is_empty() {
+            paths
                 .iter()
-                .map(|link| link.trim().to_owned())
-                .collect(),
-            observed: match supplied.kind {
-                Kind::Requirement => supplied.observe_requirement(files.first(), progress),
-                _ => json!({}),
-            },
-            supplied: supplied.fields,
-            files,
-        };
-        let mut warning = None;
-        self.append(progress, |index| {
-            if record.kind == Kind::Decision {
-                warning = decision_warning(&record, index)?;
-            }
-            Ok(vec![record])
-        })?;
-        if let Some(warning) = warning {
-            progress.notice(warning);
+                .try_for_each(|path| path.metadata().map(drop).during("read", path))?;
+            self.consult(progress, |index| check_ids_and_links(&records, index))?;
         }
-        Ok(id)
+        for (record, supplied) in records.iter_mut().zip(supplied) {
+            record.files = supplied
+                .files
+                .iter()
+                .map(|path| self.attach_file(path))
+                .collect::<Result<_>>()?;
+            record.observed = match record.kind {
+                Kind::Requirement => supplied.observe_requirement(record.files.first(), progress),
+                Kind::Commit => CommitFacts::of(Path::new("."), &record.id)
+                    .map_or(json!({}), |facts| json!(facts)),
+                _ => json!({}),
+            };
+        }
+        let (ids, mut warnings) = (
+            records.iter().map(|record| record.id.clone()).collect(),
+            Vec::new(),
+        );
+        self.append(progress, |index| {
+            let kinds: HashMap<&str, Kind> = records
+                .iter()
+                .map(|record| (&*record.id, record.kind))
+                .collect();
+            for decision in records
+                .iter()
+                .filter(|record| record.kind == Kind::Decision)
+            {
+                warnings.extend(decision_warning(decision, &kinds, index)?);
+            }
+            Ok(records)
+        })?;
+        warnings
+            .into_iter()
+            .for_each(|warning| progress.notice(warning));
+        Ok(ids)
     }
 
     fn attach_file(&self, path: &Path) -> Result<Attachment> {
@@ -85,9 +99,27 @@ impl Ledger {
     }
 }
 
-impl Supplied<'_> {
+impl Supplied {
+    fn without_files(&self) -> Result<NewRecord> {
+        let id = self.checked_id()?;
+        self.check_content()?;
+        Ok(NewRecord {
+            format_version: FORMAT_VERSION,
+            id,
+            kind: self.kind,
+            links: self
+                .links
+                .iter()
+                .map(|link| link.trim().to_owned())
+                .collect(),
+            supplied: self.fields.clone(),
+            observed: Value::Null,
+            files: Vec::new(),
+        })
+    }
+
     /// The ID without white space around it. A commit's is put in lower case.
-    fn checked_id(&self) -> Result<String> {
+    pub(super) fn checked_id(&self) -> Result<String> {
         let id = self.id.trim();
         check_id(id)?;
         match self.kind {
@@ -100,7 +132,7 @@ impl Supplied<'_> {
         }
     }
 
-    fn check_content(&self) -> Result<()> {
+    pub(super) fn check_content(&self) -> Result<()> {
         if !Kind::SUPPLIED.contains(&self.kind) {
             return Err(Error::new(
                 format!("a {} cannot be supplied", self.kind.name()),
@@ -145,10 +177,20 @@ impl Supplied<'_> {
 }
 
 /// What the author of a decision has probably overlooked, if anything.
-fn decision_warning(decision: &NewRecord, index: &mut Index<'_>) -> Result<Option<&'static str>> {
+/// `kinds` are those of the records that are added with it.
+fn decision_warning(
+    decision: &NewRecord,
+    kinds: &HashMap<&str, Kind>,
+    index: &mut Index<'_>,
+) -> Result<Option<&'static str>> {
     let mut linked_kinds = Vec::new();
     for link in &decision.links {
-        linked_kinds.extend(index.find(link)?.and_then(|record| record.kind()));
+        linked_kinds.extend(
+            index
+                .find(link)?
+                .and_then(|record| record.kind())
+                .or(kinds.get(&**link).copied()),
+        );
     }
     let counts = Ruling::in_fields(&decision.supplied).is_some_and(|ruling| {
         linked_kinds

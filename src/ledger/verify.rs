@@ -69,7 +69,7 @@ impl Ledger {
         leaves: Leaves,
         mut take: impl FnMut(Record, Digest),
     ) -> Result<Audit> {
-        let (file, length) = self.open_to_read()?;
+        let (file, length, is_unfinished) = self.open_to_read()?;
         let records = RecordsFile {
             file: &file,
             path: &self.records_path(),
@@ -102,6 +102,9 @@ impl Ledger {
             }
             Ok(())
         })?;
+        if is_unfinished {
+            audit.torn_line = Some(chain.len() + 1);
+        }
         Ok(Audit {
             records: chain.len() as u64,
             head: chain.head(),
@@ -111,8 +114,9 @@ impl Ledger {
         })
     }
 
-    /// The file of records, and its length at a moment when no append was under way.
-    fn open_to_read(&self) -> Result<(File, u64)> {
+    /// The file of records, and its length at a moment when no append was under way. That leaves
+    /// out an unfinished group, and the flag says whether there is one.
+    fn open_to_read(&self) -> Result<(File, u64, bool)> {
         let path = self.records_path();
         if !path.exists() {
             return Err(Error::new(
@@ -127,8 +131,9 @@ impl Ledger {
         // A medium without locks has no writer either, so a failure does no harm.
         let _ = file.lock_shared();
         let length = file.metadata().during("read", &path)?.len();
+        let unfinished = self.unfinished_group(length);
         let _ = file.unlock();
-        Ok((file, length))
+        Ok((file, unfinished.unwrap_or(length), unfinished.is_some()))
     }
 
     fn count_torn_files(&self) -> usize {

@@ -76,6 +76,10 @@ limits! {
     SHARED_BLOB: bytes(4 * GIB), "size of one object in a bucket";
     LISTING: count(2_000_000), "objects in one listing of a bucket";
     TIME_STAMP: bytes(MIB), "size of a time stamp";
+    WRITTEN: count(20_000), "written files that a launch lists";
+    KEPT_OUTPUT: bytes(64 * MIB), "size of all outputs that a ledger keeps of one run";
+    KEPT_FILES: count(200), "outputs that a ledger keeps of one run";
+    BATCH: bytes(64 * MIB), "size of a batch of ledger records";
     ENVELOPE: bytes(512 * MIB), "size of an attestation";
     RECORD: bytes(64 * MIB), "size of one ledger record";
     ATTACHMENT: bytes(GIB), "size of a file attached to a record";

@@ -22,7 +22,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::batch::Batch;
-pub(crate) use self::cache::{Bounds, Cache};
+pub(crate) use self::cache::{Bounds, Cache, RunEntry};
 pub(crate) use self::destination::{Conclusion, Destination, Form};
 pub(crate) use self::digest_list::DigestList;
 pub(crate) use self::memo::{Memo, Workload};

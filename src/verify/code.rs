@@ -80,6 +80,7 @@ named_enum! {
         InputChanged = "input-changed",
         OutputMissing = "output-missing",
         ProcessesUnlisted = "processes-unlisted",
+        RunReused = "run-reused",
         CacheUsed = "cache-used",
         SuppliedList = "supplied-list",
     }

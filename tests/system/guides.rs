@@ -93,7 +93,7 @@ fn a_compliance_officer_files_a_report() {
 }
 
 #[test]
-#[ignore = "needs git, openssl and Debian's mirror"]
+#[ignore = "needs git, python3 and Debian's mirror"]
 fn an_agents_change_is_followed_to_its_approval() {
     follow(
         "docs/guides/agent.md",

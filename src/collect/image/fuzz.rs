@@ -27,6 +27,7 @@ pub(crate) fn parse(input: &[u8], progress: &dyn Progress) {
     let watch = Watch {
         imports: true,
         writes: false,
+        ..Watch::default()
     };
     let request = Request {
         reference: file.path().as_os_str(),

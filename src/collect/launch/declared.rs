@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -13,17 +13,29 @@ use crate::resources::disk;
 use crate::resources::limits;
 use crate::verify::observation::Content;
 
+/// A declared path at one moment.
+pub(crate) struct Hashed {
+    pub(crate) content: Content,
+    /// Each regular file that it is or holds, by its real path.
+    pub(crate) files: Vec<(PathBuf, Digest)>,
+}
+
 /// `None` if nothing is there.
-pub(super) fn content(path: &Path) -> Result<Option<Content>> {
+pub(crate) fn hash(path: &Path) -> Result<Option<Hashed>> {
+    let real = || path.canonicalize().unwrap_or_else(|_| path.to_owned());
     match path.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Ok(metadata) if metadata.is_dir() => folder(path).map(Some),
+        Ok(metadata) if metadata.is_dir() => folder(&real()).map(Some),
         _ => file(path).map(|(sha256, size)| {
-            Some(Content {
+            let content = Content {
                 sha256,
                 size,
                 entries: None,
                 dir_hash: None,
+            };
+            Some(Hashed {
+                content,
+                files: vec![(real(), sha256)],
             })
         }),
     }
@@ -40,7 +52,7 @@ fn file(path: &Path) -> Result<(Digest, u64)> {
 
 /// The digest of what `sha256sum` prints for the files in the order of their names' bytes. A
 /// symlink is not followed: its line is `link:` and the digest of its target's name.
-fn folder(top: &Path) -> Result<Content> {
+fn folder(top: &Path) -> Result<Hashed> {
     let mut entries = Vec::new();
     for entry in walkdir::WalkDir::new(top).min_depth(1) {
         let entry = entry.map_err(io::Error::from).during("list", top)?;
@@ -52,7 +64,7 @@ fn folder(top: &Path) -> Result<Content> {
         }
     }
     entries.sort_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
-    let line = |(path, is_link): &(std::path::PathBuf, bool)| {
+    let line = |(path, is_link): &(PathBuf, bool)| {
         let (mark, (digest, size)) = if *is_link {
             (
                 "link:",
@@ -87,20 +99,28 @@ fn folder(top: &Path) -> Result<Content> {
                 b"\n",
             ]
             .concat(),
-            size,
+            (digest, size),
         ))
     };
-    let (lines, sizes): (Vec<Vec<u8>>, Vec<u64>) =
+    let (lines, hashes): (Vec<Vec<u8>>, Vec<(Digest, u64)>) =
         entries.par_iter().map(line).collect::<Result<_>>()?;
     let of_files = lines
         .iter()
         .zip(&entries)
         .filter(|(_, (_, is_link))| !is_link);
     let of_files = of_files.fold(Sha256::new(), |hash, (line, _)| hash.and(line));
-    Ok(Content {
+    let content = Content {
         sha256: Digest::of(&lines.concat()),
         dir_hash: Some(of_files.finish()),
-        size: sizes.iter().sum(),
+        size: hashes.iter().map(|(_, size)| size).sum(),
         entries: Some(entries.len() as u64),
-    })
+    };
+    let files = entries
+        .into_iter()
+        .zip(hashes)
+        .filter(|((_, is_link), _)| !is_link);
+    let files = files
+        .map(|((path, _), (digest, _))| (path, digest))
+        .collect();
+    Ok(Hashed { content, files })
 }

@@ -9,11 +9,12 @@
 //!
 //! | part | its job |
 //! | --- | --- |
-//! | [`collector`] | starts the supervisor, hashes [`declared`] files, and passes [`signals`] on |
+//! | [`collector`] | starts the supervisor, hashes [`declared`] files, [`streams`] and what was [`written`], and passes [`signals`] on |
 //! | [`supervisor`] | starts the command, and runs the loop that watches it |
 //! | [`capture`] | the three ways of learning what the processes do |
 //! | [`child`] | the process that installs the filter and becomes the command |
 //! | [`processes`] | what each process has mapped, and whether its code is still the file's |
+//! | [`footprint`] | which paths the job changes and depends on, if that is watched |
 //! | [`opens`] | which files each process imports and writes, if that is watched |
 //! | [`files`] | finds and hashes each file, once for all processes |
 //! | [`syscalls`] | which calls are stopped, and what a stopped call is about to do |
@@ -22,16 +23,20 @@
 mod capture;
 mod child;
 mod collector;
-mod declared;
+pub(crate) mod declared;
 mod files;
+pub(crate) mod footprint;
 mod opens;
 mod processes;
 mod protocol;
 mod signals;
+mod streams;
 mod supervisor;
 mod syscalls;
 mod user;
+mod written;
 
-pub(crate) use self::collector::Request;
 pub(super) use self::collector::observe;
+pub(crate) use self::collector::{Request, Results};
+pub(crate) use self::streams::Stream;
 pub(crate) use self::supervisor::serve_if_asked;

@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::footprint::Recorded;
 use super::user::User;
 use crate::collect::Watch;
 use crate::verify::observation::{Capture, Observation};
@@ -33,6 +34,7 @@ pub(super) enum Message {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
     pub(super) observation: Observation,
+    pub(super) footprint: Recorded,
     pub(super) pid: u32,
     pub(super) times: [Timestamp; 2],
     pub(super) wait_status: i32,

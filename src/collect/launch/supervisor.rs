@@ -16,6 +16,7 @@ use super::capture::snapshot::{self, Snapshots};
 use super::capture::source::{Event, EventSource, Wait};
 use super::capture::trace::Tracer;
 use super::child::{self, Child};
+use super::footprint::Recorder;
 use super::processes::watcher::Watcher;
 use super::protocol::{Instructions, Message, Report, send};
 use super::signals;
@@ -91,8 +92,14 @@ fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
         .sysroot
         .as_ref()
         .map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
+    let footprint = Recorder::new(instructions.watch.footprint);
     detach(&[channel.as_raw_fd(), child.channel.as_raw_fd()]);
-    let mut watcher = Watcher::new(instructions.capture, instructions.watch, sysroot.as_deref())?;
+    let mut watcher = Watcher::new(
+        instructions.capture,
+        instructions.watch,
+        sysroot.as_deref(),
+        footprint,
+    )?;
 
     let _ = send(channel, &Message::Started(child.pid));
     let started_at = Timestamp::now();
@@ -150,9 +157,11 @@ fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
         )
     })?;
     let (survivors, tried_tracing) = (snapshot::descendants(), watcher.tried_tracing);
+    let footprint = watcher.footprint.finish();
     let (observation, unlisted_processes) = watcher.finish(&survivors);
     let report = Report {
         observation,
+        footprint,
         pid: child.pid,
         times: [started_at, ending.time],
         wait_status: ending.wait_status,

@@ -4,18 +4,23 @@
 //! [`target`] finds the records to start from, [`history`] walks the links from each, and
 //! [`render`] writes the result.
 
+mod bytes;
+mod commits;
 mod history;
 mod render;
 mod search;
 mod sections;
 mod target;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use self::bytes::{Comparison, RunsFiles};
+use self::commits::{Commits, Relative};
 use self::history::{Attempt, History};
 pub(crate) use self::render::Format;
 use self::target::BlamedLines;
@@ -56,6 +61,9 @@ pub(crate) struct Lineage {
     /// Empty unless the target is a file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     lines: Vec<BlamedLines>,
+    /// Set if the target is a commit that was found by its content.
+    #[serde(flatten)]
+    relative: Option<Relative>,
     /// The IDs of the records that the target names.
     starts: Vec<String>,
     /// The verdicts that back the starts. Those of earlier attempts are not among them.
@@ -81,6 +89,11 @@ struct BackingVerdict {
     decision: Option<String>,
     /// Who decided, as the decision's author supplied it.
     by: Option<String>,
+    /// Whether the run wrote the bytes of all of `files`. An approval says nothing of other bytes.
+    /// Absent if no commit with files is in question.
+    wrote_committed_bytes: Option<bool>,
+    /// The files of the commits that it backs, each held against the run.
+    files: Vec<Comparison>,
 }
 
 #[derive(Serialize)]
@@ -137,23 +150,58 @@ impl Ledger {
         let mut history = History::default();
         // For each verdict, the IDs of the starts that it backs.
         let mut backed: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+        // For each verdict, the commits in the same histories.
+        let mut commits_of: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
         for start in found.starts.iter().copied() {
-            for (position, attempt) in History::of(start, &graph).iter() {
-                history.add(position, attempt);
-                if attempt == Attempt::Current && graph.is(position, Kind::Verdict) {
-                    backed.entry(position).or_default().push(id_of(start));
-                }
+            let own = History::of(start, &graph);
+            own.iter()
+                .for_each(|(position, attempt)| _ = history.add(position, attempt));
+            for verdict in own
+                .current()
+                .filter(|position| graph.is(*position, Kind::Verdict))
+            {
+                backed.entry(verdict).or_default().push(id_of(start));
+            }
+            for commit in own
+                .current()
+                .filter(|position| graph.is(*position, Kind::Commit))
+            {
+                // A requirement's history has many changes, and each commit has only its own.
+                let of_commit = (commit != start).then(|| History::of(commit, &graph));
+                let verdicts = of_commit
+                    .as_ref()
+                    .unwrap_or(&own)
+                    .current()
+                    .filter(|position| graph.is(*position, Kind::Verdict));
+                verdicts
+                    .for_each(|verdict| _ = commits_of.entry(verdict).or_default().insert(commit));
             }
         }
+        let (commits, mut files_of) = (Commits::new(&graph, Path::new(".")), found.files);
 
         let (mut records, mut verdicts) = (Vec::new(), Vec::new());
         for (position, attempt) in history.iter() {
             let shown = reader.show(position, attempt);
             if let Some(backs) = backed.remove(&position) {
+                let mut files = Vec::new();
+                if let Some(of_verdict) = commits_of.get(&position) {
+                    let of_run = reader.files_of_run(position);
+                    for commit in of_verdict {
+                        let committed = files_of
+                            .entry(*commit)
+                            .or_insert_with(|| target::files_in(commits.content_at(*commit)));
+                        files.extend(
+                            committed
+                                .iter()
+                                .map(|file| of_run.compare(&id_of(*commit), file.as_ref())),
+                        );
+                    }
+                }
                 verdicts.extend(BackingVerdict::of(
                     &shown,
                     graph.decision_on(position),
                     backs,
+                    files,
                 ));
             }
             records.push(shown);
@@ -172,6 +220,7 @@ impl Ledger {
             head: audit.head,
             faults: reader.faults,
             lines: found.lines,
+            relative: found.relative,
             starts: found.starts.into_iter().map(id_of).collect(),
             verdicts,
             records,
@@ -206,12 +255,19 @@ fn the_one_run<'a>(
 }
 
 impl BackingVerdict {
-    fn of(verdict: &ShownRecord, decision: Option<&Record>, backs: Vec<String>) -> Option<Self> {
+    fn of(
+        verdict: &ShownRecord,
+        decision: Option<&Record>,
+        backs: Vec<String>,
+        files: Vec<Comparison>,
+    ) -> Option<Self> {
         let facts = verdict.verdict.as_ref()?;
         Some(Self {
             run: verdict.links.first()?.clone(),
             verdict: verdict.id.clone(),
             backs,
+            wrote_committed_bytes: bytes::are_all_written(&files),
+            files,
             outcome: facts.outcome,
             command_failed: facts.command_failed,
             approval: decision.and_then(|decision| Ruling::in_fields(&decision.supplied)),
@@ -279,6 +335,20 @@ impl Reader<'_> {
             file: file.clone(),
             text,
         }
+    }
+
+    fn files_of_run(&mut self, verdict: usize) -> RunsFiles {
+        let Some(run) = self
+            .graph
+            .run_of(verdict)
+            .map(|run| &self.graph.records[run])
+        else {
+            return RunsFiles::of(None, &[]);
+        };
+        let launch = run
+            .facts::<RunFacts>(Kind::Run)
+            .and_then(|facts| facts.launch);
+        RunsFiles::of(launch.as_ref(), &self.steps(run))
     }
 
     /// They stay JSON, so that the steps of a later release pass through whole.

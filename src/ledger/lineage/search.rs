@@ -34,7 +34,7 @@ pub(super) fn by_digest(digest: Digest, reader: &mut Reader<'_>) -> Found {
         .collect();
     let mut found = runs_of(records, graph, &format!("the bytes sha256:{digest}"));
     if found.starts.is_empty() {
-        found.answer += " A file that was only read, or that lay in a declared folder, has no \
+        found.answer += " A file that was only read, or that lay unchanged in a declared folder, has no \
                          digest on record. Neither has a bundle's tar file: give the observation's \
                          or the bundle's digest, as a report prints them.";
     }
@@ -110,6 +110,6 @@ fn runs_of(records: impl IntoIterator<Item = usize>, graph: &Graph, what: &str) 
     Found {
         starts,
         answer,
-        lines: Vec::new(),
+        ..Found::default()
     }
 }

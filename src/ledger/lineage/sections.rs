@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::target::BlamedLines;
-use super::{BackingVerdict, Lineage, ShownAttachment, ShownRecord};
+use super::{BackingVerdict, Lineage, ShownAttachment, ShownRecord, bytes};
 use crate::ledger::audit::MOST_FAULTS_SHOWN;
+use crate::ledger::commit::CommitFacts;
 use crate::ledger::facts::{RunFacts, VerdictFacts};
-use crate::ledger::steps::{HashedPath, Step};
+use crate::ledger::steps::{self, HashedPath, Step};
 use crate::messages::text::{self, counted};
 use crate::report;
 use crate::verify::observation::ending;
@@ -63,6 +64,7 @@ fn blame_line(
         last,
         commit,
         recorded,
+        relative,
     }: &BlamedLines,
 ) -> String {
     let lines = if first == last {
@@ -70,10 +72,13 @@ fn blame_line(
     } else {
         format!("lines {first}-{last}")
     };
-    match commit {
-        None => format!("{lines}: not committed, so there is no record"),
-        Some(commit) if *recorded => format!("{lines}: commit {commit}"),
-        Some(commit) => format!("{lines}: no record of the commit {commit}"),
+    match (commit, relative) {
+        (None, _) => format!("{lines}: not committed, so there is no record"),
+        (Some(commit), Some(relative)) => {
+            format!("{lines}: commit {commit}, {}", relative.clause())
+        }
+        (Some(commit), None) if *recorded => format!("{lines}: commit {commit}"),
+        (Some(commit), None) => format!("{lines}: no record of the commit {commit}"),
     }
 }
 
@@ -96,8 +101,20 @@ fn approval_line(verdict: &BackingVerdict) -> String {
         ""
     };
     let starts = text::some_of(&verdict.backs, 3);
+    // It stands on the same line, so that no filter shows the approval without it.
+    let joint = if verdict.wrote_committed_bytes == Some(false) {
+        "; BUT "
+    } else {
+        "; "
+    };
+    let bytes = bytes::in_words(&verdict.files).join("; ");
+    let bytes = if bytes.is_empty() {
+        bytes
+    } else {
+        format!("{joint}{bytes}")
+    };
     format!(
-        "{}, for {starts}: {outcome}{failed}; {approval}",
+        "{}, for {starts}: {outcome}{failed}; {approval}{bytes}",
         verdict.verdict
     )
 }
@@ -112,6 +129,27 @@ fn record_section(record: &ShownRecord) -> Section {
     }
     if let Some(run) = &record.run {
         lines.extend(run_lines(run));
+        lines.extend(
+            run.reuses
+                .iter()
+                .map(|original| format!("the command was not run: this reuses the run {original}")),
+        );
+        lines.extend(
+            run.differs_from
+                .iter()
+                .map(|other| format!("note: {}", other.sentence(&record.id))),
+        );
+        let outputs = record
+            .files
+            .iter()
+            .filter(|shown| shown.file.name != steps::ATTACHMENT);
+        lines.extend(outputs.flat_map(attachment_lines));
+    } else if let Ok(commit) = CommitFacts::deserialize(&record.observed) {
+        let paths = commit.files.iter().map(|file| &file.path);
+        lines.extend(
+            (!commit.files.is_empty()).then(|| format!("changes {}", text::some_of(paths, 10))),
+        );
+        lines.extend(record.files.iter().flat_map(attachment_lines));
     } else {
         match &record.verdict {
             Some(verdict) => lines.extend(verdict_lines(verdict)),
@@ -236,6 +274,17 @@ fn step_lines(number: usize, stored: &Value) -> Vec<String> {
             )
         }
         Step::Files { .. } => "files".to_owned(),
+        Step::Written {
+            complete: true,
+            files,
+        } if files.is_empty() => "no other file was written".to_owned(),
+        Step::Written { complete: true, .. } => "other files were written".to_owned(),
+        Step::Written { .. } => "not all writing was recorded".to_owned(),
+        Step::Stream(stream) => path_and_hash(stream),
+        Step::Reused(reused) => format!(
+            "all of that was reused at {}, from the observation sha256:{}",
+            reused.at, reused.observation
+        ),
         Step::End {
             at,
             exit_code,
@@ -253,6 +302,13 @@ fn step_lines(number: usize, stored: &Value) -> Vec<String> {
             files
                 .iter()
                 .map(|file| format!("  {}", path_and_hash(file))),
+        );
+    }
+    if let Step::Program { wrote: files, .. } | Step::Written { files, .. } = &step {
+        lines.extend(
+            files
+                .iter()
+                .map(|file| format!("  wrote {}", path_and_hash(file))),
         );
     }
     lines

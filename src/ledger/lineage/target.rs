@@ -1,18 +1,21 @@
 //! Telling what a target is, and which records it names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use serde::Serialize;
 
+use super::commits::{Commits, Relative};
 use super::{Reader, search};
 use crate::ledger::Kind;
+use crate::ledger::commit::{CommitFacts, CommittedFile};
 use crate::ledger::git::{self, Hunk};
 use crate::ledger::graph::Graph;
 use crate::ledger::query::{PackageQuery, is_operator};
 use crate::messages::error::{Error, Result};
 use crate::messages::text::{self, counted};
+use crate::resources::disk;
 
 /// git abbreviates a hash no further than this.
 const SHORTEST_HASH: usize = 7;
@@ -26,6 +29,11 @@ pub(super) struct Found {
     pub(super) answer: String,
     /// Empty unless the target is a file.
     pub(super) lines: Vec<BlamedLines>,
+    /// For a commit's record, the files that the target has in place of all that the record lists.
+    /// `None` stands for files that are not known.
+    pub(super) files: BTreeMap<usize, Vec<Option<CommittedFile>>>,
+    /// Set if the target is a commit that was found by its content.
+    pub(super) relative: Option<Relative>,
 }
 
 /// Consecutive lines that one commit changed last.
@@ -37,6 +45,9 @@ pub(super) struct BlamedLines {
     pub(super) commit: Option<String>,
     /// Whether the ledger has that commit.
     pub(super) recorded: bool,
+    /// Set if the ledger has another commit with its content.
+    #[serde(flatten)]
+    pub(super) relative: Option<Relative>,
 }
 
 impl Found {
@@ -52,7 +63,7 @@ impl Found {
         Self {
             starts: [position].into(),
             answer: format!("The history of the {} {}.", record.kind_name, record.id),
-            lines: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -79,7 +90,9 @@ pub(super) fn resolve(target: &str, reader: &mut Reader<'_>) -> Result<Found> {
     if let Some(position) = commit_by_short_hash(target, graph)? {
         return Ok(Found::record(position, graph));
     }
-    if let Ok(digest) = target.parse() {
+    if let Ok(digest) = target.parse()
+        && git::commit_named(target).is_none()
+    {
         return Ok(search::by_digest(digest, reader));
     }
     if !package.starts.is_empty() || query.as_ref().is_ok_and(PackageQuery::has_bounds) {
@@ -88,7 +101,7 @@ pub(super) fn resolve(target: &str, reader: &mut Reader<'_>) -> Result<Found> {
     if let Some(commit) = git::commit_named(target) {
         return Ok(match graph.position(&commit) {
             Some(position) => Found::record(position, graph),
-            None => Found::nothing(format!("The ledger has no record of the commit {commit}.")),
+            None => by_content(&commit, graph),
         });
     }
 
@@ -144,27 +157,82 @@ fn file_and_lines(target: &str) -> Result<(&Path, Option<RangeInclusive<u64>>)> 
     }
 }
 
+/// For a commit that has no record under its own hash.
+fn by_content(commit: &str, graph: &Graph) -> Found {
+    let folder = Path::new(".");
+    let content = CommitFacts::of(folder, commit);
+    let relative = content
+        .as_ref()
+        .and_then(|content| Commits::new(graph, folder).relative_of(content, None));
+    let Some((position, relative)) = relative else {
+        return Found::nothing(format!("The ledger has no record of the commit {commit}."));
+    };
+    Found {
+        starts: [position].into(),
+        answer: format!("The history of the commit {commit}, {}.", relative.clause()),
+        files: [(position, files_in(content))].into(),
+        relative: Some(relative),
+        ..Found::default()
+    }
+}
+
+/// `None` stands for the files that are not known.
+pub(super) fn files_in(content: Option<CommitFacts>) -> Vec<Option<CommittedFile>> {
+    let is_partial = content
+        .as_ref()
+        .is_none_or(|content| content.unlisted_files > 0);
+    let listed = content
+        .into_iter()
+        .flat_map(|content| content.files)
+        .map(Some);
+    listed.chain(is_partial.then_some(None)).collect()
+}
+
 fn by_lines(file: &Path, lines: Option<RangeInclusive<u64>>, graph: &Graph) -> Result<Found> {
-    let mut found = Found::default();
-    let (mut all_lines, mut recorded_lines) = (0, 0);
+    let (mut found, folder) = (Found::default(), disk::folder_of(file));
+    let (commits, mut known) = (Commits::new(graph, folder), HashMap::new());
+    let (mut all_lines, mut recorded_lines, mut related_lines) = (0, 0, 0);
     for Hunk {
         first,
         last,
         commit,
+        path,
     } in git::blame(file, lines)?
     {
-        let position = commit.as_ref().and_then(|commit| graph.position(commit));
+        let mut find = |commit: &String| {
+            let committed = || CommittedFile::at(folder, commit, &path);
+            let (position, relative) = match graph.position(commit) {
+                Some(position) => (position, None),
+                None if commits.is_empty() => return None,
+                None => {
+                    let (position, relative) = commits
+                        .relative_of(&CommitFacts::of(folder, commit)?, committed().as_ref())?;
+                    (position, Some(relative))
+                }
+            };
+            found.starts.insert(position);
+            found.files.entry(position).or_default().push(committed());
+            Some(relative)
+        };
+        let record: Option<Option<Relative>> = commit.as_ref().and_then(|commit| {
+            known
+                .entry((commit.clone(), path.clone()))
+                .or_insert_with(|| find(commit))
+                .clone()
+        });
         let count = last + 1 - first;
         all_lines += count;
-        if let Some(position) = position {
-            recorded_lines += count;
-            found.starts.insert(position);
+        match &record {
+            Some(None) => recorded_lines += count,
+            Some(Some(_)) => related_lines += count,
+            None => {}
         }
         found.lines.push(BlamedLines {
             first,
             last,
             commit,
-            recorded: position.is_some(),
+            recorded: matches!(record, Some(None)),
+            relative: record.flatten(),
         });
     }
     found.answer = format!(
@@ -172,5 +240,8 @@ fn by_lines(file: &Path, lines: Option<RangeInclusive<u64>>, graph: &Graph) -> R
         counted(all_lines, "line"),
         file.display()
     );
+    if related_lines > 0 {
+        found.answer += &format!(" For {related_lines}, it has a commit with the same content.");
+    }
     Ok(found)
 }

@@ -279,6 +279,10 @@ impl Run {
             host: (of_run.host.as_ref().or(run.supplied.get(HOST_LABEL))).cloned(),
             time: of_run.ended_at,
             what: of_run.what.as_ref().unwrap_or(&of_run.subject).clone(),
+            reused: of_run
+                .launch
+                .as_ref()
+                .and_then(|launch| Some(launch.reused.as_ref()?.observation)),
             labels: run.supplied.clone(),
             verdict: verdict.id.clone(),
             outcome: facts.outcome,

@@ -29,6 +29,8 @@ struct Run {
     /// When the observation ended.
     time: Timestamp,
     what: String,
+    /// For a reused run, the digest of the original's observation.
+    reused: Option<Digest>,
     labels: BTreeMap<String, String>,
     /// The ID of the verdict that stands. The fields that follow are that verdict's.
     verdict: String,

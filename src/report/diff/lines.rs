@@ -28,6 +28,7 @@ impl Difference<'_> {
             ("Arguments", rows(&self.arguments)),
             ("Inputs", rows(&self.inputs)),
             ("Outputs", rows(&self.outputs)),
+            ("Standard output and error", rows(&self.streams)),
             ("Packages", rows(&self.packages)),
             ("Signers", rows(&self.signers)),
             ("Files", rows(&self.files)),
@@ -56,6 +57,7 @@ impl Difference<'_> {
             (self.arguments.len(), "argument list"),
             (self.inputs.len(), "input"),
             (self.outputs.len(), "output"),
+            (self.streams.len(), "output stream"),
             (self.links.len(), "link"),
             (self.missing.len(), "missing file"),
         ];

@@ -40,6 +40,8 @@ pub(crate) struct Difference<'a> {
     arguments: Vec<Change<ProgramKey, Digest>>,
     inputs: Vec<Change<PathKey, Input>>,
     outputs: Vec<Change<PathKey, Output>>,
+    /// The paths are `stdout` and `stderr`.
+    streams: Vec<Change<PathKey, Output>>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +77,7 @@ impl<'a> Difference<'a> {
             arguments: run::arguments(pair),
             inputs: run::inputs(pair),
             outputs: run::outputs(pair),
+            streams: run::streams(pair),
         }
     }
 
@@ -87,6 +90,7 @@ impl<'a> Difference<'a> {
             && self.arguments.is_empty()
             && self.inputs.is_empty()
             && self.outputs.is_empty()
+            && self.streams.is_empty()
             && self.before.findings == self.after.findings
     }
 }

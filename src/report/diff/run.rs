@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::change::{Change, changes};
 use super::{Pair, PathKey};
 use crate::encoding::digest::Digest;
-use crate::verify::verdict::{Process, Verdict};
+use crate::verify::verdict::{Launch, Process, Verdict};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct ProgramKey {
@@ -73,6 +73,27 @@ pub(super) fn outputs(pair: Pair<'_>) -> Vec<Change<PathKey, Output>> {
             (
                 PathKey::as_declared(&declared.path),
                 vec![Output { sha256 }],
+            )
+        })
+    }))
+}
+
+/// They are compared only if both runs hashed them.
+pub(super) fn streams(pair: Pair<'_>) -> Vec<Change<PathKey, Output>> {
+    let sides =
+        pair.map(|verdict| Vec::from_iter(verdict.subject.launch.iter().flat_map(Launch::streams)));
+    if sides.iter().any(Vec::is_empty) {
+        return Vec::new();
+    }
+    changes(sides.map(|streams| {
+        streams.into_iter().map(|(name, stream)| {
+            (
+                PathKey {
+                    path: name.to_owned(),
+                },
+                vec![Output {
+                    sha256: Some(stream.sha256),
+                }],
             )
         })
     }))

@@ -71,6 +71,12 @@ pub(in crate::report) fn remarks(verdict: &Verdict) -> Vec<String> {
         ));
     }
     remarks.extend(command_failure(verdict));
+    let reused = verdict
+        .subject
+        .launch
+        .iter()
+        .flat_map(|launch| &launch.reused);
+    remarks.extend(reused.map(|_| "an earlier run was reused".to_owned()));
     remarks
 }
 

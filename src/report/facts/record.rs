@@ -31,7 +31,14 @@ pub(crate) fn what(verdict: &Verdict) -> String {
     if trust::observation_is_altered(verdict) {
         "an altered observation".to_owned()
     } else if let Some(command) = command {
-        format!("a run of {command}")
+        let is_reused = subject
+            .launch
+            .as_ref()
+            .is_some_and(|launch| launch.reused.is_some());
+        format!(
+            "a {}run of {command}",
+            if is_reused { "reused " } else { "" }
+        )
     } else if let [process] = &subject.processes[..] {
         format!("process {} ({})", process.pid, process.executable)
     } else if subject.is(SubjectKind::Root) {
@@ -143,6 +150,36 @@ pub(crate) fn of_launch(launch: &Launch) -> Vec<Field> {
             .iter()
             .map(|declared| ("output", output(declared))),
     );
+    fields.extend(launch.streams().map(|(name, stream)| {
+        (
+            name,
+            format!(
+                "sha256:{} ({})",
+                stream.sha256,
+                counted(stream.size, "byte")
+            ),
+        )
+    }));
+    fields.extend(launch.variables.iter().map(|variables| {
+        (
+            "env",
+            format!(
+                "{}: sha256:{}",
+                variables.names.join(", "),
+                variables.sha256
+            ),
+        )
+    }));
+    fields.extend(launch.reused.iter().map(|reused| {
+        let when = reused.at.strftime("%Y-%m-%d %H:%M:%S UTC");
+        (
+            "reused",
+            format!(
+                "at {when}, from the run whose observation is sha256:{}",
+                reused.observation
+            ),
+        )
+    }));
     fields
 }
 

@@ -66,6 +66,75 @@ pub struct Launch {
     /// listed.
     #[serde(default)]
     pub unlisted_processes: u64,
+    /// The environment variables that were named with `--env`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variables: Option<Variables>,
+    /// What the command wrote to standard output, if that was hashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout: Option<Content>,
+    /// The same for standard error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<Content>,
+    /// The files that the run wrote, as far as that was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<Written>,
+    /// Present if the command was not run again. All else in this record is then the original's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Reused>,
+}
+
+/// Some environment variables, without their values.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Variables {
+    /// In order.
+    #[serde(deserialize_with = "json::list")]
+    pub names: Vec<String>,
+    /// Of `NAME=VALUE` for each, or of `NAME` if it was not set, each ended by a zero byte.
+    pub sha256: Digest,
+}
+
+/// The files that a run wrote, and that existed at its end.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Written {
+    /// Whether writing was watched and the list had room. Otherwise it has only the files of the
+    /// declared outputs that the run made or changed, or some of the others too.
+    pub complete: bool,
+    /// In the order of their paths.
+    #[serde(deserialize_with = "json::list")]
+    pub files: Vec<WrittenFile>,
+}
+
+/// A file that a run wrote.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct WrittenFile {
+    /// From the working folder, or absolute if it lies elsewhere.
+    pub path: String,
+    /// At the end of the run; absent if it was not hashed.
+    pub sha256: Option<Digest>,
+    /// Whether it is a declared output, or lies in one.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub declared: bool,
+    /// The position among the processes of the program that last opened it for writing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<usize>,
+}
+
+/// That an earlier run stood in for a new one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Reused {
+    /// The digest of the original's observation.
+    pub observation: Digest,
+    /// When all that the original had depended on was found unchanged.
+    #[cfg_attr(test, schemars(with = "crate::schema::Time"))]
+    pub at: Timestamp,
 }
 
 /// A way to watch a command's processes.
@@ -128,6 +197,13 @@ impl Launch {
     /// Whether the command exited with status 0.
     pub fn succeeded(&self) -> bool {
         self.exit_code == Some(0)
+    }
+
+    /// Standard output and standard error by their names, if they were hashed.
+    #[cfg(feature = "cli")]
+    pub(crate) fn streams(&self) -> impl Iterator<Item = (&'static str, Content)> {
+        let streams = [("stdout", self.stdout), ("stderr", self.stderr)].into_iter();
+        streams.filter_map(|(name, content)| Some((name, content?)))
     }
 
     /// Completes "the command ...".

@@ -25,7 +25,9 @@ pub(crate) use self::environment::{InstallFolder, InstalledFrom, Launcher};
 pub use self::image::Image;
 pub use self::imports::Imports;
 pub(crate) use self::launch::ending;
-pub use self::launch::{Account, Capture, Content, Declared, Launch};
+pub use self::launch::{
+    Account, Capture, Content, Declared, Launch, Reused, Variables, Written, WrittenFile,
+};
 pub(crate) use self::path::{SubjectPath, below, split};
 use crate::encoding::digest::Digest;
 use crate::encoding::json::{self, is_false};
@@ -34,6 +36,8 @@ use crate::encoding::json::{self, is_false};
 pub(crate) const ENTRIES: &str = "entries";
 /// The feature in `requires` of an observation with [`Observation::imports`].
 pub(crate) const IMPORTS: &str = "imports";
+/// The feature of an observation whose command was not run again.
+pub(crate) const REUSED: &str = "reused";
 /// The feature in `requires` of an observation with packages that lie below a prefix.
 pub(crate) const ENVIRONMENTS: &str = "environments";
 

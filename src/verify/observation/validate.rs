@@ -11,6 +11,7 @@ const FEATURES: &[&str] = &[
     "expected",
     super::ENTRIES,
     super::IMPORTS,
+    super::REUSED,
     super::ENVIRONMENTS,
 ];
 

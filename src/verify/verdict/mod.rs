@@ -22,7 +22,10 @@ pub use self::tree::{Link, Missing};
 use crate::encoding::digest::Digest;
 use crate::encoding::names::Named;
 use crate::verify::code::Code;
-pub use crate::verify::observation::{Account, Capture, Content, Declared, Image, Imports, Launch};
+pub use crate::verify::observation::{
+    Account, Capture, Content, Declared, Image, Imports, Launch, Reused, Variables, Written,
+    WrittenFile,
+};
 use crate::verify::reason::{AFTER_FILE_MISMATCH, AFTER_MEMORY_MISMATCH, Reason};
 use crate::verify::trust::Purpose;
 

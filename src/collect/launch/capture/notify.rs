@@ -106,6 +106,7 @@ impl Listener {
             arguments,
         };
         let answer = watcher.and_then(|watcher| {
+            watcher.note_paths(&stopped);
             let meaning = call::decode(&stopped, Capture::Notify, watcher.watch)?;
             Some(watcher.call(call.pid, meaning))
         });

@@ -98,7 +98,8 @@ fn opened_descriptor(thread: u32) -> Option<u32> {
     u32::try_from(result).ok()
 }
 
-fn stopped_call(thread: u32, watch: Watch) -> Option<Call> {
+/// The watcher takes note of the call's paths, and is then given its other meaning.
+fn stopped_call(thread: u32, watch: Watch, watcher: Option<&mut Watcher>) -> Option<Call> {
     match describe_call(thread) {
         Ok(call) => {
             let stopped = Stopped {
@@ -107,6 +108,9 @@ fn stopped_call(thread: u32, watch: Watch) -> Option<Call> {
                 number: call.number as u32,
                 arguments: call.arguments,
             };
+            watcher
+                .into_iter()
+                .for_each(|watcher| watcher.note_paths(&stopped));
             call::decode(&stopped, Capture::Trace, watch)
         }
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
@@ -180,8 +184,11 @@ impl EventSource for Tracer {
             }
             (0, _) if signal == SYSCALL_STOP => self.restarts.at_call(thread),
             (0, _) => self.restarts.at_signal(thread, signal),
-            (libc::PTRACE_EVENT_SECCOMP, watcher) => {
-                match (stopped_call(thread, self.watch), watcher) {
+            (libc::PTRACE_EVENT_SECCOMP, mut watcher) => {
+                match (
+                    stopped_call(thread, self.watch, watcher.as_deref_mut()),
+                    watcher,
+                ) {
                     (Some(Call::TimedWait(number)), _) => self.restarts.at_wait(thread, number),
                     (Some(call), Some(watcher)) => self.answer(thread, call, watcher),
                     (Some(Call::Exec), None) => self.heard_first_exec = true,

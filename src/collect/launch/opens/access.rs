@@ -42,7 +42,7 @@ fn has_access_list(handle: &File) -> bool {
 
 /// Whether a look-up that failed for the watcher fails for the thread too. A thread can have
 /// capabilities that the watcher lacks, in a user namespace of its own.
-pub(super) fn is_denied_to_both(thread: &Thread, error: &io::Error) -> bool {
+pub(in crate::collect) fn is_denied_to_both(thread: &Thread, error: &io::Error) -> bool {
     let has_no_more_rights = || {
         rustix::process::geteuid().is_root() || thread.status().is_ok_and(|status| !status.capable)
     };

@@ -20,22 +20,22 @@ const DESCRIPTOR_LINKS: [&[u8]; 4] = [b"/dev/fd", b"/dev/stdin", b"/dev/stdout",
 const LINKS_OF_A_THREAD: [&[u8]; 3] = [b"fd", b"cwd", b"root"];
 
 #[derive(Clone, Copy)]
-pub(super) struct Lookup<'a> {
-    pub(super) name: &'a [u8],
-    pub(super) start: Start,
+pub(in crate::collect) struct Lookup<'a> {
+    pub(in crate::collect) name: &'a [u8],
+    pub(in crate::collect) start: Start,
     /// The start also serves as the root.
-    pub(super) is_confined: bool,
-    pub(super) follows_last_link: bool,
+    pub(in crate::collect) is_confined: bool,
+    pub(in crate::collect) follows_last_link: bool,
     /// Whether [`End::Vacant`] has to be told from [`End::Nothing`].
-    pub(super) may_create: bool,
+    pub(in crate::collect) may_create: bool,
 }
 
-pub(super) struct Way {
-    pub(super) end: End,
-    pub(super) links: Vec<Link>,
+pub(in crate::collect) struct Way {
+    pub(in crate::collect) end: End,
+    pub(in crate::collect) links: Vec<Link>,
 }
 
-pub(super) enum End {
+pub(in crate::collect) enum End {
     /// A handle, which does not open the file.
     Found(File),
     /// Only the last component is missing, so a file can be created there.
@@ -48,7 +48,7 @@ pub(super) enum End {
 
 impl<'a> Lookup<'a> {
     /// As a plain `open` would look it up.
-    pub(super) fn of(name: &'a [u8]) -> Self {
+    pub(in crate::collect) fn of(name: &'a [u8]) -> Self {
         Self {
             name,
             start: Start::WorkingFolder,
@@ -59,7 +59,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// An error means that the thread may find something which the watcher cannot.
-    pub(super) fn run(self, thread: &Thread, catalog: &mut Catalog) -> io::Result<Way> {
+    pub(in crate::collect) fn run(self, thread: &Thread, catalog: &mut Catalog) -> io::Result<Way> {
         let is_from_root = self.name.starts_with(b"/") && !self.is_confined;
         let start = match self.start {
             _ if is_from_root => rootfs::handle(&thread.folder, "root"),

@@ -7,7 +7,7 @@
 //! Under `trace`, a call that matters stops again with its descriptor. `notify` is told no result,
 //! so it judges [`access`] beforehand, and looks for the [`creations`] afterwards.
 
-mod access;
+pub(super) mod access;
 mod attempt;
 mod bytecode;
 mod creations;
@@ -16,7 +16,7 @@ mod executed;
 pub(super) mod handler;
 mod importing;
 mod invocation;
-mod lookup;
+pub(super) mod lookup;
 mod read_link;
 mod reader;
 pub(super) mod readings;

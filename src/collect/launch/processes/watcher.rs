@@ -9,10 +9,12 @@ use jiff::Timestamp;
 use super::ended::Ended;
 use super::image::{Ending, Image, LastComparison};
 use crate::collect::launch::files::catalog::Catalog;
+use crate::collect::launch::footprint::Recorder;
 use crate::collect::launch::opens::handler::{Caller, Opens};
-use crate::collect::launch::syscalls::call::{Answer, Call};
+use crate::collect::launch::syscalls::call::{Answer, Call, Stopped};
+use crate::collect::launch::syscalls::path_call;
 use crate::collect::process::{self, Absence, Process, Stat, Thread};
-use crate::collect::{Watch, hashing};
+use crate::collect::{Footprint, Watch, hashing};
 use crate::messages::error::Result;
 use crate::verify::observation::{Capture, Observation};
 
@@ -25,6 +27,7 @@ pub(in crate::collect) struct Watcher {
     catalog: Catalog,
     /// It knows no process unless imports or writes are watched.
     opens: Opens,
+    pub(in crate::collect) footprint: Recorder,
     /// By pid.
     images: HashMap<u32, Image>,
     /// From each live thread to its pid.
@@ -53,12 +56,14 @@ impl Watcher {
         capture: Capture,
         watch: Watch,
         sysroot: Option<&Path>,
+        footprint: Recorder,
     ) -> Result<Self> {
         Ok(Self {
             capture,
             catalog: Catalog::new(capture, sysroot)?,
             watch,
             opens: Opens::new(capture, watch),
+            footprint,
             images: HashMap::new(),
             threads: HashMap::new(),
             exiting: HashSet::new(),
@@ -86,6 +91,16 @@ impl Watcher {
         let answer = handled.as_ref().copied().unwrap_or(Answer::Run);
         self.record_failure(tid, handled.map(drop));
         answer
+    }
+
+    /// A thread is stopped before a call that may belong to the job's footprint.
+    pub(in crate::collect) fn note_paths(&mut self, stopped: &Stopped) {
+        if let Some(call) = path_call::decode(stopped, self.watch.footprint) {
+            let tid = stopped.thread;
+            let pid = self.threads.get(&tid).copied().unwrap_or(tid);
+            self.footprint
+                .note(Caller { pid, tid }, call, &mut self.catalog);
+        }
     }
 
     /// A thread is stopped after an open whose result was asked for.
@@ -481,6 +496,11 @@ impl Watcher {
                  path.",
                 crate::messages::text::lossless(name)
             ));
+        }
+        if self.watch.footprint == Footprint::Whole {
+            let (_, executed_name) = image.names(thread);
+            self.footprint
+                .note_program(thread, executed_name.as_deref(), &mut self.catalog);
         }
         if self.watch.covers_opens() {
             let names = image.names(thread);

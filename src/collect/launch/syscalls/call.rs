@@ -13,7 +13,6 @@ use crate::collect::Watch;
 use crate::verify::observation::Capture;
 
 pub(in crate::collect) const EVERYWHERE: Range<u64> = 0..u64::MAX;
-const CREAT_FLAGS: i32 = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC;
 
 /// A call that is about to run. It may still fail.
 pub(in crate::collect) enum Call {
@@ -134,7 +133,10 @@ pub(in crate::collect) fn decode(
     match name {
         Name::Open => open(NameArgument::plain(first), second),
         Name::OpenAt => open(NameArgument::at(first, second), third),
-        Name::Creat => open(NameArgument::plain(first), CREAT_FLAGS as u64),
+        Name::Creat => file(FileCall::Open(
+            NameArgument::plain(first),
+            OpenFlags::OF_CREAT,
+        )),
         // Programs make a call that must fail, to learn whether the kernel has it.
         Name::OpenAt2 if third == 0 || fourth < 24 => None,
         Name::OpenAt2 => match read_words(thread, third) {
@@ -246,7 +248,7 @@ fn pages(address: u64, length: u64) -> Range<u64> {
             .unwrap_or(u64::MAX)
 }
 
-fn read_words<const N: usize>(thread: u32, address: u64) -> Option<[u32; N]> {
+pub(super) fn read_words<const N: usize>(thread: u32, address: u64) -> Option<[u32; N]> {
     let mut words = [[0; 4]; N];
     File::open(format!("/proc/{thread}/mem"))
         .ok()?

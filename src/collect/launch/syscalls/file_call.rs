@@ -80,6 +80,8 @@ impl NameArgument {
 pub(in crate::collect) struct OpenFlags(pub(super) i32);
 
 impl OpenFlags {
+    pub(super) const OF_CREAT: Self = Self(libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC);
+
     fn has(self, flags: i32) -> bool {
         self.0 & flags == flags
     }
@@ -104,6 +106,11 @@ impl OpenFlags {
     /// The name is that of a folder, and the new file gets none.
     pub(in crate::collect) fn creates_unnamed(self) -> bool {
         self.has(UNNAMED)
+    }
+
+    /// The name is only to give a handle, or must be that of a folder.
+    pub(in crate::collect) fn gives_no_bytes(self) -> bool {
+        self.has(libc::O_PATH) || self.has(libc::O_DIRECTORY)
     }
 
     pub(in crate::collect) fn empties(self) -> bool {

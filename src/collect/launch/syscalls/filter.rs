@@ -11,6 +11,7 @@ use libc::{
 
 use super::abi::{ABIS, Name, X32};
 use super::file_call::{CHANGING, UNNAMED};
+use super::path_call::{self, When};
 use crate::collect::Watch;
 use crate::verify::observation::Capture;
 
@@ -117,7 +118,11 @@ fn load(offset: u32) -> sock_filter {
     step(BPF_LD | BPF_W | BPF_ABS, offset)
 }
 
-/// Runs `then`, which must end by returning, if the test holds.
+fn argument(position: usize) -> sock_filter {
+    load(16 + 8 * position as u32)
+}
+
+/// Runs `then` if the test holds.
 fn when(test: u32, k: u32, then: &[sock_filter]) -> Vec<sock_filter> {
     let test = step(BPF_JMP | test, k);
     match u8::try_from(then.len()) {
@@ -135,7 +140,6 @@ fn when(test: u32, k: u32, then: &[sock_filter]) -> Vec<sock_filter> {
 }
 
 fn compile(rule: &Rule, stop: sock_filter, pass: sock_filter) -> Vec<sock_filter> {
-    let argument = |position: usize| load(16 + 8 * position as u32);
     let stop_if = |test: u32, k: i32| when(test, k.cast_unsigned(), &[stop]);
     let any_bit =
         |position, bits| [&[argument(position)], &*stop_if(BPF_JSET, bits), &[pass]].concat();
@@ -204,6 +208,24 @@ pub(in crate::collect) fn program(capture: Capture, watch: Watch) -> Vec<sock_fi
     let mut program = vec![load(4)];
     for abi in ABIS {
         let mut block = vec![load(0), step(BPF_ALU | BPF_AND, !X32)];
+        // A call that does not stop here goes on to its other rule.
+        for (number, occasion) in path_call::stops(abi.id, watch.footprint) {
+            let test = |position: usize, test: u32, k: u32| {
+                let back_to_the_number = [load(0), step(BPF_ALU | BPF_AND, !X32)];
+                [
+                    &[argument(position)],
+                    &*when(test, k, &[stop]),
+                    &back_to_the_number,
+                ]
+                .concat()
+            };
+            let steps = match occasion {
+                When::Always => vec![stop],
+                When::AnyBit(position, bits) => test(position, BPF_JSET, bits.cast_unsigned()),
+                When::FirstIsZero => test(0, BPF_JEQ, 0),
+            };
+            block.extend(when(BPF_JEQ, number, &steps));
+        }
         for (name, numbers) in abi.calls {
             let steps = compile(&rule(*name, capture, watch), stop, pass);
             block.extend(

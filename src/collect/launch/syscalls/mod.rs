@@ -6,3 +6,4 @@ pub(super) mod call;
 pub(super) mod file_call;
 pub(super) mod filter;
 mod io_uring;
+pub(super) mod path_call;

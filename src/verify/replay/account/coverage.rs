@@ -32,6 +32,17 @@ pub(super) fn not_covered(proofs: &Proofs<'_>, placement: &Placement<'_>) -> Vec
                 .to_owned(),
         );
     }
+    if observation
+        .launch
+        .as_ref()
+        .is_some_and(|launch| launch.reused.is_some())
+    {
+        limits.push(
+            "Whether a new run would do the same: the network, the clock, randomness, /proc, /sys and \
+             environment variables that were not named were not compared."
+                .to_owned(),
+        );
+    }
     limits.push(
         "A kernel or collector that lies, and whether signed code is free of faults or malice."
             .to_owned(),

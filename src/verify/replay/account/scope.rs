@@ -45,20 +45,24 @@ fn subject(verdict: &Verdict) -> String {
             .iter()
             .map(|process| (process.pid, process.start_time))
             .collect();
-        return format!(
-            "At {} distproof ran {command} as {}, which {}. Its {} {} {files}.",
-            launch.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
-            launch.user,
-            launch.ending(),
-            counted(pids.len(), "process"),
-            if launch.capture == Capture::Snapshot {
-                "had, in snapshots of the run,"
-            } else if subject.imports.is_some() {
-                "mapped or read"
-            } else {
-                "mapped"
-            },
-        );
+        let reuse = launch.reused.as_ref().map(|_| {
+            format!("At {when} an earlier run was reused, since no file that it depended on had changed. ")
+        });
+        return reuse.unwrap_or_default()
+            + &format!(
+                "At {} distproof ran {command} as {}, which {}. Its {} {} {files}.",
+                launch.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
+                launch.user,
+                launch.ending(),
+                counted(pids.len(), "process"),
+                if launch.capture == Capture::Snapshot {
+                    "had, in snapshots of the run,"
+                } else if subject.imports.is_some() {
+                    "mapped or read"
+                } else {
+                    "mapped"
+                },
+            );
     }
     match (subject.kind(), &subject.processes[..]) {
         (Some(SubjectKind::Supplied), _) if verdict.files.is_empty() => {

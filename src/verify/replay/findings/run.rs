@@ -58,6 +58,16 @@ fn of_launch(launch: &Launch, observation: &Observation) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut note =
         |code: Code, message: &str| findings.push(Finding::new(Effect::Note, code, message));
+    if let Some(reused) = &launch.reused {
+        note(
+            Code::RunReused,
+            &format!(
+                "The command was not run. This is the attempt {}, whose observation is sha256:{}, as \
+                 the local cache kept it. Whoever can write that cache could have forged it.",
+                launch.attempt_id, reused.observation
+            ),
+        );
+    }
     if !launch.succeeded() {
         let ending = launch.ending();
         note(

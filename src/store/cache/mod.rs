@@ -3,12 +3,15 @@
 //! Unlike the store, this is believed: whoever can write it can forge a result. So it is used only
 //! when asked for, and only while nobody else can have written it.
 
+mod runs;
+
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub(crate) use self::runs::RunEntry;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Result};
 use crate::resources::disk;
@@ -34,6 +37,9 @@ pub(crate) struct Cache {
     /// Entries that were damaged, expired or open to others. Each is a miss as well.
     dropped: AtomicU64,
     written: AtomicU64,
+    run_hits: AtomicU64,
+    run_misses: AtomicU64,
+    milliseconds_saved: AtomicU64,
 }
 
 #[derive(serde::Serialize)]
@@ -45,6 +51,10 @@ pub(crate) struct Statistics {
     pub(crate) dropped: u64,
     /// From 0 to 1; absent before the first look-up.
     pub(crate) hit_rate: Option<f64>,
+    /// These three are about `--reuse`. Its look-ups are among `hits` and `misses` too.
+    pub(crate) run_hits: u64,
+    pub(crate) run_misses: u64,
+    pub(crate) seconds_saved: f64,
 }
 
 fn seconds(time: SystemTime) -> u64 {
@@ -88,7 +98,7 @@ fn is_ours(name: &str) -> bool {
     name.starts_with(".distproof-")
         || name.split_once('.').is_some_and(|(digits, variant)| {
             Digest::from_name(digits).is_some()
-                && ["members", "entries-", COLLECTOR]
+                && ["members", "entries-", COLLECTOR, runs::PREFIX]
                     .iter()
                     .any(|kind| variant.starts_with(kind))
         })
@@ -97,9 +107,9 @@ fn is_ours(name: &str) -> bool {
 /// Each entry's file, least recently used first.
 fn entries(folder: &Path) -> Vec<(SystemTime, PathBuf, u64)> {
     let entry = |entry: io::Result<fs::DirEntry>| {
-        let entry = entry
-            .ok()
-            .filter(|entry| is_ours(&entry.file_name().to_string_lossy()))?;
+        let entry = entry.ok().filter(|entry| {
+            is_ours(&entry.file_name().to_string_lossy()) && !runs::is_tally(&entry.path())
+        })?;
         let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
         Some((metadata.modified().ok()?, entry.path(), metadata.len()))
     };
@@ -112,7 +122,12 @@ fn entries(folder: &Path) -> Vec<(SystemTime, PathBuf, u64)> {
     entries
 }
 
-fn parse_counts(text: &str) -> [u64; 3] {
+fn remove(entry: &Path) -> io::Result<()> {
+    let _ = fs::remove_file(runs::tally_of(entry));
+    fs::remove_file(entry)
+}
+
+fn parse_counts(text: &str) -> [u64; 6] {
     let mut numbers = text
         .split_whitespace()
         .map(|number| number.parse().unwrap_or(0));
@@ -154,6 +169,9 @@ impl Cache {
             misses: AtomicU64::new(0),
             dropped: AtomicU64::new(0),
             written: AtomicU64::new(0),
+            run_hits: AtomicU64::new(0),
+            run_misses: AtomicU64::new(0),
+            milliseconds_saved: AtomicU64::new(0),
         })
     }
 
@@ -164,8 +182,14 @@ impl Cache {
 
     pub(crate) fn statistics(folder: &Path) -> Statistics {
         let entries = entries(folder);
-        let [hits, misses, dropped] =
-            parse_counts(&fs::read_to_string(folder.join(COUNTS)).unwrap_or_default());
+        let [
+            hits,
+            misses,
+            dropped,
+            run_hits,
+            run_misses,
+            milliseconds_saved,
+        ] = parse_counts(&fs::read_to_string(folder.join(COUNTS)).unwrap_or_default());
         let hit_rate =
             (hits > 0 || misses > 0).then(|| hits as f64 / (hits as f64 + misses as f64));
         Statistics {
@@ -175,6 +199,9 @@ impl Cache {
             misses,
             dropped,
             hit_rate,
+            run_hits,
+            run_misses,
+            seconds_saved: milliseconds_saved as f64 / 1000.0,
         }
     }
 
@@ -193,7 +220,7 @@ impl Cache {
             .collect();
         meant
             .iter()
-            .try_for_each(|path| fs::remove_file(path).during("remove", path))?;
+            .try_for_each(|path| remove(path).during("remove", path))?;
         if about.is_none() {
             let _ = fs::remove_file(folder.join(COUNTS));
         }
@@ -235,7 +262,14 @@ impl Cache {
         let earlier = parse_counts(&io::read_to_string(&file)?);
         let sums = earlier
             .iter()
-            .zip([&self.hits, &self.misses, &self.dropped])
+            .zip([
+                &self.hits,
+                &self.misses,
+                &self.dropped,
+                &self.run_hits,
+                &self.run_misses,
+                &self.milliseconds_saved,
+            ])
             .map(|(earlier, now)| earlier.saturating_add(now.load(Ordering::Relaxed)));
         file.rewind()?;
         file.write_all(
@@ -246,13 +280,14 @@ impl Cache {
     }
 
     fn evict(&self) {
-        let entries = entries(&self.folder);
+        let mut entries = entries(&self.folder);
+        entries.sort_by_cached_key(|(used, path, _)| *used + runs::credit_for_use(path));
         let mut total: u64 = entries.iter().map(|(.., size)| size).sum();
         for (used, path, size) in entries {
             let is_expired = used
                 .elapsed()
                 .is_ok_and(|idle| idle > self.bounds.time_to_live);
-            if (total > self.bounds.bytes || is_expired) && fs::remove_file(path).is_ok() {
+            if (total > self.bounds.bytes || is_expired) && remove(&path).is_ok() {
                 total -= size;
             }
         }
@@ -272,20 +307,25 @@ impl Cache {
 
     /// `about` is the digest of the index or archive that the bytes were derived from.
     pub(super) fn get(&self, about: Digest, variant: &str) -> Option<Vec<u8>> {
-        let name = format!("{about}.{variant}");
-        let file = disk::open_unlinked(&self.folder.join(&name)).ok();
-        let bytes = file.as_ref().and_then(|file| self.read(file, &name));
+        let bytes = self.get_uncounted(about, variant);
         let count = if bytes.is_some() {
             &self.hits
         } else {
             &self.misses
         };
         count.fetch_add(1, Ordering::Relaxed);
+        bytes
+    }
+
+    fn get_uncounted(&self, about: Digest, variant: &str) -> Option<Vec<u8>> {
+        let name = format!("{about}.{variant}");
+        let file = disk::open_unlinked(&self.folder.join(&name)).ok();
+        let bytes = file.as_ref().and_then(|file| self.read(file, &name));
         match (file, &bytes) {
             (Some(file), Some(_)) => drop(file.set_modified(SystemTime::now())),
             (Some(_), None) => {
                 self.dropped.fetch_add(1, Ordering::Relaxed);
-                let _ = fs::remove_file(self.folder.join(name));
+                let _ = remove(&self.folder.join(name));
             }
             (None, _) => {}
         }

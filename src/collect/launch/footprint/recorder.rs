@@ -1,0 +1,326 @@
+//! Keeping a job's footprint, by real paths.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{Dependency, Need, Recorded, State, Writer, listing};
+use crate::collect::Footprint;
+use crate::collect::launch::files::identity::Identity;
+use crate::collect::rootfs::{self, Inode};
+use crate::messages::text;
+use crate::resources::limits;
+
+pub(in crate::collect) struct Recorder {
+    extent: Footprint,
+    /// The pipes, sockets and terminals that the command was given to read from.
+    pub(super) given_streams: HashSet<Inode>,
+    used: BTreeMap<PathBuf, Use>,
+    /// By the names that the job asked for, with whether a link at the end was followed.
+    unfound: BTreeMap<(PathBuf, bool), Need>,
+    listed: BTreeMap<PathBuf, State>,
+    /// The paths that the job was about to change. Those in one folder stand together.
+    touched: HashMap<PathBuf, HashMap<PathBuf, Touch>>,
+    obstacle: Option<String>,
+    pub(super) has_gaps: bool,
+}
+
+/// Whether what lay at a path can still show through after a change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    Replaces,
+    Amends,
+}
+
+/// A path as it was when the job first used or touched it.
+struct Use {
+    version: Option<Version>,
+    state: State,
+    need: Need,
+}
+
+struct Touch {
+    before: Option<Version>,
+    /// Whether the job amended what was there.
+    keeps_earlier_bytes: bool,
+    writer: Option<Writer>,
+}
+
+/// Any change to an entry gives another, since no program can set its change time. A folder's
+/// changes with the names in it, which count apart.
+#[derive(Clone, Copy, PartialEq)]
+struct Version(Identity, Option<(u64, i64, i64)>);
+
+impl Version {
+    fn of(entry: &Metadata) -> Self {
+        let stamp = (entry.size(), entry.ctime(), entry.ctime_nsec());
+        Self(
+            Identity::of(entry),
+            (entry.is_file() || entry.is_symlink()).then_some(stamp),
+        )
+    }
+
+    fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().as_ref().map(Self::of)
+    }
+}
+
+impl Recorder {
+    /// It must be made while this process still has the descriptors that the command inherits.
+    pub(in crate::collect) fn new(extent: Footprint) -> Self {
+        let descriptors = std::fs::read_dir("/proc/self/fd")
+            .into_iter()
+            .flatten()
+            .flatten();
+        let for_reading =
+            descriptors.filter(|entry| entry.file_name() != "1" && entry.file_name() != "2");
+        let null = Path::new("/dev/null")
+            .metadata()
+            .ok()
+            .as_ref()
+            .map(rootfs::inode);
+        let streams = for_reading
+            .filter_map(|entry| entry.path().metadata().ok())
+            .filter(|given| !given.is_file() && !given.is_dir());
+        Self {
+            extent,
+            given_streams: streams
+                .map(|given| rootfs::inode(&given))
+                .filter(|given| Some(*given) != null)
+                .collect(),
+            used: BTreeMap::new(),
+            unfound: BTreeMap::new(),
+            listed: BTreeMap::new(),
+            touched: HashMap::new(),
+            obstacle: None,
+            has_gaps: false,
+        }
+    }
+
+    pub(super) fn give_up(&mut self, why: impl Into<String>) {
+        self.obstacle.get_or_insert_with(|| why.into());
+    }
+
+    fn wants_dependencies(&mut self) -> bool {
+        if limits::FILES
+            .check(self.used.len() + self.unfound.len())
+            .is_err()
+        {
+            self.give_up(format!("it used more than {} paths", limits::FILES.most));
+        }
+        self.extent == Footprint::Whole && self.obstacle.is_none()
+    }
+
+    fn touch_at(&self, path: &Path) -> Option<&Touch> {
+        self.touched.get(path.parent()?)?.get(path)
+    }
+
+    /// Whether the job has made, changed or removed this entry.
+    fn has_changed(&self, path: &Path) -> bool {
+        self.touch_at(path)
+            .is_some_and(|touch| touch.before != Version::at(path))
+    }
+
+    /// Whether it lies in a folder that the job made, so that nothing there is older than the run.
+    pub(super) fn is_in_own_folder(&self, path: &Path) -> bool {
+        path.ancestors()
+            .skip(1)
+            .any(|folder| self.has_changed(folder))
+    }
+
+    pub(super) fn is_own(&self, path: &Path) -> bool {
+        let is_replaced = self.has_changed(path)
+            && self
+                .touch_at(path)
+                .is_some_and(|touch| !touch.keeps_earlier_bytes);
+        is_replaced || self.is_in_own_folder(path)
+    }
+
+    /// The job uses the entry at this real path, or its absence.
+    pub(super) fn depend_on(&mut self, path: &Path, need: Need) -> io::Result<()> {
+        if !self.wants_dependencies() || self.is_own(path) {
+            return Ok(());
+        }
+        let (entry, is_amended) = (path.symlink_metadata().ok(), self.has_changed(path));
+        let version = entry.as_ref().map(Version::of);
+        let state = |need: Need| {
+            entry.as_ref().map_or(Ok(State::Absent), |entry| {
+                State::of(path, entry, need == Need::Bytes)
+            })
+        };
+        match self.used.get_mut(path) {
+            None => {
+                _ = self.used.insert(
+                    path.to_owned(),
+                    Use {
+                        version,
+                        state: state(need)?,
+                        need,
+                    },
+                )
+            }
+            Some(first) if need <= first.need => {}
+            Some(first) => {
+                // Once the job has amended a file, its earlier bytes can no longer be hashed.
+                if matches!(first.state, State::LargeFile { .. }) && !is_amended {
+                    first.state = state(need)?;
+                }
+                first.need = need;
+            }
+        }
+        Ok(())
+    }
+
+    /// The job looks for this name, and it leads nowhere.
+    pub(super) fn miss(&mut self, asked: PathBuf, follows_last_link: bool, need: Need) {
+        if self.wants_dependencies() && !self.is_own(&asked) {
+            let known = self
+                .unfound
+                .entry((asked, follows_last_link))
+                .or_insert(need);
+            *known = need.max(*known);
+        }
+    }
+
+    /// The names that the job has changed by now would be the same in any run, so they are ignored.
+    pub(super) fn list(&mut self, folder: &Path) -> io::Result<()> {
+        if !self.wants_dependencies() || self.listed.contains_key(folder) || self.is_own(folder) {
+            return Ok(());
+        }
+        let changed = self
+            .touched
+            .get(folder)
+            .into_iter()
+            .flat_map(HashMap::keys)
+            .filter(|path| self.has_changed(path));
+        let ignored = Vec::from_iter(
+            changed.filter_map(|path| Some(text::lossless(path.file_name()?.as_bytes()))),
+        );
+        let mut names = listing(folder)?;
+        ignored.iter().for_each(|name| _ = names.remove(name));
+        self.listed
+            .insert(folder.to_owned(), State::Listed { names, ignored });
+        Ok(())
+    }
+
+    /// The job is about to change the entry at this real path.
+    pub(super) fn touch(
+        &mut self,
+        path: &Path,
+        change: Change,
+        writer: Option<Writer>,
+    ) -> io::Result<()> {
+        let keeps_earlier_bytes = change == Change::Amends && !self.is_own(path);
+        if keeps_earlier_bytes {
+            self.depend_on(path, Need::Nothing)?;
+        }
+        let in_folder = self
+            .touched
+            .entry(path.parent().unwrap_or(path).to_owned())
+            .or_default();
+        let touch = in_folder.entry(path.to_owned()).or_insert_with(|| Touch {
+            before: Version::at(path),
+            keeps_earlier_bytes,
+            writer,
+        });
+        // A replacement that fails must not hide what an amendment has kept.
+        touch.keeps_earlier_bytes |= keeps_earlier_bytes;
+        touch.writer = writer.or(touch.writer);
+        Ok(())
+    }
+
+    /// The job is about to give the entry at `from` the name `to`. Its files keep their writers.
+    pub(super) fn move_to(&mut self, from: &Path, to: &Path, mover: Writer) -> io::Result<()> {
+        self.touch(
+            to,
+            Change::Replaces,
+            self.touch_at(from)
+                .and_then(|touch| touch.writer)
+                .or(Some(mover)),
+        )?;
+        if from.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
+            for entry in walkdir::WalkDir::new(from)
+                .min_depth(1)
+                .into_iter()
+                .flatten()
+            {
+                let writer = self.touch_at(entry.path()).and_then(|touch| touch.writer);
+                self.touch(
+                    &to.join(entry.path().strip_prefix(from).unwrap_or(from)),
+                    Change::Replaces,
+                    writer,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::collect) fn finish(&mut self) -> Recorded {
+        let name = |path: &Path| path.as_os_str().as_bytes().into();
+        let mut recorded = Recorded {
+            has_gaps: self.has_gaps,
+            ..Recorded::default()
+        };
+        for (path, touch) in self
+            .touched
+            .values()
+            .flatten()
+            .filter(|(path, _)| self.has_changed(path))
+        {
+            let is_file = path.symlink_metadata().is_ok_and(|entry| entry.is_file());
+            recorded.written.extend(
+                touch
+                    .writer
+                    .filter(|_| is_file)
+                    .map(|writer| (name(path), writer)),
+            );
+            recorded.changed.push(name(path));
+        }
+        let is_untouched =
+            |path: &Path| self.touch_at(path).is_none() && !self.is_in_own_folder(path);
+        let mut used = self.used.iter();
+        if let Some((path, _)) =
+            used.find(|(path, first)| is_untouched(path) && first.version != Version::at(path))
+        {
+            self.give_up(format!(
+                "{} changed while it ran, and not by a call that was seen",
+                path.display()
+            ));
+        }
+        recorded.obstacle = self.obstacle.take();
+        let used = std::mem::take(&mut self.used)
+            .into_iter()
+            .map(|(path, first)| (path, first.state, first.need));
+        let unfound = std::mem::take(&mut self.unfound).into_iter().map(
+            |((path, follows_last_link), need)| {
+                (
+                    path,
+                    if follows_last_link {
+                        State::Unreachable
+                    } else {
+                        State::Absent
+                    },
+                    need,
+                )
+            },
+        );
+        let listed = std::mem::take(&mut self.listed)
+            .into_iter()
+            .map(|(path, state)| (path, state, Need::Kind));
+        recorded
+            .dependencies
+            .extend(
+                used.chain(unfound)
+                    .chain(listed)
+                    .map(|(path, state, need)| Dependency {
+                        path: name(&path),
+                        state,
+                        need,
+                    }),
+            );
+        recorded
+    }
+}
