@@ -286,6 +286,27 @@ fn a_reused_run_says_so_wherever_it_goes() {
         .says("an earlier run was reused");
 }
 
+/// An entry is its hash, and then a line that ends with the time at which it was made.
+fn make_old(entry: &std::path::Path) {
+    let text = String::from_utf8(fs::read(entry).unwrap()[32..].to_vec()).unwrap();
+    let (heading, rest) = text.split_once('\n').unwrap();
+    let old = format!("{} 1\n{rest}", heading.rsplit_once(' ').unwrap().0);
+    write(
+        entry,
+        [hex::decode(sha256(&old)).unwrap(), old.into_bytes()].concat(),
+    );
+}
+
+#[test]
+fn what_a_run_leaves_in_its_temporary_folder_does_not_make_the_next_a_miss() {
+    let project = Project::new();
+    let script = "ls $TMPDIR; touch $TMPDIR/left; echo $TMPDIR >>../folders";
+    miss(&project, "", script).exits(0);
+    assert!(!hit(&project, "", script).stderr.contains("left"));
+    assert!(!project.path(project.read("../folders").trim()).exists());
+    miss(&project, "--env TMPDIR", "test -z \"${TMPDIR-}\"").exits(0);
+}
+
 #[test]
 fn entries_obey_the_caches_rules() {
     let project = Project::new();
@@ -305,8 +326,8 @@ fn entries_obey_the_caches_rules() {
     let entry = project.path(&project.shell("ls ../home/cache/*.run"));
     write(&entry, flipped(fs::read(&entry).unwrap()));
     miss(&project, flags, script).exits(0).says("damaged");
-    miss(&project, "--output out --cache-ttl 0min", script).says("expired");
-    miss(&project, flags, script);
+    make_old(&entry);
+    miss(&project, flags, script).says("expired");
     project.shell("chmod 777 ../home/cache");
     miss(&project, flags, script).says("the cache is ignored");
     project.shell("chmod 700 ../home/cache");

@@ -141,6 +141,12 @@ fn become_command(instructions: &Instructions, mut channel: &UnixStream) -> Erro
     if instructions.watch.imports {
         command.envs(steering::VARIABLES.map(|name| (name, "1")));
     }
+    command.envs(
+        instructions
+            .scratch
+            .iter()
+            .map(|scratch| ("TMPDIR", scratch)),
+    );
     let filtered = match instructions.capture {
         Capture::Snapshot => Ok(Filtered {
             listener: None,

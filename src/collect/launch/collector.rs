@@ -17,7 +17,7 @@ use super::footprint::Recorded;
 use super::protocol::{Instructions, Message, Report, send};
 use super::streams::{Stream, Tap};
 use super::user::User;
-use super::{signals, supervisor, written};
+use super::{scratch, signals, supervisor, written};
 use crate::collect::rootfs::RootFs;
 use crate::collect::{Footprint, Watch};
 use crate::encoding::digest::Digest;
@@ -115,14 +115,25 @@ pub(in crate::collect) fn observe(
     let outputs = request.outputs.iter().map(|path| declared::hash(path));
     let outputs_before = outputs.collect::<Result<Vec<_>>>()?;
 
+    let scratch = scratch::make(request)?;
     let instructions = Instructions {
+        scratch: scratch.clone().map(PathBuf::into_os_string),
         command: request.command.to_vec(),
         capture: request.capture,
         watch: request.watch,
         user,
         sysroot: request.sysroot.map(|path| path.as_os_str().to_owned()),
     };
-    let (report, streams) = run_supervisor(&instructions, request, progress)?;
+    let ended = run_supervisor(&instructions, request, progress);
+    if let Some(scratch) = &scratch {
+        let is_clean =
+            |(report, _): &(Report, _)| report.wait_status == 0 && report.survivors.is_empty();
+        scratch::remove(scratch, ended.as_ref().is_ok_and(is_clean));
+    }
+    let (mut report, streams) = ended?;
+    if let Some(scratch) = &scratch {
+        report.footprint.leave_out(scratch);
+    }
     let (mut observation, status) = (report.observation, ExitStatus::from_raw(report.wait_status));
     let [inputs_after, outputs_after] = [request.inputs, request.outputs].map(|paths| {
         let hash = |path: &PathBuf| {

@@ -29,6 +29,7 @@ pub(crate) mod footprint;
 mod opens;
 mod processes;
 mod protocol;
+mod scratch;
 mod signals;
 mod streams;
 mod supervisor;

@@ -20,6 +20,8 @@ pub(super) struct Instructions {
     pub(super) watch: Watch,
     pub(super) user: Option<User>,
     pub(super) sysroot: Option<OsString>,
+    /// An empty folder that is to be the command's `TMPDIR`.
+    pub(super) scratch: Option<OsString>,
 }
 
 /// From the supervisor to the collector.

@@ -92,7 +92,10 @@ fn supervise(instructions: &Instructions, channel: &UnixStream) -> Result<()> {
         .sysroot
         .as_ref()
         .map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
-    let footprint = Recorder::new(instructions.watch.footprint);
+    let footprint = Recorder::new(
+        instructions.watch.footprint,
+        instructions.scratch.as_deref().map(Path::new),
+    );
     detach(&[channel.as_raw_fd(), child.channel.as_raw_fd()]);
     let mut watcher = Watcher::new(
         instructions.capture,

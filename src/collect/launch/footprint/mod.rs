@@ -10,6 +10,7 @@ mod recorder;
 mod state;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -42,3 +43,13 @@ pub(super) struct Writer {
 
 /// The names in a folder, each with a letter for its kind.
 pub(crate) type Listing = BTreeMap<String, char>;
+
+impl Recorded {
+    /// Forgets what the job wrote below a folder.
+    pub(super) fn leave_out(&mut self, folder: &Path) {
+        self.written
+            .retain(|(path, _)| !as_path(path).starts_with(folder));
+        self.changed
+            .retain(|path| !as_path(path).starts_with(folder));
+    }
+}

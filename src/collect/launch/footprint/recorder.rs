@@ -70,7 +70,8 @@ impl Version {
 
 impl Recorder {
     /// It must be made while this process still has the descriptors that the command inherits.
-    pub(in crate::collect) fn new(extent: Footprint) -> Self {
+    /// The `scratch` folder is new, and counts as one that the job made.
+    pub(in crate::collect) fn new(extent: Footprint, scratch: Option<&Path>) -> Self {
         let descriptors = std::fs::read_dir("/proc/self/fd")
             .into_iter()
             .flatten()
@@ -85,6 +86,17 @@ impl Recorder {
         let streams = for_reading
             .filter_map(|entry| entry.path().metadata().ok())
             .filter(|given| !given.is_file() && !given.is_dir());
+        let as_made = |folder: &Path| {
+            let touch = Touch {
+                before: None,
+                keeps_earlier_bytes: false,
+                writer: None,
+            };
+            Some((
+                folder.parent()?.to_owned(),
+                HashMap::from([(folder.to_owned(), touch)]),
+            ))
+        };
         Self {
             extent,
             given_streams: streams
@@ -94,7 +106,7 @@ impl Recorder {
             used: BTreeMap::new(),
             unfound: BTreeMap::new(),
             listed: BTreeMap::new(),
-            touched: HashMap::new(),
+            touched: scratch.and_then(as_made).into_iter().collect(),
             obstacle: None,
             has_gaps: false,
         }
