@@ -122,3 +122,26 @@ fn a_rewritten_commit_is_found_by_its_content_and_its_own_bytes_are_compared() {
     lineage(&project, "new:1", "text").says("no record of the commit");
     lineage(&project, "HEAD", "text").says("no record of the commit");
 }
+
+#[test]
+fn a_copy_a_touch_a_deletion_and_a_submodule_are_not_the_runs_writing() {
+    let project = Project::new();
+    project.shell("git init -qb main; echo 1 >deleted; git add .; git commit -qm base; echo old >price; echo mine >touched; echo mine too >copied");
+    let script =
+        "mkdir ../backup; cp price ../backup; cp copied ..; echo new >price; touch touched";
+    project
+        .check(&format!("{LEDGER} --run-id run"), script)
+        .exits(0);
+    project.shell("echo old >price; git rm -q deleted; git add .; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor; git commit -qm change");
+    let commit = project.shell("git rev-parse HEAD");
+    project
+        .run(&format!("ledger add commit {commit} --link run {LEDGER}"))
+        .exits(0);
+    let verdict = &lineage(&project, "HEAD", "json").json["verdicts"][0];
+    let files = verdict["files"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(files.map(|file| (file["path"].as_str().unwrap(), file["bytes"].clone()))),
+        json!({ "copied": "written-elsewhere", "deleted": "not-compared", "price": "differs", "touched": "not-written", "vendor": "not-compared" })
+    );
+    lineage(&project, "HEAD", "text").says("NOT compared with the run: deleted, vendor");
+}

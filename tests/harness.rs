@@ -111,7 +111,7 @@ fn add(project: &Project, lines: &str) -> Run {
 fn a_batch_links_by_reference_and_is_recorded_whole_or_not_at_all() {
     let project = Project::new();
     project.write("prompt", "do it");
-    let good = "\u{feff}{\"kind\": \"Prompt\", \"ref\": \"ask\", \"files\": [\"prompt\"]}\r\n\r\n{\"kind\": \"agent-call\", \"id\": \"A-1\", \"links\": [\"@ask\"], \"fields\": {\"tokens\": 12}}\r\n";
+    let good = "\u{feff}{\"kind\": \"Prompt\", \"ref\": \"ask\", \"files\": [\"prompt\"]}\r\n\r\n{\"kind\": \"agent-call\", \"id\": \"A-1\", \"links\": [\"@ask\"], \"fields\": {\"tokens\": 12345678901234567890123, \"by\": null}}\r\n";
     for (bad, words) in [
         (
             r#"{"kind": "story", "links": ["@later"]}"#,
@@ -125,7 +125,14 @@ fn a_batch_links_by_reference_and_is_recorded_whole_or_not_at_all() {
             r#"{"kind": "story", "ref": "ask"}"#,
             "has the ref \"ask\" too",
         ),
-        (r#"{"kind": "story", "id": "A-1"}"#, "already has"),
+        (
+            r#"{"kind": "story", "id": "A-1"}"#,
+            "line 4: an earlier line has the id",
+        ),
+        (
+            r#"{"kind": "story", "fields": {"a": 1, "a": 2}}"#,
+            "given twice",
+        ),
         (r#"{"kind": "story", "files": ["absent"]}"#, "absent"),
         (
             r#"{"kind": "story", "link": "A-1"}"#,
@@ -146,8 +153,9 @@ fn a_batch_links_by_reference_and_is_recorded_whole_or_not_at_all() {
     project
         .run(&format!("lineage A-1 {LEDGER}"))
         .says(&format!("links to {}", ids[0]["id"].as_str().unwrap()))
-        .says("tokens: 12")
+        .says("tokens: 12345678901234567890123")
         .says("> do it");
+    assert!(!project.read("../history/records.jsonl").contains("\"by\""));
 }
 
 #[test]
@@ -182,4 +190,23 @@ fn a_batch_whose_writer_was_killed_between_two_lines_does_not_count() {
         .run(&format!("ledger verify {LEDGER}"))
         .exits(0)
         .says("2 records");
+}
+
+#[test]
+fn a_command_whose_output_is_kept_ends_when_its_reader_leaves_and_is_not_held_up_by_a_survivor() {
+    let project = Project::new();
+    let mut check = project.launch("--keep-outputs", "yes");
+    let mut check = check.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(&mut check.stdout.take().unwrap(), &mut [0]).unwrap();
+    assert!(!check.wait().unwrap().success());
+
+    project.shell("mkfifo gate");
+    let mut check = project.launch("--keep-outputs", "read line <gate &");
+    let ended = check
+        .stdout(std::process::Stdio::null())
+        .stderr(std::process::Stdio::null())
+        .status()
+        .unwrap();
+    project.write("gate", "\n");
+    assert_eq!(ended.code(), Some(3));
 }

@@ -234,7 +234,9 @@ fn a_run_is_stepped_through_in_order_and_a_replay_adds_a_verdict_to_it() {
         .collect();
     assert_eq!(
         kinds,
-        json!(["input", "start", "program", "program", "end", "output"])
+        json!([
+            "input", "start", "program", "program", "written", "end", "output"
+        ])
     );
     assert_eq!(
         run.json["records"][0]["observed"]["run_sha256"],

@@ -93,8 +93,33 @@ fn any_change_to_what_the_run_used_is_a_miss_that_names_it() {
         (
             "cat dangling || :",
             "ln -sf one dangling",
-            "./dangling exists now",
+            "./dangling has changed",
         ),
+        (
+            "mkdir own; cat own/../new/file || :; rmdir own",
+            "mkdir new; touch new/file",
+            "./new/file exists now",
+        ),
+        (
+            "ln -s $PWD/folder $TMPDIR/own; cat $TMPDIR/own/new/file || :",
+            "mkdir folder/new; touch folder/new/file",
+            "./folder/new/file exists now",
+        ),
+        (
+            "cat dangling/file || :",
+            "mkdir gone; touch gone/file",
+            "./gone/file exists now",
+        ),
+        ("cat folder/../one", "rm -r folder", "./folder is gone"),
+        ("test -d one/ || :", "rm one; mkdir one", "./one exists now"),
+        (
+            "test -w folder",
+            "chmod 500 folder",
+            "./folder has another mode",
+        ),
+        ("echo a >folder/a", "rm -r folder", "./folder is gone"),
+        ("(echo a >new/file) || :", "mkdir new", "./new exists now"),
+        ("unlink absent || :", "touch absent", "./absent exists now"),
         ("cat link", "ln -sf two link", "./link has changed"),
         ("echo folder/*", "touch folder/b", "./folder/b is new"),
         ("cd folder; ls", "rm folder/a", "./folder/a is gone"),
@@ -147,6 +172,7 @@ fn a_run_that_changes_what_it_reads_is_never_taken_for_the_next() {
         ("", "n=$(cat state); echo $n$n >state"),
         ("--output state", "n=$(cat state); echo $n$n >state"),
         ("--output state", "echo more >>state"),
+        ("--output state", "test -e state; echo more >>state"),
         ("--output fresh", "echo more >>fresh"),
         ("", "echo more >>state; cat state"),
         ("--output state", "sed -i s/1/11/ state"),
@@ -230,6 +256,79 @@ fn restoring_never_leaves_the_declared_paths_and_never_undoes_an_edit() {
         ["out/own", "out/new"].map(|name| project.read(name)),
         ["edited", "mine too"]
     );
+}
+
+#[test]
+fn an_edited_output_is_replaced_only_if_the_command_would_surely_replace_it() {
+    for (script, edit, is_spared) in [
+        (
+            "mkdir -p out; echo made >out/file",
+            "echo mine >out/file",
+            false,
+        ),
+        (
+            "mkdir -p out; echo made >out/file",
+            "echo mine >out/file; chmod 444 out/file",
+            true,
+        ),
+        (
+            "mkdir -p out; test -e out/file || echo made >out/file",
+            "echo mine >out/file",
+            true,
+        ),
+        (
+            "test -e out/file || { mkdir out; echo made >out/file; }",
+            "echo mine >out/file",
+            true,
+        ),
+        ("mkdir -p out; echo made >out/file", "chmod 700 out", true),
+    ] {
+        let project = Project::new();
+        miss(&project, "--output out", script).exits(0);
+        hit(&project, "--output out", script);
+        project.shell(edit);
+        assert_eq!(
+            is_reused(&project, "--output out", script).0,
+            !is_spared,
+            "{script}; {edit}"
+        );
+    }
+    // An output that is again as the run found it is no edit.
+    let project = Project::new();
+    project.write("in", "new");
+    for check in [miss, hit] {
+        project.write("out", "old");
+        check(&project, "--output out", "cp in out");
+        assert_eq!(project.read("out"), "new");
+    }
+}
+
+#[test]
+fn a_run_that_a_hit_could_not_stand_for_is_not_kept() {
+    let project = Project::new();
+    for _ in 0..2 {
+        project.shell("touch stamp; rm -f pipe; mkfifo pipe");
+        miss(&project, "", "rm stamp").says("it removed");
+        miss(&project, "", "exec 3<>pipe").says("it read from the pipe or device");
+    }
+}
+
+#[test]
+fn an_inherited_file_is_part_of_the_key() {
+    let project = Project::new();
+    let check = format!(
+        "HOME=$PWD/../home DISTPROOF_HOME=$PWD/../home '{}' check --offline --policy ../policy.toml --reuse -- /bin/sh -c 'cat <&3' 3<given </dev/null 2>&1",
+        env!("CARGO_BIN_EXE_distproof")
+    );
+    for (given, words) in [
+        ("one", "no run with"),
+        ("one", "Reused"),
+        ("two", "the descriptor 3 differs"),
+    ] {
+        project.write("given", given);
+        let said = project.shell(&check);
+        assert!(said.contains(words), "{said}");
+    }
 }
 
 #[test]

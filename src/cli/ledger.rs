@@ -292,6 +292,7 @@ fn add_batch(path: &Path, ledger: &Ledger, terminal: &Terminal) -> Result<Exit> 
     }
     let batch = Batch::parse(&saved).map_err(|error| error.about(path.display()))?;
     let ids = ledger.add(&batch.records, terminal)?;
+    terminal.say(&format!("Recorded {}.", counted(ids.len(), "record")));
     terminal.output(|out| {
         let mut records = ids.iter().zip(&batch.records).zip(&batch.references);
         records.try_for_each(|((id, record), reference)| {
@@ -301,7 +302,6 @@ fn add_batch(path: &Path, ledger: &Ledger, terminal: &Terminal) -> Result<Exit> 
             )
         })
     })?;
-    terminal.say(&format!("Recorded {}.", counted(ids.len(), "record")));
     Ok(Exit::Success)
 }
 

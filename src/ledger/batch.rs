@@ -1,10 +1,12 @@
 //! Several records as JSON lines, which can refer to each other before they have IDs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::{Kind, Supplied};
 use crate::encoding::{json, saved_text};
@@ -25,9 +27,47 @@ struct Line {
     #[serde(default)]
     links: Vec<String>,
     #[serde(default)]
-    fields: BTreeMap<String, Value>,
+    fields: Fields,
     #[serde(default)]
     files: Vec<PathBuf>,
+}
+
+/// A harness has numbers at hand, such as a count of tokens. They are kept as they are written.
+#[derive(Default)]
+struct Fields(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        let mut seen = HashSet::new();
+        while let Some((key, value)) = entries.next_entry::<String, &RawValue>()? {
+            if !seen.insert(key.clone()) {
+                return Err(de::Error::custom(format_args!(
+                    "the field \"{key}\" is given twice"
+                )));
+            }
+            let text = match value.get() {
+                "null" => continue,
+                quoted if quoted.starts_with('"') => {
+                    serde_json::from_str(quoted).map_err(de::Error::custom)?
+                }
+                other => other.to_owned(),
+            };
+            self.0.insert(key, text);
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Default)]
@@ -35,6 +75,7 @@ pub(crate) struct Batch {
     pub(crate) records: Vec<Supplied>,
     /// The `ref` of each.
     pub(crate) references: Vec<Option<String>>,
+    ids: HashSet<String>,
     ids_by_reference: HashMap<String, String>,
 }
 
@@ -89,12 +130,6 @@ impl Batch {
                 uuid::Uuid::new_v4().simple().to_string()
             ),
         };
-        // A harness has numbers at hand, such as a count of tokens.
-        let as_text = |value: Value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
         let record = Supplied {
             kind,
             id,
@@ -104,14 +139,13 @@ impl Batch {
                 .map(|link| self.resolve(link.trim()))
                 .collect::<Result<_>>()?,
             files: line.files,
-            fields: line
-                .fields
-                .into_iter()
-                .map(|(key, value)| (key, as_text(value)))
-                .collect(),
+            fields: line.fields.0,
         };
         let id = record.checked_id()?;
         record.check_content()?;
+        if !self.ids.insert(id.clone()) {
+            return Err(mistake(format!("an earlier line has the id \"{id}\" too")));
+        }
         if let Some(reference) = &line.reference {
             let name = reference.trim().trim_start_matches(REFERENCE);
             if self.ids_by_reference.insert(name.to_owned(), id).is_some() {

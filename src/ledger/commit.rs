@@ -29,7 +29,10 @@ const WITHOUT_BYTES: [&str; 2] = ["000000", "160000"];
 pub(super) struct CommitFacts {
     /// What `git patch-id --stable` gives; absent if the commit changes nothing.
     pub(super) patch_id: Option<String>,
-    /// The files that it adds or changes.
+    /// The real path of the repository's top folder, where git knows one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) repository: Option<String>,
+    /// The files that it adds, changes or deletes.
     pub(super) files: Vec<CommittedFile>,
     /// How many more of those there are.
     pub(super) unlisted_files: usize,
@@ -39,8 +42,8 @@ pub(super) struct CommitFacts {
 pub(super) struct CommittedFile {
     /// From the top of the repository.
     pub(super) path: String,
-    /// Of its bytes as git stores them.
-    pub(super) sha256: Digest,
+    /// Of its bytes as git stores them. Absent for a deletion and for a submodule.
+    pub(super) sha256: Option<Digest>,
 }
 
 impl CommitFacts {
@@ -55,20 +58,23 @@ impl CommitFacts {
         // Each change is ":OLD-MODE NEW-MODE OLD-HASH NEW-HASH STATUS" and then the path.
         let parts = Vec::from_iter(listed.split(|byte| *byte == 0).map(text::lossless));
         let change = |[entry, path]: &[String; 2]| match entry.split(' ').collect::<Vec<_>>()[..] {
-            [_, mode, _, blob, _] if !WITHOUT_BYTES.contains(&mode) => {
-                Some((path.clone(), blob.to_owned()))
-            }
+            [_, mode, _, blob, _] => Some((
+                path.clone(),
+                (!WITHOUT_BYTES.contains(&mode)).then(|| blob.to_owned()),
+            )),
             _ => None,
         };
         let mut changes = Vec::from_iter(parts.as_chunks().0.iter().filter_map(change));
         let unlisted_files = changes.split_off(changes.len().min(MOST_FILES)).len();
-        let digests = hash_objects(folder, changes.iter().map(|(_, blob)| &**blob))?;
-        let files = changes
-            .into_iter()
-            .zip(digests)
-            .map(|((path, _), sha256)| CommittedFile { path, sha256 });
+        let blobs = changes.iter().filter_map(|(_, blob)| blob.as_deref());
+        let mut digests = hash_objects(folder, blobs)?.into_iter();
+        let files = changes.into_iter().map(|(path, blob)| CommittedFile {
+            path,
+            sha256: blob.and_then(|_| digests.next()),
+        });
         Some(Self {
             patch_id: patch_id(folder, commit),
+            repository: git::top_of(folder),
             files: files.collect(),
             unlisted_files,
         })
@@ -79,10 +85,10 @@ impl CommitFacts {
         if self.patch_id.is_some() && self.patch_id == other.patch_id {
             return Some(Sameness::Patch);
         }
-        let shared = self
-            .files
-            .iter()
-            .filter(|file| file.sha256 != Digest::of(b"") && other.files.contains(file));
+        let shared = self.files.iter().filter(|file| {
+            file.sha256.is_some_and(|sha256| sha256 != Digest::of(b""))
+                && other.files.contains(file)
+        });
         Some(shared.count())
             .filter(|count| *count > 0)
             .map(Sameness::Blobs)
@@ -103,7 +109,7 @@ impl CommittedFile {
         let sha256 = hash_objects(folder, [&*format!("{commit}:{path}")].into_iter())?.pop()?;
         Some(Self {
             path: path.to_owned(),
-            sha256,
+            sha256: Some(sha256),
         })
     }
 }

@@ -45,6 +45,10 @@ pub(super) fn is_full_hash(text: &str) -> bool {
     [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+pub(super) fn top_of(folder: &Path) -> Option<String> {
+    git(folder, &["rev-parse", "--show-toplevel"], None).ok()
+}
+
 /// The commit that a name such as `HEAD` stands for in the working folder's repository.
 pub(super) fn commit_named(name: &str) -> Option<String> {
     let commit = format!("{name}^{{commit}}");

@@ -2,15 +2,17 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Seek};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
 use crate::collect::launch::Request;
+use crate::collect::launch::descriptors::open_descriptors_but;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Result};
 use crate::messages::text;
@@ -81,6 +83,11 @@ impl Key {
                 Digest::of(settings.as_bytes()),
             ),
         ]);
+        for number in open_descriptors_but(&[]) {
+            let name = format!("the descriptor {number}");
+            let given = inherited(number).during("read", name.as_ref())?;
+            parts.extend(given.map(|given| (name, given)));
+        }
         Ok(Self(parts))
     }
 
@@ -147,8 +154,40 @@ fn standard_input() -> io::Result<Digest> {
             .is_ok_and(|null| null.rdev() == given.rdev());
         return Ok(Digest::of(if is_null { b"" } else { b"a stream" }));
     }
+    hash_from(0, input.stream_position()?)
+}
+
+/// A further descriptor that the command inherits: a readable file by its bytes, and a folder by its path.
+fn inherited(number: RawFd) -> io::Result<Option<Digest>> {
+    let link = PathBuf::from(format!("/proc/self/fd/{number}"));
+    let (Ok(given), Ok(facts)) = (
+        link.metadata(),
+        std::fs::read_to_string(format!("/proc/self/fdinfo/{number}")),
+    ) else {
+        return Ok(None);
+    };
+    let field = |name: &str, radix: u32| {
+        let value = facts.lines().find_map(|line| line.strip_prefix(name));
+        value
+            .and_then(|value| u64::from_str_radix(value.trim(), radix).ok())
+            .ok_or(io::ErrorKind::InvalidData)
+    };
+    let flags = OFlags::from_bits_retain(field("flags:", 8)? as u32);
+    if flags.intersects(OFlags::CLOEXEC | OFlags::WRONLY) {
+        Ok(None)
+    } else if given.is_dir() {
+        Ok(Some(digest_of(link.read_link()?.as_os_str())))
+    } else {
+        given
+            .is_file()
+            .then(|| hash_from(number, field("pos:", 10)?))
+            .transpose()
+    }
+}
+
+fn hash_from(descriptor: RawFd, position: u64) -> io::Result<Digest> {
     // Opened anew, it has a position of its own.
-    let mut own = disk::open_regular("/proc/self/fd/0".as_ref())?;
-    own.seek(io::SeekFrom::Start(input.stream_position()?))?;
+    let mut own = disk::open_regular(format!("/proc/self/fd/{descriptor}").as_ref())?;
+    own.seek(io::SeekFrom::Start(position))?;
     Ok(Digest::of_reader(own)?.0)
 }

@@ -2,12 +2,13 @@
 //! changed. `docs/reuse.md` has the user's view.
 //!
 //! A [`key`] finds the [`entry`] in the cache. Its [`dependencies`] must hold, and then its
-//! [`outputs`] are restored.
+//! [`outputs`] are [restored](restore).
 
 mod dependencies;
 mod entry;
 mod key;
 mod outputs;
+mod restore;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -25,7 +26,7 @@ use crate::collect::launch::{Request, Results, Stream, declared};
 use crate::encoding::digest::Digest;
 use crate::messages::error::Result;
 use crate::store::{Cache, RunEntry};
-use crate::verify::observation::{Content, Launch, Observation, REUSED, Reused};
+use crate::verify::observation::{Content, Launch, Observation, REUSED, Reused, SubjectPath};
 
 /// One launch's dealings with the cache.
 pub(crate) struct Reuse<'a> {
@@ -123,10 +124,14 @@ impl<'a> Reuse<'a> {
             return Err("a declared output lies in another place now".to_owned());
         }
         dependencies::check(dependencies, changed, &self.own_places)?;
-        outputs
-            .iter()
-            .try_for_each(|output| output.check_for_others(&self.own_places))?;
-        outputs::restore(outputs, &entry)
+        let declared = observation.launch.iter().flat_map(|launch| &launch.outputs);
+        for ((output, place), declared) in outputs.iter().zip(&places).zip(declared) {
+            let now = || declared::hash(place).map(|now| now.map(|now| now.content));
+            output.check_what_lies_there(&self.own_places, || {
+                now().is_ok_and(|now| now == declared.before)
+            })?;
+        }
+        restore::all(outputs, |digest| entry.blob(digest))
             .map_err(|error| format!("the outputs could not be restored: {error}"))?;
 
         let now = Timestamp::now();
@@ -150,6 +155,19 @@ impl<'a> Reuse<'a> {
         })
     }
 
+    /// A hit deletes nothing. Among the outputs, a file that is back makes a miss.
+    fn check_removals(&self, removed: &[SubjectPath]) -> Result<(), Refusal> {
+        let outputs = Vec::from_iter(self.outputs.iter().map(|path| real_place(path)));
+        let is_undeclared = |path: &&Path| !outputs.iter().any(|output| path.starts_with(output));
+        match removed.iter().map(as_path).find(is_undeclared) {
+            Some(path) => Err(format!(
+                "it removed {}, which a hit would leave",
+                path.display()
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Keeps a run that succeeded and passed. `observation` is the JSON that has `launch` in it.
     pub(crate) fn keep(
         &self,
@@ -170,13 +188,15 @@ impl<'a> Reuse<'a> {
             let stream = stream.ok_or("its output was not read to the end")?;
             blobs.add(stream.bytes.ok_or_else(Blobs::too_large)?)?;
         }
-        let changed = footprint.changed.iter().map(as_path).collect();
+        self.check_removals(&footprint.removed)?;
+        let [changed, looked_at_first] = [&footprint.changed, &footprint.looked_at_first]
+            .map(|paths| paths.iter().map(as_path).collect());
         let (mut outputs, mut dependencies) = (Vec::new(), Vec::new());
         for (path, declared) in self.outputs.iter().zip(&launch.outputs) {
             let place = real_place(path);
             outputs.push(Output::read(
                 &place,
-                &changed,
+                [&changed, &looked_at_first],
                 &self.own_places,
                 (&mut blobs, &mut dependencies),
             )?);

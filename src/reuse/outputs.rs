@@ -1,18 +1,17 @@
-//! Keeping a run's declared outputs, and putting them back.
+//! Keeping a run's declared outputs, and telling whether they may be put back.
 
-use std::collections::HashSet;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Refusal;
-use super::entry::{Blobs, Entry};
+use super::entry::Blobs;
 use crate::collect::launch::footprint::{Dependency, Need, State, as_path};
 use crate::encoding::digest::Digest;
 use crate::resources::disk;
@@ -24,17 +23,19 @@ pub(super) struct Output {
     /// Its real path.
     pub(super) place: SubjectPath,
     /// By their paths from there, each folder before what it holds. The output itself has the empty path.
-    items: Vec<(SubjectPath, Item)>,
+    pub(super) items: Vec<(SubjectPath, Item)>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Item {
+pub(super) enum Item {
     Folder {
         mode: u32,
     },
     File {
         mode: u32,
         sha256: Digest,
+        /// Whether the run looked there before it wrote, as `make` and `cp -n` do.
+        looked_first: bool,
     },
     Link(SubjectPath),
     /// The run did not write it. It is a dependency, so that a later edit is never undone.
@@ -56,10 +57,29 @@ fn walk(
     entries.take_while(move |_| is_there)
 }
 
+impl Item {
+    /// Whether another file lies in this one's place, which the command might not overwrite.
+    fn might_be_spared(&self, path: &Path, now: &Metadata) -> bool {
+        match self {
+            Self::File {
+                sha256,
+                looked_first,
+                ..
+            } => {
+                let hashed = || disk::open_unlinked(path).and_then(Digest::of_reader);
+                (*looked_first || now.permissions().readonly())
+                    && !hashed().is_ok_and(|(now, _)| now == *sha256)
+            }
+            Self::Link(_) => true,
+            Self::Folder { .. } | Self::LeftAlone => false,
+        }
+    }
+}
+
 impl Output {
     pub(super) fn read(
         place: &Path,
-        changed: &HashSet<&Path>,
+        [changed, looked_at_first]: [&HashSet<&Path>; 2],
         own_places: &[PathBuf],
         (blobs, dependencies): (&mut Blobs, &mut Vec<Dependency>),
     ) -> Result<Self, Refusal> {
@@ -94,7 +114,11 @@ impl Output {
             } else if entry.is_file() {
                 blobs.check_room_for(entry.len())?;
                 let sha256 = blobs.add(fs::read(&path).map_err(unreadable)?)?;
-                Item::File { mode, sha256 }
+                Item::File {
+                    mode,
+                    sha256,
+                    looked_first: looked_at_first.contains(&*path),
+                }
             } else {
                 return Err(format!("the output {} is a special file", path.display()));
             };
@@ -125,100 +149,59 @@ impl Output {
         })
     }
 
-    /// Nothing is deleted to make room, and a file that the earlier run never met could change the result.
-    pub(super) fn check_for_others(&self, own_places: &[PathBuf]) -> Result<(), Refusal> {
-        let is_folder = |(path, item): &(SubjectPath, Item)| {
-            (self.path_of(path), matches!(item, Item::Folder { .. }))
-        };
-        let known: HashSet<(PathBuf, bool)> = self.items.iter().map(is_folder).collect();
+    /// Nothing is deleted to make room, and a file that the earlier run never met could change the
+    /// result. `is_as_it_was` says whether the whole output is as that run found it.
+    pub(super) fn check_what_lies_there(
+        &self,
+        own_places: &[PathBuf],
+        is_as_it_was: impl Fn() -> bool,
+    ) -> Result<(), Refusal> {
+        let known = HashMap::<_, _>::from_iter(
+            self.items
+                .iter()
+                .map(|(path, item)| (self.path_of(path), item)),
+        );
+        let mut edited = None;
         for entry in walk(as_path(&self.place), own_places) {
-            let entry = entry.map_err(|error| format!("an output cannot be listed: {error}"))?;
-            // A link is replaced, whatever belongs in its place.
-            let fits = |is_folder: bool| {
-                (entry.path_is_symlink() || entry.file_type().is_dir() == is_folder)
-                    && known.contains(&(entry.path().to_owned(), is_folder))
-            };
-            if !fits(true) && !fits(false) {
-                return Err(format!(
-                    "{} lies among the outputs, and the earlier run left no such thing",
-                    entry.path().display()
-                ));
+            let unlisted = |error: io::Error| format!("an output cannot be listed: {error}");
+            let entry = entry.map_err(io::Error::from).map_err(unlisted)?;
+            let (path, now) = (
+                entry.path(),
+                entry.path().symlink_metadata().map_err(unlisted)?,
+            );
+            match known.get(path) {
+                // A link is replaced, whatever belongs in its place.
+                Some(_) if now.is_symlink() => {}
+                Some(Item::Folder { mode }) if now.is_dir() => {
+                    if now.mode() & 0o7777 != *mode {
+                        return Err(format!("the output {} has another mode", path.display()));
+                    }
+                }
+                Some(item) if !now.is_dir() && !matches!(item, Item::Folder { .. }) => {
+                    edited = edited
+                        .or_else(|| item.might_be_spared(path, &now).then(|| path.to_owned()));
+                }
+                _ => {
+                    return Err(format!(
+                        "{} lies among the outputs, and the earlier run left no such thing",
+                        path.display()
+                    ));
+                }
             }
         }
-        Ok(())
+        match edited.filter(|_| !is_as_it_was()) {
+            Some(path) => Err(format!(
+                "the output {} was changed since, and the command might keep that",
+                path.display()
+            )),
+            None => Ok(()),
+        }
     }
 
-    fn path_of(&self, item: &SubjectPath) -> PathBuf {
+    pub(super) fn path_of(&self, item: &SubjectPath) -> PathBuf {
         as_path(&self.place)
             .join(as_path(item))
             .components()
             .collect()
     }
-
-    /// The nearest folder that exists and is no link. It is on the same file system as the output.
-    fn staging_place(&self) -> &Path {
-        let is_folder = |path: &&Path| path.symlink_metadata().is_ok_and(|entry| entry.is_dir());
-        as_path(&self.place)
-            .ancestors()
-            .find(is_folder)
-            .unwrap_or(Path::new("/"))
-    }
-}
-
-/// Everything is written aside first, so that a full disk changes nothing. Each file then takes its
-/// place by one rename, which never writes through a link.
-pub(super) fn restore(outputs: &[Output], entry: &Entry<'_>) -> io::Result<()> {
-    // With one time for all, `make` finds none of them out of date.
-    let now = SystemTime::now();
-    let mut staged = Vec::new();
-    for output in outputs.iter().filter(|output| !output.items.is_empty()) {
-        let folder = disk::temporary(0o700).tempdir_in(output.staging_place())?;
-        for (position, (_, item)) in output.items.iter().enumerate() {
-            let aside = folder.path().join(position.to_string());
-            match item {
-                Item::File { mode, sha256 } => {
-                    let mut file = File::create_new(aside)?;
-                    file.write_all(entry.blob(*sha256).ok_or(io::ErrorKind::NotFound)?)?;
-                    file.set_permissions(Permissions::from_mode(*mode))?;
-                    file.set_modified(now)?;
-                }
-                Item::Link(target) => symlink(as_path(target), aside)?,
-                Item::Folder { .. } | Item::LeftAlone => {}
-            }
-        }
-        staged.push((output, folder));
-    }
-    let mut folders = Vec::new();
-    for (output, aside) in staged {
-        fs::create_dir_all(disk::folder_of(as_path(&output.place)))?;
-        for (position, (path, item)) in output.items.iter().enumerate() {
-            let path = output.path_of(path);
-            match item {
-                Item::File { .. } | Item::Link(_) => {
-                    fs::rename(aside.path().join(position.to_string()), path)?
-                }
-                Item::Folder { mode } => {
-                    make_folder(&path)?;
-                    folders.push((path, *mode));
-                }
-                Item::LeftAlone => {}
-            }
-        }
-    }
-    // These come last, since a mode can forbid writing. Setting one needs ownership, so it is done only where needed.
-    folders.retain(|(path, mode)| {
-        path.metadata()
-            .is_ok_and(|folder| folder.mode() & 0o7777 != *mode)
-    });
-    folders
-        .into_iter()
-        .rev()
-        .try_for_each(|(path, mode)| fs::set_permissions(path, Permissions::from_mode(mode)))
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    if path.is_symlink() {
-        fs::remove_file(path)?;
-    }
-    fs::create_dir_all(path)
 }

@@ -24,6 +24,7 @@ mod capture;
 mod child;
 mod collector;
 pub(crate) mod declared;
+pub(crate) mod descriptors;
 mod files;
 pub(crate) mod footprint;
 mod opens;

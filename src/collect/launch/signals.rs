@@ -3,8 +3,10 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering};
+
+use super::descriptors::open_descriptors_but;
 
 const ENDING: [c_int; 7] = [
     libc::SIGHUP,
@@ -55,7 +57,7 @@ fn set(signal: c_int, handler: libc::sighandler_t) -> libc::sigaction {
 }
 
 /// The child of a process with threads, which may make system calls and do nothing else.
-fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
+fn relay(pipe: c_int, others: &[RawFd], command: libc::pid_t) -> ! {
     // `timeout` signals its child, and only then the group.
     let timeout = libc::timespec {
         tv_sec: 0,
@@ -67,7 +69,9 @@ fn relay(pipe: c_int, other_end: c_int, command: libc::pid_t) -> ! {
         let (mut signals, mut signal): (libc::sigset_t, u8) = (std::mem::zeroed(), 0);
         libc::sigfillset(&raw mut signals);
         libc::sigprocmask(libc::SIG_BLOCK, &raw const signals, std::ptr::null_mut());
-        libc::close(other_end);
+        for other in others {
+            libc::close(*other);
+        }
         while libc::read(pipe, (&raw mut signal).cast(), 1) == 1 {
             libc::sigemptyset(&raw mut signals);
             libc::sigaddset(&raw mut signals, signal.into());
@@ -86,10 +90,12 @@ impl Forwarding {
     /// `None` if no process can be started; signals then end the collector as usual.
     pub(super) fn to(command: u32) -> Option<Self> {
         let (output, input) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).ok()?;
+        // A pipe's other user could not tell that the collector had closed it, if the relay held it too.
+        let others = open_descriptors_but(&[output.as_raw_fd()]);
         // SAFETY: the child runs only `relay`.
         let relay = match unsafe { libc::fork() } {
             -1 => return None,
-            0 => relay(output.as_raw_fd(), input.as_raw_fd(), command.cast_signed()),
+            0 => relay(output.as_raw_fd(), &others, command.cast_signed()),
             relay => relay,
         };
         RELAY.store(input.as_raw_fd(), Ordering::Relaxed);

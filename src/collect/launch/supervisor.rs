@@ -1,7 +1,7 @@
 //! The process that starts the command, watches it, and stays for as long as any descendant needs
 //! it.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -20,7 +20,7 @@ use super::footprint::Recorder;
 use super::processes::watcher::Watcher;
 use super::protocol::{Instructions, Message, Report, send};
 use super::signals;
-use crate::collect::{process, rootfs};
+use crate::collect::process;
 use crate::messages::error::{Error, Result};
 use crate::verify::observation::Capture;
 
@@ -185,17 +185,9 @@ fn detach(kept: &[RawFd]) {
     let _ = rustix::process::setsid();
     signals::ignore_ending_signals();
     let _ = std::env::set_current_dir("/");
-    let inherited = File::open("/proc/self/fd")
-        .and_then(|folder| rootfs::names_in(&folder))
-        .unwrap_or_default();
-    for descriptor in inherited
-        .iter()
-        .filter_map(|name| str::from_utf8(name).ok()?.parse::<RawFd>().ok())
-    {
-        if descriptor > 2 && !kept.contains(&descriptor) {
-            // SAFETY: this process owns no descriptor but the kept ones, and has no other thread.
-            unsafe { libc::close(descriptor) };
-        }
+    for descriptor in super::descriptors::open_descriptors_but(kept) {
+        // SAFETY: this process owns no descriptor but the kept ones, and has no other thread.
+        unsafe { libc::close(descriptor) };
     }
     if let Ok(null) = fs::OpenOptions::new()
         .read(true)

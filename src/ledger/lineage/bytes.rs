@@ -1,6 +1,7 @@
 //! Whether the files of a commit are the bytes that a run wrote.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,6 +19,8 @@ named_enum! {
         /// The run wrote other bytes at this path.
         Differs = "differs",
         NotWritten = "not-written",
+        /// The commit deletes it, or it is a submodule.
+        NotCompared = "not-compared",
         /// The run's record does not say enough, or the commit's files could not be had.
         Unknown = "unknown",
         /// The run wrote these bytes, at another path.
@@ -48,6 +51,7 @@ fn by_name<S: serde::Serializer>(origin: &Origin, to: S) -> Result<S::Ok, S::Err
 pub(super) struct RunsFiles {
     /// With their paths made absolute.
     written: Vec<HashedPath>,
+    working_folder: String,
     used: HashSet<Digest>,
     /// Whether a file that is not among the written ones may still have been written.
     may_have_written_more: bool,
@@ -60,6 +64,7 @@ impl RunsFiles {
             ..Self::default()
         };
         let Some(launch) = launch else { return files };
+        files.working_folder.clone_from(&launch.working_folder);
         for step in steps.iter().filter_map(|step| Step::deserialize(step).ok()) {
             match step {
                 Step::Input(input) => files.used.extend(input.sha256),
@@ -110,22 +115,48 @@ impl RunsFiles {
         files
     }
 
-    /// The repository may have lain anywhere during the run, so a path counts by its end.
-    fn origin_of(&self, file: &CommittedFile) -> Origin {
-        let end = format!("/{}", file.path);
-        let at_its_path = Vec::from_iter(
-            self.written
+    /// Where the repository may have lain during the run, the likeliest first. That is where the commit
+    /// was recorded, if the run was there. Otherwise it is the run's working folder, or one above it.
+    pub(super) fn tops<'a>(&'a self, recorded: Option<&'a str>) -> Vec<&'a Path> {
+        let was_in = |top: &&str| {
+            let mut paths = self
+                .written
                 .iter()
-                .filter(|written| written.path.ends_with(&end)),
-        );
-        let has_the_bytes = |written: &HashedPath| written.sha256 == Some(file.sha256);
+                .map(|file| &file.path)
+                .chain([&self.working_folder]);
+            paths.any(|path| Path::new(path).starts_with(top))
+        };
+        match recorded.filter(was_in) {
+            Some(top) => vec![Path::new(top)],
+            None => Path::new(&self.working_folder).ancestors().collect(),
+        }
+    }
+
+    fn origin_of(&self, file: &CommittedFile, tops: &[&Path]) -> Origin {
+        let Some(sha256) = file.sha256 else {
+            return Origin::NotCompared;
+        };
+        let written_below = |top: &&Path| {
+            let path = top.join(&file.path);
+            Vec::from_iter(
+                self.written
+                    .iter()
+                    .filter(|written| Path::new(&written.path) == path),
+            )
+        };
+        let at_its_path = tops
+            .iter()
+            .map(written_below)
+            .find(|found| !found.is_empty())
+            .unwrap_or_default();
+        let has_the_bytes = |written: &HashedPath| written.sha256 == Some(sha256);
         if at_its_path.iter().copied().any(has_the_bytes) {
             Origin::Written
         } else if at_its_path.iter().any(|written| written.sha256.is_some()) {
             Origin::Differs
-        } else if self.used.contains(&file.sha256) {
+        } else if self.used.contains(&sha256) {
             Origin::Used
-        } else if file.sha256 != Digest::of(b"") && self.written.iter().any(has_the_bytes) {
+        } else if sha256 != Digest::of(b"") && self.written.iter().any(has_the_bytes) {
             Origin::WrittenElsewhere
         } else if self.may_have_written_more || !at_its_path.is_empty() {
             Origin::Unknown
@@ -135,10 +166,15 @@ impl RunsFiles {
     }
 
     /// `None` stands for files of the commit that are not known.
-    pub(super) fn compare(&self, commit: &str, file: Option<&CommittedFile>) -> Comparison {
+    pub(super) fn compare(
+        &self,
+        commit: &str,
+        file: Option<&CommittedFile>,
+        tops: &[&Path],
+    ) -> Comparison {
         Comparison {
             commit: commit.to_owned(),
-            bytes: file.map_or(Origin::Unknown, |file| self.origin_of(file)),
+            bytes: file.map_or(Origin::Unknown, |file| self.origin_of(file, tops)),
             file: file.cloned(),
         }
     }
@@ -173,6 +209,9 @@ pub(super) fn in_words(comparisons: &[Comparison]) -> Vec<String> {
                 "the committed bytes of {names} are NOT the ones that the run wrote; they differ"
             ),
             Origin::NotWritten => format!("the run did NOT write {names}"),
+            Origin::NotCompared => {
+                format!("a deletion or a submodule is NOT compared with the run: {names}")
+            }
             Origin::Unknown => format!("the run is NOT known to have written {names}"),
             Origin::WrittenElsewhere => {
                 format!("the run did NOT write {names}, but the same bytes under another name")

@@ -47,6 +47,13 @@ impl<'a> Commits<'a> {
             .or_else(|| CommitFacts::of(self.folder, &record.id))
     }
 
+    /// The top folder of the repository in which the commit was recorded.
+    pub(super) fn repository_at(&self, position: usize) -> Option<String> {
+        self.graph.records[position]
+            .facts::<CommitFacts>(Kind::Commit)?
+            .repository
+    }
+
     fn with_content(&self) -> &[(usize, CommitFacts)] {
         self.with_content.get_or_init(|| {
             let (mut known, mut asked) = (Vec::new(), 0);

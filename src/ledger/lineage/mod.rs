@@ -187,13 +187,15 @@ impl Ledger {
                 if let Some(of_verdict) = commits_of.get(&position) {
                     let of_run = reader.files_of_run(position);
                     for commit in of_verdict {
+                        let recorded = commits.repository_at(*commit);
+                        let tops = of_run.tops(recorded.as_deref());
                         let committed = files_of
                             .entry(*commit)
                             .or_insert_with(|| target::files_in(commits.content_at(*commit)));
                         files.extend(
                             committed
                                 .iter()
-                                .map(|file| of_run.compare(&id_of(*commit), file.as_ref())),
+                                .map(|file| of_run.compare(&id_of(*commit), file.as_ref(), &tops)),
                         );
                     }
                 }

@@ -1,8 +1,10 @@
 //! What each stopped call adds to the footprint.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -12,9 +14,9 @@ use super::{Need, Recorder, Writer, interpreter};
 use crate::collect::launch::files::catalog::Catalog;
 use crate::collect::launch::opens::access;
 use crate::collect::launch::opens::handler::Caller;
-use crate::collect::launch::opens::lookup::{End, Lookup, Way};
-use crate::collect::launch::syscalls::file_call::{NameArgument, OpenFlags, Start};
-use crate::collect::launch::syscalls::path_call::PathCall;
+use crate::collect::launch::opens::lookup::{DeadEnd, End, Lookup, Trail};
+use crate::collect::launch::syscalls::file_call::{NameArgument, OpenFlags};
+use crate::collect::launch::syscalls::path_call::{Naming, PathCall};
 use crate::collect::process::Thread;
 use crate::collect::rootfs;
 
@@ -31,6 +33,27 @@ struct Visit<'a> {
     recorder: &'a mut Recorder,
     catalog: &'a mut Catalog,
     thread: &'a Thread,
+}
+
+/// What a call does with the last component of a name.
+#[derive(Clone, Copy)]
+struct Last {
+    is_followed: bool,
+    may_be_made: bool,
+}
+
+impl Last {
+    const MADE: Self = Self {
+        is_followed: false,
+        may_be_made: true,
+    };
+
+    fn existing(is_followed: bool) -> Self {
+        Self {
+            is_followed,
+            may_be_made: false,
+        }
+    }
 }
 
 fn owned(bytes: &[u8]) -> PathBuf {
@@ -97,9 +120,9 @@ impl Visit<'_> {
     fn call(&mut self, call: PathCall, writer: Writer) -> io::Result<()> {
         match call {
             PathCall::Open(name, flags) => self.open(&name, flags, writer),
-            PathCall::Look(name, follows) => {
-                self.find_argument(&name, follows, Need::Kind).map(drop)
-            }
+            PathCall::Look(name, follows) => self
+                .find_argument(&name, Last::existing(follows), Need::Kind)
+                .map(drop),
             PathCall::Execute(argument) => {
                 let name = argument.read(self.thread)?;
                 self.execute(Lookup {
@@ -115,10 +138,10 @@ impl Visit<'_> {
                 Ok(folder) if is_seen(&folder) && folder.is_dir() => self.recorder.list(&folder),
                 _ => Ok(()),
             },
-            PathCall::Create(name) => self.change(&name, false, Need::Kind, Change::Replaces),
-            PathCall::Remove(name) => self.change(&name, false, Need::Nothing, Change::Replaces),
-            PathCall::Alter(name) => self.change(&name, true, Need::Nothing, Change::Amends),
-            PathCall::Move(from, to, takes_away) => self.move_to((&from, &to), takes_away, writer),
+            PathCall::Create(name) => self.change(&name, Last::MADE, Change::Replaces),
+            PathCall::Remove(name) => self.change(&name, Last::existing(false), Change::Replaces),
+            PathCall::Alter(name) => self.change(&name, Last::existing(true), Change::Amends),
+            PathCall::Move(from, to, naming) => self.move_to((&from, &to), naming, writer),
             PathCall::ReadInput => {
                 let input =
                     rootfs::handle(&self.thread.folder, "fd/0").and_then(|input| input.metadata());
@@ -148,7 +171,11 @@ impl Visit<'_> {
         } else {
             Need::Kind
         };
-        let Some(path) = self.find_argument(name, flags.follows_last_link(), need)? else {
+        let last = Last {
+            is_followed: flags.follows_last_link(),
+            may_be_made: flags.may_create(),
+        };
+        let Some(path) = self.find_argument(name, last, need)? else {
             return Ok(());
         };
         if flags.gives_no_bytes() || !(flags.writes() || flags.may_create()) {
@@ -165,26 +192,28 @@ impl Visit<'_> {
         )
     }
 
-    fn change(
-        &mut self,
-        name: &NameArgument,
-        follows: bool,
-        need: Need,
-        change: Change,
-    ) -> io::Result<()> {
-        let path = self.find_argument(name, follows, need)?;
+    fn change(&mut self, name: &NameArgument, last: Last, change: Change) -> io::Result<()> {
+        let path = self.find_argument(name, last, Need::Kind)?;
         path.map_or(Ok(()), |path| self.recorder.touch(&path, change, None))
     }
 
     fn move_to(
         &mut self,
         (from, to): (&NameArgument, &NameArgument),
-        takes_away: bool,
+        naming: Naming,
         mover: Writer,
     ) -> io::Result<()> {
+        if naming == Naming::Exchange {
+            self.recorder.give_up("it exchanged two files");
+        }
+        let need = if naming == Naming::Rename {
+            Need::Nothing
+        } else {
+            Need::Kind
+        };
         let (from, to) = (
-            self.find_argument(from, false, Need::Bytes)?,
-            self.find_argument(to, false, Need::Nothing)?,
+            self.find_argument(from, Last::existing(false), Need::Bytes)?,
+            self.find_argument(to, Last::MADE, need)?,
         );
         let Some(to) = to else { return Ok(()) };
         // A file that was made without a name is linked by way of /proc.
@@ -199,10 +228,10 @@ impl Visit<'_> {
         }
         self.recorder.move_to(&from, &to, mover)?;
         // A new link changes the old name's change time too.
-        let change = if takes_away {
-            Change::Replaces
-        } else {
+        let change = if naming == Naming::Link {
             Change::Amends
+        } else {
+            Change::Replaces
         };
         if from.is_absolute() {
             self.recorder.touch(&from, change, None)?;
@@ -224,14 +253,15 @@ impl Visit<'_> {
     fn find_argument(
         &mut self,
         argument: &NameArgument,
-        follows_last_link: bool,
+        last: Last,
         need: Need,
     ) -> io::Result<Option<PathBuf>> {
         let name = argument.read(self.thread)?;
         let lookup = Lookup {
             start: argument.start,
             is_confined: argument.is_confined,
-            follows_last_link,
+            follows_last_link: last.is_followed,
+            may_create: last.may_be_made,
             ..Lookup::of(&name)
         };
         self.find(lookup, need)
@@ -244,69 +274,81 @@ impl Visit<'_> {
         if lookup.name.is_empty() {
             return Ok(None);
         }
-        let Way { end, links } = match (Lookup {
-            may_create: true,
-            ..lookup
-        })
-        .run(self.thread, self.catalog)
-        {
-            Err(error) if access::is_denied_to_both(self.thread, &error) => Way {
-                end: End::Nothing,
-                links: Vec::new(),
+        let (to_its_end, mut trail) = (
+            Lookup {
+                may_create: true,
+                ..lookup
             },
-            way => way?,
+            Trail::default(),
+        );
+        let end = match to_its_end.run_with_trail(self.thread, self.catalog, Some(&mut trail)) {
+            Err(error) if access::is_denied_to_both(self.thread, &error) => End::Nothing,
+            way => way?.end,
         };
-        for link in links
+        for turn in trail
+            .turns
             .iter()
-            .map(|link| owned(&link.location))
-            .filter(|link| is_seen(link))
+            .map(|turn| owned(turn))
+            .filter(|turn| is_seen(turn))
         {
-            self.recorder.depend_on(&link, Need::Kind)?;
+            self.recorder.depend_on(&turn, Need::Kind)?;
         }
-        let (is_found, real) = match end {
+        let real = match end {
             End::Found(handle) => {
-                if need == Need::Bytes
-                    && self
-                        .recorder
-                        .given_streams
-                        .contains(&rootfs::inode(&handle.metadata()?))
-                {
-                    self.recorder.give_up(READ_ITS_INPUT);
+                let real = owned(&rootfs::name_of(&handle)?);
+                if need == Need::Bytes {
+                    self.refuse_stream(&real, &handle.metadata()?);
                 }
-                (true, Some(owned(&rootfs::name_of(&handle)?)))
+                Some(real)
             }
-            End::Vacant { folder, name } => (
-                false,
-                Some(owned(&rootfs::name_of(&folder)?).join(owned(&name))),
-            ),
-            End::Nothing => (false, None),
+            End::Vacant { folder, name } => {
+                Some(owned(&rootfs::name_of(&folder)?).join(owned(&name)))
+            }
+            End::Nothing => None,
         };
-        let real = real.filter(|real| is_seen(real));
-        if !is_found && (need > Need::Nothing || real.is_none()) {
-            // A link that leads nowhere is among no way's links, so the name counts as it was asked for.
-            let asked = self.absolute(lookup)?;
-            if is_seen(&asked)
-                && Some(&asked) != real.as_ref()
-                && !real.as_ref().is_some_and(|real| self.recorder.is_own(real))
-            {
-                self.recorder
-                    .miss(asked, lookup.follows_last_link, need.max(Need::Kind));
+        match (real.filter(|real| is_seen(real)), trail.dead_end) {
+            (Some(real), _) => {
+                if need > Need::Nothing {
+                    self.recorder.depend_on(&real, need)?;
+                }
+                if let Some(folder) = real.parent().filter(|_| lookup.may_create) {
+                    self.recorder.depend_on(folder, Need::Kind)?;
+                }
+                Ok(Some(real))
+            }
+            (None, dead_end) => {
+                if let Some(dead_end) = dead_end.filter(|dead_end| is_seen(&owned(&dead_end.at))) {
+                    self.stop_at(&dead_end, lookup, need);
+                }
+                Ok(None)
             }
         }
-        if let Some(real) = real.as_ref().filter(|_| need > Need::Nothing) {
-            self.recorder.depend_on(real, need)?;
-        }
-        Ok(real)
     }
 
-    fn absolute(&self, lookup: Lookup<'_>) -> io::Result<PathBuf> {
-        let start = match lookup.start {
-            _ if lookup.name.starts_with(b"/") && !lookup.is_confined => b"/".to_vec(),
-            Start::WorkingFolder => self.thread.link("cwd")?,
-            Start::Descriptor(number) => self.thread.link(&format!("fd/{number}"))?,
-        };
-        Ok(owned(&[&start, &b"/"[..], lookup.name].concat())
-            .components()
-            .collect())
+    fn stop_at(&mut self, dead_end: &DeadEnd, lookup: Lookup<'_>, need: Need) {
+        let (at, whole) = (
+            owned(&dead_end.at),
+            owned(&[&*dead_end.at, &dead_end.rest].concat()),
+        );
+        // A call that makes an entry succeeds as soon as the folder is there.
+        if let Some(folder) = whole.parent().filter(|_| lookup.may_create && whole != at) {
+            self.recorder.miss(&at, folder.to_owned(), true, Need::Kind);
+        }
+        self.recorder
+            .miss(&at, whole, lookup.follows_last_link, need.max(Need::Kind));
+    }
+
+    /// What comes through a pipe or from a device cannot be hashed ahead of a later run.
+    fn refuse_stream(&mut self, real: &Path, entry: &Metadata) {
+        let kind = entry.file_type();
+        let is_stream = kind.is_fifo() || kind.is_char_device() || kind.is_block_device();
+        if self.recorder.given_streams.contains(&rootfs::inode(entry)) {
+            self.recorder.give_up(READ_ITS_INPUT);
+        } else if is_stream && is_seen(real) && !self.recorder.is_own(real) {
+            self.recorder.give_up(format!(
+                "it read from the pipe or device {}",
+                real.display()
+            ));
+        }
     }
 }

@@ -29,6 +29,10 @@ pub(crate) struct Recorded {
     pub(super) has_gaps: bool,
     /// The real paths at which the job made, changed or removed anything.
     pub(crate) changed: Vec<SubjectPath>,
+    /// Those of them where something lay before the run, and nothing does now.
+    pub(crate) removed: Vec<SubjectPath>,
+    /// Those of them that it looked at before it changed them, perhaps to decide whether to.
+    pub(crate) looked_at_first: Vec<SubjectPath>,
     pub(crate) dependencies: Vec<Dependency>,
     /// Why these are not all that the run depended on. It completes "the run was not kept: ...".
     pub(crate) obstacle: Option<String>,

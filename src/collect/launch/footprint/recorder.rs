@@ -11,16 +11,23 @@ use super::{Dependency, Need, Recorded, State, Writer, listing};
 use crate::collect::Footprint;
 use crate::collect::launch::files::identity::Identity;
 use crate::collect::rootfs::{self, Inode};
+use crate::encoding::digest::Digest;
 use crate::messages::text;
-use crate::resources::limits;
+use crate::resources::{disk, limits};
+use crate::verify::observation::SubjectPath;
+
+/// A larger file counts as written once the job has opened it for writing and its change time has moved.
+const LARGEST_COMPARED: u64 = 16 << 20;
 
 pub(in crate::collect) struct Recorder {
     extent: Footprint,
     /// The pipes, sockets and terminals that the command was given to read from.
     pub(super) given_streams: HashSet<Inode>,
     used: BTreeMap<PathBuf, Use>,
-    /// By the names that the job asked for, with whether a link at the end was followed.
+    /// By paths that are real as far as they exist, with whether a link at the end was followed.
     unfound: BTreeMap<(PathBuf, bool), Need>,
+    /// What the job looked for in vain in its own folders.
+    sought: HashSet<PathBuf>,
     listed: BTreeMap<PathBuf, State>,
     /// The paths that the job was about to change. Those in one folder stand together.
     touched: HashMap<PathBuf, HashMap<PathBuf, Touch>>,
@@ -44,8 +51,12 @@ struct Use {
 
 struct Touch {
     before: Option<Version>,
+    /// Whether it lay in a folder that the job had made.
+    was_in_own_folder: bool,
     /// Whether the job amended what was there.
     keeps_earlier_bytes: bool,
+    /// Of a file that it opened to amend, which it may never do.
+    earlier_sha256: Option<Digest>,
     writer: Option<Writer>,
 }
 
@@ -66,6 +77,22 @@ impl Version {
     fn at(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().as_ref().map(Self::of)
     }
+}
+
+fn name(path: &Path) -> SubjectPath {
+    path.as_os_str().as_bytes().into()
+}
+
+fn hash_if_small(path: &Path) -> Option<Digest> {
+    path.symlink_metadata()
+        .ok()
+        .filter(|entry| entry.is_file() && entry.len() <= LARGEST_COMPARED)?;
+    Some(
+        disk::open_unlinked(path)
+            .and_then(Digest::of_reader)
+            .ok()?
+            .0,
+    )
 }
 
 impl Recorder {
@@ -89,7 +116,9 @@ impl Recorder {
         let as_made = |folder: &Path| {
             let touch = Touch {
                 before: None,
+                was_in_own_folder: false,
                 keeps_earlier_bytes: false,
+                earlier_sha256: None,
                 writer: None,
             };
             Some((
@@ -105,6 +134,7 @@ impl Recorder {
                 .collect(),
             used: BTreeMap::new(),
             unfound: BTreeMap::new(),
+            sought: HashSet::new(),
             listed: BTreeMap::new(),
             touched: scratch.and_then(as_made).into_iter().collect(),
             obstacle: None,
@@ -118,7 +148,7 @@ impl Recorder {
 
     fn wants_dependencies(&mut self) -> bool {
         if limits::FILES
-            .check(self.used.len() + self.unfound.len())
+            .check(self.used.len() + self.unfound.len() + self.sought.len())
             .is_err()
         {
             self.give_up(format!("it used more than {} paths", limits::FILES.most));
@@ -153,7 +183,10 @@ impl Recorder {
 
     /// The job uses the entry at this real path, or its absence.
     pub(super) fn depend_on(&mut self, path: &Path, need: Need) -> io::Result<()> {
-        if !self.wants_dependencies() || self.is_own(path) {
+        if !self.wants_dependencies() {
+            return Ok(());
+        } else if self.is_own(path) {
+            self.seek_in_own_folder(path);
             return Ok(());
         }
         let (entry, is_amended) = (path.symlink_metadata().ok(), self.has_changed(path));
@@ -186,14 +219,23 @@ impl Recorder {
         Ok(())
     }
 
-    /// The job looks for this name, and it leads nowhere.
-    pub(super) fn miss(&mut self, asked: PathBuf, follows_last_link: bool, need: Need) {
-        if self.wants_dependencies() && !self.is_own(&asked) {
-            let known = self
-                .unfound
-                .entry((asked, follows_last_link))
-                .or_insert(need);
-            *known = need.max(*known);
+    /// The job looks for `whole`, and gets no further than the real path `at`.
+    pub(super) fn miss(&mut self, at: &Path, whole: PathBuf, follows_last_link: bool, need: Need) {
+        if !self.wants_dependencies() {
+            return;
+        } else if self.is_own(at) {
+            return self.seek_in_own_folder(&whole);
+        }
+        let known = self
+            .unfound
+            .entry((whole, follows_last_link))
+            .or_insert(need);
+        *known = need.max(*known);
+    }
+
+    fn seek_in_own_folder(&mut self, path: &Path) {
+        if self.touch_at(path).is_none() {
+            self.sought.insert(path.to_owned());
         }
     }
 
@@ -229,15 +271,21 @@ impl Recorder {
         if keeps_earlier_bytes {
             self.depend_on(path, Need::Nothing)?;
         }
+        let was_in_own_folder = self.is_in_own_folder(path);
         let in_folder = self
             .touched
             .entry(path.parent().unwrap_or(path).to_owned())
             .or_default();
         let touch = in_folder.entry(path.to_owned()).or_insert_with(|| Touch {
             before: Version::at(path),
+            was_in_own_folder,
             keeps_earlier_bytes,
-            writer,
+            earlier_sha256: None,
+            writer: None,
         });
+        if keeps_earlier_bytes && touch.writer.is_none() && writer.is_some() {
+            touch.earlier_sha256 = hash_if_small(path);
+        }
         // A replacement that fails must not hide what an amendment has kept.
         touch.keeps_earlier_bytes |= keeps_earlier_bytes;
         touch.writer = writer.or(touch.writer);
@@ -270,8 +318,7 @@ impl Recorder {
         Ok(())
     }
 
-    pub(in crate::collect) fn finish(&mut self) -> Recorded {
-        let name = |path: &Path| path.as_os_str().as_bytes().into();
+    fn changes(&self) -> Recorded {
         let mut recorded = Recorded {
             has_gaps: self.has_gaps,
             ..Recorded::default()
@@ -282,15 +329,42 @@ impl Recorder {
             .flatten()
             .filter(|(path, _)| self.has_changed(path))
         {
-            let is_file = path.symlink_metadata().is_ok_and(|entry| entry.is_file());
-            recorded.written.extend(
+            let Ok(entry) = path.symlink_metadata() else {
+                recorded
+                    .removed
+                    .extend((!touch.was_in_own_folder).then(|| name(path)));
+                recorded.changed.push(name(path));
+                continue;
+            };
+            let has_other_bytes = || {
                 touch
-                    .writer
-                    .filter(|_| is_file)
-                    .map(|writer| (name(path), writer)),
-            );
+                    .earlier_sha256
+                    .is_none_or(|earlier| hash_if_small(path) != Some(earlier))
+            };
+            if let Some(writer) = touch
+                .writer
+                .filter(|_| entry.is_file() && has_other_bytes())
+            {
+                recorded.written.push((name(path), writer));
+            }
+            let was_missed = |follows_last_link: bool| {
+                self.unfound
+                    .contains_key(&(path.clone(), follows_last_link))
+            };
+            if self.used.contains_key(path)
+                || self.sought.contains(path)
+                || was_missed(true)
+                || was_missed(false)
+            {
+                recorded.looked_at_first.push(name(path));
+            }
             recorded.changed.push(name(path));
         }
+        recorded
+    }
+
+    pub(in crate::collect) fn finish(&mut self) -> Recorded {
+        let mut recorded = self.changes();
         let is_untouched =
             |path: &Path| self.touch_at(path).is_none() && !self.is_in_own_folder(path);
         let mut used = self.used.iter();
@@ -303,9 +377,20 @@ impl Recorder {
             ));
         }
         recorded.obstacle = self.obstacle.take();
-        let used = std::mem::take(&mut self.used)
-            .into_iter()
-            .map(|(path, first)| (path, first.state, first.need));
+        let used = Vec::from_iter(std::mem::take(&mut self.used).into_iter().map(
+            |(path, first)| {
+                // Asking about a file, and then adding to it, comes to reading it.
+                let is_amended = self
+                    .touch_at(&path)
+                    .is_some_and(|touch| touch.keeps_earlier_bytes);
+                let need = if is_amended && first.need == Need::Kind {
+                    Need::Bytes
+                } else {
+                    first.need
+                };
+                (path, first.state, need)
+            },
+        ));
         let unfound = std::mem::take(&mut self.unfound).into_iter().map(
             |((path, follows_last_link), need)| {
                 (
@@ -325,7 +410,8 @@ impl Recorder {
         recorded
             .dependencies
             .extend(
-                used.chain(unfound)
+                used.into_iter()
+                    .chain(unfound)
                     .chain(listed)
                     .map(|(path, state, need)| Dependency {
                         path: name(&path),

@@ -51,7 +51,9 @@ pub(crate) enum State {
         modified: (i64, i64),
     },
     Link(SubjectPath),
-    Folder,
+    Folder {
+        mode: u32,
+    },
     /// A folder with these names, and with any that are ignored.
     Listed {
         names: Listing,
@@ -94,7 +96,7 @@ impl State {
             return Ok(Self::Link(path.read_link()?.as_os_str().as_bytes().into()));
         } else if !entry.is_file() {
             return Ok(if entry.is_dir() {
-                Self::Folder
+                Self::Folder { mode }
             } else {
                 Self::Special
             });
@@ -135,6 +137,7 @@ impl Dependency {
                 {
                     "has another mode"
                 }
+                (Ok(State::Folder { .. }), State::Folder { .. }) => "has another mode",
                 _ => "has changed",
             },
         };

@@ -46,6 +46,21 @@ pub(in crate::collect) enum End {
     Nothing,
 }
 
+/// All that decided a look-up, by real paths. Unlike a [`Way`], it is also there after a failure.
+#[derive(Default)]
+pub(in crate::collect) struct Trail {
+    /// Each link that was followed, each folder that was left by `..`, and one that refused entry.
+    pub(in crate::collect) turns: Vec<Vec<u8>>,
+    pub(in crate::collect) dead_end: Option<DeadEnd>,
+}
+
+pub(in crate::collect) struct DeadEnd {
+    /// The first entry that could not be had.
+    pub(in crate::collect) at: Vec<u8>,
+    /// The components that were still to come, each after a slash.
+    pub(in crate::collect) rest: Vec<u8>,
+}
+
 impl<'a> Lookup<'a> {
     /// As a plain `open` would look it up.
     pub(in crate::collect) fn of(name: &'a [u8]) -> Self {
@@ -60,6 +75,15 @@ impl<'a> Lookup<'a> {
 
     /// An error means that the thread may find something which the watcher cannot.
     pub(in crate::collect) fn run(self, thread: &Thread, catalog: &mut Catalog) -> io::Result<Way> {
+        self.run_with_trail(thread, catalog, None)
+    }
+
+    pub(in crate::collect) fn run_with_trail(
+        self,
+        thread: &Thread,
+        catalog: &mut Catalog,
+        trail: Option<&mut Trail>,
+    ) -> io::Result<Way> {
         let is_from_root = self.name.starts_with(b"/") && !self.is_confined;
         let start = match self.start {
             _ if is_from_root => rootfs::handle(&thread.folder, "root"),
@@ -67,7 +91,12 @@ impl<'a> Lookup<'a> {
             Start::Descriptor(number) => rootfs::handle(&thread.folder, format!("fd/{number}")),
         }?;
         let mut links = Vec::new();
-        let end = match self.without_links(&start) {
+        let needs_each_step = trail.is_some()
+            && self
+                .name
+                .split(|byte| *byte == b'/')
+                .any(|part| part == b"..");
+        let end = match self.without_links(&start).filter(|_| !needs_each_step) {
             Some(end) => end,
             None => {
                 let root = if is_from_root || self.is_confined {
@@ -81,6 +110,7 @@ impl<'a> Lookup<'a> {
                     root,
                     links: &mut links,
                     links_left: MOST_LINKS,
+                    trail,
                 };
                 walk.along(start, self.name, self.follows_last_link)?
             }
@@ -150,6 +180,7 @@ struct Walk<'a> {
     root: File,
     links: &'a mut Vec<Link>,
     links_left: usize,
+    trail: Option<&'a mut Trail>,
 }
 
 impl Walk<'_> {
@@ -171,7 +202,17 @@ impl Walk<'_> {
                 (true, true) => Goal::Target,
                 (true, false) => Goal::Entry,
             };
-            match self.step(here, part, goal)? {
+            let stepped = self.step(here, part, goal);
+            if let Some(dead_end) = self
+                .trail
+                .as_mut()
+                .and_then(|trail| trail.dead_end.as_mut())
+            {
+                dead_end
+                    .rest
+                    .extend(parts.clone().flat_map(|part| b"/".iter().chain(part)));
+            }
+            match stepped? {
                 End::Found(next) => here = next,
                 end if is_last => return Ok(end),
                 // A thread in a PID namespace of its own has other numbers for its siblings.
@@ -194,6 +235,9 @@ impl Walk<'_> {
         if part == b".." && here == Node::of(&self.root)? {
             return Ok(End::Found(folder));
         }
+        if part == b".." {
+            self.note_turn(&folder)?;
+        }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         // Only a look-up that asks for a folder starts an automatic mount.
         if goal == Goal::Folder
@@ -202,7 +246,11 @@ impl Walk<'_> {
         {
             return Ok(End::Found(inner.into()));
         }
-        let entry = match rustix::fs::openat(&folder, part, flags, Mode::empty()) {
+        let opened = rustix::fs::openat(&folder, part, flags, Mode::empty());
+        if let Err(error) = opened {
+            self.note_dead_end(&folder, part, error)?;
+        }
+        let entry = match opened {
             Ok(entry) => File::from(entry),
             Err(Errno::NOENT) => {
                 let name = part.to_vec();
@@ -221,6 +269,7 @@ impl Walk<'_> {
         if rustix::fs::fstatfs(&folder)?.f_type == rustix::fs::PROC_SUPER_MAGIC {
             return self.follow_in_proc(&folder, part);
         }
+        self.note_turn(&entry)?;
         let text = rustix::fs::readlinkat(&entry, "", Vec::new())?;
         let end = self.along(folder, text.as_bytes(), true)?;
         let location = rootfs::name_of(&entry)?;
@@ -231,6 +280,28 @@ impl Walk<'_> {
             self.links.push(Link { location, target });
         }
         Ok(end)
+    }
+
+    fn note_turn(&mut self, entry: &File) -> io::Result<()> {
+        if let Some(trail) = &mut self.trail {
+            trail.turns.push(rootfs::name_of(entry)?);
+        }
+        Ok(())
+    }
+
+    fn note_dead_end(&mut self, folder: &File, part: &[u8], error: Errno) -> io::Result<()> {
+        if error == Errno::ACCESS {
+            self.note_turn(folder)?;
+        }
+        if let Some(trail) = &mut self.trail {
+            let folder = rootfs::name_of(folder)?;
+            let at = [folder.strip_suffix(b"/").unwrap_or(&folder), b"/", part].concat();
+            trail.dead_end = Some(DeadEnd {
+                at,
+                rest: Vec::new(),
+            });
+        }
+        Ok(())
     }
 
     /// Such a link leads to a file directly, and two of them depend on who follows them.

@@ -19,12 +19,21 @@ pub(in crate::collect) enum PathCall {
     Remove(NameArgument),
     /// It changes a file's length or mode.
     Alter(NameArgument),
-    /// It renames or links a file. The flag says whether the first name is gone or changed afterwards.
-    Move(NameArgument, NameArgument, bool),
+    /// It gives a file the second name.
+    Move(NameArgument, NameArgument, Naming),
     /// It reads from descriptor 0.
     ReadInput,
     /// From now on a path may mean another thing to the job than to the watcher.
     Remount,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::collect) enum Naming {
+    /// The first name stays, and the call fails if the second is taken.
+    Link,
+    Rename,
+    RenameUnlessTaken,
+    Exchange,
 }
 
 /// Where a name is among the arguments.
@@ -52,6 +61,8 @@ enum Shape {
     Remove(At),
     Alter(At),
     Rename(At, At),
+    /// `renameat2`, which has flags.
+    RenameAt2,
     Link(At, At),
     Read,
     Remount,
@@ -98,11 +109,12 @@ const CALLS: &[(Shape, [&[u32]; 4])] = {
         (Alter(Plain(0)), [&[76, 90], &[92, 193, 15], &[45], &[92, 193, 15]]),
         (Alter(After(0)), [&[268, 452], &[306, 452], &[53, 452], &[333, 452]]),
         (Rename(Plain(0), Plain(1)), [&[82], &[38], &[], &[38]]),
-        (Rename(After(0), After(2)), [&[264, 316], &[302, 353], &[38, 276], &[329, 382]]),
+        (Rename(After(0), After(2)), [&[264], &[302], &[38], &[329]]),
+        (RenameAt2, [&[316], &[353], &[276], &[382]]),
         (Link(Plain(0), Plain(1)), [&[86], &[9], &[], &[9]]),
         (Link(After(0), After(2)), [&[265], &[303], &[37], &[330]]),
         // read, readv, preadv2, splice, tee, recvfrom and recvmsg.
-        (Read, [&[0, 19, 327, 275, 276, 45, 47], &[3, 145, 378, 313, 315, 371, 372], &[63, 65, 286, 76, 77, 207, 212], &[3, 145, 392, 340, 342, 292, 297]]),
+        (Read, [&[0, 19, 327, 275, 276, 45, 47, 515, 546, 517, 519], &[3, 145, 378, 313, 315, 371, 372], &[63, 65, 286, 76, 77, 207, 212], &[3, 145, 392, 340, 342, 292, 297]]),
         // mount, pivot_root, chroot, setns and move_mount.
         (Remount, [&[165, 155, 161, 308, 429], &[21, 217, 61, 346, 429], &[40, 41, 51, 268, 429], &[21, 218, 61, 375, 429]]),
     ]
@@ -133,7 +145,12 @@ impl Shape {
             (Footprint::Written, Self::Open(_, flags)) => Some(When::AnyBit(flags, CHANGING)),
             (
                 Footprint::Written,
-                Self::Creat | Self::OpenAt2 | Self::Create(_) | Self::Rename(..) | Self::Link(..),
+                Self::Creat
+                | Self::OpenAt2
+                | Self::Create(_)
+                | Self::Rename(..)
+                | Self::RenameAt2
+                | Self::Link(..),
             ) => Some(When::Always),
             (Footprint::Written, _) => None,
         }
@@ -184,8 +201,16 @@ pub(in crate::collect) fn decode(stopped: &Stopped, footprint: Footprint) -> Opt
         Shape::Create(at) => PathCall::Create(name(at)),
         Shape::Remove(at) => PathCall::Remove(name(at)),
         Shape::Alter(at) => PathCall::Alter(name(at)),
-        Shape::Rename(from, to) => PathCall::Move(name(from), name(to), true),
-        Shape::Link(from, to) => PathCall::Move(name(from), name(to), false),
+        Shape::Rename(from, to) => PathCall::Move(name(from), name(to), Naming::Rename),
+        Shape::RenameAt2 => {
+            let naming = match arguments[4] as u32 {
+                flags if flags & libc::RENAME_EXCHANGE != 0 => Naming::Exchange,
+                flags if flags & libc::RENAME_NOREPLACE != 0 => Naming::RenameUnlessTaken,
+                _ => Naming::Rename,
+            };
+            PathCall::Move(name(At::After(0)), name(At::After(2)), naming)
+        }
+        Shape::Link(from, to) => PathCall::Move(name(from), name(to), Naming::Link),
         Shape::Read => PathCall::ReadInput,
         Shape::Remount => PathCall::Remount,
     };
