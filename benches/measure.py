@@ -58,7 +58,10 @@ def row(work: str, cost: float, beside: str, other: float, result: str) -> None:
 
 
 def faster(work: str, cost: float, beside: str, other: float) -> None:
-    row(work, cost, beside, other, f"{other / cost:.1f}x faster")
+    if other < 1.1 * cost:
+        within(work, cost, beside, other)
+    else:
+        row(work, cost, beside, other, f"{other / cost:.1f}x faster")
 
 
 def within(work: str, cost: float, beside: str, other: float) -> None:
