@@ -207,6 +207,6 @@ fn a_command_whose_output_is_kept_ends_when_its_reader_leaves_and_is_not_held_up
         .stderr(std::process::Stdio::null())
         .status()
         .unwrap();
-    project.write("gate", "\n");
+    project.shell("echo >gate");
     assert_eq!(ended.code(), Some(3));
 }
