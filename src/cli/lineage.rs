@@ -1,7 +1,5 @@
 //! `distproof lineage`.
 
-use clap::builder::PossibleValue;
-
 use super::Exit;
 use super::ledger::LedgerFolder;
 use super::terminal::Terminal;
@@ -38,19 +36,9 @@ pub(super) struct Arguments {
         long,
         value_name = "FORMAT",
         default_value = "text",
-        ignore_case = true
+        ignore_case = true, value_parser = super::one_of(Format::ALL)
     )]
     format: Format,
-}
-
-impl clap::ValueEnum for Format {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.name()))
-    }
 }
 
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<Exit> {

@@ -32,9 +32,11 @@ mod workspace;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
 
 use self::terminal::Terminal;
+use crate::encoding::names::Named;
 use crate::messages::error::{Error, Result};
 use crate::resources::disk::Existing;
 use crate::verify::verdict::{Outcome, Verdict};
@@ -194,6 +196,17 @@ pub fn main() -> ExitCode {
     });
     terminal.clear();
     exit.despite(terminal.lost_output(), &terminal).status()
+}
+
+/// Reads a flag's value as the name of one of these cases.
+fn one_of<T: Named + Send + Sync>(cases: &'static [T]) -> impl TypedValueParser<Value = T> {
+    let case = |typed: String| {
+        let mut cases = cases.iter().copied();
+        cases
+            .find(|case| case.as_str().eq_ignore_ascii_case(&typed))
+            .ok_or("it is none of the possible values")
+    };
+    PossibleValuesParser::new(cases.iter().map(|case| case.as_str())).try_map(case)
 }
 
 /// The usage that clap adds can name `s3://` too, so only the complaint itself counts.

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValue;
 use jiff::Timestamp;
 
 use super::Exit;
@@ -52,19 +51,9 @@ pub(super) struct Arguments {
         long,
         value_name = "FORMAT",
         default_value = "text",
-        ignore_case = true
+        ignore_case = true, value_parser = super::one_of(Format::ALL)
     )]
     format: Format,
-}
-
-impl clap::ValueEnum for Format {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.name()))
-    }
 }
 
 fn outcome(name: &str) -> Result<Outcome, &'static str> {

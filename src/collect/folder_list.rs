@@ -9,7 +9,7 @@ use crate::encoding::checksum_line;
 use crate::encoding::digest::Digest;
 use crate::messages::error::{During, Error, Result};
 use crate::messages::progress::Progress;
-use crate::resources::{disk, limits};
+use crate::resources::limits;
 use crate::verify::layout;
 use crate::verify::trust::UNDER_COMMENT;
 
@@ -58,9 +58,7 @@ pub(crate) fn list(
 
     progress.stage("Hashing files", paths.len());
     let line = |path: &PathBuf| {
-        let (digest, _) = disk::open_unlinked(path)
-            .and_then(Digest::of_reader)
-            .during("read", path)?;
+        let digest = Digest::of_file(path).during("read", path)?;
         progress.step();
         let relative = Path::new(".").join(path.strip_prefix(&folder).unwrap_or(path));
         Ok(checksum_line::write(

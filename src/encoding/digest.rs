@@ -42,6 +42,13 @@ impl Digest {
         Sha256::new().and(bytes).finish()
     }
 
+    /// Of the regular file at this path, which must not be a link.
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_file(path: &std::path::Path) -> io::Result<Self> {
+        let (digest, _size) = Self::of_reader(crate::resources::disk::open_unlinked(path)?)?;
+        Ok(digest)
+    }
+
     /// Reads to the end; gives the digest and the length.
     pub(crate) fn of_reader(reader: impl Read) -> io::Result<(Self, u64)> {
         Self::of_copy(reader, io::sink())

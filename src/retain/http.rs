@@ -69,6 +69,17 @@ pub(crate) enum Route {
     Direct,
 }
 
+impl Route {
+    /// For a service that the user has named. A proxy could not reach one on this machine.
+    pub(crate) fn to(service: &Url) -> Self {
+        if is_loopback(service) {
+            Self::Direct
+        } else {
+            Self::AnyProxy
+        }
+    }
+}
+
 /// Why one attempt failed.
 enum Setback {
     /// Another attempt would end the same way.

@@ -14,7 +14,6 @@ use super::Refusal;
 use super::entry::Blobs;
 use crate::collect::launch::footprint::{Dependency, Need, State, as_path};
 use crate::encoding::digest::Digest;
-use crate::resources::disk;
 use crate::verify::observation::SubjectPath;
 
 /// One declared output as the run left it.
@@ -66,9 +65,8 @@ impl Item {
                 looked_first,
                 ..
             } => {
-                let hashed = || disk::open_unlinked(path).and_then(Digest::of_reader);
                 (*looked_first || now.permissions().readonly())
-                    && !hashed().is_ok_and(|(now, _)| now == *sha256)
+                    && !Digest::of_file(path).is_ok_and(|now| now == *sha256)
             }
             Self::Link(_) => true,
             Self::Folder { .. } | Self::LeftAlone => false,

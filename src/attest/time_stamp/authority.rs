@@ -16,7 +16,7 @@ use crate::encoding::digest::Digest;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
 use crate::resources::limits;
-use crate::retain::http::{Answer, Failure, Http, Message, Route, host_of, is_loopback};
+use crate::retain::http::{Answer, Failure, Http, Message, Route, host_of};
 use crate::retain::retry::Turn;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,11 +41,7 @@ impl Authority {
                     "Give one that begins with https:// or http://.",
                 )
             })?;
-        let route = if is_loopback(&url) {
-            Route::Direct
-        } else {
-            Route::AnyProxy
-        };
+        let route = Route::to(&url);
         let http = Http::without_redirects(TIMEOUT, route)?;
         Ok(Self { url, http })
     }

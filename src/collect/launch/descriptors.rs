@@ -5,7 +5,8 @@ use std::os::fd::RawFd;
 
 use crate::collect::rootfs;
 
-/// Apart from the three standard ones too. The list's own descriptor is in it, and is closed by now.
+/// The open descriptors above 2 that are not in `kept`. One of them was the listing's own, and is
+/// closed by now.
 pub(crate) fn open_descriptors_but(kept: &[RawFd]) -> Vec<RawFd> {
     let names = File::open("/proc/self/fd").and_then(|folder| rootfs::names_in(&folder));
     let numbers = names

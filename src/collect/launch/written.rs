@@ -11,7 +11,7 @@ use super::declared::Hashed;
 use super::footprint::{Writer, as_path};
 use crate::encoding::digest::Digest;
 use crate::messages::text;
-use crate::resources::{disk, limits};
+use crate::resources::limits;
 use crate::verify::observation::{Process, SubjectPath, Written, WrittenFile};
 
 /// A build can leave gigabytes that nobody declared. Files past this much are listed without a hash.
@@ -92,14 +92,7 @@ pub(super) fn list(sources: &Sources<'_>) -> Written {
             .push((position, program));
     }
     let describe = |(position, (path, writer)): (usize, &(&Path, Option<Writer>))| {
-        let hash = || {
-            Some(
-                disk::open_unlinked(path)
-                    .and_then(Digest::of_reader)
-                    .ok()?
-                    .0,
-            )
-        };
+        let hash = || Digest::of_file(path).ok();
         WrittenFile {
             path: text::lossless(
                 path.strip_prefix(sources.working_folder)

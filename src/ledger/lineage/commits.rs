@@ -27,8 +27,14 @@ pub(super) struct Commits<'a> {
 pub(super) struct Relative {
     /// The record's ID.
     pub(super) recorded_as: String,
-    /// `patch-id` or `blobs`.
-    pub(super) found_by: &'static str,
+    found_by: FoundBy,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum FoundBy {
+    PatchId,
+    Blobs,
 }
 
 impl<'a> Commits<'a> {
@@ -96,10 +102,9 @@ impl<'a> Commits<'a> {
         let ((.., sameness), position) = alike.max()?;
         let relative = Relative {
             recorded_as: self.graph.records[position].id.clone(),
-            found_by: if sameness == Sameness::Patch {
-                "patch-id"
-            } else {
-                "blobs"
+            found_by: match sameness {
+                Sameness::Patch => FoundBy::PatchId,
+                Sameness::Blobs(_) => FoundBy::Blobs,
             },
         };
         Some((position, relative))
@@ -109,10 +114,9 @@ impl<'a> Commits<'a> {
 impl Relative {
     /// Follows the name of the commit that was asked about.
     pub(super) fn clause(&self) -> String {
-        let by = if self.found_by == "patch-id" {
-            "the same patch id"
-        } else {
-            "some of the same files"
+        let by = match self.found_by {
+            FoundBy::PatchId => "the same patch id",
+            FoundBy::Blobs => "some of the same files",
         };
         format!(
             "which has no record; found by content as the recorded commit {}, which has {by} (amended, rebased or cherry-picked)",

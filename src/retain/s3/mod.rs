@@ -15,7 +15,7 @@ use tempfile::TempPath;
 
 pub(crate) use self::address::Address;
 use self::settings::Settings;
-use super::http::{Answer, Failure, Http, Message, Route, is_loopback};
+use super::http::{Answer, Failure, Http, Message, Route};
 use super::retry::Turn;
 use crate::messages::error::{Error, Result};
 use crate::messages::text;
@@ -60,11 +60,7 @@ impl S3 {
         };
         let endpoint = Url::parse(&format!("{}/", endpoint.trim_end_matches('/')))
             .map_err(|error| unusable(&error))?;
-        let route = if is_loopback(&endpoint) {
-            Route::Direct
-        } else {
-            Route::AnyProxy
-        };
+        let route = Route::to(&endpoint);
         let bucket = rusty_s3::Bucket::new(endpoint, style, address.bucket.clone(), region);
         Ok(Self {
             address: address.to_string(),

@@ -274,17 +274,16 @@ impl Visit<'_> {
         if lookup.name.is_empty() {
             return Ok(None);
         }
-        let (to_its_end, mut trail) = (
-            Lookup {
-                may_create: true,
-                ..lookup
-            },
-            Trail::default(),
-        );
-        let end = match to_its_end.run_with_trail(self.thread, self.catalog, Some(&mut trail)) {
+        let to_its_end = Lookup {
+            may_create: true,
+            ..lookup
+        };
+        let mut trail = self.recorder.wants_dependencies().then(Trail::default);
+        let end = match to_its_end.run_with_trail(self.thread, self.catalog, trail.as_mut()) {
             Err(error) if access::is_denied_to_both(self.thread, &error) => End::Nothing,
             way => way?.end,
         };
+        let trail = trail.unwrap_or_default();
         for turn in trail
             .turns
             .iter()

@@ -13,7 +13,7 @@ use crate::collect::launch::files::identity::Identity;
 use crate::collect::rootfs::{self, Inode};
 use crate::encoding::digest::Digest;
 use crate::messages::text;
-use crate::resources::{disk, limits};
+use crate::resources::limits;
 use crate::verify::observation::SubjectPath;
 
 /// A larger file counts as written once the job has opened it for writing and its change time has moved.
@@ -87,12 +87,7 @@ fn hash_if_small(path: &Path) -> Option<Digest> {
     path.symlink_metadata()
         .ok()
         .filter(|entry| entry.is_file() && entry.len() <= LARGEST_COMPARED)?;
-    Some(
-        disk::open_unlinked(path)
-            .and_then(Digest::of_reader)
-            .ok()?
-            .0,
-    )
+    Digest::of_file(path).ok()
 }
 
 impl Recorder {
@@ -146,7 +141,7 @@ impl Recorder {
         self.obstacle.get_or_insert_with(|| why.into());
     }
 
-    fn wants_dependencies(&mut self) -> bool {
+    pub(super) fn wants_dependencies(&mut self) -> bool {
         if limits::FILES
             .check(self.used.len() + self.unfound.len() + self.sought.len())
             .is_err()

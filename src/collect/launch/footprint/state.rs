@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::Listing;
 use crate::encoding::digest::Digest;
 use crate::messages::text;
-use crate::resources::disk;
 use crate::verify::observation::SubjectPath;
 
 /// A larger file that was never read is known by its size and time.
@@ -103,8 +102,8 @@ impl State {
         } else if !is_read && size > LARGEST_HASHED_UNREAD {
             return Ok(by_time);
         }
-        match disk::open_unlinked(path).and_then(Digest::of_reader) {
-            Ok((sha256, _)) => Ok(Self::File { mode, sha256 }),
+        match Digest::of_file(path) {
+            Ok(sha256) => Ok(Self::File { mode, sha256 }),
             // The job runs as the same user, so it cannot read the file either.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(by_time),
             Err(error) => Err(error),

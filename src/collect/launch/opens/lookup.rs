@@ -96,7 +96,12 @@ impl<'a> Lookup<'a> {
                 .name
                 .split(|byte| *byte == b'/')
                 .any(|part| part == b"..");
-        let end = match self.without_links(&start).filter(|_| !needs_each_step) {
+        let at_once = if needs_each_step {
+            None
+        } else {
+            self.without_links(&start)
+        };
+        let end = match at_once {
             Some(end) => end,
             None => {
                 let root = if is_from_root || self.is_confined {
